@@ -1,0 +1,3 @@
+"""What `facets` and `mixtures` both need. Private: its names may change in any release."""
+
+__all__: list[str] = []

@@ -1,0 +1,36 @@
+"""Adagrad on the rows of a table that a batch touches, at a cost that follows the batch."""
+
+import jax
+import jax.numpy as jnp
+from jax.typing import ArrayLike
+from jaxtyping import Array, Float, Int
+
+
+def sum_repeats(
+    ids: Int[Array, " n"], gradients: Float[Array, "n ..."], padding: int
+) -> tuple[Int[Array, " n"], Float[Array, "n ..."]]:
+    """Each distinct id once with its summed gradient, then `padding` with zeros."""
+    sorted_ids, order = jax.lax.sort_key_val(ids, jnp.arange(len(ids)), is_stable=False)
+    group = jnp.cumsum(jnp.diff(sorted_ids, prepend=sorted_ids[:1]) != 0)
+    distinct = jnp.full_like(ids, padding).at[group].set(sorted_ids)
+    summed = jax.ops.segment_sum(gradients[order], group, len(ids), indices_are_sorted=True)
+    return distinct, summed
+
+
+def update_rows(
+    table: Float[Array, "rows ..."],
+    accumulator: Float[Array, "rows ..."],
+    ids: Int[Array, " n"],
+    gradients: Float[Array, "n ..."],
+    rate: ArrayLike,
+) -> tuple[Float[Array, "rows ..."], Float[Array, "rows ..."]]:
+    """Dense Adagrad's update, for a gradient that is `gradients` at `ids` and 0 elsewhere.
+
+    Repeated ids are summed first, so that no number moves by more than `rate` however often a
+    frequent word recurs in the batch. Pad `ids` with `len(table)`: -1 is the last row.
+    """
+    ids, gradients = sum_repeats(ids, gradients, padding=len(table))
+    # Write, then read: reading the old accumulator as well would copy the whole of it.
+    accumulator = accumulator.at[ids].add(gradients**2, mode="drop")
+    change = -rate * gradients * jax.lax.rsqrt(accumulator.at[ids].get(mode="clip"))
+    return table.at[ids].add(change, mode="drop"), accumulator

@@ -1,0 +1,83 @@
+"""`model.npz`: arrays and one JSON header, with a format version and no pickle."""
+
+import contextlib
+import json
+import os
+import uuid
+import zipfile
+import zlib
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from embedcore.errors import DivergenceError, InputError, require
+
+PathLike = str | os.PathLike[str]
+
+
+@contextlib.contextmanager
+def replacing(path: PathLike) -> Iterator[Path]:
+    """Yields a scratch path that takes the place of `path` only if the block succeeds."""
+    path = Path(path)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    # The name keeps its ending, from which some writers choose a format.
+    scratch = path.with_name(f".partial-{uuid.uuid4().hex[:8]}-{path.name}")
+    try:
+        yield scratch
+        with scratch.open("rb+") as file:
+            os.fsync(file.fileno())
+        scratch.replace(path)
+    finally:
+        scratch.unlink(missing_ok=True)
+
+
+def write(
+    path: PathLike,
+    kind: str,
+    version: int,
+    header: Mapping[str, Any],
+    arrays: Mapping[str, ArrayLike],
+) -> None:
+    """Writes a model atomically. Names go in `header`: NumPy pads strings to the longest."""
+    stored: dict[str, Any] = {name: np.asarray(array) for name, array in arrays.items()}
+    for name, array in stored.items():
+        if not np.isfinite(array).all():
+            raise DivergenceError(f"{path} was not written: the model's {name} are not finite.")
+    text = json.dumps({**header, "kind": kind, "format_version": version})
+    with replacing(path) as scratch, scratch.open("wb") as file:
+        np.savez(file, header=np.frombuffer(text.encode(), np.uint8), **stored)
+
+
+@contextlib.contextmanager
+def _opened(path: PathLike) -> Iterator[tuple[dict[str, Any], Mapping[str, np.ndarray]]]:
+    require(Path(path).is_file(), f"There is no model at {path}.")
+    try:
+        with open(path, "rb") as file, np.lib.npyio.NpzFile(file) as stored:
+            yield json.loads(stored["header"].tobytes()), stored
+    except (zipfile.BadZipFile, zlib.error, EOFError, KeyError, ValueError) as error:
+        raise InputError(
+            f"{path} is cut short, damaged or not a facetmix model. Copy or train it again."
+        ) from error
+
+
+def kind_of(path: PathLike) -> str:
+    """The package that wrote the model: "facets" or "mixtures"."""
+    with _opened(path) as (header, _):
+        return header["kind"]
+
+
+def read(path: PathLike, kind: str, version: int) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+    """Reads the header and arrays of a `kind` model whose format is `version` or older."""
+    with _opened(path) as (header, stored):
+        found_kind, found_version = header["kind"], header["format_version"]
+        arrays = {name: stored[name] for name in stored if name != "header"}
+    require(found_kind == kind, f"{path} is a {found_kind} model: open it with {found_kind}.load.")
+    require(
+        found_version <= version,
+        f"{path} has format version {found_version}, and this facetmix reads up to {version}. "
+        "Upgrade facetmix.",
+    )
+    return header, arrays

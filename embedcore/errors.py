@@ -1,0 +1,43 @@
+"""The failures that a user can mend. Commands print them without a traceback."""
+
+from collections.abc import Collection
+
+
+class InputError(ValueError):
+    """Data, a file or a setting can't be used. The message names the cause and the remedy."""
+
+
+class UnknownNameError(InputError, KeyError):
+    """A query named a word, entity or facet that the model doesn't have."""
+
+    def __str__(self) -> str:
+        # KeyError would wrap the message in quotes.
+        return str(self.args[0])
+
+
+class DivergenceError(InputError):
+    """Training reached a loss or a parameter that is not finite."""
+
+
+def require(condition: object, message: str) -> None:
+    if not condition:
+        raise InputError(message)
+
+
+def require_choice(setting: str, value: object, choices: Collection[str]) -> None:
+    require(value in choices, f"{setting} must be one of {', '.join(choices)}, not {value!r}.")
+
+
+def require_at_least(minimum: float, /, **settings: float) -> None:
+    for setting, value in settings.items():
+        require(
+            minimum <= value < float("inf"),
+            f"{setting} must be a finite number, {minimum} or more, not {value}.",
+        )
+
+
+def require_positive(**settings: float) -> None:
+    for setting, value in settings.items():
+        require(
+            0 < value < float("inf"), f"{setting} must be a finite number above 0, not {value}."
+        )
