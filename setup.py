@@ -1,0 +1,52 @@
+from pathlib import Path
+
+from setuptools import find_namespace_packages, setup
+
+PACKAGES = ["embedcore", "facets", "mixtures", "experiments", "configs"]
+COMMANDS = ["moe", "gmkl", "explore", "benchmark"]
+README = Path(__file__).with_name("README.md")
+
+setup(
+    name="facetmix",
+    version="0.1.0",
+    description="Multi-facet entity embeddings and multi-sense word distributions in JAX",
+    long_description=README.read_text(encoding="utf-8") if README.exists() else "",
+    long_description_content_type="text/markdown",
+    python_requires=">=3.11",
+    packages=find_namespace_packages(
+        include=[*PACKAGES, *(f"{name}.*" for name in PACKAGES)], exclude=["*.__pycache__"]
+    ),
+    package_data={"": ["*.html", "*.jinja", "*.css", "*.js", "*.tsv", "*.json", "*.ipynb"]},
+    # No lower bound is above the version on Colab's TPU image, so installing there replaces nothing.
+    install_requires=[
+        "absl-py>=1.4",
+        "flax>=0.11.2",
+        "gensim>=4.4",
+        "jax>=0.7.2",
+        "jaxtyping>=0.2.36",
+        "jinja2>=3.1",
+        "matplotlib>=3.9",
+        "ml_collections>=1.0",
+        "numpy>=2.0",
+        "optax>=0.2.4",
+        "orbax-checkpoint>=0.11.20",
+        "pandas>=2.2",
+        "platformdirs>=4.0",
+        "pooch>=1.8",
+        "psutil>=5.9",
+        "regex>=2024.4.16",
+        "requests>=2.31",
+        "scikit-learn>=1.6",
+        "scipy>=1.14",
+        "smart_open>=7.1",
+        "tqdm>=4.66",
+        "wordninja>=2.0",
+    ],
+    extras_require={
+        "benchmark": ["implicit>=0.7.2"],
+        "dev": ["build", "mypy", "pytest>=8", "pytest-xdist", "ruff"],
+    },
+    entry_points={
+        "console_scripts": [f"facetmix-{name} = experiments.{name}:main" for name in COMMANDS]
+    },
+)

@@ -1,0 +1,40 @@
+"""Every test, and every command that one starts, runs offline on CPUs with empty caches."""
+
+import os
+import shutil
+import tempfile
+from pathlib import Path
+
+import pytest
+
+CLOSED_PORT = "http://127.0.0.1:9"
+SCRATCH = Path(tempfile.mkdtemp(prefix="facetmix-tests-"))
+
+# Set at import, because JAX reads its settings once, when a test module first imports it.
+os.environ.update(
+    dict.fromkeys(["http_proxy", "https_proxy", "HTTP_PROXY", "HTTPS_PROXY"], CLOSED_PORT),
+    no_proxy="127.0.0.1",
+    NO_PROXY="127.0.0.1",
+    JAX_PLATFORMS="cpu",
+    JAX_NUM_CPU_DEVICES="4",
+    FACETMIX_DATA=str(SCRATCH / "data"),
+    # The workers of pytest-xdist inherit this, and so tokenise the sample only once.
+    FACETMIX_CACHE=os.environ["FACETMIX_CACHE"]
+    if "PYTEST_XDIST_WORKER" in os.environ
+    else str(SCRATCH / "cache"),
+    MPLBACKEND="agg",
+    PYTHONPATH=str(Path(__file__).parent.parent),
+)
+
+
+def pytest_unconfigure():
+    shutil.rmtree(SCRATCH, ignore_errors=True)
+
+
+@pytest.fixture
+def data_folder(tmp_path, monkeypatch):
+    """An empty $FACETMIX_DATA of the test's own."""
+    folder = tmp_path / "data"
+    folder.mkdir()
+    monkeypatch.setenv("FACETMIX_DATA", str(folder))
+    return folder
