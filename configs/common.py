@@ -1,0 +1,44 @@
+"""The settings that every experiment has. docs/data.md and docs/runs.md explain them."""
+
+from ml_collections import ConfigDict
+
+__all__ = ["corpus_config", "entity_config"]
+
+
+def _base_config(default_data: str, **data: object) -> ConfigDict:
+    return ConfigDict(
+        {
+            "seed": 0,
+            "evaluate": True,
+            "overwrite": False,
+            "checkpoint_seconds": 60.0,
+            "data": {
+                "default": default_data,  # Unlike a name, this may give way to `sample`.
+                "name": "",
+                "path": "",
+                "encoding": "utf-8",
+                "min_count": 5,
+                "text_columns": ("text",),
+                **data,
+            },
+        }
+    )
+
+
+def corpus_config(default_data: str) -> ConfigDict:
+    """The start of a config that trains on running text."""
+    return _base_config(default_data, document="line")
+
+
+def entity_config(default_data: str) -> ConfigDict:
+    """The start of a config that trains on descriptions of entities."""
+    return _base_config(
+        default_data,
+        name_column="name",
+        label_columns=(),
+        label_separators="|;",
+        labels="",
+        coordinate_columns=(),
+        first_words=0,
+        longest_articles=100_000,
+    )
