@@ -17,7 +17,7 @@ setup(
         include=[*PACKAGES, *(f"{name}.*" for name in PACKAGES)], exclude=["*.__pycache__"]
     ),
     package_data={"": ["*.html", "*.jinja", "*.css", "*.js", "*.tsv", "*.json", "*.ipynb"]},
-    # No lower bound is above the version on Colab's TPU image, so installing there replaces nothing.
+    # No lower bound is above the version on Colab, so installing there replaces nothing.
     install_requires=[
         "absl-py>=1.4",
         "flax>=0.11.2",
@@ -25,6 +25,7 @@ setup(
         "jax>=0.7.2",
         "jaxtyping>=0.2.36",
         "jinja2>=3.1",
+        "joblib>=1.4",
         "matplotlib>=3.9",
         "ml_collections>=1.0",
         "numpy>=2.0",
@@ -38,7 +39,6 @@ setup(
         "requests>=2.31",
         "scikit-learn>=1.6",
         "scipy>=1.14",
-        "smart_open>=7.1",
         "tqdm>=4.66",
         "wordninja>=2.0",
     ],

@@ -5,7 +5,10 @@ import unicodedata
 import regex
 
 # Marks and zero-width joiners continue a token, so Devanagari and Persian words stay whole.
-_TOKEN = regex.compile(r"[\p{L}\p{N}][\p{L}\p{M}\p{N}\u200c\u200d]*")
+_INSIDE = r"[\p{L}\p{M}\p{N}\u200c\u200d]"
+_TOKEN = regex.compile(rf"[\p{{L}}\p{{N}}]{_INSIDE}*")
+
+continues_token = regex.compile(_INSIDE).fullmatch
 
 
 def normalize(text: str) -> str:

@@ -1,0 +1,1 @@
+"""The commands, and the data, run folders and reports that they share."""

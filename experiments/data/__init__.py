@@ -1,0 +1,1 @@
+"""Users' files and named data sets. docs/data.md lists the formats."""

@@ -1,0 +1,85 @@
+"""`load_corpus`: running text as token ids, streamed to the cache once and memory-mapped."""
+
+import hashlib
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+from ml_collections import ConfigDict
+from tqdm import tqdm
+
+from embedcore.archive import replacing
+from embedcore.corpus import Corpus, Piece, encode
+from embedcore.errors import require, require_at_least, require_choice
+from experiments.data import cache, layouts, mediawiki, records
+from experiments.data.files import MAX_TOKEN_CHARACTERS, File, files_in, too_long_token
+from experiments.data.sources import Located, Source, locate
+
+__all__ = ["load_corpus"]
+
+_DATA_SETS = ("sample", "text8", "wikispeedia", "wikipedia")
+
+
+def load_corpus(data: ConfigDict, default: str) -> tuple[Corpus, Source]:
+    """Reads `data.path`, or else the data set `data.name`, or else the data set `default`."""
+    require_at_least(1, **{"data.min_count": data.min_count})
+    require_choice("data.document", data.document, ("line", "file"))
+    require(data.text_columns, "data.text_columns must name at least one column.")
+    located = locate(data, default, _DATA_SETS)
+    name = located.data_set or str(located.paths[0])
+    options = {key: data[key] for key in ["min_count", "encoding", "text_columns", "document"]}
+    entry = cache.entry_path("corpora", located.paths, {**options, "data_set": located.data_set})
+    tokens_path = entry.with_suffix(".int32")
+
+    def build() -> cache.Entry:
+        with replacing(tokens_path) as scratch, scratch.open("w+b") as store:
+            pieces = _with_progress(_pieces(located, data))
+            words, counts, ends = encode(pieces, data.min_count, store, name)
+            store.seek(0)
+            tokens_hash = hashlib.file_digest(store, "sha256").hexdigest()
+        header = {"words": words, "fingerprint": cache.digest([words, ends, tokens_hash])}
+        return header, {"counts": counts, "ends": ends}
+
+    def is_whole(found: cache.Entry) -> bool:
+        return tokens_path.exists() and tokens_path.stat().st_size == 4 * found[1]["ends"][-1]
+
+    header, arrays = cache.cached(entry, located.paths, build, is_whole)
+    tokens = np.memmap(tokens_path, np.int32, "r")
+    corpus = Corpus(tuple(header["words"]), arrays["counts"], tokens, arrays["ends"])
+    if len(longest := max(corpus.words, key=len)) > MAX_TOKEN_CHARACTERS:
+        raise too_long_token(name, longest)
+    size = f"{len(tokens):,} tokens, {len(corpus.words):,} words, {len(corpus.ends):,} documents"
+    return corpus, located.announce(size, header["fingerprint"])
+
+
+def _pieces(located: Located, data: ConfigDict) -> Iterator[Piece]:
+    path = located.paths[0]
+    if located.data_set in ("sample", "wikipedia"):
+        yield from ((text, True) for text in mediawiki.articles(path))
+    elif located.data_set in layouts.LAYOUTS:
+        texts = layouts.read_layout(located.data_set, located.paths, data.encoding).texts
+        require(texts, f"{path} holds the word counts of {located.data_set}, not running text.")
+        yield from ((text, True) for text in texts or ())
+    else:
+        with files_in(path) as files:
+            for file in files:
+                yield from _pieces_of_file(file, data)
+
+
+def _pieces_of_file(file: File, data: ConfigDict) -> Iterator[Piece]:
+    if file.suffix in records.TABLE_SUFFIXES or records.is_json(file, data.encoding):
+        for row in records.read_rows(file, data.encoding, data.text_columns):
+            yield row.text(*data.text_columns), True
+    elif data.document == "line":
+        yield from file.pieces(data.encoding)
+    else:
+        yield from ((text, False) for text, _ in file.pieces(data.encoding))
+        yield "", True
+
+
+def _with_progress(pieces: Iterable[Piece]) -> Iterator[Piece]:
+    with tqdm(
+        desc="Reading", unit=" characters", unit_scale=True, leave=False, disable=None
+    ) as bar:
+        for piece in pieces:
+            bar.update(len(piece[0]))
+            yield piece

@@ -1,0 +1,118 @@
+"""Entities given as counts: `word:count` files, (entity, word, count) rows, a SciPy matrix."""
+
+import collections
+import re
+import sys
+import zipfile
+import zlib
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+import numpy as np
+import scipy.sparse
+
+from embedcore.errors import InputError, require
+from experiments.data.described import Entities
+from experiments.data.files import File, one_file
+from experiments.data.records import read_rows
+
+_MAX_COUNT = 1e30
+_NUMBER = r"[-+]?(?:[\d.,]*\d(?:e[-+]?\d+)?|nan|inf|infinity)"
+_PAIR = re.compile(rf"([^\t]{{1,200}}?) ?[:\t] ?({_NUMBER})(?:\s+|$)", re.IGNORECASE)
+
+
+def parse_count(text: str, file: File, place: str) -> float:
+    try:
+        count = float(text)
+    except ValueError:
+        count = float("nan")
+    if not 0 <= count <= _MAX_COUNT:
+        raise InputError(
+            f"{file}, {place}: {text!r} is not a count. Counts are finite and not negative, "
+            "written as in 1234 or 0.5."
+        )
+    return count
+
+
+def _pairs(line: str) -> list[tuple[str, str]]:
+    """The (word, count) pairs that make up the whole of `line`, or none."""
+    pairs, position = [], 0
+    while match := _PAIR.match(line, position):
+        pairs.append((match[1], match[2]))
+        position = match.end()
+    return pairs if position == len(line) else []
+
+
+def holds_counts(files: list[File], encoding: str) -> bool:
+    """Whether most lines of the first files are a single word and a count, or several such."""
+    lines = [line for file in files[:20] for line in file.read_text(encoding).split("\n")[:50]]
+    votes = [
+        any(" " not in word for word, _ in _pairs(line.strip())) for line in lines if line.strip()
+    ]
+    return sum(votes) > 0.75 * len(votes)
+
+
+def read_bag(file: File, encoding: str, has_header: bool = False) -> Iterator[tuple[str, float]]:
+    """The counts in a file of `word:count` or `word<TAB>count`."""
+    for number, line in file.lines(encoding):
+        if has_header and number == 1:
+            continue
+        if not (pairs := _pairs(line)):
+            raise InputError(f"{file}, line {number}: expected word:count, not {line[:40]!r}.")
+        for word, count in pairs:
+            yield word, parse_count(count, file, f"line {number}")
+
+
+def from_triples(triples: Iterable[tuple[str, str, float]]) -> Entities:
+    bags = collections.defaultdict(list)
+    for name, word, count in triples:
+        # Interning keeps one copy of each word, not one for each row.
+        bags[name].append((sys.intern(word), count))
+    return Entities.from_bags(bags, bags.values())
+
+
+def read_count_rows(file: File, encoding: str, name_column: str) -> Entities:
+    def triples() -> Iterator[tuple[str, str, float]]:
+        for row in read_rows(file, encoding, [name_column, "word", "count"]):
+            name, word = row.text(name_column), row.text("word")
+            if not (name and word):
+                raise InputError(f"{file}, {row.place}: the {name_column} or the word is empty.")
+            yield name, word, parse_count(row.text("count"), file, row.place)
+
+    return from_triples(triples())
+
+
+def read_matrix(path: Path, encoding: str) -> Entities:
+    """X.npz from `scipy.sparse.save_npz`, with names from X.entities.txt and X.words.txt."""
+    try:
+        with path.open("rb") as stream:
+            counts = scipy.sparse.csr_array(scipy.sparse.load_npz(stream))
+        counts.check_format()
+        require(counts.ndim == 2 and counts.dtype.kind in "biuf", "")
+    except (ValueError, KeyError, TypeError, EOFError, zipfile.BadZipFile, zlib.error) as error:
+        raise InputError(
+            f"{path} is damaged, or is not a matrix of numbers from scipy.sparse.save_npz."
+        ) from error
+    cells = counts.tocoo()
+    for cell in np.flatnonzero(~((cells.data >= 0) & (cells.data <= _MAX_COUNT)))[:1]:
+        raise InputError(
+            f"{path}, cell [{cells.row[cell]}, {cells.col[cell]}]: {cells.data[cell]} is not a "
+            "count. Counts are finite and not negative."
+        )
+
+    def axis_names(kind: str, length: int) -> list[str]:
+        listing = path.with_suffix(f".{kind}.txt")
+        if not listing.exists():
+            # Letters keep a column's number from meeting the word vector of that number.
+            return [f"column{n}" if kind == "words" else str(n) for n in range(length)]
+        with one_file(listing) as file:
+            names = [line for _, line in file.lines(encoding)]
+        require(
+            len(names) == length,
+            f"{listing} has {len(names):,} lines, and {path} has {length:,} {kind}. "
+            "The matrix needs a row for each entity and a column for each word.",
+        )
+        return names
+
+    rows, columns = counts.shape
+    return Entities.from_matrix(axis_names("entities", rows), counts, axis_names("words", columns))

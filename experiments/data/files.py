@@ -1,0 +1,237 @@
+"""Opening a user's file, folder or archive, with errors that say which file is at fault."""
+
+import bz2
+import codecs
+import contextlib
+import dataclasses
+import functools
+import gzip
+import io
+import lzma
+import os
+import tarfile
+import zipfile
+import zlib
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path, PurePosixPath
+from typing import IO, Any, TextIO
+
+from embedcore.archive import PathLike
+from embedcore.corpus import Piece
+from embedcore.errors import InputError, require
+from embedcore.text import continues_token
+
+MAX_TOKEN_CHARACTERS = 100_000
+MAX_RECORD_CHARACTERS = 50_000_000
+_PIECE_CHARACTERS = 1 << 20
+
+_DECOMPRESS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
+_ARCHIVES = (".zip", ".tar", ".tgz", ".tar.gz", ".tar.bz2", ".tar.xz")
+_DOCUMENTS = (".xlsx", ".xls", ".ods", ".numbers", ".parquet", ".pdf", ".doc", ".docx", ".odt")
+_CLUTTER = ("__MACOSX", "Thumbs.db", "desktop.ini")
+_DAMAGE = (EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, tarfile.TarError)
+
+
+@dataclasses.dataclass(frozen=True)
+class File:
+    """A file on disk or in an archive, compressed or not. It prints as its full path."""
+
+    label: str
+    name: PurePosixPath  # Within its folder or archive.
+    open_raw: Callable[[], Any]
+
+    def __str__(self) -> str:
+        return self.label
+
+    @property
+    def plain_name(self) -> PurePosixPath:
+        """The name without its .gz, .bz2 or .xz."""
+        return self.name.with_suffix("") if self.name.suffix.lower() in _DECOMPRESS else self.name
+
+    @property
+    def suffix(self) -> str:
+        return self.plain_name.suffix.lower()
+
+    @contextlib.contextmanager
+    def open_bytes(self) -> Iterator[IO[bytes]]:
+        decompress = _DECOMPRESS.get(self.name.suffix.lower(), contextlib.nullcontext)
+        with _naming_damage(self.label), self.open_raw() as raw, decompress(raw) as stream:
+            yield stream
+
+    @contextlib.contextmanager
+    def open_text(self, encoding: str) -> Iterator[TextIO]:
+        require(
+            self.suffix not in _DOCUMENTS,
+            f"{self} is not a text file. Save it as CSV, JSON Lines or plain text, in UTF-8.",
+        )
+        with self.open_bytes() as stream:
+            try:
+                yield io.TextIOWrapper(stream, _codec(encoding))
+            except UnicodeError as error:
+                raise InputError(
+                    f"{self} is not {encoding} text. Save it as UTF-8, or name its encoding, as in "
+                    "--config.data.encoding=cp1252 (Windows) or =utf-16 (Excel's Unicode Text)."
+                ) from error
+
+    def lines(self, encoding: str) -> Iterator[tuple[int, str]]:
+        """The number and stripped text of each line that is not blank."""
+        with self.open_text(encoding) as stream:
+            read_line = functools.partial(stream.readline, MAX_RECORD_CHARACTERS + 1)
+            for number, line in enumerate(iter(read_line, ""), 1):
+                if len(line) > MAX_RECORD_CHARACTERS:
+                    raise self._too_long(f", line {number}")
+                if line := line.strip():
+                    yield number, line
+
+    def read_text(self, encoding: str) -> str:
+        with self.open_text(encoding) as stream:
+            text = stream.read(MAX_RECORD_CHARACTERS + 1)
+        if len(text) > MAX_RECORD_CHARACTERS:
+            raise self._too_long("")
+        return text
+
+    def pieces(self, encoding: str) -> Iterator[Piece]:
+        """Each line as a document, in pieces of bounded size however long it is."""
+        with self.open_text(encoding) as stream:
+            while text := stream.readline(_PIECE_CHARACTERS):
+                rest: list[str] = []
+                while continues_token(rest[-1] if rest else text[-1]):
+                    rest.append(stream.read(1))
+                    if len(rest) > MAX_TOKEN_CHARACTERS:
+                        raise too_long_token(self.label, text[-20:])
+                text += "".join(rest)
+                yield text, text.endswith("\n")
+        yield "", True
+
+    def _too_long(self, place: str) -> InputError:
+        return InputError(
+            f"{self}{place}: a record may have at most {MAX_RECORD_CHARACTERS:,} characters. "
+            "Split it into several."
+        )
+
+
+def too_long_token(where: str, token: str) -> InputError:
+    return InputError(
+        f"{where} has a word of over {MAX_TOKEN_CHARACTERS:,} characters ({token[:20]}...). "
+        "Remove it, or put spaces between the words."
+    )
+
+
+@functools.cache
+def _codec(encoding: str) -> str:
+    try:
+        "a".encode(encoding)
+    except LookupError:
+        raise InputError(
+            f"{encoding!r} is not an encoding. Try utf-8, utf-16, cp1252 or latin-1."
+        ) from None
+    return "utf-8-sig" if codecs.lookup(encoding).name == "utf-8" else encoding
+
+
+@contextlib.contextmanager
+def _naming_damage(label: str) -> Iterator[None]:
+    try:
+        yield
+    except (*_DAMAGE, OSError) as error:
+        # gzip and bz2 report damage as an OSError, which unlike the system's has no number.
+        if getattr(error, "errno", None):
+            raise
+        raise InputError(
+            f"{label} is cut short or damaged. Delete it, and copy or download it again."
+        ) from error
+
+
+def existing(path: PathLike) -> Path:
+    expanded = Path(path).expanduser()
+    require(
+        "://" not in str(path), f"{path} is an address. Download it, and give the path of the file."
+    )
+    require(expanded.exists(), f"There is no file or folder {path}.")
+    require(
+        expanded.is_file() or expanded.is_dir(),
+        f"{path} is a pipe or a device, which can't be read twice. Save it to a file first.",
+    )
+    return expanded
+
+
+def _without_clutter(names: Iterable[str]) -> list[str]:
+    def is_clutter(part: str) -> bool:
+        return part.startswith((".", "~$")) or part in _CLUTTER
+
+    return [name for name in names if not any(map(is_clutter, PurePosixPath(name).parts))]
+
+
+def paths_in(path: Path) -> list[Path]:
+    """`path` itself, or the files below it in order of name, hidden ones left out."""
+    if not path.is_dir():
+        return [path]
+    names = (
+        Path(folder, name).relative_to(path).as_posix()
+        for folder, _, names in os.walk(path, followlinks=True)
+        for name in names
+    )
+    return [path / name for name in sorted(_without_clutter(names))]
+
+
+@contextlib.contextmanager
+def files_in(path: PathLike) -> Iterator[list[File]]:
+    """The file at `path`, or those in the folder or archive there."""
+    path = existing(path)
+    root = path if path.is_dir() else path.parent
+    with contextlib.ExitStack() as stack:
+        files = []
+        for found in paths_in(path):
+            name = PurePosixPath(found.relative_to(root).as_posix())
+            file = File(str(found), name, functools.partial(found.open, "rb"))
+            files += _unpacked(file, stack, depth=2)
+        require(files, f"{path} has no files in it.")
+        yield files
+
+
+def _unpacked(file: File, stack: contextlib.ExitStack, depth: int) -> list[File]:
+    if not (depth and file.name.name.lower().endswith(_ARCHIVES)):
+        return [file]
+    return [
+        each for member in _members(file, stack) for each in _unpacked(member, stack, depth - 1)
+    ]
+
+
+def _members(file: File, stack: contextlib.ExitStack) -> list[File]:
+    """The files in a zip or tar archive, which stays open as long as `stack` does."""
+    openers: dict[str, Callable[[], Any]]
+    with _naming_damage(file.label):
+        stream = stack.enter_context(file.open_raw())
+        if file.suffix == ".zip":
+            zipped = stack.enter_context(zipfile.ZipFile(stream))
+            require(
+                not any(member.flag_bits & 1 for member in zipped.infolist()),
+                f"{file} has a password. Unpack it first.",
+            )
+            names = sorted(name for name in zipped.namelist() if not name.endswith("/"))
+            openers = {name: functools.partial(zipped.open, name) for name in names}
+        else:
+            # Left in stored order, because going back in a compressed tar means starting again.
+            tar = stack.enter_context(tarfile.open(fileobj=stream))  # noqa: SIM115
+            members = filter(tarfile.TarInfo.isfile, tar)
+            openers = {each.name: functools.partial(tar.extractfile, each) for each in members}
+    return [
+        File(f"{file}/{name}", PurePosixPath(name), openers[name])
+        for name in _without_clutter(openers)
+    ]
+
+
+@contextlib.contextmanager
+def one_file(path: PathLike) -> Iterator[File]:
+    with files_in(path) as files:
+        require(
+            len(files) == 1,
+            f"{path} holds {len(files)} files, such as {files[0].name}. Give the path of one.",
+        )
+        yield files[0]
+
+
+@contextlib.contextmanager
+def open_text(path: PathLike, encoding: str = "utf-8") -> Iterator[TextIO]:
+    """Opens one text file, which may be compressed or begin with a byte-order mark."""
+    with one_file(path) as file, file.open_text(encoding) as stream:
+        yield stream

@@ -1,0 +1,104 @@
+"""Which data a run uses: the user's path, a named set, the config's default, or the sample."""
+
+import dataclasses
+import sys
+from collections.abc import Collection
+from pathlib import Path
+from typing import NamedTuple
+
+from ml_collections import ConfigDict
+
+from embedcore.errors import require, require_choice
+from experiments.data import mediawiki
+from experiments.data.downloads import GENSIM_DATA, Unavailable, data_folder, fetch
+from experiments.data.files import existing
+from experiments.data.layouts import layout_of
+
+_SNAP = "https://snap.stanford.edu/data/wikispeedia"
+_BUILDINGS = (
+    "https://raw.githubusercontent.com/rana-alshaikh/Disentangled-Facets/"
+    "4dfa19e685ca23a79633cb90a787ab8b5fdf9e56"
+)
+
+# The address and checksum of each file that a data set downloads.
+_DOWNLOADS: dict[str, list[tuple[str, str | None]]] = {
+    "text8": [(f"{GENSIM_DATA}/text8/text8.gz", "md5:68799af40b6bda07dfa47a32612e5364")],
+    "wikispeedia": [
+        (f"{_SNAP}/wikispeedia_articles_plaintext.tar.gz", None),
+        (f"{_SNAP}/wikispeedia_paths-and-graph.tar.gz", None),
+    ],
+    "buildings": [(f"{_BUILDINGS}/building.tar.gz", None)],
+}
+
+
+@dataclasses.dataclass(frozen=True)
+class Source:
+    """The data that a run really used. Every output is stamped with it."""
+
+    name: str  # A data set's name, or that of the user's file.
+    description: str
+    fingerprint: str  # Of what is trained on, wherever its files are.
+    is_stand_in: bool  # Whether this is the sample, in place of a default that couldn't be had.
+
+
+class Located(NamedTuple):
+    data_set: str | None  # None for the user's own files.
+    paths: list[Path]
+    is_stand_in: bool = False
+
+    def announce(self, size: str, fingerprint: str) -> Source:
+        name = self.data_set or self.paths[0].resolve().name
+        note = ", a demonstration too small for conclusions" if self.data_set == "sample" else ""
+        source = Source(name, f"{name}: {size}{note}", fingerprint, self.is_stand_in)
+        print(f"Data: {source.description}", flush=True)
+        return source
+
+
+def locate(data: ConfigDict, default: str, names: Collection[str]) -> Located:
+    """Only `default` may give way to the sample: what the user named is never replaced."""
+    if data.path:
+        path = existing(data.path)
+        return Located("wikipedia" if mediawiki.is_dump(path) else layout_of(path), [path])
+    name = data.name or default
+    require(
+        name in names or not Path(name).exists(),
+        f"{name} is a path, not the name of a data set. Give it as --config.data.path.",
+    )
+    require_choice("data.name", name, names)
+    try:
+        return Located(name, _paths_of(name))
+    except Unavailable as error:
+        if data.name:
+            raise
+        rule = "!" * 79
+        print(
+            f"{rule}\nThe data set {name} is not available. Training on the small `sample` instead."
+            f"\n{error}\nFor your own data, give --config.data.path=PATH.\n{rule}",
+            file=sys.stderr,
+            flush=True,
+        )
+        return Located("sample", _paths_of("sample"), is_stand_in=True)
+
+
+def _paths_of(name: str) -> list[Path]:
+    folder = data_folder() / name
+    if name == "sample":
+        return [mediawiki.sample_path()]
+    if name == "wikipedia":
+        if dumps := sorted(filter(mediawiki.is_dump, folder.glob("*"))):
+            return dumps[-1:]
+        raise Unavailable(
+            f"{folder} has no MediaWiki dump. Put a pages-articles.xml.bz2 from "
+            "https://dumps.wikimedia.org there, or give its path as --config.data.path."
+        )
+    is_unpacked = layout_of(folder) == name and not any(
+        (folder / Path(url).name).exists() for url, _ in _DOWNLOADS.get(name, [])
+    )
+    if is_unpacked:
+        return [folder]
+    if name not in _DOWNLOADS:
+        raise Unavailable(
+            f"{name} has no download. Put its files in {folder}, or give their folder as "
+            "--config.data.path. docs/data.md gives the layout."
+        )
+    return [fetch(f"{name}/{Path(url).name}", url, checksum) for url, checksum in _DOWNLOADS[name]]

@@ -1,0 +1,1 @@
+"""What surrounds training: the command line, devices, the workdir and its checkpoints."""

@@ -1,0 +1,117 @@
+"""Numbered checkpoints: a state written by Orbax, beside a record of the run that it belongs to."""
+
+import json
+import os
+import shutil
+import tempfile
+import zlib
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+
+from embedcore.errors import InputError, require
+
+FORMAT_VERSION = 1
+
+
+class Damaged(InputError):
+    """A checkpoint's files are missing or altered, as when a drive had not finished syncing."""
+
+
+def _named_leaves(state: Any) -> dict[str, np.ndarray]:
+    leaves = jax.tree_util.tree_leaves_with_path(state)
+    return {
+        jax.tree_util.keystr(path, simple=True, separator="."): np.asarray(leaf)
+        for path, leaf in leaves
+    }
+
+
+def _checksums(arrays: Mapping[str, np.ndarray]) -> dict[str, int]:
+    return {name: zlib.crc32(array.tobytes()) for name, array in arrays.items()}
+
+
+def _checkpointer() -> Any:
+    import orbax.checkpoint as ocp
+
+    # Each process holds the whole state, so none waits for another.
+    me = jax.process_index()
+    alone = ocp.options.MultiprocessingOptions(primary_host=me, active_processes={me})
+    handler = ocp.PyTreeCheckpointHandler(multiprocessing_options=alone)
+    return ocp.Checkpointer(handler, multiprocessing_options=alone)
+
+
+def newest_first(folder: Path) -> list[Path]:
+    numbered = (path for path in folder.glob("*") if path.name.isdecimal())
+    return sorted(numbered, key=lambda path: -int(path.name))
+
+
+def records(folder: Path) -> Iterator[tuple[Path, dict[str, Any]]]:
+    """Each checkpoint whose record can be read, newest first."""
+    for path in newest_first(folder):
+        try:
+            record = json.loads((path / "run.json").read_bytes())
+        except (FileNotFoundError, ValueError):
+            continue
+        require(
+            record["format_version"] <= FORMAT_VERSION,
+            f"{path} has format version {record['format_version']}, and this facetmix reads up to "
+            f"{FORMAT_VERSION}. Upgrade facetmix.",
+        )
+        yield path, record
+
+
+def save(folder: Path, state: Any, record: Mapping[str, Any]) -> Path:
+    """Adds a checkpoint, which appears whole or not at all."""
+    # Orbax refuses empty arrays, and there is nothing in them to keep.
+    arrays = {name: leaf for name, leaf in _named_leaves(state).items() if leaf.size}
+    record = {**record, "format_version": FORMAT_VERSION, "checksums": _checksums(arrays)}
+    number = max((int(path.name) for path in newest_first(folder)), default=0) + 1
+    partial = folder / ".partial-checkpoint"
+    try:
+        # Orbax takes file locks as it writes, so it writes to the local disk.
+        with tempfile.TemporaryDirectory(prefix="facetmix-") as scratch:
+            try:
+                _checkpointer().save(Path(scratch, "state"), arrays)
+            except ValueError as error:  # How TensorStore reports a full disk.
+                raise OSError(f"Could not write to {scratch}: {str(error)[:200]}") from error
+            Path(scratch, "run.json").write_text(json.dumps(record))
+            for file in filter(Path.is_file, Path(scratch).rglob("*")):
+                _copy_durably(file, partial / file.relative_to(scratch))
+        return partial.rename(folder / str(number))
+    finally:
+        shutil.rmtree(partial, ignore_errors=True)
+
+
+def _copy_durably(source: Path, target: Path) -> None:
+    target.parent.mkdir(parents=True, exist_ok=True)
+    shutil.copyfile(source, target)
+    with target.open("rb+") as file:
+        os.fsync(file.fileno())
+
+
+def remove(path: Path) -> None:
+    """Renames first, so that a kill never leaves half a checkpoint under its number."""
+    shutil.rmtree(path.rename(path.with_name(f".partial-{path.name}")))
+
+
+def restore(path: Path, record: Mapping[str, Any], like: Any) -> Any:
+    """The state at `path`, as NumPy arrays in the structure of `like`."""
+    checkpointer = _checkpointer()
+    try:
+        stored = checkpointer.restore((path / "state").absolute())
+        arrays = {name: np.asarray(array) for name, array in stored.items()}
+    except Exception as error:  # Orbax raises many kinds, plain Exception among them.
+        raise Damaged(f"{path} is damaged.") from error
+    if _checksums(arrays) != record["checksums"]:
+        raise Damaged(f"{path} is damaged.")
+    expected = _named_leaves(like)
+    require(
+        {name: array.shape for name, array in arrays.items()}
+        == {name: array.shape for name, array in expected.items() if array.size},
+        f"{path} was written by a version of facetmix whose trainer kept other arrays. "
+        "Start again with --config.overwrite, or choose another --workdir.",
+    )
+    return jax.tree.unflatten(jax.tree.structure(like), (expected | arrays).values())

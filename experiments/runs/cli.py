@@ -1,0 +1,208 @@
+"""The command line that the training commands share."""
+
+import argparse
+import ast
+import contextlib
+import difflib
+import inspect
+import io
+import os
+import re
+import runpy
+import signal
+import sys
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import jax
+from absl import flags
+from ml_collections import ConfigDict, config_flags
+
+import configs
+from embedcore.errors import InputError, require
+from experiments.runs import devices
+from experiments.runs.workdir import flatten
+
+__all__ = ["load_config", "main", "short_errors"]
+
+_FLAGS = {
+    "config": "A config file; configs/NAME.py is also found among the installed ones",
+    "workdir": "Gets the model, scores, report and checkpoints (default: runs/CONFIG-DATA)",
+    "coordinator": "For many hosts: process 0's HOST:PORT, or auto on a TPU pod",
+    "processes": "With a coordinator's address: how many processes there are",
+    "process_id": "With a coordinator's address: which one this is, from 0",
+}
+_DATA_SETTINGS = {
+    "data.path": "Your own file or folder; wins over the name",
+    "data.name": "A named data set, such as sample or wikispeedia",
+    "data.encoding": "The encoding of your files",
+    "data.min_count": "Rarer words are left out",
+    "data.name_column": "The column that names each entity; '' numbers the rows",
+    "data.text_columns": "The columns of text, as in title,body",
+    "data.label_columns": "The columns to evaluate on",
+    "data.labels": "A separate table of labels, or a Wikidata dump",
+}
+_RUN_SETTINGS = {
+    "seed": "Of every random choice",
+    "evaluate": "Whether to score the model",
+    "overwrite": "Replace the run in the workdir",
+}
+
+
+def main(
+    run: Callable[[ConfigDict, Path], object],
+    default_config: str,
+    settings: Mapping[str, str] | None = None,
+) -> None:
+    """Calls `run(config, workdir)`. `settings` describes the command's own keys, for --help."""
+    with short_errors():
+        config, values = parse(sys.argv, default_config)
+        if values.help or values.helpfull:
+            summary = inspect.getdoc(inspect.getmodule(run)) or ""
+            described = {**_DATA_SETTINGS, **(settings or {}), **_RUN_SETTINGS}
+            print(f"{summary}\n\n{_help(config, values, described)}")
+            return
+        devices.start_jax(values.coordinator, values.processes, values.process_id)
+        with contextlib.ExitStack() as stack:
+            if jax.process_index() > 0:
+                nowhere = stack.enter_context(open(os.devnull, "w", encoding="utf-8"))
+                stack.enter_context(contextlib.redirect_stdout(nowhere))
+                stack.enter_context(contextlib.redirect_stderr(nowhere))
+            run(config, Path(values.workdir or _default_workdir(values.config_file, config)))
+
+
+@contextlib.contextmanager
+def short_errors() -> Iterator[None]:
+    """Turns a failure that the user can mend into a message and an exit status."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # A word that the terminal's encoding lacks must not end a run.
+        sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        yield
+    except InputError as error:
+        sys.exit(f"Error: {error}")
+    except BrokenPipeError:
+        # The reader, such as `head`, has had enough. Python would complain again as it flushes.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(1)
+    except OSError as error:
+        place = f"{error.filename}: " if error.filename else ""
+        sys.exit(f"Error: {place}{error.strerror or error}.")
+    except (MemoryError, jax.errors.JaxRuntimeError) as error:
+        if not isinstance(error, MemoryError) and "RESOURCE_EXHAUSTED" not in str(error):
+            raise
+        sys.exit("Error: out of memory. Use a smaller model or batch, or raise data.min_count.")
+    except KeyboardInterrupt as error:
+        print(str(error) or "Stopped.", file=sys.stderr)
+        sys.exit(128 + getattr(error, "signal_number", signal.SIGINT))
+
+
+def load_config(name: str) -> ConfigDict:
+    """The config in the file `name`, or else the installed one of that name."""
+    installed = Path(configs.__file__).parent
+    path = Path(name).expanduser()
+    if not path.is_file() and path.parent in (Path("configs"), Path()):
+        path = installed / f"{path.stem}.py"
+    names = (file.name for file in sorted(installed.glob("[!_]*.py")) if file.stem != "common")
+    require(path.is_file(), f"There is no config {name}. configs/ has: {', '.join(names)}.")
+    remedy = "A config is a Python file whose get_config() returns a ConfigDict."
+    require(path.suffix == ".py", f"{name} is not a config. {remedy}")
+    try:
+        config = runpy.run_path(str(path))["get_config"]()
+    except Exception as error:
+        raise InputError(f"{name} failed with {type(error).__name__}: {error}. {remedy}") from error
+    require(isinstance(config, ConfigDict), f"{name} is not a config. {remedy}")
+    return config
+
+
+def parse(argv: Sequence[str], default_config: str) -> tuple[ConfigDict, flags.FlagValues]:
+    """The config with its overrides, which may come in any order, and the other flags."""
+    first_pass = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
+    first_pass.add_argument("--config", default=default_config)
+    known, arguments = first_pass.parse_known_args(argv[1:])
+    config = load_config(known.config)
+    settings = flatten(config.to_dict())
+    missing = [key for key in flatten(load_config(default_config).to_dict()) if key not in settings]
+    require(
+        not missing,
+        f"{known.config} lacks {', '.join(missing[:3])}. Is it for another command? "
+        f"A config for this one starts from {default_config}.",
+    )
+    arguments = [argv[0], *_checked(arguments, settings)]
+
+    values = flags.FlagValues()
+    flags.DEFINE_string("config_file", known.config, _FLAGS["config"], values)
+    flags.DEFINE_string("workdir", "", _FLAGS["workdir"], values)
+    flags.DEFINE_string("coordinator", "", _FLAGS["coordinator"], values)
+    flags.DEFINE_integer("processes", 0, _FLAGS["processes"], flag_values=values)
+    flags.DEFINE_integer("process_id", -1, _FLAGS["process_id"], flag_values=values)
+    flags.DEFINE_bool("help", False, "Lists the settings that matter", values, short_name="h")
+    flags.DEFINE_bool("helpfull", False, "Lists every setting", values)
+    try:
+        config_flags.DEFINE_config_dict("config", config, flag_values=values, sys_argv=arguments)
+        stray = values(arguments)[1:]
+    except (flags.Error, config_flags.config_flags.UnsupportedOperationError) as error:
+        raise InputError(f"{str(error).rstrip('.')}. See --help.") from error
+    require(
+        not stray,
+        f"Unexpected argument {' '.join(stray)!r}. Write each setting as --flag=VALUE, "
+        "and your data as --config.data.path=PATH.",
+    )
+    return values.config, values
+
+
+def _checked(arguments: Sequence[str], settings: Mapping[str, Any]) -> Iterator[str]:
+    """Refuses unknown flags, and lets a tuple be typed as a,b without Python's quotes."""
+    known = [*_FLAGS, "h", "help", "helpfull", *(f"config.{key}" for key in settings)]
+    remaining = iter(arguments)
+    for argument in remaining:
+        flag, has_value, value = argument.lstrip("-").partition("=")
+        if re.match(r"--?[a-zA-Z]", argument) and flag.removeprefix("no") not in known:
+            raise InputError(f"Unknown flag --{flag}. {_suggestion(flag, known)}")
+        if isinstance(settings.get(flag.removeprefix("config.")), tuple) and argument[0] == "-":
+            value = value if has_value else next(remaining, "")
+            argument = f"--{flag}={_as_tuple(value, is_text=flag.endswith('_columns'))}"
+        yield argument
+
+
+def _as_tuple(value: str, is_text: bool) -> str:
+    with contextlib.suppress(ValueError, SyntaxError):
+        if not is_text or value.startswith(("(", "[", "'", '"')):
+            ast.literal_eval(value)
+            return value
+    parts = (part.strip(" '\"") for part in value.strip("()[]").split(","))
+    return repr(tuple(filter(None, parts)))
+
+
+def _suggestion(flag: str, known: Sequence[str]) -> str:
+    # The last part is compared alone, so that a key in the wrong section is found too.
+    endings = {name: name.split(".")[-1] for name in known}
+    close = difflib.get_close_matches(flag.split(".")[-1], set(endings.values()), n=1, cutoff=0.7)
+    matches = [name for name in known if endings[name] in close]
+    matches = matches or difflib.get_close_matches(flag, known, n=1, cutoff=0.8)
+    offer = f"Did you mean {' or '.join(f'--{name}' for name in matches)}? " if matches else ""
+    return f"{offer}--helpfull lists them all."
+
+
+def _default_workdir(config_file: str, config: ConfigDict) -> Path:
+    data = Path(config.data.path).resolve().name.split(".")[0] if config.data.path else ""
+    return Path("runs", "-".join(filter(None, [Path(config_file).stem, data or config.data.name])))
+
+
+def _help(config: ConfigDict, values: flags.FlagValues, described: Mapping[str, str]) -> str:
+    settings = flatten(config.to_dict())
+    keys = settings if values.helpfull else [key for key in described if key in settings]
+    entries = {f"--config={values.config_file}": _FLAGS["config"], "--workdir": _FLAGS["workdir"]}
+    for key in keys:
+        value = settings[key]
+        shown = ",".join(map(str, value)) if isinstance(value, tuple) else value
+        entries[f"--config.{key}={shown}"] = described.get(key, "")
+    if values.helpfull:
+        entries |= {
+            f"--{name}": _FLAGS[name] for name in ["coordinator", "processes", "process_id"]
+        }
+    else:
+        entries["--helpfull"] = "Lists every setting"
+    width = max(map(len, entries))
+    return "\n".join(f"  {flag:{width}}  {text}".rstrip() for flag, text in entries.items())

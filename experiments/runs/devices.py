@@ -1,0 +1,106 @@
+"""JAX's start-up for the commands, and keeping several processes in step."""
+
+import os
+from collections.abc import Callable
+from pathlib import Path
+
+import jax
+import numpy as np
+
+from embedcore.errors import InputError, require
+from experiments.data.cache import cache_folder
+
+__all__ = ["require_memory", "start_jax"]
+
+# Past this, the devices of one CPU spend more time waiting for each other than they save.
+_MAX_CPU_DEVICES = 8
+
+
+def start_jax(coordinator: str = "", processes: int = 0, process_id: int = -1) -> None:
+    """Sets JAX's global settings, except those that the user set. Call it before any JAX work.
+
+    `coordinator` is process 0's HOST:PORT, or "auto" to let JAX find its cluster.
+    """
+    import joblib
+
+    if "JAX_NUM_CPU_DEVICES" not in os.environ and "device_count" not in os.getenv("XLA_FLAGS", ""):
+        # XLA keeps about one core busy for each device.
+        jax.config.update("jax_num_cpu_devices", min(joblib.cpu_count(), _MAX_CPU_DEVICES))
+    if "JAX_COMPILATION_CACHE_DIR" not in os.environ:
+        jax.config.update("jax_compilation_cache_dir", str(cache_folder() / "compiled"))
+        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.2)
+
+    is_explicit = coordinator not in ("", "auto")
+    require(
+        (":" in coordinator and 0 <= process_id < processes)
+        if is_explicit
+        else (processes, process_id) == (0, -1),
+        "Give all of --coordinator=HOST:PORT, --processes=N and --process_id (0 to N-1), or none.",
+    )
+    if not (coordinator or launched_on_many_hosts()):
+        return
+    # JAX's own service would take SIGTERM for itself.
+    jax.config.update("jax_enable_preemption_service", False)
+    jax.config.update("jax_cpu_collectives_implementation", "gloo")
+    if not is_explicit:
+        try:
+            jax.distributed.initialize()
+        except ValueError as error:
+            raise InputError(
+                "JAX found no cluster. Give --coordinator=HOST:PORT, --processes and --process_id."
+            ) from error
+        return
+    is_loopback = coordinator.startswith(("127.", "localhost:", "[::1]:"))
+    jax.distributed.initialize(
+        coordinator,
+        processes,
+        process_id,
+        cluster_detection_method="deactivate",
+        coordinator_bind_address=coordinator if is_loopback else None,
+    )
+
+
+def launched_on_many_hosts() -> bool:
+    """Whether srun, mpirun or a TPU slice on Kubernetes started several copies of this command."""
+    sizes = (os.getenv(name, "1") for name in ["SLURM_STEP_NUM_TASKS", "OMPI_COMM_WORLD_SIZE"])
+    return any(size != "1" for size in sizes) or "," in os.getenv("TPU_WORKER_HOSTNAMES", "")
+
+
+def gather(*values: int) -> np.ndarray:
+    """Every process's `values`, as [processes, values]. All must call it together."""
+    if jax.process_count() == 1:
+        return np.array([values])
+    from jax.experimental import multihost_utils
+
+    return np.asarray(multihost_utils.process_allgather(np.array(values, np.int32)))
+
+
+def on_first_process(action: Callable[[], object]) -> None:
+    """Runs `action` on process 0 while the others wait. If it fails, they all stop."""
+    try:
+        if jax.process_index() == 0:
+            action()
+    except Exception:
+        gather(True)
+        raise
+    require(not gather(False).any(), "Stopping, because process 0 failed. Its output says why.")
+
+
+def require_memory(bytes_per_device: float, remedy: str) -> None:
+    """Refuses a job whose estimated size is more than one device has."""
+    import psutil
+
+    device = jax.local_devices()[0]
+    limit = (device.memory_stats() or {}).get("bytes_limit")
+    if limit is None:
+        # The devices of a CPU share its memory, of which a container may allow only a part.
+        allowed = Path("/sys/fs/cgroup/memory.max")
+        allowance = allowed.read_text().strip() if allowed.exists() else "max"
+        total = psutil.virtual_memory().total
+        limit = total if allowance == "max" else min(total, int(allowance))
+        limit //= jax.local_device_count()
+    require(
+        bytes_per_device <= limit,
+        f"This job needs about {bytes_per_device / 1e9:,.1f} GB on each {device.platform.upper()} "
+        f"device, which has {limit / 1e9:,.1f} GB. {remedy}",
+    )

@@ -1,0 +1,136 @@
+"""The loop around a trainer: a progress bar, timed checkpoints, and stopping without loss."""
+
+import contextlib
+import signal
+import sys
+import threading
+import time
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, TypeVar
+
+import jax
+import numpy as np
+from tqdm import tqdm
+
+from embedcore.errors import DivergenceError
+from embedcore.mesh import to_host
+from embedcore.progress import Progress
+from experiments.runs.devices import gather
+from experiments.runs.workdir import History, Workdir
+
+__all__ = ["Interrupted", "train_resumably"]
+
+State = TypeVar("State")
+
+# A log file gets a line now and then, where a terminal or a notebook redraws one.
+_SECONDS_BETWEEN_LOG_LINES = 30
+_BAR = "Training {percentage:3.0f}%|{bar:20}| {elapsed}, {remaining} left{postfix}"
+
+
+class Interrupted(KeyboardInterrupt):
+    """A signal stopped training, and the state was saved first."""
+
+    def __init__(self, message: str, signal_number: int) -> None:
+        super().__init__(message)
+        self.signal_number = signal_number
+
+
+def train_resumably(
+    workdir: Workdir,
+    state: State,
+    train: Callable[[State], Iterable[tuple[State, Progress]]],
+    unit: str = "pairs",
+) -> tuple[State, History]:
+    """Trains from the workdir's last checkpoint, or else from `state`, to the end.
+
+    Returns the last state, and each unit's Progress with the seconds that it took.
+    """
+    state, history = workdir.restore(to_host(state)) or (state, [])
+    if history:
+        print(f"Resuming {workdir.path} after step {history[-1]['done']:,}.", flush=True)
+    units_saved = len(history)
+    with _deferred_signals() as signals, contextlib.closing(_Bar(unit)) as bar:
+        saved_at = started = time.monotonic()
+        for state, progress in train(state):  # noqa: B020
+            done, total, loss, work = progress
+            seconds = time.monotonic() - started
+            entry = {"done": int(done), "total": int(total), "loss": float(loss), "work": int(work)}
+            history.append({**entry, "seconds": round(seconds, 3)})
+            bar.show(progress, seconds)
+            is_due = time.monotonic() - saved_at >= workdir.checkpoint_seconds
+            # Clocks differ, and a signal may reach one host only, but all must act together.
+            is_due, stop = gather(is_due, max(signals, default=0)).max(axis=0)
+            if is_due or stop or done == total:
+                workdir.save(_finite(state), history, is_final=done == total)
+                saved_at, units_saved = time.monotonic(), len(history)
+            if stop:
+                raise Interrupted(
+                    f"Stopped, and saved at step {done:,} of {total:,}. The same command resumes.",
+                    int(stop),
+                )
+            started = time.monotonic()
+        if len(history) > units_saved:  # The trainer ended early.
+            workdir.save(_finite(state), history, is_final=True)
+        if stop := gather(max(signals, default=0)).max():
+            raise Interrupted("Stopped after training. The same command goes on.", int(stop))
+    return state, history
+
+
+def _finite(state: Any) -> Any:
+    state = to_host(state)
+    for path, leaf in jax.tree_util.tree_leaves_with_path(state):
+        if not np.isfinite(leaf).all():
+            raise DivergenceError(
+                f"Training diverged: state{jax.tree_util.keystr(path)} is not finite, and was not "
+                "saved. Lower the learning rate."
+            )
+    return state
+
+
+@contextlib.contextmanager
+def _deferred_signals() -> Iterator[list[int]]:
+    """Collects Ctrl-C and SIGTERM, so that the loop can save first. A second Ctrl-C is obeyed."""
+    received: list[int] = []
+
+    def defer(number: int, _: object) -> None:
+        if received and number == signal.SIGINT:
+            raise KeyboardInterrupt
+        received.append(number)
+
+    is_main = threading.current_thread() is threading.main_thread()
+    numbers = [signal.SIGINT, signal.SIGTERM] if is_main else []
+    handlers = {number: signal.signal(number, defer) for number in numbers}
+    try:
+        yield received
+    finally:
+        for number, handler in handlers.items():
+            signal.signal(number, signal.SIG_DFL if handler is None else handler)
+
+
+class _Bar:
+    """Appears after the first unit, whose compilation would spoil the estimate of time left."""
+
+    def __init__(self, unit: str) -> None:
+        self._unit = unit
+        self._bar: Any = None
+
+    def show(self, progress: Progress, seconds: float) -> None:
+        rate = tqdm.format_sizeof(progress.work / max(seconds, 1e-9))
+        status = f"loss {progress.loss:.4g}, {rate} {self._unit}/s"
+        if self._bar is None:
+            redraws = sys.stderr.isatty() or "ipykernel" in sys.modules
+            self._bar = tqdm(
+                total=progress.total,
+                initial=progress.done,
+                postfix=status,
+                bar_format=_BAR,
+                mininterval=0.2 if redraws else _SECONDS_BETWEEN_LOG_LINES,
+                maxinterval=_SECONDS_BETWEEN_LOG_LINES,
+                miniters=1,
+            )
+        self._bar.set_postfix_str(status, refresh=False)
+        self._bar.update(progress.done - self._bar.n)
+
+    def close(self) -> None:
+        if self._bar is not None:
+            self._bar.close()
