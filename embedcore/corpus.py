@@ -11,7 +11,7 @@ from typing import BinaryIO
 import numpy as np
 
 from embedcore.errors import require
-from embedcore.text import tokenize
+from embedcore.text import require_short, tokenize
 
 MAX_DISTINCT_WORDS = 30_000_000
 _BLOCK = 1 << 22  # Tokens held in memory at a time.
@@ -51,6 +51,7 @@ def encode(
     """
     seen, counts, ends = _number_as_seen(pieces, store, name)
     require(seen, f"{name} has no words.")
+    require_short(seen, name)
     order = np.argsort(-counts, kind="stable")[: np.sum(counts >= min_count)]
     require(
         len(order),

@@ -11,7 +11,7 @@ from embedcore.archive import replacing
 from embedcore.corpus import Corpus, Piece, encode
 from embedcore.errors import require, require_at_least, require_choice
 from experiments.data import cache, layouts, mediawiki, records
-from experiments.data.files import MAX_TOKEN_CHARACTERS, File, files_in, too_long_token
+from experiments.data.files import File, files_in
 from experiments.data.sources import Located, Source, locate
 
 __all__ = ["load_corpus"]
@@ -45,8 +45,6 @@ def load_corpus(data: ConfigDict, default: str) -> tuple[Corpus, Source]:
     header, arrays = cache.cached(entry, located.paths, build, is_whole)
     tokens = np.memmap(tokens_path, np.int32, "r")
     corpus = Corpus(tuple(header["words"]), arrays["counts"], tokens, arrays["ends"])
-    if len(longest := max(corpus.words, key=len)) > MAX_TOKEN_CHARACTERS:
-        raise too_long_token(name, longest)
     size = f"{len(tokens):,} tokens, {len(corpus.words):,} words, {len(corpus.ends):,} documents"
     return corpus, located.announce(size, header["fingerprint"])
 

@@ -14,7 +14,7 @@ import scipy.sparse
 from embedcore.errors import InputError, require
 from experiments.data.described import Entities
 from experiments.data.files import File, one_file
-from experiments.data.records import read_rows
+from experiments.data.records import as_name, read_rows
 
 _MAX_COUNT = 1e30
 _NUMBER = r"[-+]?(?:[\d.,]*\d(?:e[-+]?\d+)?|nan|inf|infinity)"
@@ -74,7 +74,7 @@ def from_triples(triples: Iterable[tuple[str, str, float]]) -> Entities:
 def read_count_rows(file: File, encoding: str, name_column: str) -> Entities:
     def triples() -> Iterator[tuple[str, str, float]]:
         for row in read_rows(file, encoding, [name_column, "word", "count"]):
-            name, word = row.text(name_column), row.text("word")
+            name, word = row.name(name_column), row.text("word")
             if not (name and word):
                 raise InputError(f"{file}, {row.place}: the {name_column} or the word is empty.")
             yield name, word, parse_count(row.text("count"), file, row.place)
@@ -106,7 +106,7 @@ def read_matrix(path: Path, encoding: str) -> Entities:
             # Letters keep a column's number from meeting the word vector of that number.
             return [f"column{n}" if kind == "words" else str(n) for n in range(length)]
         with one_file(listing) as file:
-            names = [line for _, line in file.lines(encoding)]
+            names = [as_name(line) for _, line in file.lines(encoding)]
         require(
             len(names) == length,
             f"{listing} has {len(names):,} lines, and {path} has {length:,} {kind}. "

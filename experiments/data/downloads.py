@@ -76,7 +76,7 @@ def _download(url: str, checksum: str | None, destination: Path) -> None:
         with replacing(destination) as partial:
             shutil.move(scratch, partial)
     except requests.HTTPError as error:
-        raise Unavailable(f"the server answered {error.response.status_code}") from error
+        raise Unavailable(str(error).split(" for url")[0]) from error
     except (requests.ConnectionError, requests.Timeout) as error:
         _unreachable_at[host] = time.monotonic()
         raise Unavailable("no connection") from error

@@ -10,10 +10,10 @@ import scipy.sparse
 from ml_collections import ConfigDict
 
 from embedcore.errors import require, require_at_least
-from embedcore.text import tokenize
+from embedcore.text import MAX_TOKEN_CHARACTERS, require_short, tokenize
 from experiments.data import cache, labels, layouts, mediawiki, wikidata
 from experiments.data.described import Entities
-from experiments.data.files import MAX_TOKEN_CHARACTERS, existing, one_file, too_long_token
+from experiments.data.files import existing, one_file
 from experiments.data.own_entities import read_own_entities
 from experiments.data.records import column_key
 from experiments.data.sources import Located, Source, locate
@@ -45,7 +45,14 @@ def load_entities(data: ConfigDict, default: str) -> tuple[Entities, Source]:
         entities = _with_chosen_labels(entities, located, data)
     described_by = entities.texts or _as_arrays(entities.counts).values()
     fingerprint = cache.digest([entities.names, entities.words, *described_by])
-    return entities, located.announce(f"{len(entities.names):,} entities", fingerprint)
+    source = located.announce(f"{len(entities.names):,} entities", fingerprint)
+    coverage = (
+        f"{attribute} ({sum(own is not None for own in classes):,} have a value)"
+        for attribute, classes in entities.labels.items()
+    )
+    if entities.labels:
+        print(f"Labels: {', '.join(coverage)}")
+    return entities, source
 
 
 def _check_settings(data: ConfigDict) -> None:
@@ -66,9 +73,7 @@ def _require_words(entities: Entities, path: Path) -> None:
     require(any(map(tokenize, texts)), f"The descriptions in {path} have no words.")
     for text in texts:
         if len(text) > MAX_TOKEN_CHARACTERS:
-            longest = max(tokenize(text), key=len, default="")
-            if len(longest) > MAX_TOKEN_CHARACTERS:
-                raise too_long_token(str(path), longest)
+            require_short(tokenize(text), path)
 
 
 def _with_label_file(entities: Entities, path: Path, data: ConfigDict) -> Entities:

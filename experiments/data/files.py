@@ -19,9 +19,8 @@ from typing import IO, Any, TextIO
 from embedcore.archive import PathLike
 from embedcore.corpus import Piece
 from embedcore.errors import InputError, require
-from embedcore.text import continues_token
+from embedcore.text import MAX_TOKEN_CHARACTERS, continues_token, require_short
 
-MAX_TOKEN_CHARACTERS = 100_000
 MAX_RECORD_CHARACTERS = 50_000_000
 _PIECE_CHARACTERS = 1 << 20
 
@@ -98,7 +97,7 @@ class File:
                 while continues_token(rest[-1] if rest else text[-1]):
                     rest.append(stream.read(1))
                     if len(rest) > MAX_TOKEN_CHARACTERS:
-                        raise too_long_token(self.label, text[-20:])
+                        require_short(["".join(rest)], self)
                 text += "".join(rest)
                 yield text, text.endswith("\n")
         yield "", True
@@ -108,13 +107,6 @@ class File:
             f"{self}{place}: a record may have at most {MAX_RECORD_CHARACTERS:,} characters. "
             "Split it into several."
         )
-
-
-def too_long_token(where: str, token: str) -> InputError:
-    return InputError(
-        f"{where} has a word of over {MAX_TOKEN_CHARACTERS:,} characters ({token[:20]}...). "
-        "Remove it, or put spaces between the words."
-    )
 
 
 @functools.cache

@@ -1,6 +1,7 @@
 """Labels and coordinates from the columns of a table."""
 
 import ast
+import collections
 import contextlib
 import dataclasses
 import math
@@ -15,12 +16,7 @@ from ml_collections import ConfigDict
 from embedcore.errors import InputError, require
 from experiments.data.described import Entities
 from experiments.data.files import File
-from experiments.data.records import Row, as_text, column_key, columns_of, read_rows
-
-
-def as_name(text: str) -> str:
-    """One line of valid text, with accents composed as a keyboard types them."""
-    return unicodedata.normalize("NFC", " ".join(text.split())).encode(errors="replace").decode()
+from experiments.data.records import Row, as_name, as_text, column_key, columns_of, read_rows
 
 
 def _classes(cell: Any, separators: str) -> list[str]:
@@ -34,10 +30,24 @@ def _classes(cell: Any, separators: str) -> list[str]:
     return [name for part in parts if (name := as_name(as_text(part)))]
 
 
+def _spelled_alike(by_name: Mapping[str, list[str]]) -> dict[str, list[str]]:
+    """Food, food and FOOD are one class, under its commonest spelling."""
+    uses = collections.Counter(label for own in by_name.values() for label in own)
+    usual: dict[str, str] = {}
+    spelling = {
+        label: usual.setdefault(unicodedata.normalize("NFKC", label).casefold().rstrip("."), label)
+        for label, _ in uses.most_common()
+    }
+    return {name: [spelling[label] for label in own] for name, own in by_name.items()}
+
+
 def _coordinate(file: File, row: Row, column: str) -> float:
     text = row.text(column)
+    if text.lower() in ("", "na", "n/a", "null"):
+        return math.nan
+    number = text.replace("\N{MINUS SIGN}", "-").replace(row.decimal_mark, ".")
     with contextlib.suppress(ValueError):
-        if not math.isinf(value := float(text or "nan")):
+        if not math.isinf(value := float(number)):
             return value
     raise InputError(
         f"{file}, {row.place}: {text!r} in column {column!r} is not a number. "
@@ -60,7 +70,7 @@ def with_columns(
             if found := [each for cell in cells for each in _classes(cell, data.label_separators)]:
                 by_name[name] = found
     if labels:
-        entities = entities.labelled(labels)
+        entities = entities.labelled({key: _spelled_alike(each) for key, each in labels.items()})
     if not data.coordinate_columns:
         return entities
     coordinates = np.full((len(entities.names), 2), np.nan)
@@ -81,11 +91,12 @@ def with_label_table(entities: Entities, file: File, data: ConfigDict) -> Entiti
     rows: dict[str, list[Row]] = {}
     wanted = [name_column, *label_columns, *data.coordinate_columns]
     for row in read_rows(file, data.encoding, wanted):
-        rows.setdefault(as_name(row.text(name_column)), []).append(row)
+        rows.setdefault(row.name(name_column), []).append(row)
+    require(any(rows), f"{file} has no names in its column {name_column!r}.")
     require(
         not rows.keys().isdisjoint(entities.names),
-        f"No name in {file}, such as {next(iter(rows), '')!r}, is the name of an entity, such as "
-        f"{entities.names[0]!r}. Spell them alike.",
+        f"No name in {file}, such as {next(filter(None, rows))!r}, is the name of an entity, "
+        f"such as {entities.names[0]!r}. Spell them alike.",
     )
     return with_columns(entities, file, rows, label_columns, data)
 

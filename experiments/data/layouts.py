@@ -142,7 +142,7 @@ def _read_movies(folder: Folder) -> Entities:
 
 def _tree_classes(text: str, names: Sequence[str], how_many: int) -> dict[str, list[str]]:
     """For each name in an indented tree, those of the largest branches that it is under."""
-    ancestors = collections.defaultdict(set[str])
+    ancestors: dict[str, set[str]] = collections.defaultdict(set)
     path: list[tuple[int, str]] = []
     for line in filter(str.strip, text.expandtabs().split("\n")):
         depth = len(line) - len(line.lstrip())

@@ -40,7 +40,7 @@ def _read_folder(files: list[File], data: ConfigDict) -> Entities:
     paths = [file.plain_name.relative_to(root) for file in files]
     # In "St. Paul" or "sci.1037", what follows the dot is not an extension.
     stems = [path.with_suffix("") if path.suffix[1:].isalpha() else path for path in paths]
-    names = tuple(labels.as_name(str(stem)) for stem in stems)
+    names = tuple(records.as_name(str(stem)) for stem in stems)
     if counts.holds_counts(files, data.encoding):
         bags = (counts.read_bag(file, data.encoding) for file in files)
         entities = Entities.from_bags(names, bags)
@@ -54,7 +54,7 @@ def _read_file(file: File, data: ConfigDict) -> Entities:
     count_columns = [data.name_column, "entity", "word", "count"]
     found = records.columns_of(file, data.encoding, [*data.text_columns, *count_columns])
     has_text = any(records.column_key(column) in found for column in data.text_columns)
-    if not has_text and {"word", "count"} <= set(found):
+    if not has_text and len({"entity", "word", "count"}.intersection(found)) >= 2:
         return counts.read_count_rows(file, data.encoding, labels.name_column_among(found, data))
     if has_text or file.suffix in records.TABLE_SUFFIXES or _has_fields(file, data.encoding):
         return _read_table(file, data)
@@ -75,7 +75,7 @@ def _read_table(file: File, data: ConfigDict) -> Entities:
     all_rows = list(records.read_rows(file, data.encoding, columns))
     rows: dict[str, list[records.Row]] = {}
     for row in all_rows:
-        name = labels.as_name(row.text(data.name_column)) if data.name_column else len(rows) + 1
+        name = row.name(data.name_column) if data.name_column else len(rows) + 1
         if not name and not row.text(*data.text_columns):
             continue
         if not name or name in rows:

@@ -4,6 +4,7 @@ import csv
 import itertools
 import json
 import re
+import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -22,12 +23,22 @@ _RECORDS_FOR_COLUMNS = 1000
 class Row(NamedTuple):
     place: str  # "row 7", counted as a spreadsheet or an editor does
     cells: dict[str, Any]  # By `column_key`. From JSON, a cell may be a list or None.
+    decimal_mark: str = "."
 
     def cell(self, column: str) -> Any:
         return self.cells.get(column_key(column))
 
     def text(self, *columns: str) -> str:
         return "\n".join(filter(None, (as_text(self.cell(column)) for column in columns)))
+
+    def name(self, column: str) -> str:
+        return as_name(self.text(column))
+
+
+def as_name(text: str) -> str:
+    """One line of valid text, with accents composed as a keyboard types them."""
+    line = re.sub(r"[\s\x00-\x1f]+", " ", text).strip()
+    return unicodedata.normalize("NFC", line).encode(errors="replace").decode()
 
 
 def column_key(column: object) -> str:
@@ -143,24 +154,26 @@ def _find_header(file: File, encoding: str, wanted: Sequence[str]) -> _Header:
     return max((split(n, each) for n in range(len(lines)) for each in delimiters), key=merit)
 
 
-def _quoting(file: File, encoding: str, delimiter: str) -> int:
-    """Spreadsheets quote the cells of a TSV. Scripts mostly don't, and then a quote is text."""
-    if delimiter != "\t":
-        return csv.QUOTE_MINIMAL
+def _misquoted_row(file: File, encoding: str, delimiter: str) -> int | None:
+    """The first row with a stray or unclosed quote. pandas doesn't say which it is."""
+    whole_rows = 0
     with file.open_text(encoding) as stream:
         try:
-            for _ in csv.reader(stream, delimiter=delimiter, strict=True):
-                pass
+            for _ in csv.reader(stream, delimiter=delimiter, skipinitialspace=True, strict=True):
+                whole_rows += 1
         except csv.Error:
-            return csv.QUOTE_NONE
-    return csv.QUOTE_MINIMAL
+            return whole_rows + 1
+    return None
 
 
 def _delimited_rows(file: File, encoding: str, header: _Header) -> Iterator[Row]:
     import pandas as pd
 
     csv.field_size_limit(max(csv.field_size_limit(), MAX_RECORD_CHARACTERS))
-    quoting = _quoting(file, encoding, header.delimiter)
+    # Spreadsheets quote the cells of a TSV. Scripts mostly don't, and then a quote is text.
+    is_raw = header.delimiter == "\t" and _misquoted_row(file, encoding, "\t")
+    # Spreadsheets separate with semicolons where the comma is the decimal mark.
+    decimal_mark = "," if header.delimiter == ";" else "."
     number = header.lines_above
     with file.open_text(encoding) as stream:
         try:
@@ -174,16 +187,18 @@ def _delimited_rows(file: File, encoding: str, header: _Header) -> Iterator[Row]
                 na_filter=False,
                 skip_blank_lines=False,
                 skipinitialspace=True,
-                quoting=quoting,
+                quoting=csv.QUOTE_NONE if is_raw else csv.QUOTE_MINIMAL,
                 chunksize=10_000,
                 engine="python",
             ):
                 for cells in chunk.to_numpy().tolist():
                     number += 1
                     if number > header.lines_above + 1 and any(map(as_text, cells)):
-                        yield Row(f"row {number}", dict(zip(header.columns, cells, strict=False)))
+                        by_column = dict(zip(header.columns, cells, strict=False))
+                        yield Row(f"row {number}", by_column, decimal_mark)
         except (pd.errors.ParserError, csv.Error) as error:
+            row = None if is_raw else _misquoted_row(file, encoding, header.delimiter)
             raise InputError(
-                f"{file} is not a well-formed table: {error}. Put double quotes around each cell "
-                f"that holds {header.delimiter!r}, a quote or a line break, and double its quotes."
+                f"{file}{f', row {row}' if row else ''}: {error}. Put double quotes around each "
+                f"cell that holds {header.delimiter!r}, a quote or a line break; double its quotes."
             ) from error

@@ -1,7 +1,6 @@
 """Pre-trained word vectors: GloVe, word2vec text and binary, or a trained mixtures model."""
 
 import csv
-import io
 import itertools
 import os
 import re
@@ -131,14 +130,14 @@ def _read_binary(file: File, encoding: str) -> WordVectors:
     promised = f"{count} words of {dim} numbers"
     if not 0 < count * dim * 4 < size:
         raise _wrong_header(file, promised, "another number")
-    with file.open_bytes() as stream:
-        try:
-            # The C tool cuts long words in the middle of a character.
-            loaded = KeyedVectors.load_word2vec_format(
-                io.BufferedReader(stream), binary=True, encoding=encoding, unicode_errors="replace"
-            )
-        except EOFError:
-            raise _wrong_header(file, promised, "fewer") from None
+    require(os.path.isfile(str(file)), f"{file} is in an archive. Unpack it first.")
+    try:
+        # The C tool cuts long words in the middle of a character.
+        loaded = KeyedVectors.load_word2vec_format(
+            os.path.abspath(str(file)), binary=True, encoding=encoding, unicode_errors="replace"
+        )
+    except EOFError:
+        raise _wrong_header(file, promised, "fewer") from None
     words = [word for word in loaded.index_to_key if word is not None]
     left_over = size - sum(len(word.encode(encoding, "replace")) + 1 + 4 * dim for word in words)
     is_verbatim = len(words) == count and not any("\ufffd" in word for word in words)

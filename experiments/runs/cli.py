@@ -160,19 +160,23 @@ def _checked(arguments: Sequence[str], settings: Mapping[str, Any]) -> Iterator[
         flag, has_value, value = argument.lstrip("-").partition("=")
         if re.match(r"--?[a-zA-Z]", argument) and flag.removeprefix("no") not in known:
             raise InputError(f"Unknown flag --{flag}. {_suggestion(flag, known)}")
-        if isinstance(settings.get(flag.removeprefix("config.")), tuple) and argument[0] == "-":
+        default = settings.get(flag.removeprefix("config."))
+        if isinstance(default, tuple) and argument.startswith("-"):
             value = value if has_value else next(remaining, "")
-            argument = f"--{flag}={_as_tuple(value, is_text=flag.endswith('_columns'))}"
+            argument = f"--{flag}={_as_tuple(flag, value, default)!r}"
         yield argument
 
 
-def _as_tuple(value: str, is_text: bool) -> str:
-    with contextlib.suppress(ValueError, SyntaxError):
-        if not is_text or value.startswith(("(", "[", "'", '"')):
-            ast.literal_eval(value)
-            return value
-    parts = (part.strip(" '\"") for part in value.strip("()[]").split(","))
-    return repr(tuple(filter(None, parts)))
+def _as_tuple(flag: str, value: str, default: tuple[Any, ...]) -> tuple[Any, ...]:
+    items = tuple(filter(None, (part.strip(" '\"") for part in value.strip("()[]").split(","))))
+    if not flag.endswith("_columns") or value.startswith(("(", "[", "'", '"')):
+        with contextlib.suppress(ValueError, SyntaxError):
+            literal = ast.literal_eval(value)
+            items = tuple(literal) if isinstance(literal, list | tuple) else (literal,)
+    if default and isinstance(default[0], int | float):
+        is_numbers = all(isinstance(item, int | float) for item in items)
+        require(is_numbers, f"--{flag} takes numbers, as in {','.join(map(str, default))}.")
+    return items
 
 
 def _suggestion(flag: str, known: Sequence[str]) -> str:

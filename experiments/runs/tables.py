@@ -13,7 +13,7 @@ __all__ = ["Table", "format_column"]
 
 def format_column(cells: Sequence[Any]) -> list[str]:
     """Floats share the decimals that suit the largest of them. A missing value is a dash."""
-    floats = [c for c in cells if isinstance(c, float | np.floating) and np.isfinite(c)]
+    floats = [float(c) for c in cells if isinstance(c, float | np.floating) and np.isfinite(c)]
     largest = max(map(abs, floats), default=0)
     decimals = 3 if largest <= 1 else 2 if largest < 10 else 1 if largest < 1000 else 0
 

@@ -42,7 +42,7 @@ _WAYS_OUT = "Choose another --workdir, or replace that run with --config.overwri
 
 def flatten(settings: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     """{"a": {"b": 1}} as {"a.b": 1}."""
-    flat = {}
+    flat: dict[str, Any] = {}
     for key, value in settings.items():
         is_section = isinstance(value, Mapping)
         flat |= flatten(value, f"{prefix}{key}.") if is_section else {f"{prefix}{key}": value}
@@ -138,7 +138,7 @@ class Workdir:
         )
         if self._overwrite:
             # The same command resumes an overwrite that was interrupted.
-            is_of_finished_run = saved and finished and saved["config"] == finished["config"]
+            is_of_finished_run = saved and finished and saved["history"] == finished["history"]
             self._resumes = bool(saved and not conflicts and not is_of_finished_run)
             return
         require(
@@ -160,7 +160,7 @@ class Workdir:
     def _finished_run(self) -> dict[str, Any] | None:
         try:
             metrics, config = self.read_metrics(), self._read_json("config.json")
-            return {"config": config, "data": metrics["data"], "inputs": metrics["inputs"]}
+            return {"config": config} | {key: metrics[key] for key in ["data", "inputs", "history"]}
         except (FileNotFoundError, ValueError, KeyError, TypeError):
             return None
 

@@ -1,0 +1,233 @@
+"""The named data sets, on small files in their layouts, and on gensim's real dump."""
+
+import json
+
+import pytest
+
+from embedcore.errors import InputError
+from embedcore.text import tokenize
+from experiments.data.downloads import Unavailable
+
+ARTICLE = """   #copyright
+
+{0}
+
+2007 Schools Wikipedia Selection. Related subjects: Geography of the Middle
+East
+
+   {0} is a place.
+
+   Retrieved from " http://en.wikipedia.org/wiki/{0}"
+   This reference article is available under the GNU Free Documentation License.
+"""
+ARTICLES = {
+    "plaintext_articles/%C3%85land.txt": ARTICLE.format("Åland"),
+    "plaintext_articles/AC%2FDC_Lane.txt": ARTICLE.format("Lane"),
+}
+CATEGORIES = {
+    "wikispeedia_paths-and-graph/categories.tsv": "# FORMAT: article category\n\n"
+    "%C3%85land\tsubject.Countries\n%C3%85land\tsubject.Geography.European_Geography\n"
+}
+BUILDINGS = {
+    "building/final_ent.txt": "St. Paul\nMill\nInn\n",
+    "building/sorted_ent_wikiID": "Q1\nQ2\nQ3\n",
+    "building/P17_Q30.txt": "Q1 0 \nQ2 1 \nQ2 1 \n",
+    "building/P17_Q145.txt": "Q1 1 \nQ2 0 \n",
+    "building/P131_Q7.txt": "Q3 0 \n",
+    "building/BoWFinalReclean.tar.gz": {
+        f"BoWFinalReclean/{name}.txt": f"{word}:2\n"
+        for name, word in [("Inn", "ale"), ("Mill", "corn"), ("St. Paul", "dome")]
+    },
+}
+
+
+def dump(*pages):
+    body = "".join(
+        f"<page><title>{title}</title><ns>{namespace}</ns><id>{n}</id>{extra}"
+        f"<revision><text>{text}</text></revision></page>"
+        for n, (title, namespace, extra, text) in enumerate(pages)
+    )
+    return (
+        '<mediawiki xmlns="http://www.mediawiki.org/xml/export-0.11/">'
+        f"<siteinfo><dbname>cywiki</dbname></siteinfo>{body}</mediawiki>"
+    )
+
+
+DUMP = dump(
+    ("Ffilm", 0, "", "'''Ffilm''' {{box|x=1}} [[Cymru|gymraeg]] dda dda"),
+    ("Byr", 0, "", "byr"),
+    ("Ann", 0, "", "Mae Ann yn canu"),
+    ("Anne", 0, '<redirect title="Ann"/>', "#AILGYFEIRIO [[Ann]]" + " hir" * 20),
+    ("Sgwrs:Ann", 1, "", "sgwrs " * 20),
+)
+
+
+def wikidata_item(title, **claims):
+    def claim(item):
+        return {"mainsnak": {"datavalue": {"value": {"id": item}}}, "rank": "normal"}
+
+    statements = {key: [*map(claim, items), {"mainsnak": {}}] for key, items in claims.items()}
+    sitelinks = {"cywiki": {"title": title}}
+    return json.dumps({"type": "item", "id": "Q1", "claims": statements, "sitelinks": sitelinks})
+
+
+@pytest.mark.parametrize("is_packed", [True, False])
+def test_wikispeedia_loses_its_banner_and_footer(
+    is_packed, data_folder, write, entities_from, corpus_from
+):
+    packed = {
+        "wikispeedia_articles_plaintext.tar.gz": ARTICLES,
+        "wikispeedia_paths-and-graph.tar.gz": CATEGORIES,
+    }
+    write("data/wikispeedia", packed if is_packed else ARTICLES | CATEGORIES)
+    entities = entities_from(name="wikispeedia")
+    assert entities.names == ("AC/DC Lane", "Åland")
+    assert tokenize(entities.texts[1]) == ["åland", "is", "a", "place"]
+    assert entities.labels == {"subject": [None, ("Countries", "Geography")]}
+    fine = entities_from(name="wikispeedia", label_columns=("category",)).labels
+    assert fine == {"category": [None, ("Countries", "Geography.European Geography")]}
+    assert corpus_from(name="wikispeedia").ends.tolist() == [4, 8]
+
+
+def test_buildings(data_folder, write, entities_from, corpus_from, bags_of):
+    path = write("data/buildings/building.tar.gz", BUILDINGS)
+    for entities in [entities_from(name="buildings"), entities_from(path)]:
+        assert bags_of(entities) == {
+            "St. Paul": {"dome": 2},
+            "Mill": {"corn": 2},
+            "Inn": {"ale": 2},
+        }
+        assert entities.labels == {
+            "country": [("United Kingdom",), ("United States",), None],
+            "administrative_location": [None, None, ()],
+        }
+        assert entities.fixed_classes
+    with pytest.raises(InputError, match="not running text"):
+        corpus_from(path)
+
+
+def test_movies(write, entities_from, bags_of):
+    files = {
+        "filmNames.txt": "Up 2009\nLost 1950\nUp 2009\nUp again\nHeat 1995\n",
+        "filmIds.txt": "7\n-1\n8\n7\n9\n",
+        **{f"Tokens/{n}.film": f"#3 reviews\nfun\t{n}\n" for n in (7, 8, 9)},
+        "classesGenres/class-Comedy": "1\n1\n0\n1\n0\n",
+        "classesGenres/class-Sci-Fi": "1\n0\n1\n1\n0\n",
+        "classesRatings/class-UK-PG": "1\n0\n0\n0\n0\n",
+    }
+    entities, source = entities_from(write("films", files), with_source=True)
+    assert source.name == "movies"
+    assert bags_of(entities) == {
+        "Up 2009 [7]": {"fun": 7},
+        "Up 2009 [8]": {"fun": 8},
+        "Heat 1995": {"fun": 9},
+    }
+    assert entities.labels == {
+        "genre": [("Comedy", "Sci-Fi"), ("Sci-Fi",), ()],
+        "age_rating": [("UK-PG",), None, None],
+    }
+    with pytest.raises(InputError, match="class-Short has 1 lines.*lists 5"):
+        entities_from(write("films", {"classesGenres/class-Short": "1"}))
+
+
+def test_place_types(data_folder, write, entities_from, bags_of):
+    names = ["bar", "ice rink", "lake", "moon"]
+    files = {
+        "placeNames.txt": "\n".join(names),
+        "FoursquareClasses.txt": "bar\tNightlife\nzoo\tArts\n",
+        "GeonamesClasses.txt": "lake\tWater\n",
+        "CYCClasses.txt": "place\n\tbuilding\n\t\tbar\n\t\tvenue\n\t\t\tice rink\n\tlake\n",
+        **{f"Tokens/{name}.photos": f"night\t{n}\n" for n, name in enumerate(names, 1)},
+    }
+    write("data/place_types", files)
+    entities = entities_from(name="place_types")
+    assert bags_of(entities)["ice rink"] == {"night": 2}
+    assert entities.labels == {
+        "foursquare": [("Nightlife",), None, None, None],
+        "geonames": [None, None, ("Water",), None],
+        "opencyc": [("building",), ("building", "venue"), (), None],
+    }
+    (data_folder / "place_types/Tokens/moon.photos").unlink()
+    with pytest.raises(InputError, match="lacks moon.photos"):
+        entities_from(name="place_types")
+
+
+def test_locations(write, entities_from, bags_of):
+    files = {
+        "region_terms.txt": "10 1 2\n10 2 0.5\n11 2 1\n",
+        "terms.txt": "1 riverbank2\n2 londonbridge\n",
+        "corine.txt": "11 312\n",
+    }
+    places = str(write("places.csv", "name,x,y\n10,-3,51\n11,0,52\n"))
+    entities = entities_from(write("uk", files), labels=places, coordinate_columns=("x", "y"))
+    assert bags_of(entities)["10"] == {"riverbank2": 2, "london": 0.5, "bridge": 0.5}
+    assert [classes[1] for classes in entities.labels.values()] == [("3",), ("31",), ("312",)]
+    assert entities.coordinates.tolist() == [[-3, 51], [0, 52]]
+    assert entities.fixed_classes
+
+
+def test_a_dump_gives_its_longest_articles(write, entities_from, corpus_from, bags_of):
+    path = write("cywiki.xml.bz2", DUMP)
+    entities, source = entities_from(path, longest_articles=2, with_source=True)
+    assert source.name == "wikipedia"
+    assert bags_of(entities) == {
+        "Ann": {"mae": 1, "ann": 1, "yn": 1, "canu": 1},
+        "Ffilm": {"ffilm": 1, "gymraeg": 1, "dda": 2},
+    }
+    assert bags_of(entities_from(path, first_words=1))["Ann"] == {"mae": 1}
+    assert corpus_from(path).ends.tolist() == [4, 5, 9]
+    with pytest.raises(InputError, match="not a whole MediaWiki dump"):
+        entities_from(write("cut.xml", DUMP[:-40]))
+
+
+def test_a_dump_takes_attributes_from_wikidata_or_a_table(data_folder, write, entities_from):
+    write("data/wikipedia/cywiki-pages-articles.xml.bz2", DUMP)
+    items = [
+        wikidata_item("Ffilm", P31=["Q11424"], P495=["Q25", "Q145"], P21=["Q9"]),
+        wikidata_item("Ann", P31=["Q5"], P21=["Q6581072"]),
+        wikidata_item("Elsewhere", P31=["Q5"]),
+    ]
+    wikidata = write("latest-all.json.gz", "[\n" + ",\n".join(items) + "\n]\n")
+    for _ in ["read", "cached"]:
+        assert entities_from(name="wikipedia", labels=str(wikidata)).labels == {
+            "semantic_type": [("Q5",), None, ("Q11424",)],
+            "film_country": [None, None, ("Q145", "Q25")],
+            "gender": [("Q6581072",), None, None],
+        }
+    table = write("labels.tsv", "name\tkind\nByr\tstub\n")
+    assert entities_from(name="wikipedia", labels=str(table)).labels == {
+        "kind": [None, ("stub",), None]
+    }
+
+
+def test_text8_is_read_from_the_data_folder(data_folder, write, corpus_from):
+    write("data/text8/text8.gz", " anarchism originated as a term")
+    corpus, source = corpus_from(default="text8", with_source=True)
+    assert (source.name, source.is_stand_in, len(corpus.tokens)) == ("text8", False, 5)
+
+
+def test_only_a_default_gives_way_to_the_sample(data_folder, corpus_from, entities_from, capsys):
+    corpus, source = corpus_from(default="text8", min_count=5, with_source=True)
+    assert (source.name, source.is_stand_in, len(corpus.ends)) == ("sample", True, 106)
+    notice = capsys.readouterr().err
+    assert "text8 is not available" in notice
+    assert str(data_folder / "text8" / "text8.gz") in notice
+
+    entities = entities_from(default="movies", label_columns=("genre",))
+    assert 700 < len(entities.names) < 850
+    assert "Anarchism: History" in entities.names
+    assert not any(name.endswith(("External links", "See also")) for name in entities.names)
+    assert min(len(tokenize(text)) for text in entities.texts) >= 50
+
+    with pytest.raises(Unavailable, match="text8.gz: no connection"):
+        corpus_from(name="text8", default="text8")
+    with pytest.raises(Unavailable, match="movies has no download"):
+        entities_from(name="movies")
+    assert not any(data_folder.iterdir())
+
+
+def test_a_wrong_name_lists_the_right_ones(write, corpus_from):
+    with pytest.raises(InputError, match="one of sample, text8, wikispeedia, wikipedia"):
+        corpus_from(name="text9")
+    with pytest.raises(InputError, match="Give it as --config.data.path"):
+        corpus_from(name=str(write("a.txt", "a")))

@@ -1,0 +1,78 @@
+import numpy as np
+import pytest
+
+from embedcore.errors import InputError
+from experiments.data.vectors import default_gate_vectors, load_word_vectors
+
+WORDS = ["the", "café", '"', "null", "007"]
+VECTORS = np.random.default_rng(0).normal(size=(5, 3)).astype(np.float32)
+GLOVE = "".join(f"{w} {' '.join(map(str, v))}\n" for w, v in zip(WORDS, VECTORS, strict=True))
+
+
+def binary(count=5, end=b""):
+    rows = (f"{w} ".encode() + v.tobytes() + end for w, v in zip(WORDS, VECTORS, strict=True))
+    return f"{count} 3\n".encode() + b"".join(rows)
+
+
+GOOD = {
+    "glove.txt": GLOVE,
+    "glove.txt.gz": GLOVE,
+    "glove.zip": {"glove.txt": GLOVE},
+    "word2vec.txt": "5 3\n" + GLOVE,
+    "fasttext.vec": "5 3\n" + GLOVE.replace("\n", " \n"),
+    "windows.txt": "\ufeff5 3\r\n" + GLOVE.replace("\n", "\r\n\r\n"),
+    "tabs.tsv": GLOVE.replace(" ", "\t").rstrip(),
+    "gensim.bin": binary(),
+    "c-tool.bin.gz": binary(end=b"\n"),
+    "unnamed": binary(),
+}
+BAD = {
+    "too-many.txt": ("6 3\n" + GLOVE, "6 words of 3 numbers, but has 5 words"),
+    "too-few.txt": ("4 3\n" + GLOVE, "4 words of 3 numbers, but has 5 words"),
+    "too-wide.txt": ("5 4\n" + GLOVE, "but has 5 words of 3 numbers"),
+    "too-many.bin": (binary(6), "6 words of 3 numbers, but has fewer"),
+    "too-few.bin": (binary(4), "4 words of 3 numbers, but has more"),
+    "absurd.bin": (binary(10**12), "words of 3 numbers, but has another number"),
+    "cut.bin": (binary()[:-3], "but has fewer"),
+    "short-row.txt": (GLOVE + "odd 1\n", r"vector 6 \('odd'\) does not have 3 finite numbers"),
+    "long-row.txt": (GLOVE + "odd 1 2 3 4\n", "line 6"),
+    "infinite.txt": (GLOVE + "odd 1 inf 3\n", "vector 6"),
+    "page.txt": ("<!DOCTYPE html>\n<html>404</html>", "is a web page"),
+    "prose.txt": ("Not found on this server", "is not word vectors"),
+    "words.txt": ("a\nb\n", "has no numbers"),
+    "empty.txt": ("", "is empty"),
+    "latin.txt": (GLOVE.encode("cp1252"), "is not utf-8"),
+    "several.zip": ({"50d.txt": GLOVE, "100d.txt": GLOVE}, "holds 2 files"),
+}
+
+
+@pytest.mark.parametrize("name", GOOD)
+def test_every_format_loads(name, write):
+    path = write(name, GOOD[name])
+    for _ in ["read", "cached"]:
+        words, vectors = load_word_vectors(path)
+        assert words == WORDS
+        np.testing.assert_allclose(vectors, VECTORS, rtol=1e-6, strict=True)
+
+
+@pytest.mark.parametrize("name", BAD)
+def test_broken_files_are_refused(name, write):
+    content, message = BAD[name]
+    with pytest.raises(InputError, match=f"{name}.*{message}"):
+        load_word_vectors(write(name, content))
+
+
+def test_words_are_lower_cased_and_the_lower_case_one_wins(write):
+    words, vectors = load_word_vectors(write("a.txt", "Apple 1 1\nParis 2 2\napple 3 3\nPARIS 4 4"))
+    assert dict(zip(words, vectors[:, 0], strict=True)) == {"paris": 2, "apple": 3}
+
+
+def test_a_file_of_many_chunks(write):
+    lines = (f"w{n}" + " 1" * 50 for n in range(20_000))
+    assert load_word_vectors(write("a.txt", "\n".join(lines)))[1].shape == (20_000, 50)
+
+
+def test_glove_is_used_where_it_can_be_had(data_folder, write):
+    assert default_gate_vectors() is None
+    write("data/vectors/glove-wiki-gigaword-50.gz", "5 3\n" + GLOVE)
+    assert default_gate_vectors()[0] == WORDS

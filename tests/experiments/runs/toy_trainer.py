@@ -1,0 +1,67 @@
+"""A trainer as small as can be, behind the real command line, workdir and checkpoints."""
+
+import dataclasses
+from typing import NamedTuple
+
+import numpy as np
+
+from configs.common import corpus_config
+from embedcore import archive
+from embedcore.errors import DivergenceError
+from embedcore.progress import Progress
+from experiments.data.sources import Source
+from experiments.runs.tables import Table
+from experiments.runs.training import train_resumably
+from experiments.runs.workdir import Workdir
+
+STEPS_PER_EPOCH = 3
+SOURCE = Source("toy", "toy: 3 numbers", "abc", is_stand_in=False)
+
+
+class State(NamedTuple):
+    weights: np.ndarray
+    key: np.ndarray
+    step: np.ndarray
+    extras: dict
+
+
+@dataclasses.dataclass
+class Model:
+    weights: np.ndarray
+
+    def save(self, path):
+        archive.write(path, "toy", 1, {}, {"weights": self.weights})
+
+
+def get_config(**overrides):
+    config = corpus_config("sample")
+    config.train = {"epochs": 2, "rate": 0.5, "sizes": (4, 5)}
+    config.update_from_flattened_dict({k.replace("__", "."): v for k, v in overrides.items()})
+    return config
+
+
+def init():
+    extras = {"empty": np.zeros((0, 2), np.float32), "flag": np.array(True)}
+    return State(np.zeros(3, np.float32), np.array([1, 2**32 - 1], np.uint32), np.int32(0), extras)
+
+
+def train(state, config, before_step):
+    total = config.train.epochs * STEPS_PER_EPOCH
+    for step in range(int(state.step), total):
+        before_step(step)
+        if config.train.rate > 100:
+            raise DivergenceError("Lower train.rate.")
+        target = np.random.default_rng([step, *state.key]).normal(size=3).astype(np.float32)
+        weights = state.weights + np.float32(config.train.rate) * (target - state.weights)
+        state = state._replace(weights=weights, step=np.int32(step + 1))
+        yield state, Progress(step + 1, total, 1 / (step + 1), 10)
+
+
+def run(config, workdir, source=SOURCE, before_step=lambda step: None, inputs=None):
+    with Workdir(workdir, config, source, grows="train.epochs", inputs=inputs) as folder:
+        if not folder.is_finished:
+            state, history = train_resumably(
+                folder, init(), lambda state: train(state, config, before_step)
+            )
+            scores = Table("Scores", ["set", "score"], [["a", np.float32(0.5)], ["b", np.nan]])
+            folder.publish(Model(state.weights), history, [scores] if config.evaluate else [])
