@@ -1,0 +1,68 @@
+"""Multi-facet entity embeddings: several small vector spaces per entity, by MoE-GloVe.
+
+    data = facets.Data.from_texts(texts, names)
+    model = facets.fit(jax.random.key(0), data, facets.Options(experts=5))
+    model.most_similar("Paris", facet=2)
+
+`facets.evaluation` scores any embedding, and `facets.baselines` has the paper's rivals.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from facets.data import Data
+from facets.model import Induction, Model, load
+from facets.options import Options
+
+if TYPE_CHECKING:
+    from facets.batch import prepare
+    from facets.em import State, init, step
+    from facets.experts import Cells, Expert, e_step, expert_errors, expert_loss, glove_loss
+    from facets.gate import gate_probabilities
+    from facets.training import estimate_memory, finish, fit, train
+    from facets.transformer import FacetTransformer
+
+__all__ = [
+    "Cells",
+    "Data",
+    "Expert",
+    "FacetTransformer",
+    "Induction",
+    "Model",
+    "Options",
+    "State",
+    "e_step",
+    "estimate_memory",
+    "expert_errors",
+    "expert_loss",
+    "finish",
+    "fit",
+    "gate_probabilities",
+    "glove_loss",
+    "init",
+    "load",
+    "prepare",
+    "step",
+    "train",
+]
+
+# Imported on first use, so that loading and querying a model needs no JAX, flax or scikit-learn.
+_LAZY = {
+    "batch": ("prepare",),
+    "em": ("State", "init", "step"),
+    "experts": ("Cells", "Expert", "e_step", "expert_errors", "expert_loss", "glove_loss"),
+    "gate": ("gate_probabilities",),
+    "training": ("estimate_memory", "finish", "fit", "train"),
+    "transformer": ("FacetTransformer",),
+}
+
+
+def __getattr__(name: str) -> Any:
+    for module, names in _LAZY.items():
+        if name in names:
+            return getattr(importlib.import_module(f"facets.{module}"), name)
+    raise AttributeError(f"module 'facets' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

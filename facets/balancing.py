@@ -1,0 +1,64 @@
+"""The balanced E-step, which keeps the gate confident and every expert at work.
+
+Taken literally the E-step leaves the gate nearly uniform, because most words are rare and have
+tiny errors under every expert. Here `weights` is each word's share of the data, and sums to 1.
+"""
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, Float
+
+from facets.gate import unit
+
+_ERROR_SHARPNESS = 3.0  # Logits per standard deviation of a word's errors.
+_CLUSTER_SHARPNESS = 10.0  # Logits per unit of cosine to a cluster's centre.
+_SEED_SHARPNESS = 10.0  # Likewise, to a facet's seeds.
+_ITERATIONS = 20
+
+
+def even_loads(logits: Float[Array, "K V"], weights: Float[Array, " V"]) -> Float[Array, "K V"]:
+    """softmax(logits + a bias per expert), with Sinkhorn's biases: equal weight for each."""
+    odds = jax.nn.softmax(logits, axis=0) + 1e-12
+
+    def rescale(_: Array, scales: Float[Array, " K"]) -> Float[Array, " K"]:
+        return 1 / (len(odds) * (odds @ (weights / (scales @ odds))))
+
+    scales = jax.lax.fori_loop(0, _ITERATIONS, rescale, jnp.ones(len(odds), odds.dtype))
+    return scales[:, None] * odds / (scales @ odds)
+
+
+def cluster_logits(
+    logits: Float[Array, "K V"],
+    vectors: Float[Array, "V P"],
+    weights: Float[Array, " V"],
+    seeds: Bool[Array, "K V"],
+) -> Float[Array, "K V"]:
+    """Soft spherical k-means on word vectors, from `logits`. A seeded centre stays put."""
+    points = unit(vectors - weights @ vectors)
+
+    def refine(_: Array, logits: Float[Array, "K V"]) -> Float[Array, "K V"]:
+        members = jax.nn.softmax(logits, axis=0) * weights
+        members = jnp.where(seeds.any(axis=1, keepdims=True), seeds, members)
+        return _CLUSTER_SHARPNESS * unit(members @ points) @ points.T
+
+    return jax.lax.fori_loop(0, _ITERATIONS, refine, logits)
+
+
+def error_logits(errors: Float[Array, "K V"]) -> Float[Array, "K V"]:
+    """−ε, standardised per word, so that a rare word chooses as firmly as a common one."""
+    return -_ERROR_SHARPNESS * (errors - errors.mean(axis=0)) / (errors.std(axis=0) + 1e-6)
+
+
+def balanced_responsibilities(
+    logits: Float[Array, "K V"],
+    vectors: Float[Array, "V P"],
+    weights: Float[Array, " V"],
+    seeds: Bool[Array, "K V"],
+) -> Float[Array, "K V"]:
+    """What the gate learns from: S times each word's weight.
+
+    Words near a facet's seeds are drawn to it, and the seeds themselves never leave.
+    """
+    attraction = _SEED_SHARPNESS * unit(seeds @ vectors) @ unit(vectors).T
+    responsibilities = even_loads(logits + attraction, weights) * weights
+    return jnp.where(seeds.any(axis=0), seeds * weights.max(), responsibilities)

@@ -1,0 +1,179 @@
+"""What a fit reads: word counts per entity, and pre-trained vectors for the gate."""
+
+import array
+import collections
+import dataclasses
+import itertools
+from collections.abc import Collection, Iterable, Sequence
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from embedcore.errors import InputError, require, require_at_least
+from embedcore.text import normalize, tokenize
+
+WordVectors = tuple[Sequence[str], np.ndarray]
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Data:
+    """Descriptions of N entities in V words. Build it with `from_texts` or `from_counts`."""
+
+    entities: tuple[str, ...]
+    words: tuple[str, ...]
+    counts: sparse.csr_array  # float32 [N, V]
+    word_vectors: np.ndarray  # float32 [V, P]; zeros for a word with none; P = 0 if none has
+
+    @property
+    def coverage(self) -> float:
+        """The share of the words that have a pre-trained vector."""
+        return float(self.word_vectors.any(axis=1).mean())
+
+    @classmethod
+    def from_texts(
+        cls,
+        texts: Iterable[str],
+        entities: Sequence[str] | None = None,
+        *,
+        min_count: int = 2,
+        max_words: int | None = None,
+        stop_words: str | Collection[str] = "english",
+        word_vectors: WordVectors | None = None,
+        drop_uncovered: bool = False,
+    ) -> "Data":
+        """Tokenises one text per entity. The other arguments are those of `from_counts`."""
+        counts, words = count_words(texts)
+        return cls.from_counts(
+            counts,
+            entities,
+            words,
+            min_count=min_count,
+            max_words=max_words,
+            stop_words=stop_words,
+            word_vectors=word_vectors,
+            drop_uncovered=drop_uncovered,
+        )
+
+    @classmethod
+    def from_counts(
+        cls,
+        counts: Any,
+        entities: Sequence[str] | None = None,
+        words: Sequence[str] | None = None,
+        *,
+        min_count: int = 1,
+        max_words: int | None = None,
+        stop_words: str | Collection[str] = (),
+        word_vectors: WordVectors | None = None,
+        drop_uncovered: bool = False,
+    ) -> "Data":
+        """Takes a SciPy or NumPy matrix with a row per entity and a column per word.
+
+        Args:
+            counts: Finite and not negative. They need not be whole numbers.
+            entities: The rows' names; by default their numbers.
+            words: The columns' names; by default their numbers.
+            min_count: Drops the words of fewer entities than this.
+            max_words: Keeps only so many words, those of the most entities.
+            stop_words: Words to drop, or "english" for scikit-learn's list.
+            word_vectors: Words and their pre-trained vectors, for the gate. Without them the
+                fit derives vectors from the counts, as it does for each word that they lack.
+            drop_uncovered: Drops the words that `word_vectors` lacks, as the paper does.
+        """
+        require_at_least(1, min_count=min_count, max_words=1 if max_words is None else max_words)
+        counts = checked_counts(counts)
+        require(counts.nnz, "The descriptions hold no words.")
+        entities = _names(entities, counts.shape[0], "entities", "rows")
+        words = _names(words, counts.shape[1], "words", "columns")
+        frequency = document_frequency(counts)
+        dropped = _stop_list(stop_words)
+        usable = (frequency >= min_count) & np.array([word not in dropped for word in words])
+        require(
+            usable.any(),
+            f"No word, stop words aside, occurs in min_count={min_count} entities. "
+            "Lower min_count.",
+        )
+        vectors = _aligned(word_vectors, words)
+        if drop_uncovered and word_vectors is not None:
+            usable &= vectors.any(axis=1)
+            require(usable.any(), "The word vectors cover no word. Turn drop_uncovered off.")
+        commonest = np.argsort(-frequency, kind="stable")
+        kept = np.sort(commonest[usable[commonest]][:max_words])
+        if len(kept) < len(words):
+            counts, vectors = counts[:, kept], vectors[kept]
+        vectors = vectors if vectors.any() else vectors[:, :0]
+        return cls(entities, tuple(words[column] for column in kept), counts, vectors)
+
+
+def count_words(
+    texts: Iterable[str], words: Sequence[str] | None = None
+) -> tuple[sparse.csr_array, list[str]]:
+    """A row of counts per text, over `words` or else over every word met."""
+    require(not isinstance(texts, str), "Give a list of texts, not one string.")
+    column: dict[str, int] = collections.defaultdict(itertools.count().__next__)
+    if words is not None:
+        column = {word: index for index, word in enumerate(words)}
+    columns, values, ends = array.array("i"), array.array("f"), [0]
+    for row, text in enumerate(texts):
+        require(isinstance(text, str), f"Text {row} is a {type(text).__name__}, not a string.")
+        tokens = tokenize(text)
+        bag = collections.Counter(tokens if words is None else filter(column.__contains__, tokens))
+        columns.extend(map(column.__getitem__, bag))
+        values.extend(bag.values())
+        ends.append(len(columns))
+    shape = (len(ends) - 1, len(column))
+    return sparse.csr_array((np.asarray(values), np.asarray(columns), ends), shape), list(column)
+
+
+def checked_counts(counts: Any) -> sparse.csr_array:
+    """`counts` as float32 rows, each with its non-zero cells once and in order."""
+    require(np.ndim(counts) == 2, "Counts must be a matrix, with a row per entity.")
+    with np.errstate(over="ignore"):
+        counts = sparse.csr_array(counts, dtype=np.float32, copy=True)
+    bad = ~(np.isfinite(counts.data) & (counts.data >= 0))
+    if bad.any():
+        cell = bad.argmax()
+        raise InputError(
+            f"Counts must be finite and not negative, but row "
+            f"{np.searchsorted(counts.indptr, cell, 'right') - 1}, "
+            f"column {counts.indices[cell]} holds {counts.data[cell]}."
+        )
+    counts.sum_duplicates()
+    counts.eliminate_zeros()
+    return counts
+
+
+def document_frequency(counts: sparse.csr_array) -> np.ndarray:
+    """The number of entities in which each word occurs."""
+    return np.bincount(counts.indices, minlength=counts.shape[1])
+
+
+def _names(given: Sequence[str] | None, size: int, kind: str, axis: str) -> tuple[str, ...]:
+    names = tuple(map(str, range(size) if given is None else given))
+    require(len(names) == size, f"There are {len(names)} names of {kind} for {size} {axis}.")
+    name, times = collections.Counter(names).most_common(1)[0]
+    require(times == 1, f"{times} {kind} are named {name!r}. Give unique names, or none.")
+    return names
+
+
+def _stop_list(stop_words: str | Collection[str]) -> Collection[str]:
+    if not isinstance(stop_words, str):
+        return set(map(normalize, stop_words))
+    require(stop_words == "english", f"stop_words is 'english' or a list, not {stop_words!r}.")
+    from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
+
+    return ENGLISH_STOP_WORDS
+
+
+def _aligned(word_vectors: WordVectors | None, words: Sequence[str]) -> np.ndarray:
+    if word_vectors is None:
+        return np.zeros((len(words), 0), np.float32)
+    known, table = word_vectors[0], np.asarray(word_vectors[1], np.float32)
+    require(
+        table.ndim == 2 and 0 < len(table) == len(known) and np.isfinite(table).all(),
+        "word_vectors must be a list of words and a matrix with one finite row for each.",
+    )
+    row_of = {word: row for row, word in enumerate(known)}
+    rows = np.array([row_of.get(word, -1) for word in words])
+    return table[rows] * (rows >= 0)[:, None]

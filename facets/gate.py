@@ -1,0 +1,109 @@
+"""The gate: an MLP from a word's vector to its probability of belonging to each facet."""
+
+from typing import Any
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+from jaxtyping import Array, Float
+
+from facets.options import Options
+
+GateParams = dict[str, dict[str, Any]]
+
+_FEWEST_BATCHES = 16  # In an epoch, so that a small vocabulary gets enough steps too.
+
+
+class Gate(nn.Module):
+    hidden: int
+    experts: int
+
+    @nn.compact
+    def __call__(self, vectors: Float[Array, "V P"]) -> Float[Array, "V K"]:
+        features = nn.relu(nn.Dense(self.hidden, name="hidden")(vectors))
+        return nn.Dense(self.experts, name="output")(features)
+
+
+def init_gate(rng: np.random.Generator, inputs: int, options: Options) -> tuple[GateParams, Any]:
+    """Random parameters and their optimiser's state. In NumPy, to spare a compilation."""
+
+    def layer(rows: int, columns: int) -> dict[str, np.ndarray]:
+        kernel = rng.standard_normal((rows, columns), np.float32) * rows**-0.5
+        return {"kernel": kernel, "bias": np.zeros(columns, np.float32)}
+
+    hidden = options.gate_hidden
+    params = {"hidden": layer(inputs, hidden), "output": layer(hidden, options.experts)}
+    shapes = jax.eval_shape(_optimizer(options).init, params)
+    return params, jax.tree.map(lambda leaf: np.zeros(leaf.shape, np.float32), shapes)
+
+
+def gate_logits(gate_params: GateParams, vectors: Float[Array, "V P"]) -> Float[Array, "K V"]:
+    gate = Gate(*gate_params["output"]["kernel"].shape)
+    return jnp.transpose(jnp.asarray(gate.apply({"params": gate_params}, vectors)))
+
+
+def gate_probabilities(
+    gate_params: GateParams, vectors: Float[Array, "V P"]
+) -> Float[Array, "K V"]:
+    """g[:,j] = softmax(MLP(vector of word j)). A trained state holds `gate_params`."""
+    return jax.nn.softmax(gate_logits(gate_params, vectors), axis=0)
+
+
+def gate_loss(
+    gate_params: GateParams, vectors: Float[Array, "V P"], responsibilities: Float[Array, "K V"]
+) -> Float[Array, ""]:
+    """−Σ_j Σ_k S[k,j]·log g[k,j]."""
+    return -jnp.sum(responsibilities * jax.nn.log_softmax(gate_logits(gate_params, vectors), 0))
+
+
+def train_gate(
+    params: GateParams,
+    optimizer_state: Any,
+    vectors: Float[Array, "V P"],
+    responsibilities: Float[Array, "K V"],
+    options: Options,
+) -> tuple[GateParams, Any]:
+    """The gate's M-step. Scale a word's responsibilities to give it more or less weight."""
+    batches = max(_FEWEST_BATCHES, -(-len(vectors) // options.batch_size))
+    size = min(options.batch_size, len(vectors))
+
+    def descend(step: Array, carry: tuple[GateParams, Any]) -> tuple[GateParams, Any]:
+        params, optimizer_state = carry
+        # Evenly spaced words make a fair sample of a vocabulary in any order.
+        spacing = -(-len(vectors) // size)
+        words = step % spacing + spacing * jnp.arange(size)
+        batch = responsibilities.at[:, words].get(mode="fill", fill_value=0)
+        gradient = jax.grad(gate_loss)(params, vectors.at[words].get(mode="clip"), batch)
+        updates, optimizer_state = _optimizer(options).update(gradient, optimizer_state)
+        return optax.apply_updates(params, updates), optimizer_state
+
+    return jax.lax.fori_loop(0, options.gate_epochs * batches, descend, (params, optimizer_state))
+
+
+def gate_inputs(
+    pretrained: Float[Array, "V P"], derived: Float[Array, "V D"]
+) -> Float[Array, "V inputs"]:
+    """Centred word vectors of one length, from `pretrained` where it has any.
+
+    `derived` comes from a fit of the counts, so it reflects the words that a word occurs with.
+    A ridge regression from it fills the zero rows of `pretrained`.
+    """
+    vectors = unit(unit(derived) - unit(derived).mean(axis=0))
+    if pretrained.shape[1]:
+        covered = jnp.any(pretrained != 0, axis=1, keepdims=True)
+        # Counting one word more keeps a lone covered word from vanishing.
+        known = unit(unit(pretrained) - unit(pretrained).sum(axis=0) / (covered.sum() + 1))
+        seen = vectors * covered
+        mapping = jnp.linalg.solve(seen.T @ seen + jnp.eye(seen.shape[1]), seen.T @ known)
+        vectors = jnp.where(covered, known, unit(vectors @ mapping))
+    return vectors * vectors.shape[1] ** 0.5
+
+
+def unit(vectors: Float[Array, "*rows P"]) -> Float[Array, "*rows P"]:
+    return vectors * jax.lax.rsqrt(jnp.sum(vectors**2, axis=-1, keepdims=True) + 1e-20)
+
+
+def _optimizer(options: Options) -> optax.GradientTransformation:
+    return optax.adagrad(options.gate_learning_rate, initial_accumulator_value=0)

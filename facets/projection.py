@@ -1,0 +1,66 @@
+"""Shared experts: each is the subspace of one fit that best keeps its own words.
+
+An expert that is fitted alone sees an entity only through its own words. A projection of a shared
+fit also knows that "yen" speaks of Japan, and its M-step never reads the cells.
+"""
+
+from typing import NamedTuple
+
+import jax.numpy as jnp
+from jaxtyping import Array, Float
+
+from facets.als import across_devices
+from facets.experts import Expert
+
+
+class Basis(NamedTuple):
+    """A fit U·diag(spectrum)·Vᵀ, with the root of the spectrum on each side."""
+
+    entity_map: Float[Array, "D D"]  # Takes the fit's entity vectors to U·√spectrum.
+    word_vectors: Float[Array, "V D"]  # V·√spectrum
+    spectrum: Float[Array, " D"]
+
+
+def principal_basis(single: Expert, described: Float[Array, " N"]) -> Basis:
+    """The singular value decomposition of one expert's product, from its two Gram matrices."""
+    entities, words = single.entity_vectors[0] * described[:, None], single.word_vectors[0]
+    word_squares, word_axes = _principal_axes(words.T @ words)
+    stretch = word_axes * jnp.sqrt(word_squares)
+    squares, axes = _principal_axes(stretch.T @ across_devices(entities.T @ entities) @ stretch)
+    roots = squares**0.25
+    word_map = word_axes / jnp.sqrt(word_squares) @ axes * roots
+    return Basis(stretch @ axes / roots, words @ word_map, roots**2)
+
+
+def project(
+    single: Expert, basis: Basis, gate: Float[Array, "K V"], word_mass: Float[Array, " V"]
+) -> tuple[Expert, Float[Array, "K D d"], Float[Array, "K V"]]:
+    """The M-step: orthonormal Q[k] that maximise Σ_j g[k,j]·|Q[k]ᵀw[j]|².
+
+    Returns the experts, the maps from `single`'s entity vectors to theirs, and their ε.
+    """
+    words, count = basis.word_vectors, len(gate)
+    _, axes = _principal_axes(jnp.einsum("kvp,vq->kpq", gate[..., None] * words, words))
+    axes = axes[..., : words.shape[1] // count]
+    entity_maps = basis.entity_map @ axes
+    word_vectors = jnp.einsum("vp,kpd->kvd", words, axes)
+    experts = Expert(
+        jnp.einsum("np,kpd->knd", single.entity_vectors[0], entity_maps),
+        word_vectors,
+        single.entity_biases.repeat(count, 0),
+        single.word_biases.repeat(count, 0),
+    )
+    # The entities' Gram matrix is diag(spectrum), which gives Σ_i (prediction − target)².
+    stretched = axes * basis.spectrum[:, None]
+    agreement = jnp.einsum("vp,kpd->kvd", words, stretched)
+    squares = word_vectors @ (axes.swapaxes(1, 2) @ stretched)
+    mass = jnp.maximum(word_mass, words**2 @ basis.spectrum)
+    return experts, entity_maps, mass + jnp.sum(word_vectors * (squares - 2 * agreement), axis=-1)
+
+
+def _principal_axes(gram: Float[Array, "*K D D"]) -> tuple[Array, Array]:
+    """Eigenvalues, largest first and above 0, and eigenvectors with signs that rounding keeps."""
+    values, vectors = jnp.linalg.eigh(gram)
+    values, vectors = values[..., ::-1], vectors[..., ::-1]
+    signs = jnp.where(jnp.sum(vectors**3, axis=-2, keepdims=True) < 0, -1, 1)
+    return jnp.maximum(values, 1e-7 * values[..., :1] + 1e-20), vectors * signs

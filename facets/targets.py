@@ -1,0 +1,29 @@
+"""From counts to the values that the experts predict."""
+
+import numpy as np
+from scipy import sparse
+
+from facets.data import document_frequency
+
+
+def inverse_frequency(counts: sparse.csr_array) -> np.ndarray:
+    """Each word's smoothed inverse document frequency, as scikit-learn defines it."""
+    return (1 + np.log((1 + counts.shape[0]) / (1 + document_frequency(counts)))).astype(np.float32)
+
+
+def make_targets(counts: sparse.csr_array, kind: str, idf: np.ndarray) -> sparse.csr_array:
+    """log x for "log"; for "tfidf", log(1 + x)·idf² in rows of length 1.
+
+    The result stores the cells of `counts`, those whose target is 0 included.
+    """
+    if kind == "log":
+        return with_values(counts, np.log(counts.data))
+    # Squaring idf spends the dimensions on words that tell entities apart.
+    values = np.log1p(counts.data) * (idf**2)[counts.indices]
+    squares = with_values(counts, values**2) @ np.ones(counts.shape[1], np.float32)
+    values /= np.repeat(np.sqrt(np.maximum(squares, 1e-30)), np.diff(counts.indptr))
+    return with_values(counts, values)
+
+
+def with_values(matrix: sparse.csr_array, values: np.ndarray) -> sparse.csr_array:
+    return sparse.csr_array((values, matrix.indices, matrix.indptr), matrix.shape)

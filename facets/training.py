@@ -1,0 +1,118 @@
+"""From data to a model: `fit` is `init`, `train` and `finish`."""
+
+from collections.abc import Iterator
+
+import jax
+import numpy as np
+from jax.sharding import Mesh
+
+from embedcore.errors import DivergenceError
+from embedcore.mesh import place, to_host
+from embedcore.progress import Progress
+from facets.batch import prepare, training_mesh
+from facets.data import Data, document_frequency
+from facets.em import State, init, resize_entities, state_specs, step
+from facets.encoder import Encoder
+from facets.model import Model
+from facets.options import Options
+from facets.ragged import block_shape
+from facets.targets import inverse_frequency
+
+_DIVERGED = 1e6  # Times the error of predicting nothing.
+
+_compiled_step = jax.jit(step, static_argnames="options", donate_argnames="state")
+
+
+def fit(key: jax.Array, data: Data, options: Options | None = None) -> Model:
+    """Trains a model on every device.
+
+    >>> data = Data.from_texts(["red wine", "red car", "fast car", "fast wine"])
+    >>> fit(jax.random.key(0), data, Options(experts=2, total_dim=4)).vectors.shape
+    (4, 4)
+    """
+    options = options or Options()
+    state = init(key, data, options)
+    for latest, _ in train(state, data, options):
+        state = latest
+    return finish(state, data, options)
+
+
+def train(
+    state: State, data: Data, options: Options, *, mesh: Mesh | None = None
+) -> Iterator[tuple[State, Progress]]:
+    """Yields after each of the remaining epochs. Copy a state to keep it: the next reuses it."""
+    batch = prepare(data, options, mesh=mesh)
+    state = resize_entities(to_host(state), len(batch.described))
+    first = int(state.epoch)
+    state = jax.tree.map(
+        lambda leaf, spec: place(leaf, batch.mesh, spec), state, state_specs(state)
+    )
+    for epoch in range(first + 1, options._epochs + 1):
+        state, info = _compiled_step(state, batch, options)
+        loss = float(info.loss)
+        if not loss < _DIVERGED:
+            remedy = "Raise regularization" if options.solver == "als" else "Lower learning_rate"
+            if not np.isfinite(float(info.confidence)):
+                remedy = "Lower gate_learning_rate"
+            raise DivergenceError(f"Training diverged in epoch {epoch} (loss {loss:g}). {remedy}.")
+        progress = Progress(epoch, options._epochs, loss, data.counts.nnz)
+        yield resize_entities(state, len(data.entities)), progress
+
+
+def finish(state: State, data: Data, options: Options) -> Model:
+    """The model that a trained state holds."""
+    state = resize_entities(to_host(state), len(data.entities))
+    fitted, dim = state.start if options.shared else state.experts, options.total_dim
+    zero_weight = options.zero_weight
+    if options.solver == "adagrad":  # The weight that sampling gives an average zero cell.
+        zero_weight *= options.negatives * data.counts.nnz / np.prod(data.counts.shape)
+    encoder = Encoder(
+        target=options.target,
+        biases=options.biases,
+        zero_weight=float(zero_weight),
+        regularization=options.regularization,
+        normalize=options.normalize,
+        idf=inverse_frequency(data.counts),
+        word_vectors=np.asarray(fitted.word_vectors),
+        word_biases=np.asarray(fitted.word_biases),
+        word_weights=np.asarray(np.ones_like(state.gate[:1]) if options.shared else state.gate),
+        entity_map=_joined(state.entity_maps) if options.shared else np.eye(dim, dtype=np.float32),
+        centre=np.zeros(dim, np.float32),
+        softness=np.ones(options.experts, np.float32),
+    )
+    described = np.diff(data.counts.indptr) > 0
+    raw = _joined(state.experts.entity_vectors) * described[:, None]
+    encoder = encoder.calibrated(raw[described])
+    salience = np.asarray(state.word_weights)
+    if options.balanced:
+        salience = np.sqrt(salience * document_frequency(data.counts), dtype=np.float32)
+    unnamed = range(len(options.seeds), options.experts)
+    return Model(
+        entities=data.entities,
+        words=data.words,
+        facet_names=(*options.seeds, *(f"facet {index}" for index in unnamed)),
+        vectors=encoder.normalized(raw),
+        word_vectors=_joined(state.experts.word_vectors),
+        gate=np.asarray(state.gate),
+        errors=np.asarray(state.errors),
+        _salience=salience,
+        _encoder=encoder,
+    )
+
+
+def estimate_memory(data: Data, options: Options) -> int:
+    """About how many bytes a fit needs on each device."""
+    mesh = training_mesh(options)
+    chunks, length = block_shape(mesh.devices.flat[0].platform)
+    (entities, words), dim = data.counts.shape, options.total_dim + 2 * options.experts
+    cells = (4 + 4 / length) * data.counts.nnz / mesh.size
+    tables = 10 * dim * (entities / mesh.size + words) + options.experts * dim * (words + 4 * dim)
+    gate = words * (options.gate_hidden + 4 * data.word_vectors.shape[1])
+    batch = 6 * options.batch_size * (1 + options.negatives) if options.solver == "adagrad" else 0
+    block = min(chunks * length, data.counts.nnz)
+    return int(4 * (cells + tables + gate + (2 * block + batch) * dim))
+
+
+def _joined(blocks: jax.Array) -> np.ndarray:
+    """[K, rows, d] as [rows, K·d]."""
+    return np.concatenate(list(blocks), axis=1)
