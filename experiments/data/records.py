@@ -176,13 +176,14 @@ def _delimited_rows(file: File, encoding: str, header: _Header) -> Iterator[Row]
     decimal_mark = "," if header.delimiter == ";" else "."
     number = header.lines_above
     with file.open_text(encoding) as stream:
+        for _ in range(header.lines_above):
+            stream.readline()
         try:
             # The C engine silently cuts an overlong row that happens to start a chunk.
             for chunk in pd.read_csv(
                 stream,
                 sep=header.delimiter,
                 header=None,
-                skiprows=header.lines_above,
                 dtype=object,
                 na_filter=False,
                 skip_blank_lines=False,

@@ -1,8 +1,10 @@
 """JAX's start-up for the commands, and keeping several processes in step."""
 
 import os
+import signal
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import jax
 import numpy as np
@@ -12,8 +14,9 @@ from experiments.data.cache import cache_folder
 
 __all__ = ["require_memory", "start_jax"]
 
-# Past this, the devices of one CPU spend more time waiting for each other than they save.
+# Each device of a CPU keeps its own copy of a replicated table.
 _MAX_CPU_DEVICES = 8
+_COORDINATOR_HELP = "Give all of --coordinator=HOST:PORT, --processes=N and --process_id (from 0)."
 
 
 def start_jax(coordinator: str = "", processes: int = 0, process_id: int = -1) -> None:
@@ -35,32 +38,33 @@ def start_jax(coordinator: str = "", processes: int = 0, process_id: int = -1) -
         (":" in coordinator and 0 <= process_id < processes)
         if is_explicit
         else (processes, process_id) == (0, -1),
-        "Give all of --coordinator=HOST:PORT, --processes=N and --process_id (0 to N-1), or none.",
+        _COORDINATOR_HELP,
     )
-    if not (coordinator or launched_on_many_hosts()):
-        return
-    # JAX's own service would take SIGTERM for itself.
-    jax.config.update("jax_enable_preemption_service", False)
+    if is_explicit:
+        is_loopback = coordinator.startswith(("127.", "localhost:", "[::1]:"))
+        _join_cluster(
+            coordinator_address=coordinator,
+            num_processes=processes,
+            process_id=process_id,
+            cluster_detection_method="deactivate",
+            coordinator_bind_address=coordinator if is_loopback else None,
+        )
+    elif coordinator or _launched_on_many_hosts():
+        _join_cluster()
+
+
+def _join_cluster(**how: Any) -> None:
     jax.config.update("jax_cpu_collectives_implementation", "gloo")
-    if not is_explicit:
-        try:
-            jax.distributed.initialize()
-        except ValueError as error:
-            raise InputError(
-                "JAX found no cluster. Give --coordinator=HOST:PORT, --processes and --process_id."
-            ) from error
-        return
-    is_loopback = coordinator.startswith(("127.", "localhost:", "[::1]:"))
-    jax.distributed.initialize(
-        coordinator,
-        processes,
-        process_id,
-        cluster_detection_method="deactivate",
-        coordinator_bind_address=coordinator if is_loopback else None,
-    )
+    on_sigterm = signal.getsignal(signal.SIGTERM)
+    try:
+        jax.distributed.initialize(**how)
+    except ValueError as error:
+        raise InputError(f"JAX found no cluster. {_COORDINATOR_HELP}") from error
+    # JAX takes SIGTERM for a preemption service that nothing here listens to.
+    signal.signal(signal.SIGTERM, on_sigterm)
 
 
-def launched_on_many_hosts() -> bool:
+def _launched_on_many_hosts() -> bool:
     """Whether srun, mpirun or a TPU slice on Kubernetes started several copies of this command."""
     sizes = (os.getenv(name, "1") for name in ["SLURM_STEP_NUM_TASKS", "OMPI_COMM_WORLD_SIZE"])
     return any(size != "1" for size in sizes) or "," in os.getenv("TPU_WORKER_HOSTNAMES", "")

@@ -165,3 +165,10 @@ def test_long_records_are_read_up_to_the_limit(write, entities_from, monkeypatch
     monkeypatch.setattr(files, "MAX_RECORD_CHARACTERS", 1000)
     with pytest.raises(InputError, match="line 1: a record may have at most 1,000"):
         entities_from(write("a.jsonl", json.dumps({"name": "A", "text": text})))
+
+
+def test_rows_are_checked_across_chunks(write, entities_from):
+    rows = "name,text\n" + "".join(f"{n},x\n" for n in range(9_999))
+    assert len(entities_from(write("a.csv", rows + "\nlast\n")).names) == 10_000
+    with pytest.raises(InputError, match="line 10001"):
+        entities_from(write("b.csv", rows + "last,cakes, tea\n"))
