@@ -1,0 +1,14 @@
+"""GM_KL on text8, with our default recipe.
+
+python -m experiments.gmkl
+python -m experiments.gmkl --config.data.path=corpus.txt
+"""
+
+from ml_collections import ConfigDict
+
+import mixtures
+from experiments.senses.settings import config_for
+
+
+def get_config() -> ConfigDict:
+    return config_for(mixtures.Options())

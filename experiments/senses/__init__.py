@@ -1,0 +1,3 @@
+"""Benchmarks, baselines and tables for word distributions."""
+
+__all__: list[str] = []

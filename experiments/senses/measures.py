@@ -1,0 +1,162 @@
+"""One model's scores on one benchmark, × 100. A score that the pairs can't give is NaN."""
+
+import dataclasses
+from typing import NamedTuple
+
+import jax
+import numpy as np
+from scipy.stats import spearmanr
+from sklearn import metrics
+
+from embedcore.search import top_k, unit_rows
+from experiments.senses.pairs import Pairs
+from mixtures import Model
+
+_UNKNOWN = "<unk>"
+
+
+def is_known(model: Model, pairs: Pairs) -> np.ndarray:
+    return np.array(
+        [a in model and b in model for a, b in zip(pairs.first, pairs.second, strict=True)]
+    )
+
+
+def with_unknown_row(model: Model) -> Model:
+    """Adds one row for every unknown word, as word2gm does: the mean of the rarest tenth."""
+    rare = top_k(-model.counts, max(1, len(model.words) // 10))
+    params = jax.tree.map(lambda x: np.concatenate([x, x[rare].mean(0)[None]]), model.params)
+    counts = np.append(model.counts, model.counts.min())
+    return dataclasses.replace(model, words=(*model.words, _UNKNOWN), counts=counts, params=params)
+
+
+def scorable(model: Model, pairs: Pairs) -> Pairs:
+    """Maps unknown words to the model's row for them or, if it has none, drops their pairs."""
+    if _UNKNOWN not in model:
+        return pairs.where(is_known(model, pairs))
+    first, second = (
+        [w if w in model else _UNKNOWN for w in side] for side in (pairs.first, pairs.second)
+    )
+    return dataclasses.replace(pairs, first=first, second=second)
+
+
+def spearman(scores: np.ndarray, gold: np.ndarray) -> float:
+    if len(gold) < 3 or np.ptp(scores) == 0 or np.ptp(gold) == 0:
+        return np.nan
+    return 100 * float(spearmanr(scores, gold).statistic)
+
+
+def similarity(model: Model, pairs: Pairs, metric: str = "AvgCos") -> float:
+    pairs = scorable(model, pairs)
+    return spearman(model.similarity(pairs.first, pairs.second, metric), pairs.gold)
+
+
+def _senses_in_context(model: Model, pairs: Pairs) -> np.ndarray:
+    """[2, pairs, C]: the probabilities of each side's senses."""
+    probabilities = np.zeros((2, len(pairs.gold), model.params.logits.shape[1]))
+    for row, (*words, contexts) in enumerate(
+        zip(pairs.first, pairs.second, pairs.contexts, strict=True)
+    ):
+        for side, (tokens, position) in enumerate(contexts):
+            probabilities[side, row] = model.disambiguate(words[side], tokens, position=position)
+    return probabilities
+
+
+def _directions_in_context(model: Model, pairs: Pairs) -> np.ndarray:
+    """[2, pairs, D]: each side's unit means, averaged by their probabilities in its context."""
+    rows = np.array([[*map(model.index, side)] for side in (pairs.first, pairs.second)], int)
+    directions = unit_rows(model.params.means[rows])
+    return np.einsum("spc,spcd->spd", _senses_in_context(model, pairs), directions)
+
+
+def similarity_in_context(model: Model, pairs: Pairs) -> float:
+    """By AvgSimC: the cosine of each two senses, weighted by their probabilities."""
+    pairs = scorable(model, pairs)
+    first, second = _directions_in_context(model, pairs)
+    return spearman(np.sum(first * second, -1), pairs.gold)
+
+
+def same_sense_accuracy(model: Model, train: Pairs, dev: Pairs) -> float:
+    """WiC: is a word's direction alike in two sentences? The threshold comes from `train`."""
+
+    def agreement(pairs: Pairs) -> np.ndarray:
+        first, second = _directions_in_context(model, pairs)
+        return -np.linalg.norm(first - second, axis=-1)
+
+    train, dev = scorable(model, train), scorable(model, dev)
+    if len(set(train.gold)) < 2 or not len(dev.gold):
+        return np.nan
+    _, threshold = _best_accuracy(agreement(train), train.gold)
+    return 100 * float(np.mean((agreement(dev) >= threshold) == dev.gold))
+
+
+def _best_accuracy(scores: np.ndarray, gold: np.ndarray) -> tuple[float, float]:
+    """The best accuracy of `scores >= threshold`, and that threshold."""
+    false_rate, true_rate, thresholds = metrics.roc_curve(gold, scores)
+    accuracies = true_rate * gold.mean() + (1 - false_rate) * (1 - gold.mean())
+    return float(accuracies.max()), float(thresholds[accuracies.argmax()])
+
+
+class Detection(NamedTuple):
+    """Telling true pairs from false. The first three are by MaxCos, at its best threshold."""
+
+    best_precision: float = np.nan
+    best_accuracy: float = np.nan
+    best_f1: float = np.nan
+    ap_max_cos: float = np.nan
+    ap_cosine_times_frequency: float = np.nan
+    ap_entails: float = np.nan
+
+
+class Direction(NamedTuple):
+    """Of the true pairs, how many are the right way round. A tie counts for half."""
+
+    frequency: float = np.nan
+    entails: float = np.nan
+    entails_where_frequency_fails: float = np.nan
+    whole_kl: float = np.nan
+
+
+def _frequency_rule(model: Model, pairs: Pairs) -> np.ndarray:
+    """1 if the second word is the commoner, 0 if the first is, and ½ for a tie."""
+    first, second = (model.counts[[*map(model.index, s)]] for s in (pairs.first, pairs.second))
+    return (1 + np.sign(second - first)) / 2
+
+
+def detection(model: Model, pairs: Pairs) -> Detection:
+    pairs = scorable(model, pairs)
+    if len(set(pairs.gold)) < 2:
+        return Detection()
+    cosines = model.similarity(pairs.first, pairs.second, "MaxCos")
+    precision, recall, _ = metrics.precision_recall_curve(pairs.gold, cosines)
+    f1 = 2 * precision * recall / np.maximum(precision + recall, 1e-12)
+    rankings = (
+        cosines,
+        cosines * _frequency_rule(model, pairs),
+        model.entails(pairs.first, pairs.second),
+    )
+    return Detection(
+        100 * precision[:-1].max(),  # The last point is the empty prediction.
+        100 * _best_accuracy(cosines, pairs.gold)[0],
+        100 * f1.max(),
+        *(100 * metrics.average_precision_score(pairs.gold, scores) for scores in rankings),
+    )
+
+
+def direction(model: Model, pairs: Pairs) -> Direction:
+    pairs = scorable(model, pairs.where(pairs.gold))
+    narrow, broad = pairs.first, pairs.second
+
+    def accuracy(right: np.ndarray) -> float:
+        return 100 * float(right.mean()) if len(right) else np.nan
+
+    def prefers(forward: np.ndarray, backward: np.ndarray) -> np.ndarray:
+        return (1 + np.sign(forward - backward)) / 2
+
+    by_frequency = _frequency_rule(model, pairs)
+    by_entails = prefers(model.entails(narrow, broad), model.entails(broad, narrow))
+    by_kl = prefers(
+        *(model.similarity(*o, "KL_approx") for o in [(narrow, broad), (broad, narrow)])
+    )
+    return Direction(
+        *map(accuracy, [by_frequency, by_entails, by_entails[by_frequency == 0], by_kl])
+    )

@@ -1,0 +1,110 @@
+"""Files of word pairs, each with a rating or a label."""
+
+import csv
+import dataclasses
+import itertools
+import math
+import re
+
+import numpy as np
+
+from embedcore.archive import PathLike
+from embedcore.errors import InputError, require
+from embedcore.text import tokenize
+from experiments.data.files import one_file
+
+_LABELS = {"true": True, "false": False, "yes": True, "no": False}
+_NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?", re.IGNORECASE)
+
+Context = tuple[list[str], int]  # Tokens, and the word's position among them.
+
+
+@dataclasses.dataclass(frozen=True)
+class Pairs:
+    first: list[str]
+    second: list[str]
+    gold: np.ndarray  # Ratings as floats, or labels as bools.
+    contexts: list[tuple[Context, Context]] = dataclasses.field(default_factory=list)
+
+    def where(self, keep: np.ndarray) -> "Pairs":
+        first, second, contexts = (
+            list(itertools.compress(each, keep))
+            for each in (self.first, self.second, self.contexts)
+        )
+        return Pairs(first, second, self.gold[keep], contexts)
+
+
+def read_pairs(path: PathLike, encoding: str = "utf-8") -> Pairs:
+    """Lines of `word word rating`, or of `word word True|False` if the first entails the second.
+
+    Tabs, semicolons, commas or spaces separate them. Titles and a header may come first.
+    """
+    rows: list[tuple[str, str, float | bool]] = []
+    with one_file(path) as file:
+        for number, line in file.lines(encoding):
+            fields = _fields(line)
+            if line.startswith("#") or not any(fields):
+                continue
+            value = _value(fields[2]) if len(fields) > 2 else None
+            is_heading = not rows and not any(map(_NUMBER.match, fields[2:]))
+            if value is None and is_heading:
+                continue
+            if value is None or not all(fields[:2]):
+                raise InputError(
+                    f"{file}, line {number}: expected two words, then a number, True or False, "
+                    f"not {line[:60]!r}."
+                )
+            rows.append((fields[0], fields[1], value))
+    require(rows, f"{path} has no lines of two words and then a number, True or False.")
+    first, second, values = map(list, zip(*rows, strict=True))
+    require(len(set(map(type, values))) == 1, f"{path} mixes ratings with True and False.")
+    gold = np.array(values)
+    return Pairs(first, second, gold.astype(bool) if set(values) == {0, 1} else gold)
+
+
+def _fields(line: str) -> list[str]:
+    for delimiter in "\t;,":
+        fields = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
+        if len(fields) > 2:
+            return [field.strip() for field in fields]
+    return line.split()
+
+
+def _value(field: str) -> float | bool | None:
+    if not _NUMBER.fullmatch(field):
+        return _LABELS.get(field.lower())
+    number = float(field.replace(",", "."))
+    return number if math.isfinite(number) else None
+
+
+def _rows(path: PathLike, columns: int) -> list[list[str]]:
+    with one_file(path) as file:
+        rows = {number: line.split("\t") for number, line in file.lines("utf-8")}
+    for number, row in rows.items():
+        require(len(row) == columns, f"{path}, line {number}: expected {columns} columns.")
+    return list(rows.values())
+
+
+def read_scws(path: PathLike) -> Pairs:
+    def context(text: str, word: str) -> Context:
+        before, _, after = (tokenize(part) for part in re.split("</?b>", text, maxsplit=2))
+        return [*before, word, *after], len(before)
+
+    rows = _rows(path, 18)
+    return Pairs(
+        [row[1] for row in rows],
+        [row[3] for row in rows],
+        np.array([float(row[7]) for row in rows]),
+        [(context(row[5], row[1]), context(row[6], row[3])) for row in rows],
+    )
+
+
+def read_wic(data: PathLike, gold: PathLike) -> Pairs:
+    rows, labels = _rows(data, 5), [label == "T" for (label,) in _rows(gold, 1)]
+    require(len(rows) == len(labels), f"{data} and {gold} differ in length.")
+    contexts = []
+    for _, _, positions, first, second in rows:
+        one, other = map(int, positions.split("-"))
+        contexts.append(((first.split(), one), (second.split(), other)))
+    words = [row[0] for row in rows]
+    return Pairs(words, words, np.array(labels), contexts)

@@ -1,0 +1,41 @@
+"""Words as mixtures of Gaussians, one component per sense: GM_KL, w2gm and w2g."""
+
+from embedcore.corpus import Corpus
+from embedcore.errors import InputError
+from mixtures.bounds import Mixture, kl_approx, kl_bounds, log_expected_likelihood
+from mixtures.energies import log_energy, max_margin_loss, softmax_loss
+from mixtures.fitting import batches, finish, fit
+from mixtures.gaussians import Gaussian, gaussian_entropy, gaussian_kl, gaussian_product
+from mixtures.model import Model, load
+from mixtures.options import PAPER, Options
+from mixtures.sampling import Batch
+from mixtures.training import Info, State, init, step, train
+
+__all__ = [
+    "PAPER",
+    "Batch",
+    "Corpus",
+    "Gaussian",
+    "Info",
+    "InputError",
+    "Mixture",
+    "Model",
+    "Options",
+    "State",
+    "batches",
+    "finish",
+    "fit",
+    "gaussian_entropy",
+    "gaussian_kl",
+    "gaussian_product",
+    "init",
+    "kl_approx",
+    "kl_bounds",
+    "load",
+    "log_energy",
+    "log_expected_likelihood",
+    "max_margin_loss",
+    "softmax_loss",
+    "step",
+    "train",
+]

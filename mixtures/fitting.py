@@ -1,0 +1,67 @@
+"""From text to a Model: `init`, `train`, then the adjustments that `finish` makes."""
+
+import dataclasses
+from collections.abc import Iterable, Iterator
+
+import jax
+import numpy as np
+from jaxtyping import Array
+
+from embedcore.corpus import Corpus
+from embedcore.mesh import to_host
+from embedcore.search import top_k
+from mixtures.breadth import fit_breadth
+from mixtures.model import Model
+from mixtures.options import Options
+from mixtures.sampling import Batch, Sampler, chunks_per_epoch
+from mixtures.training import State, init, train
+from mixtures.word_forms import pool_word_forms
+
+_WELL_TRAINED_WORDS = 20_000  # The commonest, whose means set the centre and the covariance.
+
+
+def fit(key: Array, data: Corpus | Iterable[str], options: Options | None = None) -> Model:
+    """Trains on a Corpus, or on a list of texts with `min_count` 5."""
+    corpus = data if isinstance(data, Corpus) else Corpus.from_texts(data)
+    options = options or Options()
+    state = init(key, corpus, options)
+    for state, _ in train(state, corpus, options):  # noqa: B007, B020
+        pass
+    return finish(state, corpus, options)
+
+
+def batches(key: Array, data: Corpus, options: Options) -> Iterator[Batch]:
+    """Every epoch's batches, for a loop of your own around `step`."""
+    sampler = Sampler(np.asarray(jax.random.key_data(key)), data, options)
+    for number in range(options.epochs * chunks_per_epoch(data)):
+        yield from map(Batch._make, zip(*sampler.chunk(number), strict=True))
+
+
+def finish(state: State, data: Corpus, options: Options) -> Model:
+    params, contexts = to_host((state.params, state.contexts))
+    means = params.means
+    if contexts is not None:
+        means = means + options.context_share * contexts.means
+    if options.whitening:
+        means = whiten(means, top_k(data.counts, _WELL_TRAINED_WORDS), options.whitening)
+    if options.word_forms:
+        means = pool_word_forms(means, data.words, data.counts, options.word_forms)
+    params = params._replace(means=means)
+    if options.breadth:
+        params = fit_breadth(params, data)
+    return Model(data.words, data.counts, params, dataclasses.asdict(options))
+
+
+def whiten(means: np.ndarray, rows: np.ndarray, power: float) -> np.ndarray:
+    """Centres on `rows`, and shrinks their strongest directions, keeping their total variance.
+
+    Training sees only distances, so the origin that a cosine depends on is otherwise arbitrary.
+    """
+    sample = means[rows].reshape(-1, means.shape[-1]).astype(np.float64)
+    centre = sample.mean(0)
+    variances, axes = np.linalg.eigh((sample - centre).T @ (sample - centre))
+    # With fewer words than dimensions some variances are 0.
+    variances = np.maximum(variances, 1e-3 * variances.max() + 1e-30)
+    scales = variances**-power
+    scales *= np.sqrt(variances.sum() / np.sum(variances * scales**2))
+    return (means - centre.astype(means.dtype)) @ (axes * scales @ axes.T).astype(means.dtype)

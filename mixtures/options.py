@@ -1,0 +1,99 @@
+"""The settings of a training run. The defaults are our recipe; `PAPER` is the paper's."""
+
+import dataclasses
+
+from embedcore.errors import require, require_at_least, require_choice, require_positive
+from mixtures.energies import ENERGIES, ONE_COMPONENT_ENERGIES
+from mixtures.pairwise import VARIANCE_LIMITS
+
+_COUNTS = ("components", "dim", "negatives", "window", "epochs", "batch_words")
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Options:
+    """Hashable, so that it can be a static argument of `jax.jit`."""
+
+    # The model.
+    components: int = 2
+    dim: int = 50
+    covariance: str = "spherical"  # Or "diagonal".
+    energy: str = "gm_kl"  # See `log_energy`.
+    separate_contexts: bool = True  # Contexts get a table of their own, of single Gaussians.
+
+    # The loss.
+    loss: str = "softmax"  # Or "max_margin", which gives each pair one negative.
+    margin: float = 1.0  # Of "max_margin".
+    negatives: int = 16  # Of "softmax". A run of 32 words shares them.
+    noise_exponent: float = 0.75  # Negatives are drawn by count to this power.
+    sense_sharpness: float = 1.0  # β of `one_sense_loss`. At 0, each pair meets the whole mixture.
+
+    # The pairs.
+    window: int = 10
+    window_shape: str = "linear"  # Weighs pairs by how often "dynamic" would draw them.
+    subsample: float = 2e-5
+
+    # The optimiser.
+    epochs: int = 10
+    batch_words: int = 0  # Words a step, over all devices. 0 suits the back end.
+    learning_rate: float = 0.1
+    variance_rate: float = 0.05  # Of the learning rate.
+    decay: bool = True  # The rate falls linearly to 0.
+    initial_accumulator: float = 1.0  # Adagrad's, for a summed loss.
+    initial_scale: float = 0.1  # Of the paper's U(±√(3/D)).
+    initial_variance: float = 0.05
+    min_variance: float = 0.02
+    max_variance: float = 5.0
+
+    # After training, in this order.
+    context_share: float = 0.5  # Of a word's context mean, to add to its senses.
+    whitening: float = 0.2  # Centres the means, and divides by their covariance to this power.
+    word_forms: float = 1.5  # How strongly forms of a word, such as plurals, pool their evidence.
+    breadth: bool = True  # Refits the variances to how general each word is.
+
+    def __post_init__(self) -> None:
+        def named(*names: str) -> dict[str, float]:
+            return {name: getattr(self, name) for name in names}
+
+        require_choice("covariance", self.covariance, ("spherical", "diagonal"))
+        require_choice("energy", self.energy, ENERGIES)
+        require_choice("loss", self.loss, ("softmax", "max_margin"))
+        require_choice("window_shape", self.window_shape, ("linear", "dynamic"))
+        for name, value in named(*_COUNTS).items():
+            require(value == int(value), f"{name} must be a whole number, not {value}.")
+        require_at_least(1, **named("components", "dim", "negatives", "window", "epochs"))
+        require_at_least(0, **named("margin", "noise_exponent", "sense_sharpness", "subsample"))
+        require_at_least(0, **named("batch_words", "variance_rate"))
+        require_at_least(0, **named("context_share", "whitening", "word_forms"))
+        require_positive(**named("learning_rate", "initial_accumulator", "initial_scale"))
+        require(self.whitening <= 0.5, f"whitening is complete at 0.5, not {self.whitening}.")
+        require(
+            self.energy not in ONE_COMPONENT_ENERGIES or self.components == 1,
+            f"The energy {self.energy} needs components=1, not {self.components}.",
+        )
+        lowest, highest = VARIANCE_LIMITS
+        require(
+            lowest <= self.min_variance <= self.initial_variance <= self.max_variance <= highest,
+            f"The variances must be in order: {lowest} ≤ min_variance ≤ initial_variance ≤ "
+            f"max_variance ≤ {highest:g}.",
+        )
+
+
+# What the paper leaves open is as in word2gm's run on text8.
+PAPER = Options(
+    covariance="diagonal",
+    separate_contexts=False,
+    loss="max_margin",
+    sense_sharpness=0.0,
+    window_shape="dynamic",
+    subsample=1e-5,
+    epochs=10,
+    learning_rate=0.05,
+    variance_rate=1.0,
+    decay=False,
+    initial_accumulator=0.1 * 128**2,  # 0.1, for the mean loss of a batch of 128.
+    initial_scale=1.0,
+    context_share=0.0,
+    whitening=0.0,
+    word_forms=0.0,
+    breadth=False,
+)

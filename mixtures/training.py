@@ -1,0 +1,214 @@
+"""Adagrad over batches of runs, on every device there is."""
+
+import functools
+import math
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.sharding import Mesh, PartitionSpec
+from jax.typing import ArrayLike
+from jaxtyping import Array
+
+from embedcore.adagrad import update_rows
+from embedcore.corpus import Corpus
+from embedcore.errors import DivergenceError, require
+from embedcore.mesh import AXIS, REPLICATED, device_mesh, place
+from embedcore.progress import Progress
+from mixtures.bounds import Mixture
+from mixtures.kernel import run_loss, window_weights
+from mixtures.options import Options
+from mixtures.sampling import (
+    NO_DOCUMENT,
+    RUN,
+    Batch,
+    Sampler,
+    batch_words,
+    chunks_per_epoch,
+    negatives_per_run,
+)
+
+_BY_RUN = PartitionSpec(None, AXIS)  # Of a chunk, whose axes are steps, runs and positions.
+
+
+class State(NamedTuple):
+    params: Mixture  # With a leading word axis.
+    contexts: Mixture | None  # None if words serve as their own contexts.
+    accumulators: tuple[Mixture, Mixture | None]  # Adagrad's, for those two.
+    key: Array  # Raw key data, from which every batch follows.
+    chunks: Array  # How many have been trained on: the position in the data.
+
+
+class Info(NamedTuple):
+    loss: Array  # Summed over the batch.
+    weight: Array  # The total weight of its pairs: loss / weight is the mean.
+    pairs: Array
+
+
+def init(key: Array, data: Corpus, options: Options) -> State:
+    """Equal weights, equal variances, and means from U(±initial_scale·√(3/D))."""
+    require(len(data.words) > 1, "The vocabulary has one word. Give more text or lower min_count.")
+    require(
+        len(data.ends) < len(data.tokens),
+        "No document has two words, so no word has a context. Is the text one word a line?",
+    )
+    words_key, contexts_key, data_key = jax.random.split(key, 3)
+    limit = options.initial_scale * math.sqrt(3 / options.dim)
+    variances = options.dim if options.covariance == "diagonal" else 1
+
+    def table(key: Array, components: int) -> Mixture:
+        shape = (len(data.words), components)
+        return Mixture(
+            jnp.zeros(shape, jnp.float32),
+            jax.random.uniform(key, (*shape, options.dim), jnp.float32, -limit, limit),
+            jnp.full((*shape, variances), math.log(options.initial_variance), jnp.float32),
+        )
+
+    params = table(words_key, options.components)
+    contexts = table(contexts_key, 1) if options.separate_contexts else None
+    accumulators = jax.tree.map(
+        lambda field: jnp.full_like(field, options.initial_accumulator), (params, contexts)
+    )
+    key_data = jax.random.key_data(data_key)
+    return State(params, contexts, accumulators, key_data, jnp.zeros((), jnp.int32))
+
+
+def step(
+    state: State,
+    batch: Batch,
+    options: Options,
+    *,
+    rate_scale: ArrayLike = 1.0,
+    axis_name: str | None = None,
+) -> tuple[State, Info]:
+    """One Adagrad step on the rows that `batch` touches. Jit it, and donate `state`.
+
+    Under `shard_map`, `axis_name` is the axis that splits the runs. Each device then applies
+    every device's row gradients to its own copy of the tables.
+    """
+    weights = jax.vmap(lambda *run: window_weights(*run, options))(batch.documents, batch.reach)
+    other_ids = jnp.hstack([batch.tokens, batch.negatives])
+    trained = np.s_[:, options.window : options.window + RUN]
+    is_tied = state.contexts is None
+    tables = (state.params, state.contexts)
+    ids = (other_ids, None) if is_tied else (other_ids[trained], other_ids)
+
+    def batch_loss(rows: tuple[Mixture, Mixture]) -> Array:
+        words, others = rows
+        if is_tied:
+            words, others = jax.tree.map(lambda field: field[trained], words), words
+        return jax.vmap(lambda *run: run_loss(*run, options))(words, others, weights).sum()
+
+    loss, gradients = jax.value_and_grad(batch_loss)(tuple(map(_gather, tables, ids)))
+    ids, gradients = jax.tree.map(lambda x: jax.lax.collapse(x, 0, 2), (ids, gradients))
+    if axis_name is not None:
+        ids, gradients = jax.lax.all_gather((ids, gradients), axis_name, tiled=True)
+
+    update = functools.partial(_update, rate=options.learning_rate * rate_scale, options=options)
+    (params, contexts), accumulators = zip(
+        *map(update, tables, state.accumulators, ids, gradients), strict=True
+    )
+    state = state._replace(params=params, contexts=contexts, accumulators=accumulators)
+    return state, Info(loss, weights.sum(), jnp.count_nonzero(weights))
+
+
+def _gather(table: Mixture | None, ids: Array | None) -> Mixture | None:
+    return jax.tree.map(lambda field: jnp.take(field, ids, axis=0, mode="clip"), table)
+
+
+def _update(
+    table: Mixture | None,
+    accumulators: Mixture,
+    ids: Array,
+    gradients: Mixture,
+    rate: ArrayLike,
+    options: Options,
+) -> tuple[Mixture | None, Mixture | None]:
+    if table is None:
+        return None, None
+    rates = Mixture(logits=rate, means=rate, log_variances=rate * options.variance_rate)
+    fields = zip(table, accumulators, gradients, rates, strict=True)
+    updated = [update_rows(field, sums, ids, gradient, r) for field, sums, gradient, r in fields]
+    table, accumulators = (Mixture(*each) for each in zip(*updated, strict=True))
+    limits = math.log(options.min_variance), math.log(options.max_variance)
+    bounded = table.log_variances.at[ids].set(jnp.clip(table.log_variances[ids], *limits))
+    return table._replace(log_variances=bounded), accumulators
+
+
+@functools.partial(jax.jit, static_argnames=("options", "mesh"), donate_argnames="state")
+def train_chunk(
+    state: State, chunk: Batch, total: ArrayLike, options: Options, mesh: Mesh
+) -> tuple[State, Info]:
+    """Scans `step` over a chunk, one of `total`. The Info has a value per step."""
+
+    def on_each_device(state: State, chunk: Batch, total: Array) -> tuple[State, Info]:
+        steps = jnp.shape(chunk.tokens)[0]
+        elapsed = (state.chunks + jnp.arange(steps, dtype=jnp.float32) / steps) / total
+        scales = 1 - elapsed if options.decay else jnp.ones_like(elapsed)
+        state, info = jax.lax.scan(
+            lambda state, x: step(state, x[0], options, rate_scale=x[1], axis_name=AXIS),
+            state,
+            (chunk, scales),
+        )
+        return state._replace(chunks=state.chunks + 1), jax.lax.psum(info, AXIS)
+
+    return jax.shard_map(
+        on_each_device,
+        mesh=mesh,
+        in_specs=(REPLICATED, _BY_RUN, REPLICATED),
+        out_specs=REPLICATED,
+        check_vma=False,
+    )(state, chunk, total)
+
+
+def train(state: State, data: Corpus, options: Options) -> Iterator[tuple[State, Progress]]:
+    """Trains from where `state` stopped, and yields after each chunk of the corpus.
+
+    A yielded state is donated when the loop goes on: copy it in order to keep it.
+    """
+    mesh, total = device_mesh(), options.epochs * chunks_per_epoch(data)
+    state = place(state, mesh, REPLICATED)
+    sampler = Sampler(np.asarray(state.key), data, options)
+    first = int(state.chunks)
+
+    def on_devices(number: int) -> Batch:
+        spare = ((0, 0), (0, -sampler.runs % mesh.size), (0, 0))
+        fills = Batch(tokens=0, documents=NO_DOCUMENT, reach=0, negatives=0)
+        chunk = jax.tree.map(
+            lambda field, fill: np.pad(field, spare, constant_values=fill),
+            sampler.chunk(number),
+            fills,
+        )
+        return place(chunk, mesh, _BY_RUN)
+
+    for number, chunk in enumerate(_prefetched(on_devices, range(first, total)), first):
+        state, info = train_chunk(state, chunk, total, options, mesh)
+        # Totalled on the host, where float64 keeps counting.
+        loss, weight, pairs = (np.asarray(x).sum(dtype=np.float64) for x in info)
+        if not np.isfinite(loss):
+            raise DivergenceError(
+                f"The loss is not finite. Lower learning_rate from {options.learning_rate}."
+            )
+        yield state, Progress(number + 1, total, float(loss / max(weight, 1)), int(pairs))
+
+
+def _prefetched(make: Callable[[int], Batch], numbers: range, ahead: int = 4) -> Iterator[Batch]:
+    with ThreadPoolExecutor(ahead) as pool:
+        pending = [pool.submit(make, number) for number in numbers[:ahead]]
+        for number in numbers:
+            if number + ahead in numbers:
+                pending.append(pool.submit(make, number + ahead))
+            yield pending.pop(0).result()
+
+
+def estimate_memory(data: Corpus, options: Options) -> int:
+    """Bytes on each device: the tables, their accumulators, a checkpoint's copy, and a step."""
+    row = options.dim * (2 if options.covariance == "diagonal" else 1) + 2
+    tables = len(data.words) * (options.components + options.separate_contexts) * row
+    others = RUN + 2 * options.window + negatives_per_run(options)
+    per_cell = 20 + (2 * options.dim if options.covariance == "diagonal" else 0)
+    cells = batch_words(data, options) * others * options.components**2
+    return 4 * (4 * tables + cells * per_cell)
