@@ -39,12 +39,13 @@ setup(
         "requests>=2.31",
         "scikit-learn>=1.6",
         "scipy>=1.14",
+        "threadpoolctl>=3.1",
         "tqdm>=4.66",
         "wordninja>=2.0",
     ],
     extras_require={
         "benchmark": ["implicit>=0.7.2"],
-        "dev": ["build", "mypy", "pytest>=8", "pytest-xdist", "ruff"],
+        "dev": ["build", "mypy", "pytest>=8", "pytest-xdist", "ruff", "selenium>=4.20"],
     },
     entry_points={
         "console_scripts": [f"facetmix-{name} = experiments.{name}:main" for name in COMMANDS]

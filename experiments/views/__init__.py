@@ -1,0 +1,1 @@
+"""Seeing and sharing a trained model: the report, plots for notebooks, and exports."""

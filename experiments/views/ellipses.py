@@ -1,0 +1,50 @@
+"""A word's senses and their neighbours, as Gaussians in a plane.
+
+templates/senses.js does the same in the browser, and a test holds the two together.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+import mixtures
+
+__all__ = ["NEIGHBOURS", "Ellipse", "ambiguous_words", "sense_ellipses"]
+
+NEIGHBOURS = 8
+
+
+class Ellipse(NamedTuple):
+    word: str
+    sense: int
+    group: int  # Which of the asked word's senses this is, or is near: 0 for the heaviest.
+    centre: np.ndarray  # [2]
+    covariance: np.ndarray  # [2, 2]
+
+
+def sense_ellipses(model: mixtures.Model, word: str, topn: int = NEIGHBOURS) -> list[Ellipse]:
+    """The word's senses, then their neighbours: each one's marginal in their principal plane."""
+    senses = list(model.senses(word))
+    groups = {(model.words[model.index(word)], sense): group for group, sense in enumerate(senses)}
+    for group, sense in enumerate(senses):
+        for other, its_sense, _ in model.most_similar(word, sense, topn):
+            groups.setdefault((other, its_sense), group)
+    cells = [model.index(name) for name, _ in groups], [sense for _, sense in groups]
+    means = np.asarray(model.params.means)[cells].astype(np.float64)
+    variances = np.broadcast_to(np.exp(np.asarray(model.params.log_variances)[cells]), means.shape)
+    means -= means.mean(axis=0)
+    axes = np.linalg.svd(means, full_matrices=False).Vh[:2]
+    axes = np.pad(axes, ((0, 2 - len(axes)), (0, 0)))
+    return [
+        Ellipse(name, sense, group, axes @ mean, axes * variance @ axes.T)
+        for ((name, sense), group), mean, variance in zip(
+            groups.items(), means, variances, strict=True
+        )
+    ]
+
+
+def ambiguous_words(model: mixtures.Model, topn: int) -> list[tuple[str, float]]:
+    """The most ambiguous among the words that are common enough for their senses to be sound."""
+    among = min(5000, max(topn, len(model.words) // 10))
+    ranked = model.most_ambiguous(topn, among=among)
+    return [(word, score) for word, score in ranked if len(model.senses(word)) > 1]
