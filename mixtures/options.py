@@ -4,7 +4,6 @@ import dataclasses
 
 from embedcore.errors import require, require_at_least, require_choice, require_positive
 from mixtures.energies import ENERGIES, ONE_COMPONENT_ENERGIES
-from mixtures.pairwise import VARIANCE_LIMITS
 
 _COUNTS = ("components", "dim", "negatives", "window", "epochs", "batch_words")
 
@@ -65,16 +64,15 @@ class Options:
         require_at_least(0, **named("batch_words", "variance_rate"))
         require_at_least(0, **named("context_share", "whitening", "word_forms"))
         require_positive(**named("learning_rate", "initial_accumulator", "initial_scale"))
+        require_positive(**named("min_variance", "max_variance"))
         require(self.whitening <= 0.5, f"whitening is complete at 0.5, not {self.whitening}.")
         require(
             self.energy not in ONE_COMPONENT_ENERGIES or self.components == 1,
             f"The energy {self.energy} needs components=1, not {self.components}.",
         )
-        lowest, highest = VARIANCE_LIMITS
         require(
-            lowest <= self.min_variance <= self.initial_variance <= self.max_variance <= highest,
-            f"The variances must be in order: {lowest} ≤ min_variance ≤ initial_variance ≤ "
-            f"max_variance ≤ {highest:g}.",
+            self.min_variance <= self.initial_variance <= self.max_variance,
+            "The variances must be in order: min_variance ≤ initial_variance ≤ max_variance.",
         )
 
 

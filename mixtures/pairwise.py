@@ -8,10 +8,6 @@ from mixtures.gaussians import LOG_2PI, Gaussian
 
 Matrix = Float[Array, "X Y"]
 
-# One log serves a product of this many summed variances. Within VARIANCE_LIMITS, it fits float32.
-_FACTORS_PER_LOG = 10
-VARIANCE_LIMITS = (1e-4, 1e3)
-
 
 def _dots(x: Array, y: Array) -> Matrix:
     # An expanded square cancels, which the default TF32 or bfloat16 product would not survive.
@@ -55,17 +51,20 @@ def _diagonal_deviance(
     y_mean: Float[Array, "D Y"],
     y_variance: Float[Array, "D Y"],
 ) -> Matrix:
-    """Σ_d log s + (μ_x − μ_y)²/s, with s = σ²_x + σ²_y. Unrolled, it fuses into one loop."""
-    dim = len(x_mean)
-    deviance = jnp.zeros((), x_mean.dtype)
-    for start in range(0, dim, _FACTORS_PER_LOG):
-        product = jnp.ones((), x_mean.dtype)
-        for d in range(start, min(start + _FACTORS_PER_LOG, dim)):
-            total = x_variance[d][:, None] + y_variance[d]
-            deviance += (x_mean[d][:, None] - y_mean[d]) ** 2 / total
-            product *= total
-        deviance += jnp.log(product)
-    return deviance
+    """Σ_d log s + (μ_x − μ_y)²/s, with s = σ²_x + σ²_y."""
+
+    def one_dimension(inputs: tuple[Array, ...]) -> Matrix:
+        x_mean, x_variance, y_mean, y_variance = inputs
+        total = x_variance[:, None] + y_variance
+        return jnp.log(total) + (x_mean[:, None] - y_mean) ** 2 / total
+
+    # A CPU wants one dimension in its cache at a time; an accelerator wants them all at once.
+    zero = jnp.zeros((x_mean.shape[1], y_mean.shape[1]), x_mean.dtype)
+    return jax.lax.platform_dependent(
+        (x_mean, x_variance, y_mean, y_variance),
+        cpu=lambda inputs: jax.lax.scan(lambda s, x: (s + one_dimension(x), None), zero, inputs)[0],
+        default=lambda inputs: jax.vmap(one_dimension)(inputs).sum(0),
+    )
 
 
 def _diagonal_deviance_backward(inputs: tuple[Array, ...], cotangent: Matrix) -> tuple[Array, ...]:
@@ -76,7 +75,6 @@ def _diagonal_deviance_backward(inputs: tuple[Array, ...], cotangent: Matrix) ->
         by_mean, by_variance = cotangent * gap, cotangent * (precision - gap**2)
         return 2 * by_mean.sum(1), by_variance.sum(1), -2 * by_mean.sum(0), by_variance.sum(0)
 
-    # A CPU wants one dimension in its cache at a time; an accelerator wants them all at once.
     return jax.lax.platform_dependent(
         inputs,
         cpu=lambda inputs: jax.lax.map(one_dimension, inputs),
