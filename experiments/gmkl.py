@@ -20,6 +20,7 @@ from experiments.runs.workdir import Workdir
 from experiments.senses.catalog import load_benchmarks
 from experiments.senses.settings import options_of
 from experiments.senses.tables import UNKNOWN_WORDS, neighbours_table, score_tables
+from experiments.views.report import write_report
 from mixtures.training import estimate_memory
 
 __all__ = ["main", "run"]
@@ -60,8 +61,8 @@ def run(config: ConfigDict, workdir: PathLike) -> mixtures.Model:
         tables = [neighbours_table(model, evaluation.words)]
         if benchmarks:
             tables += score_tables({"this model": model}, benchmarks, evaluation.unknown)
-        print("", *tables, "", sep="\n\n")
-        folder.publish(model, history, tables)
+        folder.publish(model, history, tables, report=write_report)
+    print("", *tables, sep="\n\n")
     return model
 
 

@@ -38,10 +38,9 @@ def batches(key: Array, data: Corpus, options: Options) -> Iterator[Batch]:
 
 
 def finish(state: State, data: Corpus, options: Options) -> Model:
-    params, contexts = to_host((state.params, state.contexts))
+    """The Model of a trained state. The paper's preset adjusts nothing."""
+    params = to_host(state.params)
     means = params.means
-    if contexts is not None:
-        means = means + options.context_share * contexts.means
     if options.whitening:
         means = whiten(means, top_k(data.counts, _WELL_TRAINED_WORDS), options.whitening)
     if options.word_forms:

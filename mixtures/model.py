@@ -95,11 +95,15 @@ class Model:
     def most_ambiguous(self, topn: int = 10, *, among: int = 5000) -> list[tuple[str, float]]:
         """Of the `among` commonest words, those whose senses are furthest apart and all in use.
 
-        The score is the expected cosine distance between two senses drawn by their weights.
+        The score is the expected cosine distance between two senses drawn by their weights,
+        times the shorter mean's squared length: a vague word such as "which" has short means.
         """
         rows = top_k(self.counts, among)
-        resultant = np.einsum("wc,wcd->wd", self._weights[rows], self._directions[rows])
-        spread = 1 - np.sum(resultant**2, -1)
+        weights, directions = self._weights[rows], self._directions[rows]
+        squares = np.sum(self.params.means[rows] ** 2, -1)
+        distances = 1 - directions @ directions.swapaxes(1, 2)
+        distances *= np.minimum(squares[:, None], squares[..., None]) / (squares.mean() + 1e-30)
+        spread = np.einsum("wi,wij,wj->w", weights, distances, weights)
         return [(self.words[rows[best]], float(spread[best])) for best in top_k(spread, topn)]
 
     def disambiguate(

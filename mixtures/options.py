@@ -23,7 +23,7 @@ class Options:
     loss: str = "softmax"  # Or "max_margin", which gives each pair one negative.
     margin: float = 1.0  # Of "max_margin".
     negatives: int = 16  # Of "softmax". A run of 32 words shares them.
-    noise_exponent: float = 0.75  # Negatives are drawn by count to this power.
+    noise_exponent: float = 0.5  # Negatives are drawn by count to this power.
     sense_sharpness: float = 1.0  # β of `one_sense_loss`. At 0, each pair meets the whole mixture.
 
     # The pairs.
@@ -44,9 +44,8 @@ class Options:
     max_variance: float = 5.0
 
     # After training, in this order.
-    context_share: float = 0.5  # Of a word's context mean, to add to its senses.
     whitening: float = 0.2  # Centres the means, and divides by their covariance to this power.
-    word_forms: float = 1.5  # How strongly forms of a word, such as plurals, pool their evidence.
+    word_forms: float = 2.0  # How strongly forms of a word, such as plurals, pool their evidence.
     breadth: bool = True  # Refits the variances to how general each word is.
 
     def __post_init__(self) -> None:
@@ -62,7 +61,7 @@ class Options:
         require_at_least(1, **named("components", "dim", "negatives", "window", "epochs"))
         require_at_least(0, **named("margin", "noise_exponent", "sense_sharpness", "subsample"))
         require_at_least(0, **named("batch_words", "variance_rate"))
-        require_at_least(0, **named("context_share", "whitening", "word_forms"))
+        require_at_least(0, **named("whitening", "word_forms"))
         require_positive(**named("learning_rate", "initial_accumulator", "initial_scale"))
         require_positive(**named("min_variance", "max_variance"))
         require(self.whitening <= 0.5, f"whitening is complete at 0.5, not {self.whitening}.")
@@ -81,6 +80,7 @@ PAPER = Options(
     covariance="diagonal",
     separate_contexts=False,
     loss="max_margin",
+    noise_exponent=0.75,
     sense_sharpness=0.0,
     window_shape="dynamic",
     subsample=1e-5,
@@ -90,7 +90,6 @@ PAPER = Options(
     decay=False,
     initial_accumulator=0.1 * 128**2,  # 0.1, for the mean loss of a batch of 128.
     initial_scale=1.0,
-    context_share=0.0,
     whitening=0.0,
     word_forms=0.0,
     breadth=False,

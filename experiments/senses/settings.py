@@ -8,7 +8,7 @@ from configs import common
 from mixtures import Options
 
 _MODEL = ("components", "dim", "covariance", "energy", "separate_contexts")
-_FINISH = ("context_share", "whitening", "word_forms", "breadth")
+_FINISH = ("whitening", "word_forms", "breadth")
 
 
 def config_for(options: Options) -> ConfigDict:
