@@ -1,7 +1,7 @@
 """Multi-facet entity embeddings: several small vector spaces per entity, by MoE-GloVe.
 
     data = facets.Data.from_texts(texts, names)
-    model = facets.fit(jax.random.key(0), data, facets.Options(experts=5))
+    model = facets.fit(jax.random.key(0), data, facets.Options(experts=4))
     model.most_similar("Paris", facet=2)
 
 `facets.evaluation` scores any embedding, and `facets.baselines` has the paper's rivals.

@@ -49,19 +49,21 @@ def sweep(
     batch: Batch,
     options: Options,
 ) -> tuple[Expert, Float[Array, ""]]:
-    """Solves for the words, then for the entities. Also returns the entities' summed losses."""
+    """Solves for the words, then for the entities.
+
+    Also returns the gain: how far the entities' loss is below that of entities at zero.
+    """
     entities, words = _sides(experts, gate, entity_weights)
     words, _ = _solve(words, entities, batch.by_word, across_devices, options)
-    entities, losses = _solve(entities, words, batch.by_entity, lambda local: local, options)
+    entities, gain = _solve(entities, words, batch.by_entity, lambda local: local, options)
     fields = (entities.vectors, words.vectors, entities.biases, words.biases)
-    loss = across_devices(jnp.sum(batch.described @ losses))
-    return Expert(*(field.swapaxes(0, 1) for field in fields)), loss
+    return Expert(*(field.swapaxes(0, 1) for field in fields)), across_devices(gain)
 
 
 def _solve(
     own: _Side, fixed: _Side, cells: Rows, combine: Callable[[Array], Array], options: Options
-) -> tuple[_Side, Float[Array, "rows K"]]:
-    """The best `own` given `fixed`, and each row's loss. `combine` totals over `fixed`'s rows."""
+) -> tuple[_Side, Float[Array, ""]]:
+    """The best `own` given `fixed`, and its gain. `combine` totals over `fixed`'s rows."""
     alpha, dim = options.zero_weight, own.vectors.shape[-1]
     features, solution = fixed.vectors, own.vectors
     if options.biases:
@@ -76,17 +78,12 @@ def _solve(
     def right_term(target: Array, other: tuple[Array, Array], _: None) -> Array:
         return shifted(target, other[1])[..., None] * other[0]
 
-    def constant_term(target: Array, other: _Side, _: None) -> Array:
-        return other.weights * ((target - other.biases) ** 2 - alpha * other.biases**2)
-
     # Each sum over all cells is one that treats every cell as zero, corrected on the others.
     right = cells.total(right_term, (weighted, fixed.biases))
     right = combine(right - alpha * jnp.einsum("mkp,mk->kp", weighted, fixed.biases))
-    constant = cells.total(constant_term, fixed)
-    constant = combine(constant + alpha * jnp.sum(fixed.weights * fixed.biases**2, axis=0))
 
     if alpha == 1:  # All rows share one matrix.
-        solution = _times(jnp.linalg.inv(gram + ridge), right)
+        solution = _times(inverses(gram + ridge), right)
     else:
 
         def own_term(_: Array, other: tuple[Array, Array], vector: Array) -> Array:
@@ -96,9 +93,9 @@ def _solve(
             stored = combine(cells.total(own_term, (weighted, features), vectors))
             return _times(alpha * gram + ridge, vectors) + (1 - alpha) * stored
 
-        solution = _conjugate_gradients(apply, jnp.linalg.inv(gram + ridge), right, solution)
+        solution = _conjugate_gradients(apply, inverses(gram + ridge), right, solution)
     biases = solution[..., dim] if options.biases else own.biases
-    return _Side(solution[..., :dim], biases, own.weights), constant - jnp.sum(solution * right, -1)
+    return _Side(solution[..., :dim], biases, own.weights), jnp.sum(solution * right)
 
 
 def _conjugate_gradients(
@@ -158,6 +155,11 @@ def novelty_weights(single: Expert, described: Float[Array, " N"]) -> Float[Arra
     energy = described * jnp.sum(entities @ (words.T @ words) * entities, axis=1) + 1e-20
     mean = across_devices(energy.sum()) / across_devices(described.sum())
     return described / (energy / mean + _ENERGY_FLOOR)
+
+
+def inverses(matrices: Float[Array, "K p p"]) -> Float[Array, "K p p"]:
+    # A batched LAPACK call waits for XLA's thread pool, and hangs if devices hold every thread.
+    return jax.lax.map(jnp.linalg.inv, matrices)
 
 
 def _times(matrices: Float[Array, "K p p"], vectors: Float[Array, "rows K p"]) -> Array:

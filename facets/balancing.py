@@ -12,16 +12,20 @@ from facets.gate import unit
 
 _ERROR_SHARPNESS = 3.0  # Logits per standard deviation of a word's errors.
 _CLUSTER_SHARPNESS = 10.0  # Logits per unit of cosine to a cluster's centre.
-_SEED_SHARPNESS = 10.0  # Likewise, to a facet's seeds.
+_SEED_SHARPNESS = 25.0  # Likewise, to the centre of a facet's seeds.
+_SEED_REACH = 0.5  # A word is drawn in from this share of the seeds' own cosine, else pushed out.
 _ITERATIONS = 20
 
 
-def even_loads(logits: Float[Array, "K V"], weights: Float[Array, " V"]) -> Float[Array, "K V"]:
-    """softmax(logits + a bias per expert), with Sinkhorn's biases: equal weight for each."""
+def even_loads(
+    logits: Float[Array, "K V"], weights: Float[Array, " V"], free: Bool[Array, " K"]
+) -> Float[Array, "K V"]:
+    """softmax(logits + biases), with Sinkhorn's biases: `free` experts get equal weight."""
     odds = jax.nn.softmax(logits, axis=0) + 1e-12
 
     def rescale(_: Array, scales: Float[Array, " K"]) -> Float[Array, " K"]:
-        return 1 / (len(odds) * (odds @ (weights / (scales @ odds))))
+        wanted = -jnp.log(odds @ (weights / (scales @ odds)))
+        return jnp.exp(free * (wanted - jnp.sum(free * wanted) / jnp.maximum(free.sum(), 1)))
 
     scales = jax.lax.fori_loop(0, _ITERATIONS, rescale, jnp.ones(len(odds), odds.dtype))
     return scales[:, None] * odds / (scales @ odds)
@@ -57,8 +61,10 @@ def balanced_responsibilities(
 ) -> Float[Array, "K V"]:
     """What the gate learns from: S times each word's weight.
 
-    Words near a facet's seeds are drawn to it, and the seeds themselves never leave.
+    A seeded facet takes the words near its seeds, however few, and the seeds never leave it.
     """
-    attraction = _SEED_SHARPNESS * unit(seeds @ vectors) @ unit(vectors).T
-    responsibilities = even_loads(logits + attraction, weights) * weights
+    cosines = unit(seeds @ vectors) @ unit(vectors).T
+    of_seeds = jnp.sum(seeds * cosines, axis=1) / jnp.maximum(seeds.sum(axis=1), 1)
+    attraction = _SEED_SHARPNESS * (cosines - _SEED_REACH * of_seeds[:, None])
+    responsibilities = even_loads(logits + attraction, weights, ~seeds.any(axis=1)) * weights
     return jnp.where(seeds.any(axis=0), seeds * weights.max(), responsibilities)

@@ -122,7 +122,8 @@ def _start_epoch(state: State, batch: Batch, options: Options) -> tuple[State, A
     weights = batch.described
     if options.reweight_entities:
         weights = als.novelty_weights(state.start, batch.described)
-    start, error = als.sweep(state.start, jnp.ones_like(state.gate[:1]), weights, batch, options)
+    start, gain = als.sweep(state.start, jnp.ones_like(state.gate[:1]), weights, batch, options)
+    error = _errors(start, batch, options).sum() if options.biases else batch.word_mass.sum() - gain
     return state._replace(start=start), error
 
 

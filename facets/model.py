@@ -104,7 +104,7 @@ class Model:
         counts = checked_counts(texts)
         require(
             counts.shape[1] == len(self.words),
-            f"The counts have {counts.shape[1]} columns, but the model has {len(self.words)} words.",
+            f"The counts have {counts.shape[1]} columns, for the model's {len(self.words)} words.",
         )
         return self._encoder.encode(counts)
 

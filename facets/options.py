@@ -36,7 +36,7 @@ class Options:
         gate_learning_rate: Adagrad's rate for the gate.
     """
 
-    experts: int = 5
+    experts: int = 4
     total_dim: int = 100
     seeds: Mapping[str, Sequence[str]] = dataclasses.field(default_factory=dict, hash=False)
     target: str = "tfidf"

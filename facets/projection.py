@@ -6,6 +6,7 @@ fit also knows that "yen" speaks of Japan, and its M-step never reads the cells.
 
 from typing import NamedTuple
 
+import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
@@ -40,22 +41,25 @@ def project(
     Returns the experts, the maps from `single`'s entity vectors to theirs, and their ε.
     """
     words, count = basis.word_vectors, len(gate)
-    _, axes = _principal_axes(jnp.einsum("kvp,vq->kpq", gate[..., None] * words, words))
+    # One matrix at a time: see `als.inverses`.
+    _, axes = jax.lax.map(lambda share: _principal_axes(share * words.T @ words), gate)
     axes = axes[..., : words.shape[1] // count]
     entity_maps = basis.entity_map @ axes
-    word_vectors = jnp.einsum("vp,kpd->kvd", words, axes)
     experts = Expert(
-        jnp.einsum("np,kpd->knd", single.entity_vectors[0], entity_maps),
-        word_vectors,
+        _through(single.entity_vectors[0], entity_maps),
+        _through(words, axes),
         single.entity_biases.repeat(count, 0),
         single.word_biases.repeat(count, 0),
     )
-    # The entities' Gram matrix is diag(spectrum), which gives Σ_i (prediction − target)².
+    # The entities' Gram matrix is diag(spectrum), which gives Σ_i prediction·(prediction − 2t).
     stretched = axes * basis.spectrum[:, None]
-    agreement = jnp.einsum("vp,kpd->kvd", words, stretched)
-    squares = word_vectors @ (axes.swapaxes(1, 2) @ stretched)
+    slopes = _through(words, axes @ (axes.swapaxes(1, 2) @ stretched) - 2 * stretched)
     mass = jnp.maximum(word_mass, words**2 @ basis.spectrum)
-    return experts, entity_maps, mass + jnp.sum(word_vectors * (squares - 2 * agreement), axis=-1)
+    return experts, entity_maps, mass + jnp.sum(experts.word_vectors * slopes, axis=-1)
+
+
+def _through(vectors: Float[Array, "rows D"], maps: Float[Array, "K D d"]) -> Array:
+    return jnp.einsum("rp,kpd->krd", vectors, maps)
 
 
 def _principal_axes(gram: Float[Array, "*K D D"]) -> tuple[Array, Array]:

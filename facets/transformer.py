@@ -23,7 +23,7 @@ class FacetTransformer(TransformerMixin, BaseEstimator):
 
     def __init__(
         self,
-        experts: int = 5,
+        experts: int = 4,
         total_dim: int = 100,
         *,
         seeds: Mapping[str, Sequence[str]] | None = None,

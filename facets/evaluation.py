@@ -1,0 +1,123 @@
+"""Scores anyone's entity embedding: by the paper's five classifiers, and by induction.
+
+>>> rng = np.random.default_rng(0)
+>>> vectors = rng.normal(size=(300, 4))
+>>> task = make_task(["east" if x > 0 else "west" for x in vectors[:, 0]])
+>>> bool(classify(Embedding.from_vectors(vectors), task)["SVM"].test.mean() > 0.9)
+True
+"""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from sklearn.feature_extraction.text import TfidfTransformer
+
+from embedcore.errors import require, require_choice
+from embedcore.search import top_k, unit_rows
+from facets import classifiers
+from facets.classifiers import F1
+from facets.data import checked_counts
+from facets.induction import induction_query
+from facets.model import Model
+from facets.tasks import Task, make_task
+
+__all__ = ["CLASSIFIERS", "F1", "Embedding", "Task", "classify", "induction_precision", "make_task"]
+
+CLASSIFIERS = ("DT1", "DT3", "SVM", "KNN", "Gaussian")
+
+_EXAMPLES = 5
+_DRAWS = 20  # Sets of examples for each class.
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Embedding:
+    """K spaces over the same entities. A plain embedding has K = 1."""
+
+    vectors: np.ndarray  # [K, N, d]
+    directions: np.ndarray  # [K, words, d]: the word vectors along which the trees split
+
+    @classmethod
+    def from_model(cls, model: Model) -> "Embedding":
+        count = len(model.facet_names)
+        directions = _best_modelled(_blocks(model.word_vectors, count), model.errors)
+        return cls(_blocks(model.vectors, count), directions)
+
+    @classmethod
+    def from_vectors(cls, vectors: Any, counts: Any = None, facets: int = 1) -> "Embedding":
+        """Vectors [N, D], as one space or cut into `facets` blocks of columns.
+
+        The trees' word vectors come from regressing the tf-idf of `counts` [N, V] on each block.
+        Without counts, the trees split on the coordinates.
+        """
+        vectors = np.asarray(vectors, np.float32)
+        require(
+            vectors.ndim == 2 and np.isfinite(vectors).all(),
+            "The vectors must be a finite matrix, with a row per entity.",
+        )
+        require(
+            facets > 0 and vectors.shape[1] % facets == 0,
+            f"facets={facets} must divide the {vectors.shape[1]} dimensions.",
+        )
+        blocks = _blocks(vectors, facets)
+        if counts is None:
+            return cls(blocks, np.stack([np.eye(blocks.shape[2], dtype=np.float32)] * facets))
+        targets = TfidfTransformer(sublinear_tf=True).fit_transform(checked_counts(counts))
+        require(targets.shape[0] == len(vectors), "The counts and the vectors differ in rows.")
+        centred = blocks - blocks.mean(axis=1, keepdims=True)
+        products = np.stack([targets.T @ block for block in centred])
+        directions = products @ np.linalg.pinv(centred.swapaxes(1, 2) @ centred, hermitian=True)
+        mass = np.ravel(targets.power(2).sum(axis=0)) + 1e-12
+        errors = 1 - np.sum(directions * products, axis=2) / mass
+        return cls(blocks, _best_modelled(directions, errors))
+
+
+def classify(embedding: Embedding, task: Task, names: Sequence[str] = CLASSIFIERS) -> dict[str, F1]:
+    """Each named classifier's one-vs-rest F1 for every class of `task`."""
+    for name in names:
+        require_choice("A classifier", name, CLASSIFIERS)
+    vectors = _task_vectors(embedding, task)
+    scores = {}
+    if {"DT1", "DT3"} & set(names):
+        scores["DT1"], scores["DT3"] = classifiers.trees(vectors, embedding.directions, task)
+    others = {"SVM": classifiers.svm, "KNN": classifiers.knn, "Gaussian": classifiers.gaussian}
+    scores |= {name: others[name](vectors, task) for name in names if name in others}
+    return {name: classifiers.decide(scores[name], task) for name in names}
+
+
+def induction_precision(embedding: Embedding, task: Task, seed: int = 0) -> np.ndarray:
+    """Each class's mean average precision, ranking the test rows from five training examples.
+
+    The rule is that of `Model.induce`. In a single space it is the cosine to the examples' mean.
+    """
+    by_facet = _task_vectors(embedding, task).swapaxes(0, 1)
+    points = unit_rows(by_facet.reshape(len(by_facet), -1))
+    rng = np.random.default_rng(seed)
+    # In a random order, so that ties favour no class.
+    test = rng.permutation(task.test)
+    candidates, precision = points[test], np.zeros((len(task.classes), _DRAWS))
+    for column, truth in enumerate(task.labels.T):
+        members = task.train[truth[task.train]]
+        for draw in range(_DRAWS if len(members) and truth[test].any() else 0):
+            examples = points[rng.choice(members, min(_EXAMPLES, len(members)), replace=False)]
+            query, _ = induction_query(examples.reshape(-1, *by_facet.shape[1:]))
+            ranked = truth[test][np.argsort(-candidates @ query.ravel(), kind="stable")]
+            precision[column, draw] = np.mean(ranked.cumsum()[ranked] / (ranked.nonzero()[0] + 1))
+    return precision.mean(axis=1)
+
+
+def _task_vectors(embedding: Embedding, task: Task) -> np.ndarray:
+    require(task.rows.max() < embedding.vectors.shape[1], "There are more labels than vectors.")
+    return embedding.vectors[:, task.rows]
+
+
+def _blocks(vectors: np.ndarray, count: int) -> np.ndarray:
+    return np.stack(np.split(vectors, count, axis=1))
+
+
+def _best_modelled(word_vectors: np.ndarray, errors: np.ndarray) -> np.ndarray:
+    """The vectors of each facet's 200 lowest-ε words, or of 2,000 in a single space."""
+    count = 2000 if len(errors) == 1 else 200
+    pairs = zip(word_vectors, errors, strict=True)
+    return np.stack([vectors[top_k(-error, count)] for vectors, error in pairs])
