@@ -1,0 +1,15 @@
+"""The paper's study of Locations, whose files you supply. docs/data.md gives their layout.
+
+python -m experiments.moe --config=configs/locations.py --config.data.path=FOLDER
+"""
+
+from ml_collections import ConfigDict
+
+from experiments.study.settings import LINEAR_METHODS, study_config
+
+
+def get_config() -> ConfigDict:
+    config = study_config("locations", LINEAR_METHODS)
+    config.data.max_words = 0
+    config.gate.drop_uncovered = True
+    return config

@@ -1,0 +1,12 @@
+"""The paper's study of Movies, whose files you supply. docs/data.md gives their layout.
+
+python -m experiments.moe --config=configs/movies.py --config.data.path=FOLDER
+"""
+
+from ml_collections import ConfigDict
+
+from experiments.study.settings import study_config
+
+
+def get_config() -> ConfigDict:
+    return study_config("movies")

@@ -1,0 +1,12 @@
+"""The study of Wikispeedia's 15 subjects: five classifiers and three seeds.
+
+python -m experiments.moe --config=configs/wikispeedia.py
+"""
+
+from ml_collections import ConfigDict
+
+from experiments.study.settings import study_config
+
+
+def get_config() -> ConfigDict:
+    return study_config("wikispeedia", ["GloVe", "LSA", "LSA blocks"])

@@ -1,0 +1,87 @@
+"""Learns several small vector spaces for each entity from its description, one per facet.
+
+python -m experiments.moe --config=configs/wiki.py
+python -m experiments.moe --config.data.path=shop.csv --workdir=runs/mine
+"""
+
+import functools
+
+import jax
+from ml_collections import ConfigDict
+
+import facets
+from embedcore.archive import PathLike
+from experiments.data.cache import digest
+from experiments.data.entities import load_entities
+from experiments.runs import cli
+from experiments.runs.devices import require_memory
+from experiments.runs.training import train_resumably
+from experiments.runs.workdir import Workdir
+from experiments.study import scoring, summary
+from experiments.study.inputs import build_data
+from experiments.study.settings import options_of
+from experiments.study.tables import score_records, score_tables
+from experiments.views.report import write_report
+
+__all__ = ["main", "run"]
+
+SETTINGS = {
+    "data.max_words": "Only the commonest words are kept; 0 keeps all",
+    "data.stop_words": "Words to leave out: english, your own as in der,die,das, or ''",
+    "model.experts": "The number of facets",
+    "model.total_dim": "Dimensions of all facets together",
+    "model.seeds": "Named facets, as in 'place: japan brazil, topic: oil wheat'",
+    "gate.vectors": "Word vectors: a file, a gmkl model.npz, or corpus; by default GloVe",
+    "train.rounds": "EM rounds; raise it to continue a finished run",
+    "evaluation.baselines": "LSA, LSA blocks, GloVe, MoEGloVe, MDS, IncAggGloVe, IncHDBMDS, ...",
+    "evaluation.classifiers": "Any of DT1, DT3, SVM, KNN and Gaussian",
+    "evaluation.repeats": "How many seeds to score each method with",
+    "evaluation.min_members": "Smaller classes are not scored",
+    "evaluation.entities": "The entities whose neighbours to print",
+}
+
+# The vectors are known by their content, wherever their file is.
+_FREE = ("evaluation", "gate.vectors")
+
+
+def run(config: ConfigDict, workdir: PathLike) -> facets.Model:
+    """Trains, scores and writes a model. It resumes or returns one that `workdir` has."""
+    options = options_of(config)
+    scoring.check_settings(config.evaluation)
+    entities, source = load_entities(config.data, config.data.default)
+    data = build_data(entities, config)
+    shown = summary.entities_to_show(data, config.evaluation.entities)
+    require_memory(
+        facets.estimate_memory(data, options), "Lower model.total_dim or data.max_words."
+    )
+    start = facets.init(jax.random.key(config.seed), data, options)
+
+    vectors = f"pre-trained ({digest([data.word_vectors])})" if data.coverage else "from the corpus"
+    with Workdir(
+        workdir, config, source, "train.rounds", _FREE, {"gate vectors": vectors}
+    ) as folder:
+        if folder.is_finished:
+            return facets.load(folder.path / "model.npz")
+        train = functools.partial(facets.train, data=data, options=options)
+        state, history = train_resumably(folder, start, train, unit="cells")
+        model = facets.finish(state, data, options)
+
+        tables = [summary.words_table(model), summary.neighbours_table(model, shown)]
+        records = []
+        if tasks := config.evaluate and scoring.make_tasks(entities, config.evaluation):
+            study = scoring.Study(data, options, tasks, config)
+            scores = study.run(model, folder)
+            records = score_records(tasks, scores)
+            tables += score_tables(study, scores, source.name)
+        report = functools.partial(write_report, entities=entities)
+        folder.publish(model, history, tables, report, scores=records, coverage=data.coverage)
+    print("", *tables, sep="\n\n")
+    return model
+
+
+def main() -> None:
+    cli.main(run, "configs/wiki.py", SETTINGS)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,1 @@
+"""What `experiments.moe` does around a fit: its settings, its inputs and the paper's study."""
