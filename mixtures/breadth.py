@@ -15,10 +15,15 @@ _RELATED = 0.5  # The least MaxCos of a pair that is believed.
 _FREQUENCY_PRIOR = 0.6  # Generality per unit of log count, before any phrase is seen.
 _PRIOR_STRENGTH = 0.3
 _LOG_VARIANCE_PER_GENERALITY = 0.1
+# Above about 1, the entropy in `kl_approx` outweighs its distances and reverses the direction.
+_TOTAL_VARIANCE = 0.25
 
 
 def fit_breadth(params: Mixture, corpus: Corpus) -> Mixture:
-    """Rescales every covariance so that KL(narrow ‖ broad) is the smaller direction."""
+    """Makes KL(narrow ‖ broad) the smaller direction, by the size of each word's covariances.
+
+    The means get length 1, so that a KL reflects angles and breadth and not how common a word is.
+    """
     singular = singulars(corpus.words)
     narrow, broad = candidate_pairs(corpus, singular != np.arange(len(singular)))
     believed = _is_plausible(narrow, broad, params.means, corpus.counts)
@@ -27,8 +32,10 @@ def fit_breadth(params: Mixture, corpus: Corpus) -> Mixture:
     levels = generality(singular[narrow[believed]], singular[broad[believed]], prior)[singular]
 
     shapes = params.log_variances - params.log_variances.mean(-1, keepdims=True)
-    sizes = params.log_variances.mean() + _LOG_VARIANCE_PER_GENERALITY * (levels - levels.mean())
-    return params._replace(log_variances=(shapes + sizes[:, None, None]).astype(np.float32))
+    sizes = np.log(_TOTAL_VARIANCE / params.means.shape[-1])
+    sizes += _LOG_VARIANCE_PER_GENERALITY * (levels - levels.mean())
+    log_variances = (shapes + sizes[:, None, None]).astype(np.float32)
+    return Mixture(params.logits, unit_rows(params.means), log_variances)
 
 
 def generality(narrow: np.ndarray, broad: np.ndarray, prior: np.ndarray) -> np.ndarray:

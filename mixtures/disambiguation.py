@@ -5,6 +5,7 @@ import numpy as np
 from mixtures.sampling import keep_probabilities, noise_probabilities
 
 _CONCENTRATION = 4.0  # The log-likelihood that a unit of cosine is worth.
+_TRUST = 0.7  # With _CONCENTRATION, it gives the least log loss on WiC's train split.
 _REACH = 25  # Tokens on either side, which count for less with distance.
 _BACKGROUND_WORDS = 512
 _SUBSAMPLE = 1e-4
@@ -35,7 +36,9 @@ class Disambiguator:
 
         normalizers = self._affinities(word, self._background).mean(1, keepdims=True)
         log_likelihoods = np.log(self._affinities(word, context) / normalizers)
-        evidence = log_likelihoods @ (nearness * self._informativeness[context])
+        say = nearness * self._informativeness[context]
+        # The words of a text are far from independent, so their evidence grows as a square root.
+        evidence = _TRUST * log_likelihoods @ say / np.sqrt(1 + say.sum())
         posterior = self._weights[word] * np.exp(evidence - evidence.max())
         return posterior / posterior.sum()
 

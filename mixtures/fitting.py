@@ -48,7 +48,8 @@ def finish(state: State, data: Corpus, options: Options) -> Model:
     params = params._replace(means=means)
     if options.breadth:
         params = fit_breadth(params, data)
-    return Model(data.words, data.counts, params, dataclasses.asdict(options))
+    specificity = np.linalg.norm(means, axis=-1)
+    return Model(data.words, data.counts, params, dataclasses.asdict(options), specificity)
 
 
 def whiten(means: np.ndarray, rows: np.ndarray, power: float) -> np.ndarray:

@@ -32,6 +32,7 @@ class Model:
     counts: np.ndarray
     params: Mixture  # Of NumPy arrays, with a leading word axis.
     settings: Mapping[str, Any] = dataclasses.field(default_factory=dict)  # Its Options.
+    specificity: np.ndarray | None = None  # [words, C]: each mean's length, as training left it.
 
     def __repr__(self) -> str:
         words, components, dim = self.params.means.shape
@@ -96,11 +97,11 @@ class Model:
         """Of the `among` commonest words, those whose senses are furthest apart and all in use.
 
         The score is the expected cosine distance between two senses drawn by their weights,
-        times the shorter mean's squared length: a vague word such as "which" has short means.
+        times the square of the lower `specificity`, which is small for a vague word like "which".
         """
         rows = top_k(self.counts, among)
         weights, directions = self._weights[rows], self._directions[rows]
-        squares = np.sum(self.params.means[rows] ** 2, -1)
+        squares = np.ones_like(weights) if self.specificity is None else self.specificity[rows] ** 2
         distances = 1 - directions @ directions.swapaxes(1, 2)
         distances *= np.minimum(squares[:, None], squares[..., None]) / (squares.mean() + 1e-30)
         spread = np.einsum("wi,wij,wj->w", weights, distances, weights)
@@ -145,6 +146,8 @@ class Model:
     def save(self, path: archive.PathLike) -> None:
         header = {"words": self.words, "settings": dict(self.settings)}
         arrays = {"counts": self.counts, **self.params._asdict()}
+        if self.specificity is not None:
+            arrays["specificity"] = self.specificity
         archive.write(path, "mixtures", FORMAT_VERSION, header, arrays)
 
     def _score(self, function: Callable[[Mixture, Mixture], Any], a: Words, b: Words) -> Any:
@@ -193,7 +196,8 @@ def load(path: archive.PathLike) -> Model:
     """Opens a `model.npz` written by this or any earlier release."""
     header, arrays = archive.read(path, "mixtures", FORMAT_VERSION)
     params = Mixture(*(arrays[field] for field in Mixture._fields))
-    return Model(tuple(header["words"]), arrays["counts"], params, header["settings"])
+    words, settings = tuple(header["words"]), header["settings"]
+    return Model(words, arrays["counts"], params, settings, arrays.get("specificity"))
 
 
 @functools.partial(jax.jit, static_argnums=0)

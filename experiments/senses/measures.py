@@ -26,7 +26,7 @@ def with_unknown_row(model: Model) -> Model:
     rare = top_k(-model.counts, max(1, len(model.words) // 10))
     params = jax.tree.map(lambda x: np.concatenate([x, x[rare].mean(0)[None]]), model.params)
     counts = np.append(model.counts, model.counts.min())
-    return dataclasses.replace(model, words=(*model.words, _UNKNOWN), counts=counts, params=params)
+    return Model((*model.words, _UNKNOWN), counts, params)
 
 
 def scorable(model: Model, pairs: Pairs) -> Pairs:
