@@ -14,6 +14,7 @@ from sklearn.neighbors import NearestNeighbors
 from sklearn.svm import LinearSVC
 from sklearn.tree import DecisionTreeClassifier
 
+from facets.shortlist import Shortlister
 from facets.tasks import FOLDS, Task
 
 _PENALTIES = (0.1, 1.0, 10.0)
@@ -75,15 +76,16 @@ def trees(vectors: np.ndarray, directions: np.ndarray, task: Task) -> tuple[np.n
     """Trees of depth 1 and 3 on e·w. A greedy tree's root is the tree of depth 1."""
     pairs = zip(vectors, directions, strict=True)
     features = np.hstack([facet @ words.T for facet, words in pairs], dtype=np.float32)
-    train = np.asfortranarray(features[task.train])
+    shortlister = Shortlister(features[task.train])
     stumps, deep = np.zeros((2, 1, *task.labels.shape))
     for column in _learnable(task.labels[task.train]):
-        fitted = DecisionTreeClassifier(max_depth=3, random_state=0)
-        tree = fitted.fit(train, task.labels[task.train, column]).tree_
+        truth = task.labels[task.train, column]
+        own = np.ascontiguousarray(features[:, shortlister.shortlist(truth, depth=3)])
+        tree = DecisionTreeClassifier(max_depth=3, random_state=0).fit(own[task.train], truth).tree_
         share = tree.value[:, 0, 1]
-        deep[0, :, column] = share[tree.apply(features)]
+        deep[0, :, column] = share[tree.apply(own)]
         if tree.node_count > 1:
-            goes_left = features[:, tree.feature[0]] <= tree.threshold[0]
+            goes_left = own[:, tree.feature[0]] <= tree.threshold[0]
             children = np.where(goes_left, tree.children_left[0], tree.children_right[0])
             stumps[0, :, column] = share[children]
     return stumps, deep
