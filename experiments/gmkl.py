@@ -13,6 +13,7 @@ import mixtures
 from embedcore.archive import PathLike
 from embedcore.errors import require_choice
 from experiments.data.corpora import load_corpus
+from experiments.data.sources import Source
 from experiments.runs import cli
 from experiments.runs.devices import require_memory
 from experiments.runs.training import train_resumably
@@ -43,9 +44,19 @@ SETTINGS = {
 
 def run(config: ConfigDict, workdir: PathLike) -> mixtures.Model:
     """Trains, scores and writes a model. It resumes or returns one that `workdir` has."""
+    options_of(config)  # A bad setting is refused before the corpus is read.
+    require_choice("evaluation.unknown", config.evaluation.unknown, UNKNOWN_WORDS)
+    return train(config, workdir, *load_corpus(config.data, config.data.default), show_tables=True)
+
+
+def train(
+    config: ConfigDict,
+    workdir: PathLike,
+    corpus: mixtures.Corpus,
+    source: Source,
+    show_tables: bool = False,
+) -> mixtures.Model:
     options, evaluation = options_of(config), config.evaluation
-    require_choice("evaluation.unknown", evaluation.unknown, UNKNOWN_WORDS)
-    corpus, source = load_corpus(config.data, config.data.default)
     require_memory(estimate_memory(corpus, options), "Lower model.dim or raise data.min_count.")
 
     with Workdir(workdir, config, source, "train.epochs", free=("finish", "evaluation")) as folder:
@@ -53,16 +64,17 @@ def run(config: ConfigDict, workdir: PathLike) -> mixtures.Model:
             return mixtures.load(folder.path / "model.npz")
         benchmarks = config.evaluate and load_benchmarks(evaluation.files, config.data.encoding)
 
-        train = functools.partial(mixtures.train, data=corpus, options=options)
+        trainer = functools.partial(mixtures.train, data=corpus, options=options)
         start = mixtures.init(jax.random.key(config.seed), corpus, options)
-        state, history = train_resumably(folder, start, train, unit="pairs")
+        state, history = train_resumably(folder, start, trainer, unit="pairs")
         model = mixtures.finish(state, corpus, options)
 
         tables = [neighbours_table(model, evaluation.words)]
         if benchmarks:
             tables += score_tables({"this model": model}, benchmarks, evaluation.unknown)
         folder.publish(model, history, tables, report=write_report)
-    print("", *tables, sep="\n\n")
+    for table in tables if show_tables else []:
+        print(f"\n{table}")
     return model
 
 

@@ -20,7 +20,9 @@ _AMBIGUOUS = ("rock", "star", "plane", "bank", "phone")
 Models = Mapping[str, Model]
 
 
-def neighbours_table(model: Model, words: Sequence[str] = ()) -> Table:
+def neighbours_table(
+    model: Model, words: Sequence[str] = (), title: str = "Neighbours of each sense"
+) -> Table:
     """For `words`, or else for the paper's examples and the model's own most ambiguous words."""
     if not words:
         # A rare word's neighbours are noise.
@@ -41,7 +43,7 @@ def neighbours_table(model: Model, words: Sequence[str] = ()) -> Table:
     ]
     absent = ", ".join(word for word in words if word not in model)
     note = f"Not in the vocabulary: {absent}." if absent else ""
-    return Table("Neighbours of each sense", ["word", "sense", "weight", "word:sense"], rows, note)
+    return Table(title, ["word", "sense", "weight", "word:sense"], rows, note)
 
 
 def score_tables(

@@ -1,0 +1,96 @@
+"""Trains the GM_KL paper's three methods, and prints its tables beside the published figures.
+
+python -m experiments.gmkl_study
+python -m experiments.gmkl_study --config.study.methods=GM_KL,ours,skip-gram
+"""
+
+import copy
+from pathlib import Path
+
+import joblib
+from ml_collections import ConfigDict
+
+import mixtures
+from embedcore.archive import PathLike
+from embedcore.errors import require, require_choice
+from experiments import gmkl
+from experiments.data.corpora import load_corpus
+from experiments.data.sources import Source
+from experiments.runs import cli
+from experiments.runs.tables import Table
+from experiments.runs.workdir import Workdir
+from experiments.senses import baseline, catalog, tables
+from experiments.senses.settings import config_for
+
+__all__ = ["main", "run"]
+
+METHODS = ("w2g", "w2gm", "GM_KL", "ours", "skip-gram")
+SETTINGS = {
+    "study.methods": f"Any of {', '.join(METHODS)}; each trains in a folder of the workdir",
+    "model.dim": "Of the paper's three methods, as are all of model.* and train.*",
+    "train.epochs": "Passes over the corpus; raise it to continue a finished study",
+    "evaluation.files": gmkl.SETTINGS["evaluation.files"],
+    "evaluation.unknown": gmkl.SETTINGS["evaluation.unknown"],
+}
+
+
+def run(config: ConfigDict, workdir: PathLike) -> list[Table]:
+    """Trains the methods that `workdir` lacks, and writes the tables to its metrics.json."""
+    methods, evaluation = config.study.methods, config.evaluation
+    require(methods, f"study.methods needs at least one of {', '.join(METHODS)}.")
+    for method in methods:
+        require_choice("study.methods", method, METHODS)
+    require_choice("evaluation.unknown", evaluation.unknown, tables.UNKNOWN_WORDS)
+    corpus, source = load_corpus(config.data, config.data.default)
+    benchmarks = config.evaluate and catalog.load_benchmarks(evaluation.files, config.data.encoding)
+
+    with Workdir(workdir, config, source) as folder:
+        models = {}
+        for method in methods:
+            print(f"\n{method}")
+            train = _train_skip_gram if method == "skip-gram" else gmkl.train
+            models[method] = train(_config_of(method, config), folder.path / method, corpus, source)
+        results = [
+            tables.neighbours_table(model, evaluation.words, f"{method}: neighbours of each sense")
+            for method, model in models.items()
+            if model.params.logits.shape[1] > 1
+        ]
+        if benchmarks:
+            published = [method for method in methods if method in catalog.PUBLISHED_SCWS]
+            results += tables.score_tables(models, benchmarks, evaluation.unknown, published)
+        folder.write_json("metrics.json", {"format_version": 1, "data": source, "tables": results})
+    print("", *results, f"Trained on {source.description}.", sep="\n\n")
+    return results
+
+
+def _config_of(method: str, study: ConfigDict) -> ConfigDict:
+    config = copy.deepcopy(study).unlock()
+    del config.study
+    config.evaluate = False
+    if method in ("ours", "skip-gram"):
+        ours = config_for(mixtures.Options())
+        config.update({section: ours[section] for section in ("model", "train", "finish")})
+    elif method == "w2gm":
+        config.model.energy = "w2gm"
+    elif method == "w2g":
+        config.model.update(energy="w2g", components=1)
+    return config
+
+
+def _train_skip_gram(
+    config: ConfigDict, workdir: Path, corpus: mixtures.Corpus, source: Source
+) -> mixtures.Model:
+    for section in ("model", "train", "finish", "evaluation"):
+        del config[section]
+    with Workdir(workdir, config, source) as folder:
+        if not folder.is_finished:
+            folder.publish(baseline.fit_skip_gram(corpus, joblib.cpu_count(), config.seed), [])
+    return mixtures.load(workdir / "model.npz")
+
+
+def main() -> None:
+    cli.main(run, "configs/text8_study.py", SETTINGS)
+
+
+if __name__ == "__main__":
+    main()
