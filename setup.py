@@ -29,6 +29,7 @@ setup(
         "matplotlib>=3.9",
         "ml_collections>=1.0",
         "numpy>=2.0",
+        "openpyxl>=3.1",
         "optax>=0.2.4",
         "orbax-checkpoint>=0.11.20",
         "pandas>=2.2",

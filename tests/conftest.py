@@ -13,8 +13,8 @@ SCRATCH = Path(tempfile.mkdtemp(prefix="facetmix-tests-"))
 # Set at import, because JAX reads its settings once, when a test module first imports it.
 os.environ.update(
     dict.fromkeys(["http_proxy", "https_proxy", "HTTP_PROXY", "HTTPS_PROXY"], CLOSED_PORT),
-    no_proxy="127.0.0.1",
-    NO_PROXY="127.0.0.1",
+    no_proxy="127.0.0.1,localhost",
+    NO_PROXY="127.0.0.1,localhost",
     JAX_PLATFORMS="cpu",
     JAX_NUM_CPU_DEVICES="4",
     FACETMIX_DATA=str(SCRATCH / "data"),

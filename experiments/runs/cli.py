@@ -5,11 +5,9 @@ import ast
 import contextlib
 import difflib
 import inspect
-import io
 import os
 import re
 import runpy
-import signal
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
@@ -22,6 +20,7 @@ from ml_collections import ConfigDict, config_flags
 import configs
 from embedcore.errors import InputError, require
 from experiments.runs import devices
+from experiments.runs.failures import short_errors
 from experiments.runs.workdir import flatten
 
 __all__ = ["load_config", "main", "short_errors"]
@@ -70,32 +69,6 @@ def main(
                 stack.enter_context(contextlib.redirect_stdout(nowhere))
                 stack.enter_context(contextlib.redirect_stderr(nowhere))
             run(config, Path(values.workdir or _default_workdir(values.config_file, config)))
-
-
-@contextlib.contextmanager
-def short_errors() -> Iterator[None]:
-    """Turns a failure that the user can mend into a message and an exit status."""
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        # A word that the terminal's encoding lacks must not end a run.
-        sys.stdout.reconfigure(errors="backslashreplace")
-    try:
-        yield
-    except InputError as error:
-        sys.exit(f"Error: {error}")
-    except BrokenPipeError:
-        # The reader, such as `head`, has had enough. Python would complain again as it flushes.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        sys.exit(1)
-    except OSError as error:
-        place = f"{error.filename}: " if error.filename else ""
-        sys.exit(f"Error: {place}{error.strerror or error}.")
-    except (MemoryError, jax.errors.JaxRuntimeError) as error:
-        if not isinstance(error, MemoryError) and "RESOURCE_EXHAUSTED" not in str(error):
-            raise
-        sys.exit("Error: out of memory. Use a smaller model or batch, or raise data.min_count.")
-    except KeyboardInterrupt as error:
-        print(str(error) or "Stopped.", file=sys.stderr)
-        sys.exit(128 + getattr(error, "signal_number", signal.SIGINT))
 
 
 def load_config(name: str) -> ConfigDict:

@@ -18,7 +18,7 @@ import numpy as np
 
 from embedcore.errors import require
 from experiments.runs.checkpoints import newest_first
-from experiments.runs.cli import short_errors
+from experiments.runs.failures import short_errors
 
 _POLL_SECONDS = 0.005
 

@@ -22,6 +22,8 @@ def format_column(cells: Sequence[Any]) -> list[str]:
             return "-" if np.isnan(cell) else f"{cell:,.{decimals}f}"
         if isinstance(cell, int | np.integer) and not isinstance(cell, bool):
             return f"{cell:,}"
+        if isinstance(cell, list):
+            return ", ".join(map(str, cell))
         return "-" if cell is None else str(cell)
 
     return [format_cell(cell) for cell in cells]
@@ -29,7 +31,7 @@ def format_column(cells: Sequence[Any]) -> list[str]:
 
 @dataclasses.dataclass(frozen=True)
 class Table:
-    """Cells are text, numbers or None."""
+    """Cells are text, numbers, lists of words or None."""
 
     title: str
     columns: Sequence[str]

@@ -1,0 +1,39 @@
+"""How a command ends when something goes wrong. It imports no JAX, so queries start at once."""
+
+import contextlib
+import io
+import os
+import signal
+import sys
+from collections.abc import Iterator
+
+from embedcore.errors import InputError
+
+__all__ = ["short_errors"]
+
+
+@contextlib.contextmanager
+def short_errors() -> Iterator[None]:
+    """Turns a failure that the user can mend into a message and an exit status."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # A word that the terminal's encoding lacks must not end a run.
+        sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        yield
+        sys.stdout.flush()
+    except InputError as error:
+        sys.exit(f"Error: {error}")
+    except BrokenPipeError:
+        # The reader, such as `head`, has had enough. Python would complain again as it flushes.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(1)
+    except OSError as error:
+        place = f"{error.filename}: " if error.filename else ""
+        sys.exit(f"Error: {place}{error.strerror or error}.")
+    except (MemoryError, RuntimeError) as error:  # JAX's own error is a RuntimeError.
+        if not isinstance(error, MemoryError) and "RESOURCE_EXHAUSTED" not in str(error):
+            raise
+        sys.exit("Error: out of memory. Use a smaller model or batch, or raise data.min_count.")
+    except KeyboardInterrupt as error:
+        print(str(error) or "Stopped.", file=sys.stderr)
+        sys.exit(128 + getattr(error, "signal_number", signal.SIGINT))
