@@ -1,6 +1,9 @@
 """gensim's skip-gram on the very tokens that we train on, and plain vectors as a Model."""
 
+import contextlib
+import tempfile
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -8,6 +11,7 @@ import numpy as np
 from mixtures import Corpus, Mixture, Model
 
 WINDOW = 10
+SUBSAMPLE = 1e-4
 _LONGEST_SENTENCE = 10_000  # gensim drops what follows.
 
 
@@ -20,18 +24,18 @@ def as_model(words: Sequence[str], vectors: np.ndarray, counts: np.ndarray | Non
     return Model(tuple(words), counts, Mixture(zeros, vectors[:, None], zeros[..., None]))
 
 
-class Sentences:
-    """The corpus as gensim reads it, any number of times."""
-
-    def __init__(self, corpus: Corpus) -> None:
-        self._corpus, self._words = corpus, np.array(corpus.words, object)
-
-    def __iter__(self) -> Iterator[list[str]]:
-        ends = self._corpus.ends
-        for first, end in zip([0, *ends[:-1]], ends, strict=True):
-            for start in range(first, end, _LONGEST_SENTENCE):
-                stop = min(end, start + _LONGEST_SENTENCE)
-                yield self._words[self._corpus.tokens[start:stop]].tolist()
+@contextlib.contextmanager
+def as_file(corpus: Corpus) -> Iterator[str]:
+    """The corpus, a document a line. gensim trains fastest from a file, outside Python."""
+    words = np.array(corpus.words, object)
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "corpus.txt")
+        with path.open("w", encoding="utf-8") as file:
+            for first, end in zip([0, *corpus.ends[:-1]], corpus.ends, strict=True):
+                for start in range(first, end, _LONGEST_SENTENCE):
+                    tokens = corpus.tokens[start : min(end, start + _LONGEST_SENTENCE)]
+                    file.write(" ".join(words[tokens]) + "\n")
+        yield str(path)
 
 
 def untrained_skip_gram(corpus: Corpus, subsample: float, workers: int, seed: int = 0) -> Any:
@@ -49,8 +53,14 @@ def from_gensim(skip_gram: Any, corpus: Corpus) -> Model:
     return as_model(corpus.words, skip_gram.wv[list(corpus.words)], corpus.counts)
 
 
-def fit_skip_gram(corpus: Corpus, workers: int, seed: int = 0, epochs: int = 5) -> Model:
-    """100 dimensions, window 10, 5 negatives and subsampling at 1e-4."""
-    skip_gram = untrained_skip_gram(corpus, 1e-4, workers, seed)
-    skip_gram.train(Sentences(corpus), total_words=len(corpus.tokens), epochs=epochs)
+def train_skip_gram(skip_gram: Any, corpus: Corpus, path: str, epochs: int) -> int:
+    """Returns how many words subsampling kept. `path` is from `as_file`."""
+    return skip_gram.train(corpus_file=path, total_words=len(corpus.tokens), epochs=epochs)[0]
+
+
+def fit_skip_gram(corpus: Corpus, workers: int, seed: int = 0) -> Model:
+    """100 dimensions, window 10, 5 negatives, subsampling at 1e-4 and 5 epochs."""
+    skip_gram = untrained_skip_gram(corpus, SUBSAMPLE, workers, seed)
+    with as_file(corpus) as path:
+        train_skip_gram(skip_gram, corpus, path, epochs=5)
     return from_gensim(skip_gram, corpus)

@@ -1,0 +1,147 @@
+"""Measurements of the mixtures trainer and of gensim's skip-gram."""
+
+import functools
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+import jax
+import joblib
+
+import mixtures
+from configs.text8 import get_config
+from embedcore.errors import require
+from experiments.benchmark import generated
+from experiments.benchmark.isolation import Figures, best_of, timed
+from experiments.data.corpora import load_corpus
+from experiments.data.sources import locate
+from experiments.senses import baseline, catalog, measures
+from mixtures.sampling import RUN, words_per_epoch
+
+MEN_GOAL = 63
+_MOST_EPOCHS = 10
+_SECONDS = 20  # Of training, over which a rate is taken.
+
+
+def data_setting(data: str) -> str:
+    return "path" if Path(data).exists() else "name"
+
+
+def default_data() -> str:
+    """wikispeedia, or `sample` if that can't be had."""
+    return str(locate(get_config().data, "wikispeedia", ["wikispeedia"]).data_set)
+
+
+def _load(data: str) -> mixtures.Corpus:
+    config = get_config().data
+    config[data_setting(data)] = data
+    return load_corpus(config, config.default)[0]
+
+
+def _rate(corpus: mixtures.Corpus, options: mixtures.Options) -> Figures:
+    state = mixtures.init(jax.random.key(0), corpus, options)
+    times, pairs = [time.perf_counter()], []
+    for _, progress in mixtures.train(state, corpus, options):
+        times.append(time.perf_counter())
+        pairs.append(progress.work)
+        if len(pairs) > 2 and times[-1] - times[1] > _SECONDS:
+            break
+    seconds = times[-1] - times[1]
+    rate = sum(pairs[1:]) / seconds
+    chunks_in_epoch = progress.total / options.epochs
+    words = words_per_epoch(corpus, options) * (len(pairs) - 1) / chunks_in_epoch / seconds
+    # The kernel's matrix product, and the two of its gradient.
+    cells = options.components * (RUN + 2 * options.window + options.negatives)
+    width = options.dim * (2 if options.covariance == "diagonal" else 1)
+    return {
+        "pairs/s": rate,
+        "words/s": words,
+        "flops": words * 3 * 2 * cells * width,
+        "compile s": max(0, times[1] - times[0] - pairs[0] / rate),
+    }
+
+
+def gm_kl_rate(data: str, covariance: str) -> Figures:
+    return _rate(_load(data), mixtures.Options(covariance=covariance))
+
+
+def skip_gram_rate(data: str) -> Figures:
+    corpus = _load(data)
+    model = baseline.untrained_skip_gram(corpus, mixtures.Options().subsample, joblib.cpu_count())
+    with baseline.as_file(corpus) as path:
+        seconds, kept = timed(lambda: baseline.train_skip_gram(model, corpus, path, epochs=1))
+    # A window drawn from 1 to 10 on either side holds 11 words on average.
+    return {"pairs/s": kept * (baseline.WINDOW + 1) / seconds, "words/s": kept / seconds}
+
+
+def _time_to_goal(fit: Callable[[int], tuple[float, mixtures.Model]]) -> Figures:
+    """Both rates decay to 0, so each number of epochs is a run of its own."""
+    men = catalog.load_benchmarks().similarity.get("MEN")
+    if men is None:
+        return {}
+    for epochs in range(1, _MOST_EPOCHS + 1):
+        seconds, model = fit(epochs)
+        if (score := measures.similarity(model, men)) >= MEN_GOAL:
+            break
+    return {"epochs": epochs, "s": seconds, "MEN": score}
+
+
+def gm_kl_time_to_goal(data: str) -> Figures:
+    corpus = _load(data)
+
+    def fit(epochs: int) -> tuple[float, mixtures.Model]:
+        options = mixtures.Options(epochs=epochs)
+        return timed(lambda: mixtures.fit(jax.random.key(0), corpus, options))
+
+    return _time_to_goal(fit)
+
+
+def skip_gram_time_to_goal(data: str) -> Figures:
+    corpus = _load(data)
+    with baseline.as_file(corpus) as path:
+
+        def fit(epochs: int) -> tuple[float, mixtures.Model]:
+            model = baseline.untrained_skip_gram(corpus, baseline.SUBSAMPLE, joblib.cpu_count())
+            seconds, _ = timed(lambda: baseline.train_skip_gram(model, corpus, path, epochs))
+            return seconds, baseline.from_gensim(model, corpus)
+
+        return _time_to_goal(fit)
+
+
+def generated_epoch(tokens: int, words: int) -> Figures:
+    """One epoch to a finished model, compilation included, and a query of that model."""
+    with tempfile.TemporaryDirectory() as folder:
+        corpus = generated.corpus(tokens, words, Path(folder))
+        fit = functools.partial(mixtures.fit, jax.random.key(0), corpus, mixtures.Options(epochs=1))
+        seconds, model = timed(fit)
+    return {"s": seconds, "query s": best_of(5, lambda: model.most_similar("w1", 0))}
+
+
+def generated_rate(tokens: int, words: int) -> Figures:
+    with tempfile.TemporaryDirectory() as folder:
+        corpus = generated.corpus(tokens, words, Path(folder))
+        return _rate(corpus, mixtures.Options(epochs=3))
+
+
+def launch_seconds(command: str, data: str) -> float:
+    """From a command's launch until its progress bar appears, which is after its first steps."""
+    with tempfile.TemporaryDirectory() as workdir:
+        flags = [f"--workdir={workdir}", f"--config.data.{data_setting(data)}={data}"]
+        start = time.perf_counter()
+        with subprocess.Popen(
+            [sys.executable, "-m", f"experiments.{command}", *flags],
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.PIPE,
+        ) as process:
+            assert process.stderr
+            printed = b""
+            while b"Training " not in printed and (more := os.read(process.stderr.fileno(), 4096)):
+                printed += more
+            seconds = time.perf_counter() - start
+            process.kill()
+    require(b"Training " in printed, f"{command} failed: {printed.decode(errors='replace')}")
+    return seconds

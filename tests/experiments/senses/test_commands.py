@@ -1,0 +1,59 @@
+import json
+
+import numpy as np
+import pytest
+
+import mixtures
+from experiments import gmkl_study, score
+from experiments.runs.cli import load_config
+
+
+@pytest.fixture
+def ratings(tmp_path):
+    path = tmp_path / "mine.csv"
+    path.write_text("music1,music2,9\nmusic1,stone1,2\nstone3,stone4,8\nstone2,music5,1\nx,y,3\n")
+    return str(path)
+
+
+def test_the_study_s_methods_are_the_presets():
+    study = load_config("text8_study")
+    for method, name in [("GM_KL", "text8_paper"), ("w2gm", "text8_w2gm"), ("ours", "text8")]:
+        preset = load_config(name)
+        preset.evaluate = False
+        assert gmkl_study._config_of(method, study).to_dict() == preset.to_dict()
+
+
+def test_the_study_trains_once_and_tabulates(tmp_path, ratings, capsys):
+    rng, config = np.random.default_rng(0), load_config("text8_study")
+    topics = [[f"{topic}{n}" for n in range(9)] for topic in ("music", "stone")]
+    lines = (" ".join(rng.choice(topics[line % 2], 50)) for line in range(2000))
+    (tmp_path / "text.txt").write_text("\n".join(lines))
+    config.data.path, config.evaluation.files = str(tmp_path / "text.txt"), (ratings,)
+    config.study.methods, config.train.subsample = ("w2g", "skip-gram"), 1e-3
+    config.model.update(dim=4, covariance="spherical")
+
+    (table,) = gmkl_study.run(config, tmp_path / "study")
+
+    assert table.columns[2:] == ["w2g", "skip-gram", "paper's w2g"]
+    name, coverage, *scores, _ = table.rows[-1]
+    assert (name, coverage) == (ratings, "4/5") and min(scores) > 59
+    assert mixtures.load(tmp_path / "study/w2g/model.npz").params.means.shape == (18, 1, 4)
+    assert "Skipping WS-S" in capsys.readouterr().out
+    gmkl_study.run(config, tmp_path / "study")
+    assert capsys.readouterr().out.count("already holds this run") == 2
+    stored = json.loads((tmp_path / "study/metrics.json").read_text())
+    assert stored["tables"][0]["rows"][-1][2:4] == scores
+
+
+def test_scoring_a_workdir_beside_a_word2vec_file(prose_run, ratings, tmp_path, capsys):
+    vectors = tmp_path / "vectors.txt"
+    vectors.write_text("music1 1 0\nmusic2 1 .1\nstone1 0 1\nstone3 -1 1\nstone4 -1 2\n")
+    score.main([str(prose_run), str(vectors), "--pairs", ratings, "--json"])
+    _, coverage, ours, theirs, _ = json.loads(capsys.readouterr().out)[0]["rows"][-1]
+    assert (coverage, theirs) == ("4, 3/5", pytest.approx(100))
+    assert ours > 59
+
+
+def test_scoring_what_is_not_there():
+    with pytest.raises(SystemExit, match=r"no model at absent\.npz"):
+        score.main(["absent.npz"])

@@ -1,0 +1,54 @@
+import pytest
+
+from embedcore.errors import InputError
+from experiments.senses.pairs import read_pairs, read_scws, read_wic
+
+
+def saved(tmp_path, content, name="pairs.txt"):
+    (tmp_path / name).write_bytes(content.encode())
+    return tmp_path / name
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "null café 7.5\ncat dog 2\n",
+        "\ufeffnull\tcafé\t7.5\r\n\r\ncat\tdog\t2",
+        "# My ratings\nWord 1,Word 2,Human (mean)\nnull, café, 7.5\ncat,dog,2\n,,\n",
+        'Ratings\n\na;b;score\n"null";"café";7,5\ncat;dog;2\n',
+    ],
+)
+def test_ratings_as_people_save_them(tmp_path, content):
+    pairs = read_pairs(saved(tmp_path, content))
+    assert (pairs.first, pairs.second) == (["null", "cat"], ["café", "dog"])
+    assert pairs.gold.tolist() == [7.5, 2]
+
+
+@pytest.mark.parametrize(("true", "false"), [("True", "False"), ("yes", "NO"), ("1", "0")])
+def test_labels(tmp_path, true, false):
+    gold = read_pairs(saved(tmp_path, f"dog animal {true}\nanimal dog {false}")).gold
+    assert (gold.dtype, gold.tolist()) == (bool, [True, False])
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("", "no lines"),
+        ("a b 1\nc d high\n", "line 2"),
+        ("a b 1\nc d\n", "line 2"),
+        ("a b 2\nc d True\n", "mixes"),
+    ],
+)
+def test_bad_files_name_their_fault(tmp_path, content, message):
+    with pytest.raises(InputError, match=message):
+        read_pairs(saved(tmp_path, content))
+
+
+def test_contexts_keep_the_word_s_position(tmp_path):
+    row = ["1", "bank", "n", "shore", "n", "A bank , <b> banks </b> too", "<b> shore </b> line"]
+    scws = read_scws(saved(tmp_path, "\t".join(row + ["4.5"] * 11)))
+    assert scws.contexts == [((["a", "bank", "bank", "too"], 2), (["shore", "line"], 0))]
+    data = saved(tmp_path, "bank\tN\t1-0\tThe bank .\tBanks lend .", "data.txt")
+    wic = read_wic(data, saved(tmp_path, "F", "gold.txt"))
+    assert wic.contexts == [((["The", "bank", "."], 1), (["Banks", "lend", "."], 0))]
+    assert (scws.gold.tolist(), wic.gold.tolist()) == ([4.5], [False])

@@ -1,0 +1,31 @@
+import numpy as np
+import pytest
+
+from mixtures import Corpus, Mixture
+
+
+@pytest.fixture
+def random_mixture():
+    rng = np.random.default_rng(0)
+
+    def draw(components, dim, covariance="diagonal", words=()):
+        shape, variances = (*words, components), dim if covariance == "diagonal" else 1
+        fields = (
+            rng.normal(size=shape),
+            rng.normal(0, 0.6, (*shape, dim)),
+            rng.uniform(-1, 0.5, (*shape, variances)),
+        )
+        return Mixture(*(field.astype(np.float32) for field in fields))
+
+    return draw
+
+
+@pytest.fixture(scope="session")
+def topics():
+    """Documents on one of four topics each. "rock" is in those on music and on stone."""
+    rng = np.random.default_rng(0)
+    names = ["music", "stone", "food", "sport"]
+    words = [[f"{name}{number}" for number in range(12)] for name in names]
+    words[0].append("rock")
+    words[1].append("rock")
+    return Corpus.from_texts(" ".join(rng.choice(words[row % 4], 25)) for row in range(600))

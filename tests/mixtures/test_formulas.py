@@ -1,0 +1,105 @@
+"""Each formula against quadrature, SciPy or float64 NumPy."""
+
+import jax
+import numpy as np
+import pytest
+from scipy.special import logsumexp, softmax
+from scipy.stats import multivariate_normal, norm
+
+import mixtures
+from mixtures import Gaussian, Mixture
+from mixtures.energies import one_sense_loss
+
+AXIS = np.linspace(-9, 9, 73)
+GRID, CELL = np.stack(np.meshgrid(AXIS, AXIS), -1).reshape(-1, 2), (AXIS[1] - AXIS[0]) ** 2
+
+each_covariance = pytest.mark.parametrize("covariance", ["diagonal", "spherical"])
+
+
+def log_density(f):
+    if isinstance(f, Gaussian):
+        return norm.logpdf(GRID, f.mean, np.exp(np.float64(f.log_variance) / 2)).sum(-1)
+    return logsumexp([log_density(c) for c in components(f)], 0, softmax(f.logits)[:, None])
+
+
+def components(f):
+    return [Gaussian(*pair) for pair in zip(f.means, f.log_variances, strict=True)]
+
+
+def integrated_kl(f, g):
+    return np.sum(np.exp(log_density(f)) * (log_density(f) - log_density(g))) * CELL
+
+
+def integrated_product(f, g):
+    return np.sum(np.exp(log_density(f) + log_density(g))) * CELL
+
+
+@each_covariance
+def test_one_gaussian(random_mixture, covariance):
+    a, b = components(random_mixture(2, 2, covariance))
+    product, log_scale = jax.device_get(jax.jit(mixtures.gaussian_product)(a, b))
+    entropy = multivariate_normal(a.mean, np.exp(a.log_variance) * np.ones(2)).entropy()
+
+    np.testing.assert_allclose(
+        log_scale + log_density(product), log_density(a) + log_density(b), rtol=1e-5
+    )
+    assert jax.jit(mixtures.gaussian_kl)(a, b) == pytest.approx(integrated_kl(a, b), rel=1e-4)
+    assert jax.jit(mixtures.gaussian_entropy)(a) == pytest.approx(entropy, rel=1e-5)
+
+
+@each_covariance
+def test_bounds_follow_their_equations_and_bracket_the_integral(random_mixture, covariance):
+    def terms(f, g):
+        """A_i(g) and B_i(g)."""
+        pairs = [[(a, b) for b in components(g)] for a in components(f)]
+        el = [[integrated_product(*pair) for pair in row] for row in pairs]
+        kl = [[integrated_kl(*pair) for pair in row] for row in pairs]
+        return np.log(el @ softmax(g.logits)), np.log(np.exp(-np.array(kl)) @ softmax(g.logits))
+
+    for _ in range(3):
+        f, g = random_mixture(2, 2, covariance), random_mixture(3, 2, covariance)
+        (a_f, b_f), (a_g, b_g), p = terms(f, f), terms(f, g), softmax(f.logits)
+        h = np.array([-np.exp(log_density(c)) @ log_density(c) * CELL for c in components(f)])
+        lower, upper = p @ (b_f - a_g - h), p @ (a_f - b_g + h)
+
+        np.testing.assert_allclose(jax.jit(mixtures.kl_bounds)(f, g), (lower, upper), atol=1e-4)
+        assert jax.jit(mixtures.kl_approx)(f, g) == pytest.approx((lower + upper) / 2, abs=1e-4)
+        assert lower < integrated_kl(f, g) < upper
+        assert jax.jit(mixtures.log_expected_likelihood)(f, g) == pytest.approx(
+            np.log(integrated_product(f, g)), abs=1e-4
+        )
+
+
+def test_energies_and_losses(random_mixture):
+    word, context, negative = (random_mixture(1, 2) for _ in range(3))
+    negatives = jax.tree.map(lambda *fields: np.stack(fields), negative, word)
+    true, false = -integrated_kl(word, context), -integrated_kl(word, negative)
+
+    @jax.jit
+    def ours():
+        return (
+            [mixtures.log_energy(word, context, energy=e) for e in ("gm_kl", "gm_kl_reverse")],
+            [-mixtures.kl_approx(word, context), -mixtures.kl_approx(context, word)],
+            mixtures.log_energy(word, context, energy="w2g"),
+            mixtures.max_margin_loss(word, context, negative, margin=9.0, energy="w2g_kl"),
+            mixtures.max_margin_loss(word, word, negative, margin=0.0, energy="w2g_kl"),
+            mixtures.softmax_loss(word, context, negatives, energy="w2g_kl"),
+        )
+
+    directed, approximations, *others = ours()
+    np.testing.assert_allclose(directed, approximations, rtol=1e-6)
+    expected = np.log(integrated_product(word, context)), 9 - true + false, 0
+    np.testing.assert_allclose(others, [*expected, logsumexp([true, false, 0]) - true], atol=1e-4)
+
+
+def test_each_sense_is_trained_in_proportion_to_its_posterior():
+    logits, losses = np.log([0.2, 0.8]), np.array([1.0, 3.0])
+    gradient = jax.jit(jax.grad(one_sense_loss, 1))(logits, losses, 0.5)
+    np.testing.assert_allclose(gradient, softmax(logits - 0.5 * losses), rtol=1e-5)
+
+
+def test_distant_and_narrow_components_keep_finite_gradients():
+    f = Mixture(np.array([0.0, -80.0]), np.full((2, 50), 30.0), np.full((2, 1), -9.0))
+    g = Mixture(np.zeros(1), np.zeros((1, 50)), np.zeros((1, 50)))
+    results = jax.jit(jax.value_and_grad(mixtures.kl_approx, (0, 1)))(f, g)
+    assert all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(results))
