@@ -8,10 +8,14 @@ from typing import NamedTuple
 import numpy as np
 
 import mixtures
+from embedcore.search import unit_rows
 
-__all__ = ["NEIGHBOURS", "Ellipse", "ambiguous_words", "sense_ellipses"]
+__all__ = ["DEVIATIONS", "NEIGHBOURS", "Ellipse", "ambiguous_words", "sense_ellipses"]
 
-NEIGHBOURS = 8
+NEIGHBOURS = 10
+DEVIATIONS = 2  # An ellipse's radius. It holds 86% of a Gaussian in a plane.
+
+_SCALING_ROUNDS = 100
 
 
 class Ellipse(NamedTuple):
@@ -23,7 +27,11 @@ class Ellipse(NamedTuple):
 
 
 def sense_ellipses(model: mixtures.Model, word: str, topn: int = NEIGHBOURS) -> list[Ellipse]:
-    """The word's senses, then their neighbours: each one's marginal in their principal plane."""
+    """The word's senses, then their neighbours.
+
+    The centres keep the distances between the means, as far as a plane can. The covariances are
+    the marginals in the means' principal plane.
+    """
     senses = list(model.senses(word))
     groups = {(model.words[model.index(word)], sense): group for group, sense in enumerate(senses)}
     for group, sense in enumerate(senses):
@@ -35,12 +43,21 @@ def sense_ellipses(model: mixtures.Model, word: str, topn: int = NEIGHBOURS) -> 
     means -= means.mean(axis=0)
     axes = np.linalg.svd(means, full_matrices=False).Vh[:2]
     axes = np.pad(axes, ((0, 2 - len(axes)), (0, 0)))
+    centres = _keeping_distances(means, start=means @ axes.T)
     return [
-        Ellipse(name, sense, group, axes @ mean, axes * variance @ axes.T)
-        for ((name, sense), group), mean, variance in zip(
-            groups.items(), means, variances, strict=True
+        Ellipse(name, sense, group, centre, axes * variance @ axes.T)
+        for ((name, sense), group), centre, variance in zip(
+            groups.items(), centres, variances, strict=True
         )
     ]
+
+
+def _keeping_distances(points: np.ndarray, start: np.ndarray) -> np.ndarray:
+    """Metric scaling by SMACOF. A projection alone would pile up each sense's neighbours."""
+    wanted, placed = np.linalg.norm(points[:, None] - points, axis=2, keepdims=True), start
+    for _ in range(_SCALING_ROUNDS):
+        placed = np.mean(wanted * unit_rows(placed[:, None] - placed), axis=1)
+    return placed
 
 
 def ambiguous_words(model: mixtures.Model, topn: int) -> list[tuple[str, float]]:

@@ -13,7 +13,7 @@ import mixtures
 from embedcore.search import unit_rows
 from experiments.data.described import Entities
 from experiments.views import maps
-from experiments.views.ellipses import NEIGHBOURS
+from experiments.views.ellipses import DEVIATIONS, NEIGHBOURS
 
 __all__ = ["JSON_STYLE", "of_facets", "of_senses"]
 
@@ -82,6 +82,7 @@ def of_senses(model: mixtures.Model, examples: Sequence[str]) -> dict[str, Any]:
         "lengths": _packed(np.linalg.norm(means[rows], axis=2)),
         "logVariances": _packed(log_variances[rows]),
         "weights": _packed(weights),
+        "deviations": DEVIATIONS,
         "neighbours": NEIGHBOURS,
         "first": words.index(max(sound, key=lambda word: len(model.senses(word)) > 1)),
     }

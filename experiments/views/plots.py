@@ -4,12 +4,13 @@ The figures don't pass through pyplot: a notebook shows one that ends a cell, an
 it. Names are drawn as they are, never as mathtext.
 """
 
+import io
 import math
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from matplotlib import patches, ticker
+from matplotlib import patches, patheffects, ticker
 from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap, to_rgba
 from matplotlib.figure import Figure
@@ -17,7 +18,13 @@ from matplotlib.lines import Line2D
 
 from embedcore.errors import require
 from embedcore.search import unit_rows
-from experiments.views.ellipses import NEIGHBOURS, Ellipse, ambiguous_words, sense_ellipses
+from experiments.views.ellipses import (
+    DEVIATIONS,
+    NEIGHBOURS,
+    Ellipse,
+    ambiguous_words,
+    sense_ellipses,
+)
 from experiments.views.maps import GREY, PALETTE, SIMILARITY_COLOURS, colouring, layout, spaces
 
 if TYPE_CHECKING:
@@ -29,6 +36,15 @@ __all__ = ["plot_ambiguous", "plot_facet_words", "plot_history", "plot_maps", "p
 
 _INK, _FAINT = "#1d2433", "#667085"
 _LABEL_POINTS = 10
+
+
+class _NotebookFigure(Figure):
+    """Shows itself in a notebook that has never used pyplot."""
+
+    def _repr_png_(self) -> bytes:
+        png = io.BytesIO()
+        self.savefig(png, format="png")
+        return png.getvalue()
 
 
 def plot_history(history: Sequence[Mapping[str, Any]], unit: str = "pairs") -> Figure:
@@ -132,14 +148,14 @@ def plot_ambiguous(model: "mixtures.Model", topn: int = 20) -> Figure:
     figure, (axes,) = _panels(1, columns=1, size=(5, 0.9 + 0.22 * topn))
     _bars(axes, ambiguous_words(model, topn), PALETTE[0])
     _title(axes, "Most ambiguous words")
-    axes.set_xlabel("expected cosine distance between two of its senses", color=_FAINT)
+    axes.set_xlabel("ambiguity", color=_FAINT)
     return figure
 
 
 def plot_senses(
     model: "mixtures.Model", words: str | Sequence[str], topn: int = NEIGHBOURS
 ) -> Figure:
-    """Each word's senses among their neighbours, as ellipses of one standard deviation."""
+    """Each word's senses among their neighbours, as ellipses of two standard deviations."""
     words = [words] if isinstance(words, str) else words
     require(len(words), "Give at least one word to plot.")
     figure, panels = _panels(len(words), columns=2, size=(6, 4.4))
@@ -160,7 +176,7 @@ def plot_senses(
 
 def _draw_ellipse(axes: Axes, ellipse: Ellipse, is_asked: bool) -> None:
     variances, directions = np.linalg.eigh(ellipse.covariance)
-    width, height = 2 * np.sqrt(np.maximum(variances, 0))
+    width, height = 2 * DEVIATIONS * np.sqrt(np.maximum(variances, 0))
     colour = PALETTE[ellipse.group % len(PALETTE)]
     axes.add_patch(
         patches.Ellipse(
@@ -195,6 +211,7 @@ def _label_ellipses(axes: Axes, ellipses: Sequence[Ellipse]) -> None:
             ha="center",
             va="center",
             parse_math=False,
+            path_effects=[patheffects.withStroke(linewidth=2.5, foreground="white", alpha=0.8)],
             color=PALETTE[ellipse.group % len(PALETTE)] if is_asked else _INK,
             fontsize=_LABEL_POINTS + 3 * is_asked,
             fontweight="bold" if is_asked else "normal",
@@ -216,7 +233,7 @@ def _label_ellipses(axes: Axes, ellipses: Sequence[Ellipse]) -> None:
 def _panels(count: int, columns: int, size: tuple[float, float]) -> tuple[Figure, list[Axes]]:
     columns = min(columns, count)
     rows = math.ceil(count / columns)
-    figure = Figure((size[0] * columns, size[1] * rows), layout="constrained")
+    figure = _NotebookFigure((size[0] * columns, size[1] * rows), layout="constrained")
     panels = [figure.add_subplot(rows, columns, index + 1) for index in range(count)]
     for axes in panels:
         axes.spines[["top", "right"]].set_visible(False)

@@ -33,20 +33,32 @@ function principalAxes(points) {
   });
 }
 
+// Metric scaling by SMACOF.
+function keepingDistances(points, placed) {
+  const distance = (a, b) => Math.hypot(...a.map((value, d) => value - b[d]));
+  const wanted = points.map((a) => points.map((b) => distance(a, b)));
+  for (let round = 0; round < 100; round++) {
+    placed = placed.map((own, n) => [0, 1].map((d) => placed.reduce(
+      (sum, other, m) => sum + (wanted[n][m] * (own[d] - other[d])) / (distance(own, other) || 1), 0) / placed.length));
+  }
+  return placed;
+}
+
 // As `sense_ellipses` in Python. `groups` maps each cell to the sense that it is drawn with.
 function ellipsesOf(groups) {
   const cells = [...groups.keys()], means = cells.map(meanOf);
   const middle = range(DIM).map((d) => means.reduce((sum, mean) => sum + mean[d], 0) / means.length);
   const points = means.map((mean) => mean.map((value, d) => value - middle[d]));
   const [across, up] = principalAxes(points);
+  const centres = keepingDistances(points, points.map((point) => [dot(point, across), dot(point, up)]));
   return cells.map((cell, n) => {
     const spread = (a, b) => dot(variancesOf(cell), a.map((value, d) => value * b[d]));
     const xx = spread(across, across), yy = spread(up, up), xy = spread(across, up);
     const average = (xx + yy) / 2, gap = Math.hypot((xx - yy) / 2, xy);
     return {
       row: Math.floor(cell / PARTS), sense: cell % PARTS, group: groups.get(cell),
-      x: dot(points[n], across), y: dot(points[n], up),
-      rx: Math.sqrt(average + gap), ry: Math.sqrt(Math.max(0, average - gap)),
+      x: centres[n][0], y: centres[n][1],
+      rx: DATA.deviations * Math.sqrt(average + gap), ry: DATA.deviations * Math.sqrt(Math.max(0, average - gap)),
       degrees: (Math.atan2(2 * xy, xx - yy) * 90) / Math.PI,
     };
   });
@@ -123,7 +135,7 @@ function show(row) {
   draw(toPixels(ellipsesOf(groups)), row);
 }
 
-const choose = searchBox(show, "Words seen under min_count times are left out.");
+const choose = searchBox(show, DATA.omitted ? "This page leaves out the rarest words." : "Words seen under min_count times are left out.");
 for (const button of byId("ambiguous").querySelectorAll("button")) {
   const row = NAMES.indexOf(button.value);
   button.disabled = row < 0;

@@ -18,6 +18,6 @@ def planted_senses(awkward_names):
     means = 2 * np.eye(6)[topics] + 0.01 * random.normal(size=(len(words), 2, 6))
     means[..., 3:] += offsets[:, None]
     logits = np.tile([0.0, 0.8], (len(words), 1))
-    log_variances = random.uniform(-4, -1.5, means.shape)
+    log_variances = random.uniform(-4, -1.5, (len(words), 1, 6)).repeat(2, axis=1)
     params = mixtures.Mixture(*(each.astype(np.float32) for each in (logits, means, log_variances)))
     return mixtures.Model(words, np.arange(len(words), 0, -1) * 50, params)

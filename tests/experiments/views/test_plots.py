@@ -1,4 +1,3 @@
-import io
 import itertools
 
 import numpy as np
@@ -6,6 +5,7 @@ import pytest
 from matplotlib.colors import to_hex
 from scipy.spatial.distance import cdist
 from sklearn.decomposition import PCA
+from sklearn.manifold import smacof
 
 import facets
 from embedcore.errors import InputError
@@ -15,7 +15,7 @@ from experiments.views.ellipses import sense_ellipses
 
 def rendered(figure):
     """Drawing is where matplotlib would fail on a name such as $x_$."""
-    figure.savefig(io.BytesIO(), format="png", dpi=40)
+    assert figure._repr_png_().startswith(b"\x89PNG")
     return figure
 
 
@@ -34,7 +34,7 @@ def test_an_entity_takes_its_rarest_class():
     assert (classes, codes.tolist()) == (["a", "b", "c"], [1, 0, 3, 2, 3])
 
 
-def test_ellipses_are_the_marginals_in_the_principal_plane(planted_senses):
+def test_ellipses_keep_distances_and_are_marginals_in_the_principal_plane(planted_senses):
     model = planted_senses
     ellipses = sense_ellipses(model, "Rock", topn=4)
     assert [(each.word[:5], each.group) for each in ellipses] == [
@@ -44,11 +44,14 @@ def test_ellipses_are_the_marginals_in_the_principal_plane(planted_senses):
     ]
     cells = [model.index(each.word) for each in ellipses], [each.sense for each in ellipses]
     plane = PCA(2).fit(model.params.means[cells])
+    means = model.params.means[cells].astype(float)
+    scaled, _ = smacof(cdist(means, means), init=plane.transform(means), n_init=1, eps=1e-9)
+    centres = [each.centre for each in ellipses]
+    np.testing.assert_allclose(cdist(centres, centres), cdist(scaled, scaled), atol=0.03)
     noise = np.random.default_rng(0).normal(size=(20_000, 6))
     for each, *cell in zip(ellipses, *cells, strict=True):
         mean, log_variance = (field[tuple(cell)] for field in model.params[1:])
         sample = plane.transform(mean + noise * np.exp(log_variance / 2))
-        np.testing.assert_allclose(np.abs(each.centre), np.abs(sample.mean(axis=0)), atol=0.02)
         np.testing.assert_allclose(np.abs(each.covariance), np.abs(np.cov(sample.T)), atol=0.01)
 
 
@@ -57,10 +60,10 @@ def test_senses_are_drawn_with_labels_that_do_not_collide(planted_senses):
     ellipses = sense_ellipses(planted_senses, "rock")
     for patch, each in zip(rock.patches, ellipses, strict=True):
         outline = patch.get_patch_transform().transform([[1, 0], [0, 1], [0.6, 0.8]]) - each.centre
-        np.testing.assert_allclose(np.diag(outline @ np.linalg.inv(each.covariance) @ outline.T), 1)
+        np.testing.assert_allclose(np.diag(outline @ np.linalg.inv(each.covariance) @ outline.T), 4)
     rock.figure.draw_without_rendering()
     boxes = [text.get_window_extent() for text in rock.texts]
-    assert len(boxes) == 18
+    assert len(boxes) == 22
     assert not any(a.overlaps(b) for a, b in itertools.combinations(boxes, 2))
     (bars,) = rendered(plots.plot_ambiguous(planted_senses)).axes
     assert [label.get_text() for label in bars.get_yticklabels()] == ["rock"]

@@ -157,12 +157,12 @@ def test_a_words_senses_are_drawn_as_python_draws_them(open_page, planted_senses
         page.script(f"return [...document.querySelectorAll('ellipse')].map((e) => {keys})")
     )
     centres = np.array([each.centre for each in expected])
-    radii = np.sqrt([np.linalg.eigvalsh(each.covariance)[::-1] for each in expected])
+    radii = 2 * np.sqrt([np.linalg.eigvalsh(each.covariance)[::-1] for each in expected])
     scale = np.ptp(centres[:, 0]) / np.ptp(drawn[:, 0])
     # A principal axis has no sign.
     from_middle = np.abs(drawn[:, :2] - drawn[:, :2].mean(axis=0))
     np.testing.assert_allclose(scale * from_middle, np.abs(centres), atol=0.04)
-    np.testing.assert_allclose(scale * drawn[:, 2:], radii, atol=0.02)
+    np.testing.assert_allclose(scale * drawn[:, 2:], radii, atol=0.04)
 
 
 def test_any_word_can_be_searched(open_page, planted_senses, awkward_names, tmp_path):
