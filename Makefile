@@ -8,9 +8,10 @@ INSTALLED = $(VENV)/.installed
 demo: $(INSTALLED)
 	$(BIN)/python -m experiments.moe --config.data.name=sample --workdir=runs/demo-facets --config.overwrite
 	$(BIN)/python -m experiments.gmkl --config.data.name=sample --workdir=runs/demo-senses --config.overwrite
+	@printf '\nOpen runs/demo-facets/report.html and runs/demo-senses/report.html in a browser.\n'
 
 test: $(INSTALLED)
-	$(BIN)/python -m pytest -q -n 2
+	$(BIN)/python -m pytest -q -n 2 --dist=loadfile
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

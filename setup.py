@@ -3,7 +3,7 @@ from pathlib import Path
 from setuptools import find_namespace_packages, setup
 
 PACKAGES = ["embedcore", "facets", "mixtures", "experiments", "configs"]
-COMMANDS = ["moe", "gmkl", "explore", "benchmark"]
+COMMANDS = ["moe", "gmkl", "explore", "score", "gmkl_study", "benchmark"]
 README = Path(__file__).with_name("README.md")
 
 setup(
@@ -16,7 +16,7 @@ setup(
     packages=find_namespace_packages(
         include=[*PACKAGES, *(f"{name}.*" for name in PACKAGES)], exclude=["*.__pycache__"]
     ),
-    package_data={"": ["*.html", "*.jinja", "*.css", "*.js", "*.tsv", "*.json", "*.ipynb"]},
+    package_data={"": ["*.html", "*.css", "*.js", "*.tsv", "*.json", "*.ipynb"]},
     # No lower bound is above the version on Colab, so installing there replaces nothing.
     install_requires=[
         "absl-py>=1.4",
@@ -49,6 +49,8 @@ setup(
         "dev": ["build", "mypy", "pytest>=8", "pytest-xdist", "ruff", "selenium>=4.20"],
     },
     entry_points={
-        "console_scripts": [f"facetmix-{name} = experiments.{name}:main" for name in COMMANDS]
+        "console_scripts": [
+            f"facetmix-{name.replace('_', '-')} = experiments.{name}:main" for name in COMMANDS
+        ]
     },
 )

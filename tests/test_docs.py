@@ -1,0 +1,94 @@
+"""The manual's examples run, and its links lead somewhere.
+
+A page's `python` blocks and the `python -m experiments...` lines of its `bash` blocks run in
+order, in one namespace and one folder. `sh` blocks take too long: only their settings are checked.
+"""
+
+import re
+import runpy
+import shlex
+import shutil
+import sys
+from pathlib import Path
+from unittest import mock
+
+import pytest
+
+from experiments.runs import cli, devices
+
+ROOT = Path(__file__).parent.parent
+PAGES = sorted([*ROOT.glob("README.md"), *ROOT.glob("docs/*.md")])
+DEFAULT_CONFIGS = {"experiments.moe": "configs/wiki.py", "experiments.gmkl": "configs/text8.py"}
+
+pytestmark = pytest.mark.filterwarnings("ignore:.*found in sys.modules")
+each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+
+
+def blocks(page):
+    return re.findall(r"^```(\w*)\n(.*?)^```$", page.read_text(encoding="utf-8"), re.M | re.S)
+
+
+def commands(block):
+    """The module and arguments of each of our commands."""
+    for line in block.replace("\\\n", " ").splitlines():
+        if found := re.search(r"python -m (experiments\..*)", line.split("--command=")[0]):
+            yield shlex.split(found[1], comments=True)
+
+
+def run(module, *arguments):
+    """In this process, whose JAX has started and keeps what it has compiled."""
+    with (
+        mock.patch.object(sys, "argv", [module, *arguments]),
+        mock.patch.object(devices, "start_jax"),
+    ):
+        try:
+            runpy.run_module(module, run_name="__main__")
+        except SystemExit as stopped:
+            assert not stopped.code, f"{module} {shlex.join(arguments)}"
+
+
+@pytest.fixture(scope="session")
+def demo_runs(tmp_path_factory):
+    """What `make demo` leaves, with less training."""
+    folder = tmp_path_factory.mktemp("demo")
+    quick = {"experiments.gmkl": ["--config.train.epochs=1", "--config.evaluate=False"]}
+    with pytest.MonkeyPatch.context() as patch:
+        patch.chdir(folder)
+        for module, *arguments in commands((ROOT / "Makefile").read_text()):
+            run(module, *arguments, *quick.get(module, []))
+    return folder / "runs"
+
+
+@each_page
+def test_examples_run(page, tmp_path, monkeypatch, request):
+    examples = [(kind, block) for kind, block in blocks(page) if kind in ("python", "bash")]
+    if any("runs/demo-" in block for _, block in examples):
+        shutil.copytree(request.getfixturevalue("demo_runs"), tmp_path / "runs")
+    monkeypatch.chdir(tmp_path)
+    namespace = {"__name__": "__main__"}
+    for kind, block in examples:
+        if kind == "python":
+            exec(compile(block, page.name, "exec"), namespace)
+        else:
+            for command in commands(block):
+                run(*command)
+
+
+@each_page
+def test_long_commands_have_real_settings(page):
+    for kind, block in blocks(page):
+        assert kind in ("python", "bash", "sh", "text", "json"), "the block would go unchecked"
+        for command in commands(block) if kind == "sh" else ():
+            if default := DEFAULT_CONFIGS.get(command[0]):
+                cli.parse(command, default)
+
+
+@each_page
+def test_links_lead_somewhere(page):
+    prose = re.sub(r"```.*?```|`[^`]*`", "", page.read_text(encoding="utf-8"), flags=re.S)
+    for file, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose):
+        target = page.parent / file if file else page
+        assert target.exists()
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text(encoding="utf-8"), re.M)
+            assert anchor in [re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in headings]
