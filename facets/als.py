@@ -147,14 +147,15 @@ def word_errors(experts: Expert, batch: Batch, zero_weight: float) -> Float[Arra
 
 
 def novelty_weights(single: Expert, described: Float[Array, " N"]) -> Float[Array, " N"]:
-    """Weights u that fall as a fit explains more of an entity.
+    """Weights u, of mean 1, that fall as a fit explains more of an entity.
 
     Without them a crowd of near-copies, such as earnings reports, takes most of the dimensions.
     """
     entities, words = single.entity_vectors[0], single.word_vectors[0]
     energy = described * jnp.sum(entities @ (words.T @ words) * entities, axis=1) + 1e-20
     mean = across_devices(energy.sum()) / across_devices(described.sum())
-    return described / (energy / mean + _ENERGY_FLOOR)
+    weights = described / (energy / mean + _ENERGY_FLOOR)
+    return weights * across_devices(described.sum()) / across_devices(weights.sum())
 
 
 def inverses(matrices: Float[Array, "K p p"]) -> Float[Array, "K p p"]:

@@ -13,7 +13,7 @@ from facets.gate import unit
 _ERROR_SHARPNESS = 3.0  # Logits per standard deviation of a word's errors.
 _CLUSTER_SHARPNESS = 10.0  # Logits per unit of cosine to a cluster's centre.
 _SEED_SHARPNESS = 25.0  # Likewise, to the centre of a facet's seeds.
-_SEED_REACH = 0.5  # A word is drawn in from this share of the seeds' own cosine, else pushed out.
+_SEED_REACH = 0.75  # A word is drawn in from this share of the seeds' own cosine.
 _ITERATIONS = 20
 
 

@@ -38,6 +38,7 @@ class State(NamedTuple):
     gate_optimizer: Any
     gate_inputs: Float[Array, "V P"]
     word_weights: Float[Array, " V"]  # Each word's share of the start; it sums to 1.
+    word_mass: Float[Array, " V"]  # The batch's, for `finish`.
 
 
 class Info(NamedTuple):
@@ -80,6 +81,7 @@ def init(key: Array, data: Data, options: Options) -> State:
         *init_gate(rng, inputs, options),
         np.zeros((words, inputs), np.float32),
         np.full(words, 1 / words, np.float32),
+        np.zeros(words, np.float32),
     ]
     return State(*fields)
 
@@ -119,17 +121,22 @@ def _start_epoch(state: State, batch: Batch, options: Options) -> tuple[State, A
         )
         state = state._replace(start=start, accumulators=(sums, state.accumulators[1]))
         return state, _errors(start, batch, options).sum()
-    weights = batch.described
-    if options.reweight_entities:
-        weights = als.novelty_weights(state.start, batch.described)
+    weights = _entity_weights(state, batch, options)
     start, gain = als.sweep(state.start, jnp.ones_like(state.gate[:1]), weights, batch, options)
     error = _errors(start, batch, options).sum() if options.biases else batch.word_mass.sum() - gain
     return state._replace(start=start), error
 
 
+def _entity_weights(state: State, batch: Batch, options: Options) -> Float[Array, " N"]:
+    if options.reweight_entities and options.solver == "als":
+        return als.novelty_weights(state.start, batch.described)
+    return batch.described
+
+
 def _round_epoch(state: State, batch: Batch, options: Options) -> tuple[State, Array]:
     since_start = state.epoch - options.start_epochs
-    basis = principal_basis(state.start, batch.described)
+    weights = _entity_weights(state, batch, options) if options.shared else batch.described
+    basis = principal_basis(state.start, weights)
     state = jax.lax.cond(
         since_start == 0, lambda: _leave_start(state, basis, batch, options), lambda: state
     )
@@ -138,17 +145,23 @@ def _round_epoch(state: State, batch: Batch, options: Options) -> tuple[State, A
         lambda: _update_gate(state, batch, options),
         lambda: state,
     )
-    state = _update_experts(state, basis, batch, options)
+    mass = als.across_devices(batch.by_word.total(lambda t, u, _: u * t**2, weights))
+    if options.shared:
+        experts, entity_maps, errors = project(state.start, basis, state.gate, mass)
+        state = state._replace(experts=experts, entity_maps=entity_maps, errors=errors)
+    else:
+        state = _update_experts(state, batch, options)
     error = jnp.sum(state.gate * state.errors)
     if options.balanced:
-        state = state._replace(errors=(state.errors + 1e-6) / (batch.word_mass + 1e-6))
+        state = state._replace(errors=(state.errors + 1e-6) / (mass + 1e-6))
     return state, error
 
 
 def _leave_start(state: State, basis: Basis, batch: Batch, options: Options) -> State:
     """Derives from the starting fit what EM begins with."""
     derived = basis.word_vectors * jnp.sqrt(basis.spectrum)
-    state = state._replace(gate_inputs=gate_inputs(batch.word_vectors, derived))
+    inputs = gate_inputs(batch.word_vectors, derived)
+    state = state._replace(gate_inputs=inputs, word_mass=batch.word_mass)
     if options.balanced:
         lengths = jnp.sum(basis.word_vectors**2, axis=1) + 1e-20
         state = state._replace(word_weights=lengths / lengths.sum())
@@ -183,11 +196,8 @@ def _update_gate(state: State, batch: Batch, options: Options) -> State:
     return state._replace(gate=gate, gate_params=params, gate_optimizer=optimizer)
 
 
-def _update_experts(state: State, basis: Basis, batch: Batch, options: Options) -> State:
-    """An epoch of the experts' M-step, and the errors that it leaves."""
-    if options.shared:
-        experts, entity_maps, errors = project(state.start, basis, state.gate, batch.word_mass)
-        return state._replace(experts=experts, entity_maps=entity_maps, errors=errors)
+def _update_experts(state: State, batch: Batch, options: Options) -> State:
+    """An epoch of separate experts' M-step, and the errors that it leaves."""
     if options.solver == "als":
         experts, _ = als.sweep(state.experts, state.gate, batch.described, batch, options)
     else:

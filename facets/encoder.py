@@ -30,6 +30,10 @@ class Encoder:
     centre: np.ndarray  # [D]
     softness: np.ndarray  # [K]
 
+    @property
+    def is_shared(self) -> bool:
+        return len(self.word_vectors) == 1
+
     def encode(self, counts: sparse.csr_array) -> np.ndarray:
         """[rows, D]. A row with no counts gets zeros."""
         solved = self._fold_in(make_targets(counts, self.target, self.idf))

@@ -41,8 +41,12 @@ class Embedding:
     @classmethod
     def from_model(cls, model: Model) -> "Embedding":
         count = len(model.facet_names)
-        directions = _best_modelled(_blocks(model.word_vectors, count), model.errors)
-        return cls(_blocks(model.vectors, count), directions)
+        row_of = {word: row for row, word in enumerate(model.words)}
+        directions = [
+            block[[row_of[word] for word, _ in model.best_modelled_words(facet, _words(count))]]
+            for facet, block in enumerate(_blocks(model.word_vectors, count))
+        ]
+        return cls(_blocks(model.vectors, count), np.stack(directions))
 
     @classmethod
     def from_vectors(cls, vectors: Any, counts: Any = None, facets: int = 1) -> "Embedding":
@@ -69,8 +73,9 @@ class Embedding:
         products = np.stack([targets.T @ block for block in centred])
         directions = products @ np.linalg.pinv(centred.swapaxes(1, 2) @ centred, hermitian=True)
         mass = np.ravel(targets.power(2).sum(axis=0)) + 1e-12
-        errors = 1 - np.sum(directions * products, axis=2) / mass
-        return cls(blocks, _best_modelled(directions, errors))
+        explained = np.sum(directions * products, axis=2) / mass
+        best = np.stack([top_k(shares, _words(facets)) for shares in explained])
+        return cls(blocks, np.take_along_axis(directions, best[..., None], axis=1))
 
 
 def classify(embedding: Embedding, task: Task, names: Sequence[str] = CLASSIFIERS) -> dict[str, F1]:
@@ -116,8 +121,6 @@ def _blocks(vectors: np.ndarray, count: int) -> np.ndarray:
     return np.stack(np.split(vectors, count, axis=1))
 
 
-def _best_modelled(word_vectors: np.ndarray, errors: np.ndarray) -> np.ndarray:
-    """The vectors of each facet's 200 lowest-ε words, or of 2,000 in a single space."""
-    count = 2000 if len(errors) == 1 else 200
-    pairs = zip(word_vectors, errors, strict=True)
-    return np.stack([vectors[top_k(-error, count)] for vectors, error in pairs])
+def _words(facets: int) -> int:
+    """How many of each facet's lowest-ε words the trees may split on."""
+    return 2000 if facets == 1 else 200

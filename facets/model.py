@@ -45,7 +45,7 @@ class Model:
     vectors: np.ndarray  # [N, total_dim]: the facets side by side
     word_vectors: np.ndarray  # [V, total_dim]: likewise
     gate: np.ndarray  # [K, V]: each word's probability of belonging to each facet
-    errors: np.ndarray  # [K, V]: ε; after a balanced fit, as a share of the word's squared targets
+    errors: np.ndarray  # [K, V]: ε; by default as a share of the word's squared targets
     _salience: np.ndarray  # [V]: breaks the ties between words of which the gate is sure
     _encoder: Encoder
 
@@ -119,8 +119,11 @@ class Model:
 
     def best_modelled_words(self, facet: Facet, topn: int = 10) -> Ranking:
         """The words whose use a facet predicts best, with their `errors`."""
-        ranking = _ranking(self.words, -self.errors[self.facet_index(facet)], topn)
-        return [(word, -score) for word, score in ranking]
+        index = self.facet_index(facet)
+        scores = -self.errors[index]
+        if self._encoder.is_shared:  # Every such expert predicts some words well: take its own.
+            scores = self.gate[index] * (1 + scores)
+        return [(self.words[word], float(self.errors[index, word])) for word in top_k(scores, topn)]
 
     def rank_by_word(self, word: str, facet: Facet | None = None, topn: int = 10) -> Ranking:
         """The entities furthest along a word's direction (e·w), by default in its own facet."""

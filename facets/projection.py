@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Float
 
 from facets.als import across_devices
@@ -22,9 +23,9 @@ class Basis(NamedTuple):
     spectrum: Float[Array, " D"]
 
 
-def principal_basis(single: Expert, described: Float[Array, " N"]) -> Basis:
-    """The singular value decomposition of one expert's product, from its two Gram matrices."""
-    entities, words = single.entity_vectors[0] * described[:, None], single.word_vectors[0]
+def principal_basis(single: Expert, weights: Float[Array, " N"]) -> Basis:
+    """The singular value decomposition of one expert's product, with weights on its rows."""
+    entities, words = single.entity_vectors[0] * jnp.sqrt(weights)[:, None], single.word_vectors[0]
     word_squares, word_axes = _principal_axes(words.T @ words)
     stretch = word_axes * jnp.sqrt(word_squares)
     squares, axes = _principal_axes(stretch.T @ across_devices(entities.T @ entities) @ stretch)
@@ -56,6 +57,22 @@ def project(
     slopes = _through(words, axes @ (axes.swapaxes(1, 2) @ stretched) - 2 * stretched)
     mass = jnp.maximum(word_mass, words**2 @ basis.spectrum)
     return experts, entity_maps, mass + jnp.sum(experts.word_vectors * slopes, axis=-1)
+
+
+def regress_words(
+    single: Expert, vectors: np.ndarray, count: int, word_mass: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The word vectors [K, V, d] that best predict the shared fit from finished entity vectors.
+
+    Also returns the share of each word's squared targets that each facet leaves, [K, V].
+    """
+    centred = (vectors - vectors.mean(axis=0)) * vectors.any(axis=1, keepdims=True)
+    through_fit = np.asarray(single.word_vectors[0] @ (single.entity_vectors[0].T @ centred))
+    products = np.stack(np.split(through_fit, count, axis=1))
+    grams = np.stack([block.T @ block for block in np.split(centred, count, axis=1)])
+    words = products @ np.linalg.pinv(grams, rcond=1e-4, hermitian=True)
+    explained = np.einsum("kvd,kvd->kv", words, products) / (word_mass + 1e-12)
+    return words, np.clip(1 - explained, 0, 1)
 
 
 def _through(vectors: Float[Array, "rows D"], maps: Float[Array, "K D d"]) -> Array:

@@ -4,7 +4,9 @@ from collections.abc import Iterator
 
 import jax
 import numpy as np
+import scipy.linalg  # noqa: F401  (loads the BLAS that JAX will call, so that it can be limited)
 from jax.sharding import Mesh
+from threadpoolctl import ThreadpoolController
 
 from embedcore.errors import DivergenceError
 from embedcore.mesh import place, to_host
@@ -15,6 +17,7 @@ from facets.em import State, init, resize_entities, state_specs, step
 from facets.encoder import Encoder
 from facets.model import Model
 from facets.options import Options
+from facets.projection import regress_words
 from facets.ragged import block_shape
 from facets.targets import inverse_frequency
 
@@ -47,8 +50,11 @@ def train(
     state = jax.tree.map(
         lambda leaf, spec: place(leaf, batch.mesh, spec), state, state_specs(state)
     )
+    thread_pools = ThreadpoolController()
     for epoch in range(first + 1, options._epochs + 1):
-        state, info = _compiled_step(state, batch, options)
+        # After each small decomposition, BLAS's idle threads would spin on the devices' cores.
+        with thread_pools.limit(limits=1, user_api="blas"):
+            state, info = jax.block_until_ready(_compiled_step(state, batch, options))
         loss = float(info.loss)
         if not loss < _DIVERGED:
             remedy = "Raise regularization" if options.solver == "als" else "Lower learning_rate"
@@ -83,6 +89,10 @@ def finish(state: State, data: Data, options: Options) -> Model:
     described = np.diff(data.counts.indptr) > 0
     raw = _joined(state.experts.entity_vectors) * described[:, None]
     encoder = encoder.calibrated(raw[described])
+    vectors, mass = encoder.normalized(raw), np.asarray(state.word_mass)
+    word_vectors, errors = np.asarray(state.experts.word_vectors), np.asarray(state.errors)
+    if options.shared:
+        word_vectors, errors = regress_words(state.start, vectors, options.experts, mass)
     salience = np.asarray(state.word_weights)
     if options.balanced:
         salience = np.sqrt(salience * document_frequency(data.counts), dtype=np.float32)
@@ -91,10 +101,10 @@ def finish(state: State, data: Data, options: Options) -> Model:
         entities=data.entities,
         words=data.words,
         facet_names=(*options.seeds, *(f"facet {index}" for index in unnamed)),
-        vectors=encoder.normalized(raw),
-        word_vectors=_joined(state.experts.word_vectors),
+        vectors=vectors,
+        word_vectors=_joined(word_vectors),
         gate=np.asarray(state.gate),
-        errors=np.asarray(state.errors),
+        errors=errors,
         _salience=salience,
         _encoder=encoder,
     )
@@ -113,6 +123,6 @@ def estimate_memory(data: Data, options: Options) -> int:
     return int(4 * (cells + tables + gate + (2 * block + batch) * dim))
 
 
-def _joined(blocks: jax.Array) -> np.ndarray:
+def _joined(blocks: jax.Array | np.ndarray) -> np.ndarray:
     """[K, rows, d] as [rows, K·d]."""
     return np.concatenate(list(blocks), axis=1)

@@ -1,7 +1,10 @@
 """Every embedding that a study can score, by name."""
 
 import functools
+import itertools
+import operator
 from collections.abc import Sequence
+from typing import Any
 
 import jax
 import numpy as np
@@ -11,6 +14,21 @@ from facets import baselines
 from facets.evaluation import Embedding
 
 MODEL = "This model"
+
+# From the paper's method to ours. Each step keeps the changes of those before it.
+_STEPS: dict[str, dict[str, Any]] = {
+    "The paper's method": {},
+    "+ ALS on all cells": {"solver": "als", "zero_weight": 1.0}
+    | {name: getattr(facets.Options, name) for name in ("start_epochs", "rounds", "expert_epochs")},
+    "+ tf-idf, no biases": {"target": "tfidf", "biases": False},
+    "+ balanced E-step": {"balanced": True}
+    | {name: getattr(facets.Options, name) for name in ("gate_hidden", "gate_epochs")},
+    "+ shared fit": {"shared": True},
+    "+ entity weights": {"reweight_entities": True},
+    "+ normalised facets": {"normalize": True},
+    "The same, one expert": {"experts": 1},
+}
+ABLATION = dict(zip(_STEPS, itertools.accumulate(_STEPS.values(), operator.or_), strict=True))
 
 _CLUSTERINGS = {"IncAgg": "agglomerative", "IncHDB": "hdbscan"}
 _INCREMENTAL_FACETS = 10
@@ -35,6 +53,9 @@ class Methods:
         if name == "MoEGloVe":
             paper = functools.partial(facets.Options.paper, total_dim=dim)
             return [Embedding.from_model(self.fit(paper(experts=k))) for k in self._paper_experts]
+        if name in ABLATION:
+            changes = {"experts": self._options.experts, "total_dim": dim} | ABLATION[name]
+            return [Embedding.from_model(self.fit(facets.Options.paper(**changes)))]
         if name == "LSA blocks":
             return [Embedding.from_vectors(self._space("LSA"), counts, self._options.experts)]
         if name.startswith("Inc"):

@@ -15,7 +15,7 @@ from embedcore.errors import InputError, require, require_at_least, require_choi
 from experiments.data.cache import digest
 from experiments.data.described import Entities
 from experiments.runs.workdir import Workdir
-from experiments.study.methods import MODEL, Methods
+from experiments.study.methods import ABLATION, MODEL, Methods
 from experiments.study.settings import METHODS
 from facets.evaluation import CLASSIFIERS, Embedding, Task, classify, induction_precision, make_task
 
@@ -104,7 +104,8 @@ class Study:
         Each result is kept in `folder` as it comes, so a study that was stopped goes on.
         """
         evaluation, done = self.config.evaluation, self._earlier_results(folder)
-        names = list(dict.fromkeys([MODEL, *evaluation.baselines]))
+        ablation = ABLATION if evaluation.ablation else ()
+        names = list(dict.fromkeys([MODEL, *evaluation.baselines, *ablation]))
         scores: Scores = {name: [] for name in names}
         steps = tqdm(
             self._steps(names),
@@ -148,7 +149,7 @@ class Study:
         settings = {
             MODEL: dataclasses.asdict(self.options),
             "MoEGloVe": evaluation.paper_experts,
-            "LSA blocks": self.options.experts,
+            **dict.fromkeys(["LSA blocks", *ABLATION], self.options.experts),
         }
         parts: list[Any] = [settings.get(name), self.options.total_dim, evaluation.classifiers]
         parts += [counts.data, counts.indices, counts.indptr, self.data.word_vectors.ravel()]

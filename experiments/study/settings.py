@@ -33,6 +33,7 @@ def config_for(options: Options, default_data: str = "wikispeedia") -> ConfigDic
     config.evaluation = {
         "baselines": ("LSA",),
         "classifiers": ("SVM", "KNN", "Gaussian"),
+        "ablation": False,
         "repeats": 1,
         "paper_experts": (4, 5, 10),
         "min_members": 60,
