@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from mixtures.sampling import keep_probabilities, noise_probabilities
+from mixtures.sampling import keep_probabilities, noise_probabilities, subsampling_threshold
 
 _CONCENTRATION = 4.0  # The log-likelihood that a unit of cosine is worth.
 _TRUST = 0.7  # With _CONCENTRATION, it gives the least log loss on WiC's train split.
 _REACH = 25  # Tokens on either side, which count for less with distance.
 _BACKGROUND_WORDS = 512
-_SUBSAMPLE = 1e-4
+_SUBSAMPLE, _LEAST_KEPT = 1e-4, 0.4  # A word counts as often as this subsampling would keep it.
 
 
 class Disambiguator:
@@ -20,7 +20,8 @@ class Disambiguator:
 
     def __init__(self, directions: np.ndarray, weights: np.ndarray, counts: np.ndarray) -> None:
         self._directions, self._weights = directions, weights
-        self._informativeness = keep_probabilities(counts, _SUBSAMPLE)
+        threshold = subsampling_threshold(counts, _SUBSAMPLE, _LEAST_KEPT)
+        self._informativeness = keep_probabilities(counts, threshold)
         # Evenly spaced quantiles of count^0.75 stand for the vocabulary in the normaliser.
         quantiles = (np.arange(_BACKGROUND_WORDS) + 0.5) / _BACKGROUND_WORDS
         self._background = np.cumsum(noise_probabilities(counts, 0.75)).searchsorted(quantiles)

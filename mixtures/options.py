@@ -30,6 +30,7 @@ class Options:
     window: int = 10
     window_shape: str = "linear"  # Weighs pairs by how often "dynamic" would draw them.
     subsample: float = 2e-5
+    least_kept: float = 0.25  # `subsample` rises until it keeps this share of the tokens.
 
     # The optimiser.
     epochs: int = 10
@@ -64,6 +65,7 @@ class Options:
         require_at_least(0, **named("whitening", "word_forms"))
         require_positive(**named("learning_rate", "initial_accumulator", "initial_scale"))
         require_positive(**named("min_variance", "max_variance"))
+        require(0 <= self.least_kept < 1, f"least_kept is a share below 1, not {self.least_kept}.")
         require(self.whitening <= 0.5, f"whitening is complete at 0.5, not {self.whitening}.")
         require(
             self.energy not in ONE_COMPONENT_ENERGIES or self.components == 1,
@@ -84,6 +86,7 @@ PAPER = Options(
     sense_sharpness=0.0,
     window_shape="dynamic",
     subsample=1e-5,
+    least_kept=0.0,
     epochs=10,
     learning_rate=0.05,
     variance_rate=1.0,

@@ -38,6 +38,13 @@ def keep_probabilities(counts: np.ndarray, threshold: float) -> np.ndarray:
     return np.minimum(1, np.sqrt(ratio) + ratio)
 
 
+def subsampling_threshold(counts: np.ndarray, threshold: float, least_kept: float) -> float:
+    """In a small vocabulary every word is frequent, and the usual threshold would keep nothing."""
+    while keep_probabilities(counts, threshold) @ counts < least_kept * counts.sum():
+        threshold *= 2
+    return threshold
+
+
 def noise_probabilities(counts: np.ndarray, exponent: float) -> np.ndarray:
     weights = counts.astype(np.float64) ** exponent
     return weights / weights.sum()
@@ -53,17 +60,16 @@ def negatives_per_run(options: Options) -> int:
 
 
 def words_per_epoch(corpus: Corpus, options: Options) -> float:
-    return float(keep_probabilities(corpus.counts, options.subsample) @ corpus.counts)
+    threshold = subsampling_threshold(corpus.counts, options.subsample, options.least_kept)
+    return float(keep_probabilities(corpus.counts, threshold) @ corpus.counts)
 
 
 def batch_words(corpus: Corpus, options: Options) -> int:
     """By default, what keeps a CPU in its cache or an accelerator busy, and leaves enough steps."""
     if options.batch_words:
         return options.batch_words
-    if jax.default_backend() == "cpu":
-        return 512
     most = 2 ** int(math.log2(words_per_epoch(corpus, options) / 200))
-    return int(np.clip(most, 512, 16384))
+    return int(np.clip(most, 128, 512 if jax.default_backend() == "cpu" else 16384))
 
 
 class Sampler:
@@ -71,7 +77,8 @@ class Sampler:
 
     def __init__(self, key: np.ndarray, corpus: Corpus, options: Options) -> None:
         self._key, self._corpus, self._options = key.tolist(), corpus, options
-        self._keep = keep_probabilities(corpus.counts, options.subsample).astype(np.float32)
+        threshold = subsampling_threshold(corpus.counts, options.subsample, options.least_kept)
+        self._keep = keep_probabilities(corpus.counts, threshold).astype(np.float32)
         self._noise = noise_probabilities(corpus.counts, options.noise_exponent)
         self._chunks = chunks_per_epoch(corpus)
         kept = words_per_epoch(corpus, options) / self._chunks

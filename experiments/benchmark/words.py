@@ -20,7 +20,7 @@ from experiments.benchmark.isolation import Figures, best_of, timed
 from experiments.data.corpora import load_corpus
 from experiments.data.sources import locate
 from experiments.senses import baseline, catalog, measures
-from mixtures.sampling import RUN, words_per_epoch
+from mixtures.sampling import RUN, subsampling_threshold, words_per_epoch
 
 MEN_GOAL = 63
 _MOST_EPOCHS = 10
@@ -71,7 +71,9 @@ def gm_kl_rate(data: str, covariance: str) -> Figures:
 
 def skip_gram_rate(data: str) -> Figures:
     corpus = _load(data)
-    model = baseline.untrained_skip_gram(corpus, mixtures.Options().subsample, joblib.cpu_count())
+    ours = mixtures.Options()
+    subsample = subsampling_threshold(corpus.counts, ours.subsample, ours.least_kept)
+    model = baseline.untrained_skip_gram(corpus, subsample, joblib.cpu_count())
     with baseline.as_file(corpus) as path:
         seconds, kept = timed(lambda: baseline.train_skip_gram(model, corpus, path, epochs=1))
     # A window drawn from 1 to 10 on either side holds 11 words on average.

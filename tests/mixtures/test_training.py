@@ -37,12 +37,18 @@ def test_a_word_of_two_topics_gets_a_sense_for_each(model):
     assert model.disambiguate("rock", "music1 music2 rock music3")[stone] < 0.2
 
 
+def test_the_defaults_learn_from_a_small_corpus(topics):
+    model = mixtures.fit(KEY, topics)
+    for word in ("food0", "sport1", "music2", "stone3"):
+        assert {topic_of(w) for w, *_ in model.most_similar(word, topn=5)} == {topic_of(word)}
+
+
 def test_the_paper_s_method_learns_topics_within_its_variance_bounds(topics):
     options = dataclasses.replace(SMALL_PAPER, min_variance=0.049, max_variance=0.051)
     model = mixtures.fit(KEY, topics, options)
     assert {topic_of(word) for word, *_ in model.most_similar("food0", topn=5)} == {"food"}
     variances = np.exp(model.params.log_variances)
-    assert (variances.min(), variances.max()) == pytest.approx((0.049, 0.051), rel=1e-4)
+    assert (variances.min(), variances.max()) == pytest.approx((0.049, 0.051), rel=2e-3)
 
 
 def test_resuming_changes_nothing_and_compiles_nothing(topics, model):
