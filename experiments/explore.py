@@ -119,7 +119,8 @@ def _parser() -> argparse.ArgumentParser:
             name for each in functions.values() for name in _parameters(each)
         ):
             if name in _OPTIONS:
-                own.add_argument(_flag(name), **_OPTIONS[name] | {"default": argparse.SUPPRESS})
+                # Left out unless given, so that one for the other model can be refused.
+                own.add_argument(_flag(name), **_OPTIONS[name]).default = argparse.SUPPRESS
             else:
                 own.add_argument(name, **_POSITIONALS.get(name, {}))
     for each in parsers:

@@ -24,7 +24,9 @@ _MAX_ATTRIBUTES = 20
 _LEAST_EXAMPLE_COUNT = 40  # A rarer word's neighbours are noise.
 
 
-def of_facets(model: facets.Model, entities: Entities | None) -> dict[str, Any]:
+def of_facets(
+    model: facets.Model, entities: Entities | None, examples: Sequence[str] = ()
+) -> dict[str, Any]:
     """All entities that have a known word, or as large a random sample of them as fits."""
     labels = dict(list(entities.labels.items())[:_MAX_ATTRIBUTES]) if entities else {}
     coordinates = entities.coordinates if entities else None
@@ -38,14 +40,17 @@ def of_facets(model: facets.Model, entities: Entities | None) -> dict[str, Any]:
     places = np.full((1, 2), np.nan) if coordinates is None else coordinates[rows]
     is_placed = np.isfinite(places).all(axis=1)
     lengths = np.linalg.norm(blocks, axis=2)
+    names = [model.entities[row] for row in rows]
+    # Failing an example, the page opens on an entity of which every facet has something to say.
+    evenest = np.argsort(-unit_rows(lengths).min(axis=1))[:1].tolist()
+    first = [names.index(name) for name in examples if name in names] + evenest
     colourings = {name: maps.colouring(classes) for name, classes in labels.items()}
     return {
-        "names": [model.entities[row] for row in rows],
+        "names": names,
         "omitted": len(described) - len(rows),
         "directions": _packed(unit_rows(blocks)),
         "lengths": _packed(lengths, bytes_each=2),
-        # The page opens on an entity of which every facet has something to say.
-        "first": int(unit_rows(lengths).min(axis=1).argmax()) if len(rows) else None,
+        "first": first[0] if first else None,
         "spaces": [
             {"name": name, "positions": _packed(maps.layout(vectors[rows]), bytes_each=2)}
             for name, vectors in maps.spaces(model)
@@ -73,7 +78,7 @@ def of_senses(model: mixtures.Model, examples: Sequence[str]) -> dict[str, Any]:
     for word, own in zip(words, weights, strict=True):
         for sense, weight in model.senses(word).items():
             own[sense] = weight
-    common = words[: np.sum(model.counts >= _LEAST_EXAMPLE_COUNT)]
+    common = words[: np.count_nonzero(model.counts >= _LEAST_EXAMPLE_COUNT)]
     sound = [word for word in examples if word in common] or words[:1]
     return {
         "names": words,

@@ -12,8 +12,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from matplotlib import patches, patheffects, ticker
 from matplotlib.axes import Axes
-from matplotlib.colors import LinearSegmentedColormap, to_rgba
+from matplotlib.colors import LinearSegmentedColormap, Normalize, to_rgba
 from matplotlib.figure import Figure
+from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.lines import Line2D
 
 from embedcore.errors import require
@@ -119,11 +120,11 @@ def _colour_by_similarity(
     axes: Axes, positions: np.ndarray, vectors: np.ndarray, row: int, dots: Mapping[str, Any]
 ) -> None:
     cosines = unit_rows(vectors) @ unit_rows(vectors[row])
-    order = np.argsort(cosines)
+    order, (x, y) = np.argsort(cosines), positions.T
     colours = LinearSegmentedColormap.from_list("similarity", SIMILARITY_COLOURS)
-    scale = {"vmin": np.median(cosines), "vmax": cosines[order[-2:]].min()}
-    drawn = axes.scatter(*positions[order].T, c=cosines[order], cmap=colours, **scale, **dots)
-    axes.scatter(*positions[row], s=90, facecolors="none", edgecolors=_INK, linewidths=1.5)
+    scale = Normalize(np.median(cosines), cosines[order[-2:]].min())
+    drawn = axes.scatter(x[order], y[order], c=cosines[order], cmap=colours, norm=scale, **dots)
+    axes.scatter(x[row], y[row], s=90, facecolors="none", edgecolors=_INK, linewidths=1.5)
     axes.figure.colorbar(drawn, ax=axes, shrink=0.6, label="cosine").outline.set(visible=False)
 
 
@@ -133,7 +134,7 @@ def _colour_by_label(
     classes, codes = colouring([(own,) if isinstance(own, str) else own for own in labels])
     colours = np.array([*PALETTE[: len(classes)], GREY])
     order = np.argsort(codes < len(classes), kind="stable")
-    axes.scatter(*positions[order].T, c=colours[codes[order]], **dots)
+    axes.scatter(positions[order, 0], positions[order, 1], c=colours[codes[order]], **dots)
     if classes and not axes.figure.legends:
         keys = [Line2D([], [], marker="o", linestyle="", color=colour) for colour in colours[:-1]]
         legend = axes.figure.legend(
@@ -216,7 +217,7 @@ def _label_ellipses(axes: Axes, ellipses: Sequence[Ellipse]) -> None:
             fontsize=_LABEL_POINTS + 3 * is_asked,
             fontweight="bold" if is_asked else "normal",
         )
-        half = label.get_window_extent().size * to_points / 2 + (1.5, 0.5)
+        half = np.array(label.get_window_extent().size) * to_points / 2 + (1.5, 0.5)
         places = centre + offsets
         is_free = np.all((places - half > low) & (places + half < high), axis=1)
         for other, other_half in taken:
@@ -233,7 +234,9 @@ def _label_ellipses(axes: Axes, ellipses: Sequence[Ellipse]) -> None:
 def _panels(count: int, columns: int, size: tuple[float, float]) -> tuple[Figure, list[Axes]]:
     columns = min(columns, count)
     rows = math.ceil(count / columns)
-    figure = _NotebookFigure((size[0] * columns, size[1] * rows), layout="constrained")
+    figure = _NotebookFigure(
+        (size[0] * columns, size[1] * rows), layout=ConstrainedLayoutEngine(w_pad=0.12)
+    )
     panels = [figure.add_subplot(rows, columns, index + 1) for index in range(count)]
     for axes in panels:
         axes.spines[["top", "right"]].set_visible(False)

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import jinja2
+import numpy as np
 
 import facets
 from embedcore.archive import PathLike, replacing
@@ -20,6 +21,8 @@ __all__ = ["write_report"]
 
 _TOP_WORDS = 24
 _AMBIGUOUS_WORDS = 40
+_FAMILIAR_ENTITIES = ("Paris", "Alaska: Geography")
+_FAMILIAR_WORDS = ("rock", "star", "bank", "plane")
 
 
 def write_report(
@@ -35,7 +38,7 @@ def write_report(
     `entities` serve the maps.
     """
     if isinstance(model, facets.Model):
-        template, unit, own = "facets.html", "cells", _about_facets(model, entities)
+        template, unit, own = "facets.html", "cells", _about_facets(model, config, entities)
     else:
         template, unit, own = "senses.html", "pairs", _about_senses(model, config)
     history = metrics["history"]
@@ -55,7 +58,9 @@ def write_report(
     return path
 
 
-def _about_facets(model: facets.Model, entities: Entities | None) -> dict[str, Any]:
+def _about_facets(
+    model: facets.Model, config: Mapping[str, Any], entities: Entities | None
+) -> dict[str, Any]:
     owners = model.gate.argmax(axis=0)
     cards = [
         {
@@ -72,12 +77,9 @@ def _about_facets(model: facets.Model, entities: Entities | None) -> dict[str, A
         "facets": len(cards),
         "dimensions": model.vectors.shape[1],
     }
-    undescribed = [
-        name
-        for name, is_described in zip(model.entities, model.vectors.any(axis=1), strict=True)
-        if not is_described
-    ]
-    data = page_data.of_facets(model, entities)
+    undescribed = [model.entities[row] for row in np.flatnonzero(~model.vectors.any(axis=1))]
+    examples = [*map(str, flatten(config).get("evaluation.entities", ())), *_FAMILIAR_ENTITIES]
+    data = page_data.of_facets(model, entities, examples)
     return {"figures": figures, "cards": cards, "undescribed": undescribed, "data": data}
 
 
@@ -85,7 +87,7 @@ def _about_senses(model: Any, config: Mapping[str, Any]) -> dict[str, Any]:
     words, components, dim = model.params.means.shape
     ambiguous = ambiguous_words(model, _AMBIGUOUS_WORDS)
     asked = flatten(config).get("evaluation.words", ())
-    examples = [*asked, "rock", "star", "bank", "plane", *(word for word, _ in ambiguous)]
+    examples = [*asked, *_FAMILIAR_WORDS, *(word for word, _ in ambiguous)]
     return {
         "figures": {"words": words, "components": components, "dimensions": dim},
         "ambiguous": ambiguous,

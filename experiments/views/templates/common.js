@@ -51,7 +51,7 @@ function best(scores, count, without) {
 // `entries` are {row, score}, with an optional `suffix` for the name.
 function ranking(entries, choose) {
   const item = ({ row, score, suffix = "" }) => element("li", {},
-    element("button", { title: NAMES[row], onclick: () => choose(row) },
+    element("button", { onclick: () => choose(row) },
       element("bdi", {}, NAMES[row]), element("span", { className: "note" }, suffix)),
     element("span", { className: "note" }, score.toFixed(2)));
   return element("ol", { className: "ranking" }, ...entries.map(item));
