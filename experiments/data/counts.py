@@ -14,10 +14,11 @@ import scipy.sparse
 from embedcore.errors import InputError, require
 from experiments.data.described import Entities
 from experiments.data.files import File, one_file
-from experiments.data.records import as_name, read_rows
+from experiments.data.records import Row, as_name, read_rows
 
 _MAX_COUNT = 1e30
 _NUMBER = r"[-+]?(?:[\d.,]*\d(?:e[-+]?\d+)?|nan|inf|infinity)"
+_THOUSANDS_OR_DECIMALS = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
 _PAIR = re.compile(rf"([^\t]{{1,200}}?) ?[:\t] ?({_NUMBER})(?:\s+|$)", re.IGNORECASE)
 
 
@@ -74,12 +75,22 @@ def from_triples(triples: Iterable[tuple[str, str, float]]) -> Entities:
 def read_count_rows(file: File, encoding: str, name_column: str) -> Entities:
     def triples() -> Iterator[tuple[str, str, float]]:
         for row in read_rows(file, encoding, [name_column, "word", "count"]):
-            name, word = row.name(name_column), row.text("word")
+            name, word = row.name(name_column), row.name("word")
             if not (name and word):
                 raise InputError(f"{file}, {row.place}: the {name_column} or the word is empty.")
-            yield name, word, parse_count(row.text("count"), file, row.place)
+            yield name, word, _count_in(row, file)
 
     return from_triples(triples())
+
+
+def _count_in(row: Row, file: File) -> float:
+    text = row.text("count")
+    if row.decimal_mark != "." and _THOUSANDS_OR_DECIMALS.fullmatch(text):
+        raise InputError(
+            f"{file}, {row.place}: {text!r} could be thousands or decimals. Write whole counts "
+            "with no separator, or save the table with commas between its cells."
+        )
+    return parse_count(text.replace(row.decimal_mark, "."), file, row.place)
 
 
 def read_matrix(path: Path, encoding: str) -> Entities:

@@ -199,7 +199,13 @@ def _delimited_rows(file: File, encoding: str, header: _Header) -> Iterator[Row]
                         yield Row(f"row {number}", by_column, decimal_mark)
         except (pd.errors.ParserError, csv.Error) as error:
             row = None if is_raw else _misquoted_row(file, encoding, header.delimiter)
+            place = f"{file}, row {row}" if row else file
+            require(
+                "field limit" not in str(error),
+                f"{place}: a cell may have at most {MAX_RECORD_CHARACTERS:,} characters. "
+                "Split it into several rows, or close its quote if that was left open.",
+            )
             raise InputError(
-                f"{file}{f', row {row}' if row else ''}: {error}. Put double quotes around each "
+                f"{place}: {error}. Put double quotes around each "
                 f"cell that holds {header.delimiter!r}, a quote or a line break; double its quotes."
             ) from error

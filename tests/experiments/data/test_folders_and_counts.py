@@ -87,3 +87,11 @@ def test_a_dense_npz_is_refused(tmp_path, entities_from):
     np.savez(tmp_path / "dense.npz", counts=np.eye(2))
     with pytest.raises(InputError, match="scipy.sparse.save_npz"):
         entities_from(tmp_path / "dense.npz")
+
+
+def test_a_table_with_semicolons_has_decimal_commas(write, entities_from, bags_of):
+    table = "entity;word;count\nMill;corn;2,5\nMill;water;0,125\nMill;wheel;"
+    read = entities_from(write("counts.csv", f"{table}1200"))
+    assert bags_of(read) == {"Mill": {"corn": 2.5, "water": 0.125, "wheel": 1200}}
+    with pytest.raises(InputError, match="row 4: '1.200' could be thousands or decimals"):
+        entities_from(write("counts.csv", f"{table}1.200"))

@@ -1,5 +1,6 @@
 """Entities, labels and coordinates from CSV, TSV and JSON."""
 
+import csv
 import json
 
 import numpy as np
@@ -7,7 +8,7 @@ import pytest
 
 from embedcore.errors import InputError
 from embedcore.text import tokenize
-from experiments.data import files
+from experiments.data import files, records
 
 CSV = 'name,text,kind\nCafé,"cakes, tea",food\nMill,"a ""water"" mill",work|old\n'
 RECORDS = [
@@ -165,6 +166,10 @@ def test_long_records_are_read_up_to_the_limit(write, entities_from, monkeypatch
     monkeypatch.setattr(files, "MAX_RECORD_CHARACTERS", 1000)
     with pytest.raises(InputError, match="line 1: a record may have at most 1,000"):
         entities_from(write("a.jsonl", json.dumps({"name": "A", "text": text})))
+    monkeypatch.setattr(records, "MAX_RECORD_CHARACTERS", 150_000)
+    csv.field_size_limit(150_000)  # Each read raises it again.
+    with pytest.raises(InputError, match="row 2: a cell may have at most 150,000"):
+        entities_from(write("c.csv", f"name,text\nA,{text}"))
 
 
 def test_rows_are_checked_across_chunks(write, entities_from):
