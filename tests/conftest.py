@@ -17,6 +17,8 @@ os.environ.update(
     NO_PROXY="127.0.0.1,localhost",
     JAX_PLATFORMS="cpu",
     JAX_NUM_CPU_DEVICES="4",
+    # On data this small, compiling is most of the time, and this halves it.
+    XLA_FLAGS="--xla_backend_optimization_level=0",
     FACETMIX_DATA=str(SCRATCH / "data"),
     # The workers of pytest-xdist inherit this, and so tokenise the sample only once.
     FACETMIX_CACHE=os.environ["FACETMIX_CACHE"]

@@ -18,6 +18,7 @@ from absl import flags
 from ml_collections import ConfigDict, config_flags
 
 import configs
+from embedcore.archive import PathLike
 from embedcore.errors import InputError, require
 from experiments.runs import devices
 from experiments.runs.failures import short_errors
@@ -50,7 +51,7 @@ _RUN_SETTINGS = {
 
 
 def main(
-    run: Callable[[ConfigDict, Path], object],
+    run: Callable[[ConfigDict, PathLike], object],
     default_config: str,
     settings: Mapping[str, str] | None = None,
 ) -> None:
@@ -68,7 +69,7 @@ def main(
                 nowhere = stack.enter_context(open(os.devnull, "w", encoding="utf-8"))
                 stack.enter_context(contextlib.redirect_stdout(nowhere))
                 stack.enter_context(contextlib.redirect_stderr(nowhere))
-            run(config, Path(values.workdir or _default_workdir(values.config_file, config)))
+            run(config, values.workdir or _default_workdir(values.config_file, config))
 
 
 def load_config(name: str) -> ConfigDict:

@@ -90,7 +90,9 @@ def main() -> None:
     command = [sys.executable, "-m", f"experiments.{own.trainer}", *trainer_flags]
     with short_errors(), tempfile.TemporaryDirectory() as scratch:
         reference = Path(scratch, "uninterrupted")
-        stages = run_uninterrupted(command, reference)
+        run_uninterrupted(command, reference)
+        # The first run fills the caches, so its times would put every early kill far too late.
+        stages = run_uninterrupted(command, Path(scratch, "timed"))
         kills = 0
         # A run that finishes before its last kills is checked, and another takes the rest.
         while kills < own.kills:

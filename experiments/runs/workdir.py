@@ -85,6 +85,7 @@ class Workdir:
         inputs: Mapping[str, str] | None = None,
     ) -> None:
         require_at_least(0, checkpoint_seconds=config.checkpoint_seconds)
+        require("://" not in str(path), f"The workdir {path} is an address. Mount it as a folder.")
         self.path = Path(path).expanduser()
         self.checkpoint_seconds: float = config.checkpoint_seconds
         self.is_finished = False

@@ -80,7 +80,7 @@ def prose_job(tmp_path_factory):
     lines = (" ".join(random.choice(topics[line % 2], 500)) for line in range(2200))
     path.write_text("\n".join(lines), encoding="utf-8")
     sizes = ("model.dim=6", "train.epochs=2", "train.window=3", "train.batch_words=4096")
-    return Job("gmkl", path, sizes)
+    return Job("gmkl", path, (*sizes, "train.least_kept=0"))
 
 
 @pytest.fixture(scope="session")

@@ -153,3 +153,10 @@ def test_help_lists_the_settings_that_matter(shop_job, prose_job, tmp_path, caps
         printed = capsys.readouterr().out
         for key in [*keys.split(), "data.path", "data.min_count", "data.encoding", "seed"]:
             assert f"--config.{key}=" in printed
+
+
+def test_a_bucket_is_not_mistaken_for_a_local_folder(prose_job, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(SystemExit, match="is an address. Mount it"):
+        prose_job.run("gs://bucket/run")
+    assert not any(tmp_path.iterdir())

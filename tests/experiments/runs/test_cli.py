@@ -38,7 +38,7 @@ def test_overrides_may_come_before_the_config(command):
         True,
         False,
     )
-    assert workdir == Path("there")
+    assert workdir == "there"
 
 
 @pytest.mark.parametrize(
