@@ -22,7 +22,7 @@ from facets.gate import (
     train_gate,
 )
 from facets.options import Options
-from facets.projection import Basis, principal_basis, project
+from facets.projection import Basis, denoised, principal_basis, project
 
 
 class State(NamedTuple):
@@ -31,7 +31,8 @@ class State(NamedTuple):
     start: Expert  # The single-expert fit, with a leading axis of 1.
     experts: Expert
     accumulators: tuple[Expert, ...]  # Adagrad's, for `start` and `experts`; none under ALS.
-    entity_maps: Float[Array, "K D d"]  # From `start` to shared experts.
+    entity_map: Float[Array, "D D"]  # From `start` to its principal basis.
+    axes: Float[Array, "K D d"]  # Each shared expert's subspace of that basis.
     errors: Float[Array, "K V"]  # ε; if balanced, as a share of each word's squared targets.
     gate: Float[Array, "K V"]
     gate_params: GateParams
@@ -75,6 +76,7 @@ def init(key: Array, data: Data, options: Options) -> State:
         start,
         filled(count, 0),
         accumulators,
+        np.zeros((dim, dim), np.float32),
         np.zeros((count, dim, dim // count), np.float32),
         np.zeros((count, words), np.float32),
         np.full((count, words), 1 / count, np.float32),
@@ -137,6 +139,8 @@ def _round_epoch(state: State, batch: Batch, options: Options) -> tuple[State, A
     since_start = state.epoch - options.start_epochs
     weights = _entity_weights(state, batch, options) if options.shared else batch.described
     basis = principal_basis(state.start, weights)
+    if options.shared and options.denoise:
+        basis = denoised(basis, batch.word_mass.sum() / als.across_devices(batch.described.sum()))
     state = jax.lax.cond(
         since_start == 0, lambda: _leave_start(state, basis, batch, options), lambda: state
     )
@@ -147,8 +151,10 @@ def _round_epoch(state: State, batch: Batch, options: Options) -> tuple[State, A
     )
     mass = als.across_devices(batch.by_word.total(lambda t, u, _: u * t**2, weights))
     if options.shared:
-        experts, entity_maps, errors = project(state.start, basis, state.gate, mass)
-        state = state._replace(experts=experts, entity_maps=entity_maps, errors=errors)
+        experts, axes, errors = project(state.start, basis, state.gate, mass)
+        state = state._replace(
+            experts=experts, entity_map=basis.entity_map, axes=axes, errors=errors
+        )
     else:
         state = _update_experts(state, batch, options)
     error = jnp.sum(state.gate * state.errors)

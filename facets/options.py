@@ -22,6 +22,8 @@ class Options:
         shared: Each expert is a projection of the starting fit, not a fit of its own.
         balanced: Start the gate by k-means, scale ε per word and even the experts' loads.
         reweight_entities: In ALS's starting fit, entities that it explains badly count for more.
+        denoise: Shrink the shared fit's singular values by what noise alone would give.
+        separation: How far shared experts are pushed apart at the end: 0 (not) to 1 (orthogonal).
         normalize: Centre the vectors, even out the facets' lengths and scale to length 1.
         solver: "als" (alternating least squares) or "adagrad".
         start_epochs: Passes of the single-expert fit from which EM starts.
@@ -45,6 +47,8 @@ class Options:
     shared: bool = True
     balanced: bool = True
     reweight_entities: bool = True
+    denoise: bool = True
+    separation: float = 0.4
     normalize: bool = True
     solver: str = "als"
     start_epochs: int = 7
@@ -62,6 +66,7 @@ class Options:
         require_choice("target", self.target, ("tfidf", "log"))
         require_choice("solver", self.solver, ("als", "adagrad"))
         require_at_least(0, zero_weight=self.zero_weight, negatives=self.negatives)
+        require(0 <= self.separation <= 1, f"separation is from 0 to 1, not {self.separation}.")
         require_at_least(
             1,
             experts=self.experts,
@@ -115,6 +120,8 @@ class Options:
             shared=False,
             balanced=False,
             reweight_entities=False,
+            denoise=False,
+            separation=0.0,
             normalize=False,
             solver="adagrad",
             start_epochs=20,

@@ -14,6 +14,9 @@ from jaxtyping import Array, Float
 from facets.als import across_devices
 from facets.experts import Expert
 
+_NOISE = 2.0  # A squared singular value of pure noise, in mean squared lengths of a row.
+_LEAST_KEPT = 0.02  # Of the last squared singular value, so that no dimension is lost.
+
 
 class Basis(NamedTuple):
     """A fit U·diag(spectrum)·Vᵀ, with the root of the spectrum on each side."""
@@ -34,20 +37,32 @@ def principal_basis(single: Expert, weights: Float[Array, " N"]) -> Basis:
     return Basis(stretch @ axes / roots, words @ word_map, roots**2)
 
 
+def denoised(basis: Basis, row_mass: Float[Array, ""]) -> Basis:
+    """The fit with the noise taken off its squared singular values.
+
+    The last dimensions of a small set, or of short texts, are mostly noise. A large set's are far
+    above it, and hardly change.
+    """
+    noise = jnp.minimum(_NOISE * row_mass / basis.spectrum[-1] ** 2, 1 - _LEAST_KEPT)
+    kept = jnp.sqrt(1 - noise * (basis.spectrum[-1] / basis.spectrum) ** 2)
+    return Basis(
+        basis.entity_map * kept**0.5, basis.word_vectors * kept**0.5, basis.spectrum * kept
+    )
+
+
 def project(
     single: Expert, basis: Basis, gate: Float[Array, "K V"], word_mass: Float[Array, " V"]
 ) -> tuple[Expert, Float[Array, "K D d"], Float[Array, "K V"]]:
     """The M-step: orthonormal Q[k] that maximise Σ_j g[k,j]·|Q[k]ᵀw[j]|².
 
-    Returns the experts, the maps from `single`'s entity vectors to theirs, and their ε.
+    Returns the experts, Q, and their ε.
     """
     words, count = basis.word_vectors, len(gate)
     # One matrix at a time: see `als.inverses`.
     _, axes = jax.lax.map(lambda share: _principal_axes(share * words.T @ words), gate)
     axes = axes[..., : words.shape[1] // count]
-    entity_maps = basis.entity_map @ axes
     experts = Expert(
-        _through(single.entity_vectors[0], entity_maps),
+        _through(single.entity_vectors[0], basis.entity_map @ axes),
         _through(words, axes),
         single.entity_biases.repeat(count, 0),
         single.word_biases.repeat(count, 0),
@@ -56,7 +71,17 @@ def project(
     stretched = axes * basis.spectrum[:, None]
     slopes = _through(words, axes @ (axes.swapaxes(1, 2) @ stretched) - 2 * stretched)
     mass = jnp.maximum(word_mass, words**2 @ basis.spectrum)
-    return experts, entity_maps, mass + jnp.sum(experts.word_vectors * slopes, axis=-1)
+    return experts, axes, mass + jnp.sum(experts.word_vectors * slopes, axis=-1)
+
+
+def separating_map(axes: np.ndarray, separation: float) -> np.ndarray:
+    """M such that `axes` @ M, all experts' Q side by side, is that far towards orthogonal.
+
+    Left alone, every expert takes the strongest directions and none takes the weak ones.
+    """
+    overlaps, directions = np.linalg.eigh(axes.T.astype(np.float64) @ axes)
+    stretches = np.maximum(overlaps, 1e-3) ** (-separation / 2)
+    return (directions * stretches @ directions.T).astype(np.float32)
 
 
 def regress_words(

@@ -17,7 +17,7 @@ from facets.em import State, init, resize_entities, state_specs, step
 from facets.encoder import Encoder
 from facets.model import Model
 from facets.options import Options
-from facets.projection import regress_words
+from facets.projection import regress_words, separating_map
 from facets.ragged import block_shape
 from facets.targets import inverse_frequency
 
@@ -68,26 +68,9 @@ def train(
 def finish(state: State, data: Data, options: Options) -> Model:
     """The model that a trained state holds."""
     state = resize_entities(to_host(state), len(data.entities))
-    fitted, dim = state.start if options.shared else state.experts, options.total_dim
-    zero_weight = options.zero_weight
-    if options.solver == "adagrad":  # The weight that sampling gives an average zero cell.
-        zero_weight *= options.negatives * data.counts.nnz / np.prod(data.counts.shape)
-    encoder = Encoder(
-        target=options.target,
-        biases=options.biases,
-        zero_weight=float(zero_weight),
-        regularization=options.regularization,
-        normalize=options.normalize,
-        idf=inverse_frequency(data.counts),
-        word_vectors=np.asarray(fitted.word_vectors),
-        word_biases=np.asarray(fitted.word_biases),
-        word_weights=np.asarray(np.ones_like(state.gate[:1]) if options.shared else state.gate),
-        entity_map=_joined(state.entity_maps) if options.shared else np.eye(dim, dtype=np.float32),
-        centre=np.zeros(dim, np.float32),
-        softness=np.ones(options.experts, np.float32),
-    )
-    described = np.diff(data.counts.indptr) > 0
-    raw = _joined(state.experts.entity_vectors) * described[:, None]
+    encoder, described = _encoder(state, data, options), np.diff(data.counts.indptr) > 0
+    fitted = state.start if options.shared else state.experts
+    raw = _joined(fitted.entity_vectors) @ encoder.entity_map * described[:, None]
     encoder = encoder.calibrated(raw[described])
     vectors, mass = encoder.normalized(raw), np.asarray(state.word_mass)
     word_vectors, errors = np.asarray(state.experts.word_vectors), np.asarray(state.errors)
@@ -95,7 +78,7 @@ def finish(state: State, data: Data, options: Options) -> Model:
         word_vectors, errors = regress_words(state.start, vectors, options.experts, mass)
     salience = np.asarray(state.word_weights)
     if options.balanced:
-        salience = np.sqrt(salience * document_frequency(data.counts), dtype=np.float32)
+        salience = salience**0.75 * document_frequency(data.counts).astype(np.float32) ** 0.25
     unnamed = range(len(options.seeds), options.experts)
     return Model(
         entities=data.entities,
@@ -107,6 +90,36 @@ def finish(state: State, data: Data, options: Options) -> Model:
         errors=errors,
         _salience=salience,
         _encoder=encoder,
+    )
+
+
+def _encoder(state: State, data: Data, options: Options) -> Encoder:
+    """What embeds new entities, before it is calibrated."""
+    fitted, word_weights = state.experts, np.asarray(state.gate)
+    entity_map = np.eye(options.total_dim, dtype=np.float32)
+    if options.shared:
+        fitted, word_weights, axes = (
+            state.start,
+            np.ones_like(word_weights[:1]),
+            _joined(state.axes),
+        )
+        entity_map = np.asarray(state.entity_map) @ axes @ separating_map(axes, options.separation)
+    zero_weight = options.zero_weight
+    if options.solver == "adagrad":  # The weight that sampling gives an average zero cell.
+        zero_weight *= options.negatives * data.counts.nnz / np.prod(data.counts.shape)
+    return Encoder(
+        target=options.target,
+        biases=options.biases,
+        zero_weight=float(zero_weight),
+        regularization=options.regularization,
+        normalize=options.normalize,
+        idf=inverse_frequency(data.counts),
+        word_vectors=np.asarray(fitted.word_vectors),
+        word_biases=np.asarray(fitted.word_biases),
+        word_weights=word_weights,
+        entity_map=entity_map,
+        centre=np.zeros(options.total_dim, np.float32),
+        softness=np.ones(options.experts, np.float32),
     )
 
 

@@ -25,7 +25,8 @@ _STEPS: dict[str, dict[str, Any]] = {
     | {name: getattr(facets.Options, name) for name in ("gate_hidden", "gate_epochs")},
     "+ shared fit": {"shared": True},
     "+ entity weights": {"reweight_entities": True},
-    "+ normalised facets": {"normalize": True},
+    "+ denoising": {"denoise": True},
+    "+ separated, normalised": {"separation": facets.Options.separation, "normalize": True},
     "The same, one expert": {"experts": 1},
 }
 ABLATION = dict(zip(_STEPS, itertools.accumulate(_STEPS.values(), operator.or_), strict=True))

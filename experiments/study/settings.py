@@ -10,7 +10,16 @@ from configs import common
 from embedcore.errors import require
 from facets import Options
 
-_MODEL = ("experts", "total_dim", "target", "biases", "shared", "normalize")
+_MODEL = (
+    "experts",
+    "total_dim",
+    "target",
+    "biases",
+    "shared",
+    "denoise",
+    "separation",
+    "normalize",
+)
 _GATE = ("hidden", "epochs", "learning_rate")
 
 METHODS = (
