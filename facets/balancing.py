@@ -12,8 +12,9 @@ from facets.gate import unit
 
 _ERROR_SHARPNESS = 3.0  # Logits per standard deviation of a word's errors.
 _CLUSTER_SHARPNESS = 10.0  # Logits per unit of cosine to a cluster's centre.
-_SEED_SHARPNESS = 25.0  # Likewise, to the centre of a facet's seeds.
-_SEED_REACH = 0.75  # A word is drawn in from this share of the seeds' own cosine.
+_SEED_SHARPNESS = 25.0  # Likewise, to a facet's seeds.
+_NEAR_A_SEED = 0.6  # A cosine.
+_NEAR_THE_CENTRE = 0.75  # A share of the seeds' own cosine to their centre.
 _ITERATIONS = 20
 
 
@@ -58,13 +59,26 @@ def balanced_responsibilities(
     vectors: Float[Array, "V P"],
     weights: Float[Array, " V"],
     seeds: Bool[Array, "K V"],
+    seed_count: int,
 ) -> Float[Array, "K V"]:
     """What the gate learns from: S times each word's weight.
 
     A seeded facet takes the words near its seeds, however few, and the seeds never leave it.
     """
-    cosines = unit(seeds @ vectors) @ unit(vectors).T
-    of_seeds = jnp.sum(seeds * cosines, axis=1) / jnp.maximum(seeds.sum(axis=1), 1)
-    attraction = _SEED_SHARPNESS * (cosines - _SEED_REACH * of_seeds[:, None])
+    attraction = _SEED_SHARPNESS * _nearness(unit(vectors), seeds, seed_count)
     responsibilities = even_loads(logits + attraction, weights, ~seeds.any(axis=1)) * weights
     return jnp.where(seeds.any(axis=0), seeds * weights.max(), responsibilities)
+
+
+def _nearness(points: Float[Array, "V P"], seeds: Bool[Array, "K V"], count: int) -> Array:
+    """[K, V]: above 0 for a word near one of a facet's seeds, or near their centre."""
+    if not count:
+        return jnp.zeros(())
+    facets, words = jnp.nonzero(seeds, size=count)
+    to_a_seed = jax.ops.segment_max(points[words] @ points.T, facets, len(seeds))
+    to_centre = unit(seeds @ points) @ points.T
+    of_seeds = jnp.sum(seeds * to_centre, axis=1) / jnp.maximum(seeds.sum(axis=1), 1)
+    # Scattered seeds have a vague centre, which must not draw in everything.
+    reach = _NEAR_THE_CENTRE * jnp.maximum(of_seeds, _NEAR_A_SEED)
+    nearness = jnp.maximum(to_a_seed - _NEAR_A_SEED, to_centre - reach[:, None])
+    return jnp.where(seeds.any(axis=1, keepdims=True), nearness, 0)

@@ -192,7 +192,9 @@ def _update_gate(state: State, batch: Batch, options: Options) -> State:
             lambda: balancing.cluster_logits(gate_logits(state.gate_params, vectors), *context),
             lambda: balancing.error_logits(state.errors),
         )
-        responsibilities = balancing.balanced_responsibilities(logits, *context) * len(vectors)
+        seed_count = sum(map(len, options.seeds.values()))
+        responsibilities = balancing.balanced_responsibilities(logits, *context, seed_count)
+        responsibilities *= len(vectors)
     else:
         responsibilities = e_step(state.errors)
     params, optimizer = train_gate(
