@@ -2,7 +2,6 @@
 
 import jax
 import jax.numpy as jnp
-from jax.typing import ArrayLike
 from jaxtyping import Array, Float, Int
 
 
@@ -22,7 +21,7 @@ def update_rows(
     accumulator: Float[Array, "rows ..."],
     ids: Int[Array, " n"],
     gradients: Float[Array, "n ..."],
-    rate: ArrayLike,
+    rate: float | Array,
 ) -> tuple[Float[Array, "rows ..."], Float[Array, "rows ..."]]:
     """Dense Adagrad's update, for a gradient that is `gradients` at `ids` and 0 elsewhere.
 

@@ -4,7 +4,7 @@ Throughout, f = Σ_i p_i·f_i and g = Σ_j q_j·g_j.
 """
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 from jax.nn import log_softmax, logsumexp, softmax
@@ -14,9 +14,11 @@ from mixtures.gaussians import Gaussian, Scalar, gaussian_entropy, gaussian_kl, 
 
 
 class Mixture(NamedTuple):
-    logits: Float[Array, "*words C"]
-    means: Float[Array, "*words C D"]
-    log_variances: Float[Array, "*words C #D"]  # [C, D] if diagonal, [C, 1] if spherical
+    """Of JAX arrays in training, and of NumPy arrays in a Model."""
+
+    logits: Float[Any, "*words C"]
+    means: Float[Any, "*words C D"]
+    log_variances: Float[Any, "*words C #D"]  # [C, D] if diagonal, [C, 1] if spherical
 
 
 def _components(f: Mixture) -> Gaussian:

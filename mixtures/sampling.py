@@ -5,11 +5,11 @@ alone, so a resumed run sees the batches that an uninterrupted one would.
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
-from jaxtyping import ArrayLike, Int
+from jaxtyping import Int
 
 from embedcore.corpus import Corpus
 from mixtures.options import Options
@@ -24,10 +24,10 @@ _CHUNK = 2**20  # Tokens, before subsampling, between two chances to checkpoint.
 class Batch(NamedTuple):
     """Runs of consecutive tokens. Positions `window` to `window + RUN` are the words trained."""
 
-    tokens: Int[ArrayLike, "runs RUN+2*window"]
-    documents: Int[ArrayLike, "runs RUN+2*window"]  # NO_DOCUMENT marks padding.
-    reach: Int[ArrayLike, "runs RUN"]  # How far each word's window extends.
-    negatives: Int[ArrayLike, "runs negatives"]
+    tokens: Int[Any, "runs RUN+2*window"]
+    documents: Int[Any, "runs RUN+2*window"]  # NO_DOCUMENT marks padding.
+    reach: Int[Any, "runs RUN"]  # How far each word's window extends.
+    negatives: Int[Any, "runs negatives"]
 
 
 def keep_probabilities(counts: np.ndarray, threshold: float) -> np.ndarray:

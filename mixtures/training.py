@@ -10,7 +10,6 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.sharding import Mesh, PartitionSpec
-from jax.typing import ArrayLike
 from jaxtyping import Array
 
 from embedcore.adagrad import update_rows
@@ -81,7 +80,7 @@ def step(
     batch: Batch,
     options: Options,
     *,
-    rate_scale: ArrayLike = 1.0,
+    rate_scale: float | Array = 1.0,
     axis_name: str | None = None,
 ) -> tuple[State, Info]:
     """One Adagrad step on the rows that `batch` touches. Jit it, and donate `state`.
@@ -89,7 +88,9 @@ def step(
     Under `shard_map`, `axis_name` is the axis that splits the runs. Each device then applies
     every device's row gradients to its own copy of the tables.
     """
-    weights = jax.vmap(lambda *run: window_weights(*run, options))(batch.documents, batch.reach)
+    weights = jax.vmap(functools.partial(window_weights, options=options))(
+        batch.documents, batch.reach
+    )
     other_ids = jnp.hstack([batch.tokens, batch.negatives])
     trained = np.s_[:, options.window : options.window + RUN]
     is_tied = state.contexts is None
@@ -100,7 +101,7 @@ def step(
         words, others = rows
         if is_tied:
             words, others = jax.tree.map(lambda field: field[trained], words), words
-        return jax.vmap(lambda *run: run_loss(*run, options))(words, others, weights).sum()
+        return jax.vmap(functools.partial(run_loss, options=options))(words, others, weights).sum()
 
     loss, gradients = jax.value_and_grad(batch_loss)(tuple(map(_gather, tables, ids)))
     ids, gradients = jax.tree.map(lambda x: jax.lax.collapse(x, 0, 2), (ids, gradients))
@@ -116,7 +117,7 @@ def step(
 
 
 def _gather(table: Mixture | None, ids: Array | None) -> Mixture | None:
-    return jax.tree.map(lambda field: jnp.take(field, ids, axis=0, mode="clip"), table)
+    return jax.tree.map(lambda field: jnp.asarray(field).at[ids].get(mode="clip"), table)
 
 
 def _update(
@@ -124,7 +125,7 @@ def _update(
     accumulators: Mixture,
     ids: Array,
     gradients: Mixture,
-    rate: ArrayLike,
+    rate: float | Array,
     options: Options,
 ) -> tuple[Mixture | None, Mixture | None]:
     if table is None:
@@ -140,11 +141,11 @@ def _update(
 
 @functools.partial(jax.jit, static_argnames=("options", "mesh"), donate_argnames="state")
 def train_chunk(
-    state: State, chunk: Batch, total: ArrayLike, options: Options, mesh: Mesh
+    state: State, chunk: Batch, total: int | Array, options: Options, mesh: Mesh
 ) -> tuple[State, Info]:
     """Scans `step` over a chunk, one of `total`. The Info has a value per step."""
 
-    def on_each_device(state: State, chunk: Batch, total: Array) -> tuple[State, Info]:
+    def on_each_device(state: State, chunk: Batch, total: int | Array) -> tuple[State, Info]:
         steps = jnp.shape(chunk.tokens)[0]
         elapsed = (state.chunks + jnp.arange(steps, dtype=jnp.float32) / steps) / total
         scales = 1 - elapsed if options.decay else jnp.ones_like(elapsed)

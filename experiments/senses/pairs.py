@@ -27,10 +27,8 @@ class Pairs:
     contexts: list[tuple[Context, Context]] = dataclasses.field(default_factory=list)
 
     def where(self, keep: np.ndarray) -> "Pairs":
-        first, second, contexts = (
-            list(itertools.compress(each, keep))
-            for each in (self.first, self.second, self.contexts)
-        )
+        first, second = ([*itertools.compress(side, keep)] for side in (self.first, self.second))
+        contexts = [*itertools.compress(self.contexts, keep)]
         return Pairs(first, second, self.gold[keep], contexts)
 
 
