@@ -49,13 +49,16 @@ def run(module, *arguments):
 
 @pytest.fixture(scope="session")
 def demo_runs(tmp_path_factory):
-    """What `make demo` leaves, with less training."""
+    """What `make demo` leaves, but smaller and less trained."""
     folder = tmp_path_factory.mktemp("demo")
-    quick = {"experiments.gmkl": ["--config.train.epochs=1", "--config.evaluate=False"]}
+    quick = {
+        "experiments.moe": ["model.total_dim=16", "train.start_epochs=2", "train.rounds=1"],
+        "experiments.gmkl": ["model.dim=8", "train.epochs=1", "evaluate=False"],
+    }
     with pytest.MonkeyPatch.context() as patch:
         patch.chdir(folder)
         for module, *arguments in commands((ROOT / "Makefile").read_text()):
-            run(module, *arguments, *quick.get(module, []))
+            run(module, *arguments, *(f"--config.{setting}" for setting in quick[module]))
     return folder / "runs"
 
 
@@ -88,7 +91,7 @@ def test_links_lead_somewhere(page):
     prose = re.sub(r"```.*?```|`[^`]*`", "", page.read_text(encoding="utf-8"), flags=re.S)
     for file, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose):
         target = page.parent / file if file else page
-        assert target.exists()
+        assert target.exists(), f"{page.name} links to {file}"
         if anchor:
             headings = re.findall(r"^#+ (.*)", target.read_text(encoding="utf-8"), re.M)
             assert anchor in [re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in headings]

@@ -76,6 +76,7 @@ def plot_facet_words(model: "facets.Model", topn: int = 12) -> Figure:
     for index, (axes, name) in enumerate(zip(panels, model.facet_names, strict=True)):
         _bars(axes, model.top_words(index, topn), PALETTE[index % len(PALETTE)])
         axes.set_xlim(0, 1)
+        axes.set_xlabel("gate probability", color=_FAINT)
         _title(axes, name)
     return figure
 
