@@ -47,7 +47,7 @@ _FREE = ("evaluation", "gate.vectors")
 def run(config: ConfigDict, workdir: PathLike) -> facets.Model:
     """Trains, scores and writes a model. It resumes or returns one that `workdir` has."""
     options = options_of(config)
-    scoring.check_settings(config.evaluation)
+    scoring.check_settings(config.evaluation, options)
     entities, source = load_entities(config.data, config.data.default)
     data = build_data(entities, config)
     shown = summary.entities_to_show(data, config.evaluation.entities)

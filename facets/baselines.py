@@ -1,5 +1,6 @@
 """The embeddings that facets are compared with. Each returns vectors [N, dim]."""
 
+import dataclasses
 import itertools
 
 import jax
@@ -30,11 +31,15 @@ def lsa(data: Data, dim: int = 100, seed: int = 0) -> np.ndarray:
     return _widened(unit_rows(targets @ axes.T), dim)
 
 
-def glove(data: Data, dim: int = 100, seed: int = 0) -> np.ndarray:
-    """GloVe by Adagrad, with one sampled zero cell for each non-zero, in rows of length 1."""
-    options = Options.paper(
-        experts=1, total_dim=dim, zero_weight=1.0, start_epochs=10, learning_rate=0.2
-    )
+def glove(data: Data, dim: int = 100, seed: int = 0, *, solver: str = "als") -> np.ndarray:
+    """One expert on log x with biases, in rows of length 1.
+
+    "adagrad" minimises GloVe's loss as printed, over the non-zero cells. "als" fits every cell,
+    as the authors' notebook does, and without f. It scores far higher.
+    """
+    options = Options.paper(experts=1, total_dim=dim, solver=solver)
+    if solver == "als":
+        options = dataclasses.replace(options, zero_weight=1.0, start_epochs=Options.start_epochs)
     epochs = train(init(jax.random.key(seed), data, options), data, options)
     state, _ = next(itertools.islice(epochs, options.start_epochs - 1, None))
     return unit_rows(np.array(state.start.entity_vectors[0]))

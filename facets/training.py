@@ -1,5 +1,6 @@
 """From data to a model: `fit` is `init`, `train` and `finish`."""
 
+import dataclasses
 from collections.abc import Iterator
 
 import jax
@@ -50,11 +51,12 @@ def train(
     state = jax.tree.map(
         lambda leaf, spec: place(leaf, batch.mesh, spec), state, state_specs(state)
     )
+    of_a_step = dataclasses.replace(options, rounds=1)  # So that more rounds need no compilation.
     thread_pools = ThreadpoolController()
     for epoch in range(first + 1, options._epochs + 1):
         # After each small decomposition, BLAS's idle threads would spin on the devices' cores.
         with thread_pools.limit(limits=1, user_api="blas"):
-            state, info = jax.block_until_ready(_compiled_step(state, batch, options))
+            state, info = jax.block_until_ready(_compiled_step(state, batch, of_a_step))
         loss = float(info.loss)
         if not loss < _DIVERGED:
             remedy = "Raise regularization" if options.solver == "als" else "Lower learning_rate"

@@ -3,7 +3,7 @@
 import functools
 import itertools
 import operator
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
@@ -68,5 +68,10 @@ class Methods:
         return [Embedding.from_vectors(self._space(name), counts)]
 
     def _fit_space(self, name: str) -> np.ndarray:
-        method = {"GloVe": baselines.glove, "MDS": baselines.mds, "LSA": baselines.lsa}[name]
-        return method(self._data, self._options.total_dim, self._seed)
+        spaces: dict[str, Callable[..., np.ndarray]] = {
+            "GloVe": baselines.glove,
+            "GloVe Adagrad": functools.partial(baselines.glove, solver="adagrad"),
+            "MDS": baselines.mds,
+            "LSA": baselines.lsa,
+        }
+        return spaces[name](self._data, self._options.total_dim, self._seed)

@@ -29,7 +29,7 @@ Scores = dict[str, list[Measures]]
 _PARTIAL_FILE, _PARTIAL_VERSION = "scores.json", 1
 
 
-def check_settings(evaluation: ConfigDict) -> None:
+def check_settings(evaluation: ConfigDict, options: facets.Options) -> None:
     for name in evaluation.baselines:
         require_choice("Each of evaluation.baselines", name, METHODS)
     for name in evaluation.classifiers:
@@ -38,7 +38,12 @@ def check_settings(evaluation: ConfigDict) -> None:
     require_at_least(1, **{"evaluation.repeats": evaluation.repeats})
     limits = ("min_members", "max_classes", "max_train_rows")
     require_at_least(0, **{f"evaluation.{name}": evaluation[name] for name in limits})
-    require(evaluation.paper_experts, "evaluation.paper_experts needs a number, as in 4,5,10.")
+    counts, dim = evaluation.paper_experts, options.total_dim
+    require(
+        "MoEGloVe" not in evaluation.baselines
+        or (counts and all(count in range(1, dim + 1) and dim % count == 0 for count in counts)),
+        f"evaluation.paper_experts must list numbers that divide total_dim={dim}, not {counts}.",
+    )
 
 
 def make_tasks(entities: Entities, evaluation: ConfigDict) -> dict[str, Task]:

@@ -24,9 +24,10 @@ _GATE = ("hidden", "epochs", "learning_rate")
 
 METHODS = (
     *("MoEGloVe", "GloVe", "MDS", "IncAggGloVe", "IncHDBGloVe", "IncAggMDS", "IncHDBMDS"),
-    *("LSA", "LSA blocks"),
+    *("GloVe Adagrad", "LSA", "LSA blocks"),
 )
-LINEAR_METHODS = ("MoEGloVe", "GloVe", "LSA", "LSA blocks")  # For the paper's two largest sets.
+# For the paper's two largest sets.
+LINEAR_METHODS = ("MoEGloVe", "GloVe", "GloVe Adagrad", "LSA", "LSA blocks")
 
 
 def config_for(options: Options, default_data: str = "wikispeedia") -> ConfigDict:

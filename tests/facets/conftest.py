@@ -1,0 +1,50 @@
+"""Entities with two planted facets. Each distinct fit is a compilation, so tests share these."""
+
+from typing import NamedTuple
+
+import jax
+import numpy as np
+import pytest
+
+import facets
+
+CLASSES, WORDS_OF_A_CLASS = 5, 12
+
+
+class Planted(NamedTuple):
+    texts: list[str]
+    labels: dict[str, np.ndarray]
+    data: facets.Data
+
+
+@pytest.fixture(scope="session")
+def planted():
+    """301 entities, each of one colour and one place. The last has no known word."""
+    rng = np.random.default_rng(0)
+    labels = {facet: rng.integers(CLASSES, size=301) for facet in ("colour", "place")}
+    texts = [
+        " ".join(
+            f"{facet}{classes[row]}w{word}"
+            for facet, classes in labels.items()
+            for word in rng.integers(WORDS_OF_A_CLASS, size=10)
+        )
+        for row in range(300)
+    ]
+    words = sorted({word for text in texts for word in text.split()})
+    # The vectors tell colours from places, and say nothing of the classes.
+    vectors = rng.normal(size=(len(words), 8))
+    vectors[:, 0] += [4 if word.startswith("colour") else -4 for word in words]
+    texts.append("unheardof")
+    names = [f"e{row}" for row in range(301)]
+    data = facets.Data.from_texts(texts, names, word_vectors=(words[1:], vectors[1:]))
+    return Planted(texts, labels, data)
+
+
+@pytest.fixture(scope="session")
+def options():
+    return facets.Options(experts=2, total_dim=10)
+
+
+@pytest.fixture(scope="session")
+def model(planted, options):
+    return facets.fit(jax.random.key(0), planted.data, options)
