@@ -9,4 +9,6 @@ from experiments.study.settings import study_config
 
 
 def get_config() -> ConfigDict:
-    return study_config("wikispeedia", ["GloVe", "LSA", "LSA blocks"])
+    config = study_config("wikispeedia", ["GloVe", "LSA", "LSA blocks"])
+    config.evaluation.min_members = 0
+    return config

@@ -32,7 +32,7 @@ def incremental_facets(
     occurs = data.counts[sample][:, words].toarray() > 0
     remainder = (vectors - vectors.mean(axis=0)).astype(np.float32)
     remainder /= remainder.std() + 1e-12
-    blocks = []
+    blocks: list[np.ndarray] = []
     while remainder.shape[1] > rank:
         require(len(words) >= 10, f"Too few words are left for facet {len(blocks) + 1}.")
         points = remainder[sample]

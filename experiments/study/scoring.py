@@ -60,6 +60,10 @@ def make_tasks(entities: Entities, evaluation: ConfigDict) -> dict[str, Task]:
         except InputError as error:
             print(f"{attribute} is not scored. {error} See --config.evaluation.min_members.")
             continue
+        if len(task.classes) == evaluation.max_classes:
+            print(
+                f"{attribute} is scored on its {len(task.classes)} largest classes (max_classes)."
+            )
         tasks[attribute] = task.without_test() if evaluation.split == "tuning" else task
     return tasks
 

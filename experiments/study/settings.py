@@ -42,12 +42,12 @@ def config_for(options: Options, default_data: str = "wikispeedia") -> ConfigDic
     config.train = settings
     config.evaluation = {
         "baselines": ("LSA",),
-        "classifiers": ("SVM", "KNN", "Gaussian"),
+        "classifiers": ("DT1", "DT3", "SVM", "KNN", "Gaussian"),
         "ablation": False,
         "repeats": 1,
         "paper_experts": (4, 5, 10),
-        "min_members": 60,
-        "max_classes": 0,
+        "min_members": 10,
+        "max_classes": 50,
         "max_train_rows": 10_000,
         "split": "test",
         "entities": (),
@@ -59,9 +59,7 @@ def study_config(data_set: str, baselines: Iterable[str] = METHODS) -> ConfigDic
     """The paper's whole study of one data set, with our default recipe as the model."""
     config = config_for(Options(), data_set)
     config.data.name = data_set
-    config.evaluation.update(
-        baselines=tuple(baselines), classifiers=("DT1", "DT3", "SVM", "KNN", "Gaussian"), repeats=3
-    )
+    config.evaluation.update(baselines=tuple(baselines), repeats=3, min_members=60, max_classes=0)
     return config
 
 

@@ -17,7 +17,7 @@ from experiments.study.settings import METHODS, config_for, options_of, parse_se
 from facets import baselines
 from facets.evaluation import CLASSIFIERS, Embedding, make_task
 
-SCORED = ("--config.evaluate", "--config.evaluation.min_members=10")
+SCORED = ("--config.evaluate",)
 STUDY = (
     *SCORED,
     "--config.evaluation.baselines=LSA,LSA blocks,MDS",
@@ -71,7 +71,8 @@ def test_a_stopped_study_keeps_its_scores(shop_job, workdir, monkeypatch):
 
 
 def test_what_cannot_be_scored_is_named_and_left_out(shop_job, workdir, monkeypatch, capsys):
-    assert metrics_of(shop_job.run(workdir, "--config.evaluate"))["scores"] == []
+    shop_job.run(workdir, *SCORED, "--config.evaluation.min_members=60")
+    assert metrics_of(workdir)["scores"] == []
     assert "kind is not scored. No class has min_members=60" in capsys.readouterr().out
     monkeypatch.setattr(baselines, "_MDS_ENTITIES", 10)
     shop_job.run(workdir, *SCORED, "--config.evaluation.baselines=MDS")
