@@ -3,6 +3,7 @@
 import array
 import collections
 import dataclasses
+import functools
 import itertools
 from collections.abc import Collection, Iterable, Sequence
 from typing import Any
@@ -146,7 +147,11 @@ def checked_counts(counts: Any) -> sparse.csr_array:
 
 def document_frequency(counts: sparse.csr_array) -> np.ndarray:
     """The number of entities in which each word occurs."""
-    return np.bincount(counts.indices, minlength=counts.shape[1])
+    # In pieces, because bincount first copies its input to 64 bits.
+    pieces = np.array_split(counts.indices, 1 + counts.nnz // 2**20)
+    return functools.reduce(
+        np.add, (np.bincount(part, minlength=counts.shape[1]) for part in pieces)
+    )
 
 
 def _names(given: Sequence[str] | None, size: int, kind: str, axis: str) -> tuple[str, ...]:
