@@ -41,6 +41,9 @@ SETTINGS = {
     "evaluation.words": "The words whose senses to print",
 }
 
+# Every device repeats a step's update, so on a CPU two cores do better as one device than as two.
+CORES_PER_DEVICE = 2
+
 
 def run(config: ConfigDict, workdir: PathLike) -> mixtures.Model:
     """Trains, scores and writes a model. It resumes or returns one that `workdir` has."""
@@ -79,7 +82,7 @@ def train(
 
 
 def main() -> None:
-    cli.main(run, "configs/text8.py", SETTINGS)
+    cli.main(run, "configs/text8.py", SETTINGS, CORES_PER_DEVICE)
 
 
 if __name__ == "__main__":

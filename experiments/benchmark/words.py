@@ -15,6 +15,7 @@ import joblib
 import mixtures
 from configs.text8 import get_config
 from embedcore.errors import require
+from experiments import gmkl
 from experiments.benchmark import generated
 from experiments.benchmark.isolation import Figures, best_of, timed
 from experiments.data.corpora import load_corpus
@@ -22,6 +23,7 @@ from experiments.data.sources import locate
 from experiments.senses import baseline, catalog, measures
 from mixtures.sampling import RUN, subsampling_threshold, words_per_epoch
 
+CORES_PER_DEVICE = gmkl.CORES_PER_DEVICE  # For `measure`.
 MEN_GOAL = 63
 _MOST_EPOCHS = 10
 _SECONDS = 20  # Of training, over which a rate is taken.

@@ -54,6 +54,7 @@ def main(
     run: Callable[[ConfigDict, PathLike], object],
     default_config: str,
     settings: Mapping[str, str] | None = None,
+    cores_per_device: int = 1,
 ) -> None:
     """Calls `run(config, workdir)`. `settings` describes the command's own keys, for --help."""
     with short_errors():
@@ -63,7 +64,8 @@ def main(
             described = {**_DATA_SETTINGS, **(settings or {}), **_RUN_SETTINGS}
             print(f"{summary}\n\n{_help(config, values, described)}")
             return
-        devices.start_jax(values.coordinator, values.processes, values.process_id)
+        cluster = values.coordinator, values.processes, values.process_id
+        devices.start_jax(*cluster, cores_per_device=cores_per_device)
         with contextlib.ExitStack() as stack:
             if jax.process_index() > 0:
                 nowhere = stack.enter_context(open(os.devnull, "w", encoding="utf-8"))

@@ -19,7 +19,9 @@ _MAX_CPU_DEVICES = 8
 _COORDINATOR_HELP = "Give all of --coordinator=HOST:PORT, --processes=N and --process_id (from 0)."
 
 
-def start_jax(coordinator: str = "", processes: int = 0, process_id: int = -1) -> None:
+def start_jax(
+    coordinator: str = "", processes: int = 0, process_id: int = -1, *, cores_per_device: int = 1
+) -> None:
     """Sets JAX's global settings, except those that the user set. Call it before any JAX work.
 
     `coordinator` is process 0's HOST:PORT, or "auto" to let JAX find its cluster.
@@ -27,8 +29,9 @@ def start_jax(coordinator: str = "", processes: int = 0, process_id: int = -1) -
     import joblib
 
     if "JAX_NUM_CPU_DEVICES" not in os.environ and "device_count" not in os.getenv("XLA_FLAGS", ""):
-        # XLA keeps about one core busy for each device.
-        jax.config.update("jax_num_cpu_devices", min(joblib.cpu_count(), _MAX_CPU_DEVICES))
+        # XLA keeps only a core or two busy for each device.
+        count = max(1, joblib.cpu_count() // cores_per_device)
+        jax.config.update("jax_num_cpu_devices", min(count, _MAX_CPU_DEVICES))
     if "JAX_COMPILATION_CACHE_DIR" not in os.environ:
         jax.config.update("jax_compilation_cache_dir", str(cache_folder() / "compiled"))
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.2)
