@@ -16,7 +16,7 @@ TOY = str(Path(__file__).with_name("toy_trainer.py"))
 @pytest.fixture
 def command(monkeypatch):
     """Runs the command line, and returns the config and workdir that it arrived at."""
-    monkeypatch.setattr(devices, "start_jax", lambda *_: None)
+    monkeypatch.setattr(devices, "start_jax", lambda *_, **__: None)
 
     def run_command(*arguments):
         calls = []
