@@ -1,5 +1,7 @@
 """w2gm (Athiwaratkun & Wilson 2017) on text8, with the GM_KL paper's settings.
 
+Its covariances are spherical, as in its authors' own run on text8.
+
 python -m experiments.gmkl --config=configs/text8_w2gm.py
 """
 
@@ -12,4 +14,4 @@ from experiments.senses.settings import config_for
 
 
 def get_config() -> ConfigDict:
-    return config_for(dataclasses.replace(mixtures.PAPER, energy="w2gm"))
+    return config_for(dataclasses.replace(mixtures.PAPER, energy="w2gm", covariance="spherical"))

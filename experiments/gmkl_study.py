@@ -71,7 +71,7 @@ def _config_of(method: str, study: ConfigDict) -> ConfigDict:
         ours = config_for(mixtures.Options())
         config.update({section: ours[section] for section in ("model", "train", "finish")})
     elif method == "w2gm":
-        config.model.energy = "w2gm"
+        config.model.update(energy="w2gm", covariance="spherical")
     elif method == "w2g":
         config.model.update(energy="w2g", components=1)
     return config
