@@ -61,41 +61,31 @@ def published(data_set: str, attribute: str) -> dict[str, dict[str, str]]:
 def _attribute_table(study: Study, scores: Scores, attribute: str, data_set: str) -> Table:
     task, evaluation = study.tasks[attribute], study.config.evaluation
     classifiers = list(evaluation.classifiers)
-
-    def row(method: str, f1: np.ndarray, *induction: str | None) -> list[str | None]:
-        return [
-            method,
-            *map(_cell, f1),
-            _cell(f1.mean(axis=0)) if classifiers else None,
-            *induction,
-        ]
-
-    rows = []
+    rows: list[list[str | None]] = []
     for method in scores:
         *f1, induction = (
             _by_seed(scores, method, attribute, name).mean(axis=1)
             for name in [*classifiers, INDUCTION]
         )
-        rows.append(row(method, np.array(f1), _cell(induction)))
-    share = task.labels[task.test].mean(axis=0)
-    always = np.full((len(classifiers), 1), np.mean(2 * share / (1 + share)))
-    rows.append(row("Always yes", always, None))
-    for method, figures in published(data_set, attribute).items():
-        mean = (
-            f"{np.mean([float(figures[name]) for name in classifiers]):.2f}"
-            if classifiers
-            else None
-        )
-        rows.append([f"{method}, published", *(figures[name] for name in classifiers), mean, None])
-    spread = f" Mean ± standard deviation over {evaluation.repeats} seeds." * (
-        evaluation.repeats > 1
-    )
+        mean = [np.mean(f1, axis=0)] if f1 else []
+        rows.append([method, *map(_cell, [*f1, *mean, induction])])
     note = (
-        f"Mean one-vs-rest F1 over {len(task.classes)} classes, on {len(task.test):,} "
-        f"{evaluation.split} entities after training on {len(task.train):,}. {INDUCTION} is the "
-        f"mean average precision of ranking them from five examples.{spread}"
+        f"Means over {len(task.classes)} classes, on {len(task.test):,} {evaluation.split} "
+        f"entities. {INDUCTION} is the average precision of ranking them from five examples."
     )
-    return Table(f"Scores: {attribute}", ["Method", *classifiers, "Mean F1", INDUCTION], rows, note)
+    if classifiers:
+        note += f" The rest is one-vs-rest F1, after training on {len(task.train):,}."
+        share = task.labels[task.test].mean(axis=0)
+        always = f"{np.mean(2 * share / (1 + share)):.3f}"
+        rows.append(["Always yes", *[always] * (len(classifiers) + 1), None])
+        for method, figures in published(data_set, attribute).items():
+            printed = [figures[name] for name in classifiers]
+            average = f"{np.mean(list(map(float, printed))):.2f}"
+            rows.append([f"{method}, published", *printed, average, None])
+    if evaluation.repeats > 1:
+        note += f" ± is the standard deviation over {evaluation.repeats} seeds."
+    columns = ["Method", *classifiers, *["Mean F1"] * bool(classifiers), INDUCTION]
+    return Table(f"Scores: {attribute}", columns, rows, note)
 
 
 def _seeded_table(study: Study, scores: Scores) -> Table:

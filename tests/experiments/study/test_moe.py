@@ -81,9 +81,11 @@ def test_what_cannot_be_scored_is_named_and_left_out(shop_job, workdir, monkeypa
 
 
 def test_seeded_facets_are_scored_by_group_of_classes(shop_job, tmp_path):
-    shop_job.run(tmp_path, *SCORED, "--config.model.seeds=what: kind0w1, kind1w1 kind2w1")
+    seeds = "--config.model.seeds=what: kind0w1, kind1w1 kind2w1"
+    shop_job.run(tmp_path, *SCORED, seeds, "--config.evaluation.classifiers=")
     assert facets.load(tmp_path / "model.npz").facet_names == ("what", "facet 1")
-    table = metrics_of(tmp_path)["tables"][-1]
+    *_, of_kind, table = metrics_of(tmp_path)["tables"]
+    assert of_kind["columns"] == ["Method", "Induction"]
     assert table["columns"][3:] == ["Facet what", "This model", "LSA"]
     groups = dict(tables._class_groups(["uk", "West-Germany", "usa"], {"british", "germany"}))
     assert groups["named by none"].tolist() == [False, False, True]
