@@ -49,7 +49,7 @@ def run(config: ConfigDict, workdir: PathLike) -> facets.Model:
     options = options_of(config)
     scoring.check_settings(config.evaluation, options)
     entities, source = load_entities(config.data, config.data.default)
-    data = build_data(entities, config)
+    data = build_data(entities, source, config)
     shown = summary.entities_to_show(data, config.evaluation.entities)
     require_memory(
         facets.estimate_memory(data, options), "Lower model.total_dim or data.max_words."

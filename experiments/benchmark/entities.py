@@ -16,7 +16,7 @@ from experiments.study.inputs import build_data
 def _load(data: str) -> facets.Data:
     config = get_config()
     config.data[data_setting(data)] = data
-    return build_data(load_entities(config.data, config.data.default)[0], config)
+    return build_data(*load_entities(config.data, config.data.default), config)
 
 
 def _fit_twice(data: facets.Data) -> Figures:

@@ -1,7 +1,7 @@
 """`load_entities`: the descriptions and labels that a config's `data` section asks for."""
 
 import dataclasses
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -17,8 +17,9 @@ from experiments.data.files import existing, one_file
 from experiments.data.own_entities import read_own_entities
 from experiments.data.records import column_key
 from experiments.data.sources import Located, Source, locate
+from facets.data import count_words
 
-__all__ = ["Entities", "load_entities"]
+__all__ = ["Entities", "load_entities", "word_counts"]
 
 _DATA_SETS = ("sample", *layouts.LAYOUTS, "wikipedia")
 # Attributes that are left out unless `label_columns` names them.
@@ -53,6 +54,22 @@ def load_entities(data: ConfigDict, default: str) -> tuple[Entities, Source]:
     if entities.labels:
         print(f"Labels: {', '.join(coverage)}")
     return entities, source
+
+
+def word_counts(entities: Entities, source: Source) -> tuple[Any, Sequence[str] | None]:
+    """The count matrix and its columns' words. Texts are tokenised once, until they change."""
+    if not (texts := entities.texts):
+        return entities.counts, entities.words
+
+    def build() -> cache.Entry:
+        counts, words = count_words(texts)
+        return {"fingerprint": source.fingerprint, "words": words}, _as_arrays(counts)
+
+    path = cache.entry_path("counts", [], {"name": source.name})
+    header, arrays = cache.cached(
+        path, [], build, lambda entry: entry[0]["fingerprint"] == source.fingerprint
+    )
+    return _from_arrays(arrays, len(texts), len(header["words"])), header["words"]
 
 
 def _check_settings(data: ConfigDict) -> None:
@@ -137,6 +154,11 @@ def _as_arrays(counts: Any) -> dict[str, np.ndarray]:
     return {"data": counts.data, "indices": indices, "indptr": indptr}
 
 
+def _from_arrays(arrays: dict[str, np.ndarray], rows: int, columns: int) -> Any:
+    parts = arrays["data"], arrays["indices"], arrays["indptr"]
+    return scipy.sparse.csr_array(parts, (rows, columns))
+
+
 def _cached(sources: list[Path], options: dict[str, Any], read: Callable[[], Entities]) -> Entities:
     def build() -> cache.Entry:
         fields = dict(vars(read()))
@@ -149,8 +171,7 @@ def _cached(sources: list[Path], options: dict[str, Any], read: Callable[[], Ent
     names, words, counts = tuple(header["names"]), None, None
     if arrays:
         words = tuple(header["words"])
-        parts = arrays["data"], arrays["indices"], arrays["indptr"]
-        counts = scipy.sparse.csr_array(parts, (len(names), len(words)))
+        counts = _from_arrays(arrays, len(names), len(words))
     attributes = {
         attribute: [None if own is None else tuple(own) for own in classes]
         for attribute, classes in header["labels"].items()

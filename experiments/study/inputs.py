@@ -6,25 +6,24 @@ import numpy as np
 from ml_collections import ConfigDict
 
 from embedcore.errors import require, require_at_least
-from experiments.data.described import Entities
+from experiments.data.entities import Entities, word_counts
+from experiments.data.sources import Source
 from experiments.data.vectors import default_gate_vectors, load_word_vectors
 from facets import Data
-from facets.data import WordVectors, count_words
+from facets.data import WordVectors
 
 DERIVED = "corpus"  # The value of `gate.vectors` that asks for no pre-trained vectors.
 
 _LOW_COVERAGE = 0.2
 
 
-def build_data(entities: Entities, config: ConfigDict) -> Data:
+def build_data(entities: Entities, source: Source, config: ConfigDict) -> Data:
     """Counts the words and joins them to the gate's vectors, saying how that went."""
     settings = config.data
     require_at_least(1, **{"data.min_count": settings.min_count})
     require_at_least(0, **{"data.max_words": settings.max_words})
     vectors, origin = _gate_vectors(config)
-    counts, words = (
-        count_words(entities.texts) if entities.texts else (entities.counts, entities.words)
-    )
+    counts, words = word_counts(entities, source)
     stop_words: Any = tuple(map(str, settings.stop_words))
     data = Data.from_counts(
         counts,

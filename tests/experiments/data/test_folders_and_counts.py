@@ -1,8 +1,11 @@
+from unittest import mock
+
 import numpy as np
 import pytest
 import scipy.sparse
 
 from embedcore.errors import InputError
+from experiments.data.entities import word_counts
 
 BAGS = {"Inn": {"ale": 4, "high-rise": 1}, "NA": {"ale": 0.5, "null": 2}}
 SAME_COUNTS = {
@@ -95,3 +98,15 @@ def test_a_table_with_semicolons_has_decimal_commas(write, entities_from, bags_o
     assert bags_of(read) == {"Mill": {"corn": 2.5, "water": 0.125, "wheel": 1200}}
     with pytest.raises(InputError, match="row 4: '1.200' could be thousands or decimals"):
         entities_from(write("counts.csv", f"{table}1.200"))
+
+
+def test_texts_are_counted_once_until_they_change(write, entities_from):
+    def counted(text):
+        path = write("bags.csv", f"name,text\nInn,{text}\nMill,corn\n")
+        counts, words = word_counts(*entities_from(path, with_source=True))
+        return words, counts.toarray().tolist()
+
+    assert counted("ale corn ale") == (["ale", "corn"], [[2, 1], [0, 1]])
+    with mock.patch("experiments.data.entities.count_words", side_effect=AssertionError):
+        assert counted("ale corn ale") == (["ale", "corn"], [[2, 1], [0, 1]])
+    assert counted("rye corn rye") == (["rye", "corn"], [[2, 1], [0, 1]])
