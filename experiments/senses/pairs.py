@@ -5,6 +5,7 @@ import dataclasses
 import itertools
 import math
 import re
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,6 +16,7 @@ from experiments.data.files import one_file
 
 _LABELS = {"true": True, "false": False, "yes": True, "no": False}
 _NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?", re.IGNORECASE)
+_NO_COLUMN_NAME = re.compile(r"[\W\d]|(n/?a|nan|null|none|inf|infinity|)$", re.IGNORECASE)
 
 Context = tuple[list[str], int]  # Tokens, and the word's position among them.
 
@@ -32,27 +34,29 @@ class Pairs:
         return Pairs(first, second, self.gold[keep], contexts)
 
 
+class _Line(NamedTuple):
+    number: int
+    text: str
+    delimiter: str
+    fields: list[str]
+
+
 def read_pairs(path: PathLike, encoding: str = "utf-8") -> Pairs:
     """Lines of `word word rating`, or of `word word True|False` if the first entails the second.
 
     Tabs, semicolons, commas or spaces separate them. Titles and a header may come first.
     """
-    rows: list[tuple[str, str, float | bool]] = []
     with one_file(path) as file:
-        for number, line in file.lines(encoding):
-            fields = _fields(line)
-            if line.startswith("#") or not any(fields):
-                continue
-            value = _value(fields[2]) if len(fields) > 2 else None
-            is_heading = not rows and not any(map(_NUMBER.match, fields[2:]))
-            if value is None and is_heading:
-                continue
-            if value is None or not all(fields[:2]):
-                raise InputError(
-                    f"{file}, line {number}: expected two words, then a number, True or False, "
-                    f"not {line[:60]!r}."
-                )
-            rows.append((fields[0], fields[1], value))
+        lines = [_Line(n, text, *_split(text)) for n, text in file.lines(encoding)]
+    lines = [line for line in lines if any(line.fields) and not line.text.startswith("#")]
+    rows = []
+    for number, text, _, fields in lines[_heading_length(lines) :]:
+        if (value := _value(fields)) is None or not all(fields[:2]):
+            raise InputError(
+                f"{file}, line {number}: expected two words, then a number, True or False, "
+                f"not {text[:60]!r}."
+            )
+        rows.append((fields[0], fields[1], value))
     require(rows, f"{path} has no lines of two words and then a number, True or False.")
     first, second, values = map(list, zip(*rows, strict=True))
     require(len(set(map(type, values))) == 1, f"{path} mixes ratings with True and False.")
@@ -60,15 +64,28 @@ def read_pairs(path: PathLike, encoding: str = "utf-8") -> Pairs:
     return Pairs(first, second, gold.astype(bool) if set(values) == {0, 1} else gold)
 
 
-def _fields(line: str) -> list[str]:
+def _split(text: str) -> tuple[str, list[str]]:
     for delimiter in "\t;,":
-        fields = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
+        fields = next(csv.reader([text], delimiter=delimiter, skipinitialspace=True))
         if len(fields) > 2:
-            return [field.strip() for field in fields]
-    return line.split()
+            return delimiter, [field.strip() for field in fields]
+    return " ", text.split()
 
 
-def _value(field: str) -> float | bool | None:
+def _heading_length(lines: list[_Line]) -> int:
+    """Titles, then at most one header. What follows a header is a pair, however it is rated."""
+    first = next((n for n, line in enumerate(lines) if _value(line.fields) is not None), None)
+    if first is None:
+        return len(lines)
+    for position, (_, _, delimiter, fields) in enumerate(lines[:first]):
+        is_row = (delimiter, len(fields)) == (lines[first].delimiter, len(lines[first].fields))
+        if is_row and all(fields[:2]):
+            return position if _NO_COLUMN_NAME.match(fields[2]) else position + 1
+    return first
+
+
+def _value(fields: list[str]) -> float | bool | None:
+    field = fields[2] if len(fields) > 2 else ""
     if not _NUMBER.fullmatch(field):
         return _LABELS.get(field.lower())
     number = float(field.replace(",", "."))

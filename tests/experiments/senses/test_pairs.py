@@ -16,6 +16,7 @@ def saved(tmp_path, content, name="pairs.txt"):
         "\ufeffnull\tcafé\t7.5\r\n\r\ncat\tdog\t2",
         "# My ratings\nWord 1,Word 2,Human (mean)\nnull, café, 7.5\ncat,dog,2\n,,\n",
         'Ratings\n\na;b;score\n"null";"café";7,5\ncat;dog;2\n',
+        "My word ratings\nof 2026,,\na,b,SimLex999\nnull,café,7.5\ncat,dog,2\n",
     ],
 )
 def test_ratings_as_people_save_them(tmp_path, content):
@@ -36,6 +37,9 @@ def test_labels(tmp_path, true, false):
         ("", "no lines"),
         ("a b 1\nc d high\n", "line 2"),
         ("a b 1\nc d\n", "line 2"),
+        ("x,y,score\na,b,about 3\nc,d,2\n", "line 2"),
+        ("x\ty\tscore\na\tb\t\nc\td\t2\n", "line 2"),
+        *((f"a,b,{cell}\nc,d,2\n", "line 1") for cell in ("", "n/a", "NaN", "#DIV/0!", "7x")),
         ("a b 2\nc d True\n", "mixes"),
     ],
 )
