@@ -50,6 +50,8 @@ def run(config: ConfigDict, workdir: PathLike) -> list[Table]:
             print(f"\n{method}")
             train = _train_skip_gram if method == "skip-gram" else gmkl.train
             models[method] = train(_config_of(method, config), folder.path / method, corpus, source)
+        if "skip-gram" in models:
+            models["skip-gram+"] = baseline.adjusted(models["skip-gram"], corpus)
         results = [
             tables.neighbours_table(model, evaluation.words, f"{method}: neighbours of each sense")
             for method, model in models.items()

@@ -40,16 +40,20 @@ def batches(key: Array, data: Corpus, options: Options) -> Iterator[Batch]:
 def finish(state: State, data: Corpus, options: Options) -> Model:
     """The Model of a trained state. The paper's preset adjusts nothing."""
     params = to_host(state.params)
-    means = params.means
-    if options.whitening:
-        means = whiten(means, top_k(data.counts, _WELL_TRAINED_WORDS), options.whitening)
-    if options.word_forms:
-        means = pool_word_forms(means, data.words, data.counts, options.word_forms)
+    means = adjust_means(params.means, data, options)
     params = params._replace(means=means)
     if options.breadth:
         params = fit_breadth(params, data)
     specificity = np.linalg.norm(means, axis=-1)
     return Model(data.words, data.counts, params, dataclasses.asdict(options), specificity)
+
+
+def adjust_means(means: np.ndarray, data: Corpus, options: Options) -> np.ndarray:
+    if options.whitening:
+        means = whiten(means, top_k(data.counts, _WELL_TRAINED_WORDS), options.whitening)
+    if options.word_forms:
+        means = pool_word_forms(means, data.words, data.counts, options.word_forms)
+    return means
 
 
 def whiten(means: np.ndarray, rows: np.ndarray, power: float) -> np.ndarray:

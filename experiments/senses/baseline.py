@@ -8,11 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from mixtures import Corpus, Mixture, Model
+from mixtures import Corpus, Mixture, Model, Options
+from mixtures.fitting import adjust_means
 
 WINDOW = 10
 SUBSAMPLE = 1e-4
 _LONGEST_SENTENCE = 10_000  # gensim drops what follows.
+_ADJUSTMENTS = Options(whitening=0.375, word_forms=4.0)  # Tuned for skip-gram on MEN and MT-771.
 
 
 def as_model(words: Sequence[str], vectors: np.ndarray, counts: np.ndarray | None = None) -> Model:
@@ -64,3 +66,9 @@ def fit_skip_gram(corpus: Corpus, workers: int, seed: int = 0) -> Model:
     with as_file(corpus) as path:
         train_skip_gram(skip_gram, corpus, path, epochs=5)
     return from_gensim(skip_gram, corpus)
+
+
+def adjusted(skip_gram: Model, corpus: Corpus) -> Model:
+    """With our whitening and pooling of word forms, which need no mixture."""
+    means = adjust_means(np.asarray(skip_gram.params.means), corpus, _ADJUSTMENTS)
+    return as_model(corpus.words, means[:, 0], corpus.counts)

@@ -34,7 +34,7 @@ def test_the_study_trains_once_and_tabulates(tmp_path, ratings, capsys):
 
     (table,) = gmkl_study.run(config, tmp_path / "study")
 
-    assert table.columns[2:] == ["w2g", "skip-gram", "paper's w2g"]
+    assert table.columns[2:] == ["w2g", "skip-gram", "skip-gram+", "paper's w2g"]
     name, coverage, *scores, _ = table.rows[-1]
     assert (name, coverage) == (ratings, "4/5") and min(scores) > 59
     assert mixtures.load(tmp_path / "study/w2g/model.npz").params.means.shape == (18, 1, 4)
@@ -42,7 +42,7 @@ def test_the_study_trains_once_and_tabulates(tmp_path, ratings, capsys):
     gmkl_study.run(config, tmp_path / "study")
     assert capsys.readouterr().out.count("already holds this run") == 2
     stored = json.loads((tmp_path / "study/metrics.json").read_text())
-    assert stored["tables"][0]["rows"][-1][2:4] == scores
+    assert stored["tables"][0]["rows"][-1][2:5] == scores
 
 
 def test_scoring_a_workdir_beside_a_word2vec_file(prose_run, ratings, tmp_path, capsys):
