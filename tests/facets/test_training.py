@@ -6,6 +6,7 @@ import re
 import jax
 import numpy as np
 import pytest
+from jax.export import export
 from scipy import sparse
 
 import facets
@@ -127,7 +128,7 @@ def test_lowering_for_accelerators(options, monkeypatch):
     data = facets.Data.from_counts(counts)
     state, batch = facets.init(KEY, data, options), facets.prepare(data, options)
     step = jax.jit(facets.step, static_argnames="options")
-    module = jax.export.export(step, platforms=["tpu", "cuda"])(state, batch, options).mlir_module()
+    module = export(step, platforms=["tpu", "cuda"])(state, batch, options).mlir_module()
 
     assert "f64" not in module
     products = re.findall(r"stablehlo\.dot_general.*", module)

@@ -18,7 +18,7 @@ each_covariance = pytest.mark.parametrize("covariance", ["diagonal", "spherical"
 
 def log_density(f):
     if isinstance(f, Gaussian):
-        return norm.logpdf(GRID, f.mean, np.exp(np.float64(f.log_variance) / 2)).sum(-1)
+        return norm.logpdf(GRID, f.mean, np.exp(np.asarray(f.log_variance, float) / 2)).sum(-1)
     return logsumexp([log_density(c) for c in components(f)], 0, softmax(f.logits)[:, None])
 
 

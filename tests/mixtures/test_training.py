@@ -4,6 +4,7 @@ import re
 import jax
 import numpy as np
 import pytest
+from jax.export import export
 
 import mixtures
 from embedcore.mesh import REPLICATED, device_mesh, place, to_host
@@ -95,8 +96,8 @@ each_recipe = pytest.mark.parametrize(
 @each_recipe
 @pytest.mark.parametrize("platform", ["tpu", "cuda"])
 def test_lowering_for_accelerators(topics, options, platform):
-    export = jax.export.export(training.train_chunk, platforms=[platform])
-    module = export(*abstract_arguments(topics, options, 999_983)).mlir_module()
+    lower = export(training.train_chunk, platforms=[platform])
+    module = lower(*abstract_arguments(topics, options, 999_983)).mlir_module()
 
     assert "f64" not in module
     products = re.findall(r"stablehlo\.dot_general.*", module)
