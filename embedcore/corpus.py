@@ -37,8 +37,15 @@ class Corpus:
     def from_texts(cls, texts: Iterable[str], min_count: int = 5) -> "Corpus":
         """Tokenises `texts`, one document each, in one pass."""
         require(not isinstance(texts, str), "Give a list of documents, not one string.")
+        return cls.from_pieces(((text, True) for text in texts), min_count)
+
+    @classmethod
+    def from_pieces(
+        cls, pieces: Iterable[Piece], min_count: int, name: str = "The corpus"
+    ) -> "Corpus":
+        """Like `from_texts`, for documents that come in pieces. Errors refer to `name`."""
         store = io.BytesIO()
-        words, counts, ends = encode(((text, True) for text in texts), min_count, store)
+        words, counts, ends = encode(pieces, min_count, store, name)
         return cls(words, counts, np.frombuffer(store.getbuffer(), np.int32), ends)
 
 

@@ -1,1 +1,1 @@
-"""Users' files and named data sets. docs/data.md lists the formats."""
+"""Named data sets, downloads and the cache, around the readers of `embedcore.io`."""

@@ -13,7 +13,7 @@ import platformdirs
 
 from embedcore import archive
 from embedcore.errors import InputError
-from experiments.data.files import paths_in
+from embedcore.io.files import paths_in
 
 # Raise this whenever a reader or the token pattern gives another result for the same file.
 FORMAT_VERSION = 1

@@ -10,8 +10,8 @@ from tqdm import tqdm
 from embedcore.archive import replacing
 from embedcore.corpus import Corpus, Piece, encode
 from embedcore.errors import require, require_at_least, require_choice
-from experiments.data import cache, layouts, mediawiki, records
-from experiments.data.files import File, files_in
+from embedcore.io.corpora import pieces
+from experiments.data import cache, layouts
 from experiments.data.sources import Located, Source, locate
 
 __all__ = ["load_corpus"]
@@ -32,8 +32,8 @@ def load_corpus(data: ConfigDict, default: str) -> tuple[Corpus, Source]:
 
     def build() -> cache.Entry:
         with replacing(tokens_path) as scratch, scratch.open("w+b") as store:
-            pieces = _with_progress(_pieces(located, data))
-            words, counts, ends = encode(pieces, data.min_count, store, name)
+            text = _with_progress(_pieces(located, data))
+            words, counts, ends = encode(text, data.min_count, store, name)
             store.seek(0)
             tokens_hash = hashlib.file_digest(store, "sha256").hexdigest()
         header = {"words": words, "fingerprint": cache.digest([words, ends, tokens_hash])}
@@ -51,27 +51,12 @@ def load_corpus(data: ConfigDict, default: str) -> tuple[Corpus, Source]:
 
 def _pieces(located: Located, data: ConfigDict) -> Iterator[Piece]:
     path = located.paths[0]
-    if located.data_set in ("sample", "wikipedia"):
-        yield from ((text, True) for text in mediawiki.articles(path))
-    elif located.data_set in layouts.LAYOUTS:
+    if located.data_set in layouts.LAYOUTS:
         texts = layouts.read_layout(located.data_set, located.paths, data.encoding).texts
         require(texts, f"{path} holds the word counts of {located.data_set}, not running text.")
         yield from ((text, True) for text in texts or ())
     else:
-        with files_in(path) as files:
-            for file in files:
-                yield from _pieces_of_file(file, data)
-
-
-def _pieces_of_file(file: File, data: ConfigDict) -> Iterator[Piece]:
-    if file.suffix in records.TABLE_SUFFIXES or records.is_json(file, data.encoding):
-        for row in records.read_rows(file, data.encoding, data.text_columns):
-            yield row.text(*data.text_columns), True
-    elif data.document == "line":
-        yield from file.pieces(data.encoding)
-    else:
-        yield from ((text, False) for text, _ in file.pieces(data.encoding))
-        yield "", True
+        yield from pieces(path, data.encoding, data.text_columns, data.document)
 
 
 def _with_progress(pieces: Iterable[Piece]) -> Iterator[Piece]:

@@ -10,8 +10,8 @@ from tqdm import tqdm
 
 from embedcore.archive import replacing
 from embedcore.errors import InputError
+from embedcore.io.files import File
 from experiments.data.cache import cache_folder
-from experiments.data.files import File
 
 GENSIM_DATA = "https://github.com/RaRe-Technologies/gensim-data/releases/download"
 

@@ -10,9 +10,9 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 from embedcore.errors import InputError, require
-from experiments.data import counts
-from experiments.data.described import Entities
-from experiments.data.files import File, files_in
+from embedcore.io import counts
+from embedcore.io.described import Entities
+from embedcore.io.files import File, files_in
 
 Labels = dict[str, dict[str, list[str]]]
 

@@ -9,10 +9,11 @@ from typing import NamedTuple
 from ml_collections import ConfigDict
 
 from embedcore.errors import require, require_choice
-from experiments.data import mediawiki
+from embedcore.io import mediawiki
+from embedcore.io.files import existing
 from experiments.data.downloads import GENSIM_DATA, Unavailable, data_folder, fetch
-from experiments.data.files import existing
 from experiments.data.layouts import layout_of
+from experiments.data.sample import sample_path
 
 _SNAP = "https://snap.stanford.edu/data/wikispeedia"
 _BUILDINGS = (
@@ -83,7 +84,7 @@ def locate(data: ConfigDict, default: str, names: Collection[str]) -> Located:
 def _paths_of(name: str) -> list[Path]:
     folder = data_folder() / name
     if name == "sample":
-        return [mediawiki.sample_path()]
+        return [sample_path()]
     if name == "wikipedia":
         if dumps := sorted(filter(mediawiki.is_dump, folder.glob("*"))):
             return dumps[-1:]

@@ -5,8 +5,8 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TypeVar
 
+from embedcore.io.pairs import Pairs, read_pairs, read_scws, read_wic
 from experiments.data.downloads import Unavailable, data_folder, fetch
-from experiments.senses.pairs import Pairs, read_pairs, read_scws, read_wic
 
 _WORD2GM = (
     "https://raw.githubusercontent.com/benathi/word2gm/"

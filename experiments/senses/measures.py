@@ -8,8 +8,8 @@ import numpy as np
 from scipy.stats import spearmanr
 from sklearn import metrics
 
+from embedcore.io.pairs import Pairs
 from embedcore.search import top_k, unit_rows
-from experiments.senses.pairs import Pairs
 from mixtures import Model
 
 _UNKNOWN = "<unk>"

@@ -5,10 +5,10 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from embedcore.errors import require_choice
+from embedcore.io.pairs import Pairs
 from experiments.runs.tables import Table
 from experiments.senses import catalog, measures
 from experiments.senses.catalog import Benchmarks
-from experiments.senses.pairs import Pairs
 from mixtures import Model
 
 UNKNOWN_WORDS = {

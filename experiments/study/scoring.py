@@ -12,8 +12,8 @@ from tqdm import tqdm
 
 import facets
 from embedcore.errors import InputError, require, require_at_least, require_choice
+from embedcore.io.described import Entities
 from experiments.data.cache import digest
-from experiments.data.described import Entities
 from experiments.runs.workdir import Workdir
 from experiments.study.methods import ABLATION, MODEL, Methods
 from experiments.study.settings import METHODS

@@ -8,8 +8,8 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 import facets
+from embedcore.io.described import Classes
 from embedcore.search import unit_rows
-from experiments.data.described import Classes
 
 __all__ = ["GREY", "PALETTE", "SIMILARITY_COLOURS", "colouring", "layout", "spaces"]
 

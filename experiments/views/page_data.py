@@ -10,8 +10,8 @@ from numpy.typing import ArrayLike
 
 import facets
 import mixtures
+from embedcore.io.described import Entities
 from embedcore.search import unit_rows
-from experiments.data.described import Entities
 from experiments.views import maps
 from experiments.views.ellipses import DEVIATIONS, NEIGHBOURS
 

@@ -31,7 +31,7 @@ from experiments.views.maps import GREY, PALETTE, SIMILARITY_COLOURS, colouring,
 if TYPE_CHECKING:
     import facets
     import mixtures
-    from experiments.data.described import Classes
+    from embedcore.io.described import Classes
 
 __all__ = ["plot_ambiguous", "plot_facet_words", "plot_history", "plot_maps", "plot_senses"]
 

@@ -10,7 +10,7 @@ import numpy as np
 
 import facets
 from embedcore.archive import PathLike, replacing
-from experiments.data.described import Entities
+from embedcore.io.described import Entities
 from experiments.runs.tables import Table, format_column
 from experiments.runs.workdir import flatten
 from experiments.views import page_data

@@ -5,7 +5,8 @@ import pytest
 
 from embedcore import corpus as corpus_module
 from embedcore.errors import InputError
-from experiments.data import cache, corpora, files
+from embedcore.io import files
+from experiments.data import cache, corpora
 
 TEXT = "The café opens.\nПривет, the мир!\n"
 DOCUMENTS = [["the", "café", "opens"], ["привет", "the", "мир"]]

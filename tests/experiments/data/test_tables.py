@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 from embedcore.errors import InputError
+from embedcore.io import files, records
 from embedcore.text import tokenize
-from experiments.data import files, records
 
 CSV = 'name,text,kind\nCafé,"cakes, tea",food\nMill,"a ""water"" mill",work|old\n'
 RECORDS = [

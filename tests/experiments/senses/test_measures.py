@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 
+from embedcore.io.pairs import Pairs
 from experiments.senses import measures
 from experiments.senses.catalog import Benchmarks
-from experiments.senses.pairs import Pairs
 from experiments.senses.tables import score_tables
 from mixtures import Mixture, Model
 

@@ -12,9 +12,9 @@ import numpy as np
 import scipy.sparse
 
 from embedcore.errors import InputError, require
-from experiments.data.described import Entities
-from experiments.data.files import File, one_file
-from experiments.data.records import Row, as_name, read_rows
+from embedcore.io.described import Entities
+from embedcore.io.files import File, one_file
+from embedcore.io.records import Row, as_name, read_rows
 
 _MAX_COUNT = 1e30
 _NUMBER = r"[-+]?(?:[\d.,]*\d(?:e[-+]?\d+)?|nan|inf|infinity)"

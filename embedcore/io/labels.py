@@ -11,12 +11,11 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
-from ml_collections import ConfigDict
 
 from embedcore.errors import InputError, require
-from experiments.data.described import Entities
-from experiments.data.files import File
-from experiments.data.records import Row, as_name, as_text, column_key, columns_of, read_rows
+from embedcore.io.described import Entities
+from embedcore.io.files import File
+from embedcore.io.records import Columns, Row, as_name, as_text, column_key, columns_of, read_rows
 
 
 def _classes(cell: Any, separators: str) -> list[str]:
@@ -60,7 +59,7 @@ def with_columns(
     file: File,
     rows: Mapping[str, Sequence[Row]],
     label_columns: Sequence[str],
-    data: ConfigDict,
+    data: Columns,
 ) -> Entities:
     """Adds the labels and coordinates in `rows`, which holds each entity's rows by its name."""
     labels: dict[str, dict[str, list[str]]] = {column: {} for column in label_columns}
@@ -80,7 +79,7 @@ def with_columns(
     return dataclasses.replace(entities, coordinates=coordinates)
 
 
-def with_label_table(entities: Entities, file: File, data: ConfigDict) -> Entities:
+def with_label_table(entities: Entities, file: File, data: Columns) -> Entities:
     """Joins a table to `entities` by name. A name may have several rows, one for each class."""
     found = columns_of(file, data.encoding, [data.name_column, "entity", *data.label_columns])
     name_column = name_column_among(found, data)
@@ -101,7 +100,7 @@ def with_label_table(entities: Entities, file: File, data: ConfigDict) -> Entiti
     return with_columns(entities, file, rows, label_columns, data)
 
 
-def name_column_among(found: Sequence[str], data: ConfigDict) -> str:
+def name_column_among(found: Sequence[str], data: Columns) -> str:
     """The name column of a table of counts or labels, where `entity` is as usual as `name`."""
     if column_key(data.name_column) not in found and "entity" in found:
         return "entity"

@@ -6,8 +6,8 @@ import re
 from typing import Any
 
 from embedcore.errors import InputError, require
-from experiments.data.described import Entities
-from experiments.data.files import File
+from embedcore.io.described import Entities
+from embedcore.io.files import File
 
 _INSTANCE_OF = "P31"
 _FILM, _BUSINESS, _HUMAN = {"Q11424"}, {"Q4830453"}, {"Q5"}

@@ -11,8 +11,8 @@ import numpy as np
 
 from embedcore.archive import PathLike
 from embedcore.errors import InputError, require
+from embedcore.io.files import one_file
 from embedcore.text import tokenize
-from experiments.data.files import one_file
 
 _LABELS = {"true": True, "false": False, "yes": True, "no": False}
 _NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?", re.IGNORECASE)
@@ -42,9 +42,21 @@ class _Line(NamedTuple):
 
 
 def read_pairs(path: PathLike, encoding: str = "utf-8") -> Pairs:
-    """Lines of `word word rating`, or of `word word True|False` if the first entails the second.
+    """Reads pairs of words, each with a rating, or True if the first entails the second.
 
-    Tabs, semicolons, commas or spaces separate them. Titles and a header may come first.
+    Args:
+        path: Lines of `word word rating` or `word word True|False`, separated by tabs,
+            semicolons, commas or spaces. Titles and a header may come first.
+        encoding: Of the file.
+
+    Example:
+        >>> import pathlib, tempfile
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     path = pathlib.Path(folder, "ratings.csv")
+        ...     _ = path.write_text("word1,word2,score\\ntiger,cat,7.4")
+        ...     pairs = read_pairs(path)
+        >>> pairs.first, pairs.second, pairs.gold
+        (['tiger'], ['cat'], array([7.4]))
     """
     with one_file(path) as file:
         lines = [_Line(n, text, *_split(text)) for n, text in file.lines(encoding)]

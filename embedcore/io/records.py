@@ -9,8 +9,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from embedcore.errors import InputError, require
+from embedcore.io.files import MAX_RECORD_CHARACTERS, File
 from embedcore.text import normalize
-from experiments.data.files import MAX_RECORD_CHARACTERS, File
 
 JSON_SUFFIXES = (".jsonl", ".ndjson", ".json")
 TABLE_SUFFIXES = (".csv", ".tsv", ".tab", *JSON_SUFFIXES)
@@ -18,6 +18,17 @@ TABLE_SUFFIXES = (".csv", ".tsv", ".tab", *JSON_SUFFIXES)
 _DELIMITERS = ",\t;|"
 _LINES_ABOVE_HEADER = 50
 _RECORDS_FOR_COLUMNS = 1000
+
+
+class Columns(NamedTuple):
+    """What to take from a table of entities. `read_entities` describes the fields."""
+
+    name_column: str
+    text_columns: Sequence[str]
+    label_columns: Sequence[str]
+    label_separators: str
+    coordinate_columns: Sequence[str]
+    encoding: str
 
 
 class Row(NamedTuple):

@@ -1,0 +1,20 @@
+"""Readers of users' files. docs/data.md lists the formats.
+
+They take paths and plain arguments, and never print, download or cache.
+"""
+
+from embedcore.io.corpora import documents, read_corpus
+from embedcore.io.described import Entities
+from embedcore.io.entities import read_entities
+from embedcore.io.pairs import Pairs, read_pairs
+from embedcore.io.vectors import load_word_vectors
+
+__all__ = [
+    "Entities",
+    "Pairs",
+    "documents",
+    "load_word_vectors",
+    "read_corpus",
+    "read_entities",
+    "read_pairs",
+]

@@ -1,0 +1,204 @@
+"""Entities from a user's own table, folder or matrix."""
+
+import collections
+import dataclasses
+import os
+from collections.abc import Collection, Sequence
+from pathlib import Path
+
+from embedcore.archive import PathLike
+from embedcore.errors import InputError, require, require_at_least
+from embedcore.io import counts, mediawiki, records, wikidata
+from embedcore.io.described import Entities
+from embedcore.io.files import File, existing, files_in, one_file
+from embedcore.io.labels import name_column_among, with_columns, with_label_table
+from embedcore.io.records import Columns, column_key
+from embedcore.text import MAX_TOKEN_CHARACTERS, require_short, tokenize
+
+
+def read_entities(
+    path: PathLike,
+    *,
+    name_column: str = "name",
+    text_columns: Sequence[str] = ("text",),
+    label_columns: Sequence[str] = (),
+    label_separators: str = "|;",
+    coordinate_columns: Sequence[str] = (),
+    labels: PathLike = "",
+    encoding: str = "utf-8",
+    first_words: int = 0,
+    longest_articles: int = 100_000,
+) -> Entities:
+    """Reads named entities, with their texts or word counts, and their labels.
+
+    Args:
+        path: A table, a folder or archive of files, a SciPy matrix or a MediaWiki dump.
+        name_column: The column that names each entity. With "", the rows are numbered.
+        text_columns: The columns that are joined into its description.
+        label_columns: The columns that hold its classes.
+        label_separators: Characters that separate several classes in one cell.
+        coordinate_columns: Two columns, x then y, or none.
+        labels: A separate table of labels and coordinates, joined by name, or a Wikidata dump.
+        encoding: Of the text files.
+        first_words: Cuts each text to this many words. 0 keeps all.
+        longest_articles: How many of a dump's articles to keep.
+
+    Example:
+        >>> import pathlib, tempfile
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     path = pathlib.Path(folder, "shop.csv")
+        ...     _ = path.write_text("sku,text,kind\\n007,A steel kettle,home|gift")
+        ...     shop = read_entities(path, name_column="sku", label_columns=["kind"])
+        >>> shop.names, shop.texts, shop.labels
+        (('007',), ['A steel kettle'], {'kind': [('gift', 'home')]})
+    """
+    data = Columns(
+        name_column, text_columns, label_columns, label_separators, coordinate_columns, encoding
+    )
+    check_settings(data, first_words, longest_articles)
+    path = existing(path)
+    if mediawiki.is_dump(path):
+        entities = mediawiki.read_longest(mediawiki.pages(path), longest_articles, first_words)
+    else:
+        # With a separate table of labels, the label and coordinate columns are in that one.
+        own = data._replace(label_columns=(), coordinate_columns=()) if labels else data
+        entities = _read_own(path, own)
+        require(entities.names, f"{path} has no entities.")
+        entities = shortened(entities, first_words, path)
+    require_words(entities, path)
+    return with_chosen_labels(with_label_file(entities, path, labels, data), path, data)
+
+
+def shortened(entities: Entities, first_words: int, path: Path) -> Entities:
+    if not first_words:
+        return entities
+    require(entities.texts, f"data.first_words needs texts, and {path} holds counts.")
+    cut = [" ".join(tokenize(text)[:first_words]) for text in entities.texts or ()]
+    return dataclasses.replace(entities, texts=cut)
+
+
+def check_settings(data: Columns, first_words: int, longest_articles: int) -> None:
+    require_at_least(0, **{"data.first_words": first_words})
+    require_at_least(1, **{"data.longest_articles": longest_articles})
+    require(data.text_columns, "data.text_columns must name at least one column.")
+    require(
+        len(data.coordinate_columns) in (0, 2),
+        "data.coordinate_columns must name two columns, x then y, such as longitude,latitude.",
+    )
+
+
+def require_words(entities: Entities, path: Path) -> None:
+    if entities.counts is not None:
+        require(entities.counts.nnz, f"Every count in {path} is 0.")
+        return
+    texts = entities.texts or ()
+    require(any(map(tokenize, texts)), f"The descriptions in {path} have no words.")
+    for text in texts:
+        if len(text) > MAX_TOKEN_CHARACTERS:
+            require_short(tokenize(text), path)
+
+
+def with_label_file(entities: Entities, path: Path, labels: PathLike, data: Columns) -> Entities:
+    if not labels:
+        return entities
+    with one_file(labels) as file:
+        if wikidata.is_dump(file):
+            site = mediawiki.site_of(path) if mediawiki.is_dump(path) else "enwiki"
+            return wikidata.with_attributes(entities, file, site)
+        return with_label_table(entities, file, data)
+
+
+def with_chosen_labels(
+    entities: Entities, name: object, data: Columns, on_request: Collection[str] = ()
+) -> Entities:
+    require(
+        entities.coordinates is not None or not data.coordinate_columns,
+        f"{name} has no coordinates. Give a table of them as --config.data.labels.",
+    )
+    known = {column_key(attribute): attribute for attribute in entities.labels}
+    for column in data.label_columns:
+        require(
+            column_key(column) in known,
+            f"{name} has no labels named {column!r}. It has: {', '.join(known) or 'none'}. "
+            "A table of labels can be given as --config.data.labels.",
+        )
+    chosen = [known[column_key(column)] for column in data.label_columns] or [
+        attribute for attribute in entities.labels if attribute not in on_request
+    ]
+    return dataclasses.replace(entities, labels={each: entities.labels[each] for each in chosen})
+
+
+def _read_own(path: Path, data: Columns) -> Entities:
+    if path.suffix.lower() == ".npz":
+        return _distinct(counts.read_matrix(path, data.encoding), path, "Rename one of them.")
+    with files_in(path) as files:
+        if len(files) == 1:
+            return _read_file(files[0], data)
+        for file in files:
+            require(
+                file.suffix not in records.TABLE_SUFFIXES,
+                f"{path} is read as one text file for each entity, but {file.name} is a table. "
+                "Give the table's own path, or move it out of the folder.",
+            )
+        return _distinct(_read_folder(files, data), path, "Rename one of the files.")
+
+
+def _distinct(entities: Entities, path: Path, remedy: str) -> Entities:
+    for name, times in collections.Counter(entities.names).most_common(1):
+        require(times == 1, f"{path} has {times} entities named {name!r}. {remedy}")
+    return entities
+
+
+def _read_folder(files: list[File], data: Columns) -> Entities:
+    """A file is an entity, and the subfolder that it is in is its class."""
+    # An archive usually wraps everything in one folder.
+    root = os.path.commonpath([file.name.parent for file in files])
+    paths = [file.plain_name.relative_to(root) for file in files]
+    # In "St. Paul" or "sci.1037", what follows the dot is not an extension.
+    stems = [path.with_suffix("") if path.suffix[1:].isalpha() else path for path in paths]
+    names = tuple(records.as_name(str(stem)) for stem in stems)
+    if counts.holds_counts(files, data.encoding):
+        bags = (counts.read_bag(file, data.encoding) for file in files)
+        entities = Entities.from_bags(names, bags)
+    else:
+        entities = Entities(names, [file.read_text(data.encoding) for file in files])
+    folders = {name: name.split("/")[:1] for name in names if "/" in name}
+    return entities.labelled({"folder": folders}) if folders else entities
+
+
+def _read_file(file: File, data: Columns) -> Entities:
+    count_columns = [data.name_column, "entity", "word", "count"]
+    found = records.columns_of(file, data.encoding, [*data.text_columns, *count_columns])
+    has_text = any(records.column_key(column) in found for column in data.text_columns)
+    if not has_text and len({"entity", "word", "count"}.intersection(found)) >= 2:
+        return counts.read_count_rows(file, data.encoding, name_column_among(found, data))
+    if has_text or file.suffix in records.TABLE_SUFFIXES or _has_fields(file, data.encoding):
+        return _read_table(file, data)
+    texts = [line for _, line in file.lines(data.encoding)]
+    return Entities(tuple(str(number + 1) for number in range(len(texts))), texts)
+
+
+def _has_fields(file: File, encoding: str) -> bool:
+    _, first_line = next(file.lines(encoding), (0, ""))
+    return "\t" in first_line or records.is_json(file, encoding)
+
+
+def _read_table(file: File, data: Columns) -> Entities:
+    extras = [*data.label_columns, *data.coordinate_columns]
+    columns = [*filter(None, [data.name_column]), *data.text_columns, *extras]
+    # All rows come first, so that a missing column is reported before a missing name.
+    all_rows = list(records.read_rows(file, data.encoding, columns))
+    rows: dict[str, list[records.Row]] = {}
+    for row in all_rows:
+        name = row.name(data.name_column) if data.name_column else len(rows) + 1
+        if not name and not row.text(*data.text_columns):
+            continue
+        if not name or name in rows:
+            fault = f"{name!r} is also the name in {rows[name][0].place}" if name else "no name"
+            raise InputError(
+                f"{file}, {row.place}: {fault}. Name the entities by another column, with "
+                "--config.data.name_column=COLUMN, or by row number, with ...name_column=''."
+            )
+        rows[str(name)] = [row]
+    entities = Entities(tuple(rows), [row.text(*data.text_columns) for (row,) in rows.values()])
+    return with_columns(entities, file, rows, data.label_columns, data)
