@@ -1,14 +1,16 @@
-"""The manual's examples run, and its links lead somewhere.
+"""The manual's examples run, as do those of the release's manual, and its links lead somewhere.
 
 A page's `python` blocks and the `python -m experiments...` lines of its `bash` blocks run in
 order, in one namespace and one folder. `sh` blocks take too long: only their settings are checked.
 """
 
+import json
 import re
 import runpy
 import shlex
 import shutil
 import sys
+import tarfile
 from pathlib import Path
 from unittest import mock
 
@@ -18,6 +20,8 @@ from experiments.runs import cli, devices
 
 ROOT = Path(__file__).parent.parent
 PAGES = sorted([*ROOT.glob("README.md"), *ROOT.glob("docs/*.md")])
+with tarfile.open(ROOT / "tests/release/932394f.tar.xz") as release:
+    RELEASED = json.load(release.extractfile("./manual.json"))
 DEFAULT_CONFIGS = {"experiments.moe": "configs/wiki.py", "experiments.gmkl": "configs/text8.py"}
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*found in sys.modules")
@@ -62,16 +66,26 @@ def demo_runs(tmp_path_factory):
     return folder / "runs"
 
 
-@each_page
-def test_examples_run(page, tmp_path, monkeypatch, request):
-    examples = [(kind, block) for kind, block in blocks(page) if kind in ("python", "bash")]
+def examples_by_page():
+    """Today's pages, and each page of the release whose examples have changed since."""
+    today = {
+        page.name: [[kind, block] for kind, block in blocks(page) if kind in ("python", "bash")]
+        for page in PAGES
+    }
+    changed = {name: own for name, own in RELEASED.items() if own != today.get(name)}
+    pages = today | {f"released {name}": own for name, own in changed.items()}
+    return [pytest.param(name, own, id=name) for name, own in pages.items() if own]
+
+
+@pytest.mark.parametrize(("page", "examples"), examples_by_page())
+def test_examples_run(page, examples, tmp_path, monkeypatch, request):
     if any("runs/demo-" in block for _, block in examples):
         shutil.copytree(request.getfixturevalue("demo_runs"), tmp_path / "runs")
     monkeypatch.chdir(tmp_path)
     namespace = {"__name__": "__main__"}
     for kind, block in examples:
         if kind == "python":
-            exec(compile(block, page.name, "exec"), namespace)
+            exec(compile(block, page, "exec"), namespace)
         else:
             for command in commands(block):
                 run(*command)

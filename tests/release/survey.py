@@ -1,0 +1,148 @@
+"""What a release promises: its names, its settings, and its models' answers.
+
+`record.py` takes this survey of a release, and the tests take it of today's code.
+"""
+
+import argparse
+import contextlib
+import dataclasses
+import importlib
+import inspect
+import signal
+import sys
+from unittest import mock
+
+import numpy as np
+
+import facets
+import mixtures
+from experiments.runs import devices
+
+SHOP = ["--config.data.path=shop.csv", "--config.model.experts=2", "--config.model.total_dim=8"]
+PROSE = ["--config.data.path=prose.txt"]
+# By the name of each recorded run: its command, and the step at which its copy was stopped.
+RUNS = {
+    "facets": (["moe", *SHOP, "--config.model.seeds=town: town0w1 town1w1 town2w1"], 9),
+    "facets-paper": (["moe", "--config=configs/wiki_paper.py", *SHOP], 35),
+    "senses": (["gmkl", *PROSE], 4),
+    "senses-paper": (
+        ["gmkl", "--config=configs/text8_paper.py", *PROSE, "--config.model.dim=4"],
+        4,
+    ),
+}
+
+
+def run(command, workdir, stop_after=None):
+    """Runs a command in this process. With `stop_after`, Ctrl-C comes after that step."""
+    trainer, *flags = command
+    library = {"moe": facets, "gmkl": mixtures}[trainer]
+    train = library.train
+
+    def train_until_stopped(*arguments, **keywords):
+        for state, progress in train(*arguments, **keywords):
+            if progress.done == stop_after:
+                signal.raise_signal(signal.SIGINT)
+            yield state, progress
+
+    flags += ["--config.gate.vectors=corpus"] * (trainer == "moe")
+    argv = [trainer, *flags, "--config.evaluate=False", f"--workdir={workdir}"]
+    with (
+        mock.patch.object(sys, "argv", argv),
+        mock.patch.object(devices, "start_jax"),
+        mock.patch.object(library, "train", train_until_stopped),
+        contextlib.suppress(SystemExit) if stop_after else contextlib.nullcontext(),
+    ):
+        importlib.import_module(f"experiments.{trainer}").main()
+
+
+def arguments(function):
+    """[name, kind, is_required] for each parameter."""
+    try:
+        parameters = inspect.signature(function).parameters.values()
+    except ValueError:  # An exception class has no signature.
+        return []
+    return [
+        [p.name, p.kind.name, p.default is p.empty and "VAR" not in p.kind.name] for p in parameters
+    ]
+
+
+def members(cls):
+    """The public fields, properties and methods that our own code gives a class."""
+    ours = ("embedcore", "facets", "mixtures", "experiments")
+    names = {
+        name for base in cls.__mro__ if base.__module__.startswith(ours) for name in vars(base)
+    }
+    if dataclasses.is_dataclass(cls):
+        names |= {field.name for field in dataclasses.fields(cls)}
+    return sorted(name for name in names if not name.startswith("_"))
+
+
+def describe(thing):
+    described = {"arguments": arguments(thing)} if callable(thing) else {}
+    if inspect.isclass(thing):
+        described["members"] = {
+            name: arguments(member) if inspect.isroutine(member) else None
+            for name in members(thing)
+            for member in [getattr(thing, name, None)]
+        }
+    return described
+
+
+def flags(module):
+    """The options of an argparse command, under each of its subcommands."""
+
+    def of(parser):
+        for action in parser._actions:
+            yield from action.option_strings
+            if isinstance(action, argparse._SubParsersAction):
+                for name, own in action.choices.items():
+                    yield from (f"{name} {flag}" for flag in of(own))
+
+    found = []
+
+    def note_and_stop(parser, *_):
+        found.extend(of(parser))
+        raise SystemExit
+
+    with (
+        mock.patch.object(argparse.ArgumentParser, "parse_args", note_and_stop),
+        contextlib.suppress(SystemExit),
+    ):
+        importlib.import_module(module).main([])
+    return found
+
+
+def answers(path):
+    """A flat list of the names and numbers with which a stored model answers."""
+    if "facets" in path.parent.name:
+        model = facets.load(path)
+        found = [
+            model.facet_names,
+            [model.most_similar("item 3", facet, 4) for facet in (None, 0, 1)],
+            [model.top_words(1, 4), model.best_modelled_words(1, 4)],
+            model.search("kind1w3 town2w4", topn=4),
+            model.induce(["item 1", "item 4"], 4),
+            model.rank_by_word("kind0w2", topn=4),
+            model.transform(["kind2w1 town0w5 town0w2"]),
+        ]
+    else:
+        model, metrics = mixtures.load(path), ("avg_cos", "max_cos", "kl_approx", "kl_comp")
+        found = [
+            [[*model.senses(word).items()] for word in ("rock", "music3")],
+            [model.most_similar("rock", sense, 4) for sense in (None, 0, 1)],
+            model.most_similar("rock", 0, 4, metric="kl"),
+            model.most_ambiguous(3),
+            model.disambiguate("rock", "Music1 rock music2 music7"),
+            model.disambiguate("music3", ["stone1", "music3", "music2"], position=1),
+            [model.similarity("rock", "stone2", metric) for metric in metrics],
+            model.entails(["rock", "music1"], ["stone2", "rock"]),
+        ]
+    return list(_flat(found))
+
+
+def _flat(tree):
+    if isinstance(tree, list | tuple | np.ndarray):
+        for branch in tree:
+            yield from _flat(branch)
+    else:
+        yield tree if isinstance(tree, str) else float(tree)

@@ -1,0 +1,57 @@
+"""What the release stored opens whole, whatever today's defaults are."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+from experiments.explore import load_model
+from tests.release import survey
+
+each_run = pytest.mark.parametrize("run", survey.RUNS)
+
+
+def released_answers(run, tolerance):
+    answers = json.loads(Path(f"{run}.answers.json").read_text())
+    return pytest.approx(answers, rel=tolerance, abs=tolerance)
+
+
+def losses(workdir):
+    return [
+        step["loss"] for step in json.loads(Path(workdir, "metrics.json").read_text())["history"]
+    ]
+
+
+@each_run
+def test_a_model_answers_as_it_did_and_again_after_saving(run, release):
+    path = release / run / "model.npz"
+    assert survey.answers(path) == released_answers(run, 1e-4)
+    load_model(path).save(path)
+    assert survey.answers(path) == released_answers(run, 1e-4)
+
+
+@each_run
+def test_a_finished_run_is_left_alone(run, release, capsys):
+    def contents():
+        return {path: path.read_bytes() for path in (release / run).rglob("*") if path.is_file()}
+
+    before = contents()
+    survey.run(survey.RUNS[run][0], run)
+    assert "already holds this run" in capsys.readouterr().out
+    assert contents() == before
+
+
+@each_run
+def test_a_stopped_run_ends_with_the_releases_model(run, release, capsys):
+    command, step = survey.RUNS[run]
+    survey.run(command, f"{run}-stopped")
+    assert f"after step {step}." in capsys.readouterr().out
+    assert losses(f"{run}-stopped") == pytest.approx(losses(run), rel=1e-3)
+    assert survey.answers(release / f"{run}-stopped/model.npz") == released_answers(run, 1e-2)
+
+
+@pytest.mark.parametrize(("run", "more"), [("facets", "rounds=7"), ("senses", "epochs=11")])
+def test_a_finished_run_can_be_continued(run, more, release):
+    before = losses(run)
+    survey.run([*survey.RUNS[run][0], f"--config.train.{more}"], run)
+    assert losses(run)[:-1] == before
