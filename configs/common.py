@@ -4,6 +4,9 @@ from ml_collections import ConfigDict
 
 __all__ = ["corpus_config", "entity_config"]
 
+# For each `data` setting added since the first release, the value that behaves as that release did.
+BEFORE: dict[str, object] = {}
+
 
 def _base_config(default_data: str, **data: object) -> ConfigDict:
     return ConfigDict(

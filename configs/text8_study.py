@@ -6,7 +6,7 @@ python -m experiments.gmkl_study
 from ml_collections import ConfigDict
 
 import mixtures
-from experiments.senses.settings import config_for
+from configs.sense_settings import config_for
 
 
 def get_config() -> ConfigDict:

@@ -10,7 +10,7 @@ import dataclasses
 from ml_collections import ConfigDict
 
 import mixtures
-from experiments.senses.settings import config_for
+from configs.sense_settings import config_for
 
 
 def get_config() -> ConfigDict:

@@ -10,16 +10,17 @@ import jax
 from ml_collections import ConfigDict
 
 import mixtures
+from configs.sense_settings import BEFORE, options_of
 from embedcore.archive import PathLike
 from embedcore.errors import require_choice
 from experiments.data.corpora import load_corpus
 from experiments.data.sources import Source
 from experiments.runs import cli
 from experiments.runs.devices import require_memory
+from experiments.runs.recorded import with_recorded_settings
 from experiments.runs.training import train_resumably
 from experiments.runs.workdir import Workdir
 from experiments.senses.catalog import load_benchmarks
-from experiments.senses.settings import options_of
 from experiments.senses.tables import UNKNOWN_WORDS, neighbours_table, score_tables
 from experiments.views.report import write_report
 from mixtures.training import estimate_memory
@@ -41,12 +42,15 @@ SETTINGS = {
     "evaluation.words": "The words whose senses to print",
 }
 
+_FREE = ("finish", "evaluation")  # Changing these needs no retraining.
+
 # Every device repeats a step's update, so on a CPU two cores do better as one device than as two.
 CORES_PER_DEVICE = 2
 
 
 def run(config: ConfigDict, workdir: PathLike) -> mixtures.Model:
     """Trains, scores and writes a model. It resumes or returns one that `workdir` has."""
+    config = with_recorded_settings(config, workdir, BEFORE)
     options_of(config)  # A bad setting is refused before the corpus is read.
     require_choice("evaluation.unknown", config.evaluation.unknown, UNKNOWN_WORDS)
     return train(config, workdir, *load_corpus(config.data, config.data.default), show_tables=True)
@@ -62,7 +66,7 @@ def train(
     options, evaluation = options_of(config), config.evaluation
     require_memory(estimate_memory(corpus, options), "Lower model.dim or raise data.min_count.")
 
-    with Workdir(workdir, config, source, "train.epochs", free=("finish", "evaluation")) as folder:
+    with Workdir(workdir, config, source, "train.epochs", _FREE, before=BEFORE) as folder:
         if folder.is_finished:
             return mixtures.load(folder.path / "model.npz")
         benchmarks = config.evaluate and load_benchmarks(evaluation.files, config.data.encoding)

@@ -11,16 +11,17 @@ import joblib
 from ml_collections import ConfigDict
 
 import mixtures
+from configs.sense_settings import BEFORE, config_for
 from embedcore.archive import PathLike
 from embedcore.errors import require, require_choice
 from experiments import gmkl
 from experiments.data.corpora import load_corpus
 from experiments.data.sources import Source
 from experiments.runs import cli
+from experiments.runs.recorded import with_recorded_settings
 from experiments.runs.tables import Table
 from experiments.runs.workdir import Workdir
 from experiments.senses import baseline, catalog, tables
-from experiments.senses.settings import config_for
 
 __all__ = ["main", "run"]
 
@@ -49,7 +50,8 @@ def run(config: ConfigDict, workdir: PathLike) -> list[Table]:
         for method in methods:
             print(f"\n{method}")
             train = _train_skip_gram if method == "skip-gram" else gmkl.train
-            models[method] = train(_config_of(method, config), folder.path / method, corpus, source)
+            own = with_recorded_settings(_config_of(method, config), folder.path / method, BEFORE)
+            models[method] = train(own, folder.path / method, corpus, source)
         if "skip-gram" in models:
             models["skip-gram+"] = baseline.adjusted(models["skip-gram"], corpus)
         results = [
@@ -71,7 +73,7 @@ def _config_of(method: str, study: ConfigDict) -> ConfigDict:
     config.evaluate = False
     if method in ("ours", "skip-gram"):
         ours = config_for(mixtures.Options())
-        config.update({section: ours[section] for section in ("model", "train", "finish")})
+        config.model, config.train, config.finish = ours.model, ours.train, ours.finish
     elif method == "w2gm":
         config.model.update(energy="w2gm", covariance="spherical")
     elif method == "w2g":

@@ -15,11 +15,12 @@ from experiments.data.cache import digest
 from experiments.data.entities import load_entities
 from experiments.runs import cli
 from experiments.runs.devices import require_memory
+from experiments.runs.recorded import with_recorded_settings
 from experiments.runs.training import train_resumably
 from experiments.runs.workdir import Workdir
 from experiments.study import scoring, summary
 from experiments.study.inputs import build_data
-from experiments.study.settings import options_of
+from experiments.study.settings import BEFORE, options_of
 from experiments.study.tables import score_records, score_tables
 from experiments.views.report import write_report
 
@@ -46,6 +47,7 @@ _FREE = ("evaluation", "gate.vectors")
 
 def run(config: ConfigDict, workdir: PathLike) -> facets.Model:
     """Trains, scores and writes a model. It resumes or returns one that `workdir` has."""
+    config = with_recorded_settings(config, workdir, BEFORE)
     options = options_of(config)
     scoring.check_settings(config.evaluation, options)
     entities, source = load_entities(config.data, config.data.default)
@@ -58,7 +60,7 @@ def run(config: ConfigDict, workdir: PathLike) -> facets.Model:
 
     vectors = f"pre-trained ({digest([data.word_vectors])})" if data.coverage else "from the corpus"
     with Workdir(
-        workdir, config, source, "train.rounds", _FREE, {"gate vectors": vectors}
+        workdir, config, source, "train.rounds", _FREE, {"gate vectors": vectors}, BEFORE
     ) as folder:
         if folder.is_finished:
             return facets.load(folder.path / "model.npz")

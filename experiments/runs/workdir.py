@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 from ml_collections import ConfigDict
 
+from embedcore import functions
 from embedcore.archive import PathLike, kind_of, replacing
 from embedcore.errors import InputError, require, require_at_least
 from experiments.data.sources import Source
@@ -51,6 +52,8 @@ def flatten(settings: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
 
 def _plain(value: Any) -> Any:
     """`value` in JSON's own types. JSON has no NaN, so that becomes null."""
+    if callable(value):
+        return functions.describe(value)
     if dataclasses.is_dataclass(value):
         return _plain(vars(value))
     if isinstance(value, Mapping):
@@ -66,6 +69,31 @@ def _is_under(key: str, sections: Iterable[str]) -> bool:
     return any(f"{key}.".startswith(f"{section}.") for section in sections)
 
 
+def affects_model(key: str) -> bool:
+    """Whether a setting shapes the model, as opposed to locating the data or scoring it."""
+    return not _is_under(key, (*_IGNORED, *_FREE, "evaluation", "study", "gate.vectors"))
+
+
+def recorded_config(path: Path) -> dict[str, Any] | None:
+    """The settings of the run in the workdir `path`, finished or not."""
+    finished = _finished_run(path)
+    _, saved = next(checkpoints.records(path / "checkpoints"), (None, None))
+    # Finishing can be redone with other settings, which the checkpoint does not record.
+    is_current = finished and not (saved and saved["history"] != finished["history"])
+    latest = finished if is_current else saved
+    return latest["config"] if latest else None
+
+
+def _finished_run(path: Path) -> dict[str, Any] | None:
+    try:
+        metrics, config = (
+            json.loads((path / name).read_bytes()) for name in ["metrics.json", "config.json"]
+        )
+        return {"config": config} | {key: metrics[key] for key in ["data", "inputs", "history"]}
+    except (FileNotFoundError, NotADirectoryError, ValueError, KeyError, TypeError):
+        return None
+
+
 class Workdir:
     """Holds the folder for one run, and refuses it if it has another run's work in it.
 
@@ -73,6 +101,7 @@ class Workdir:
         grows: The setting that may be raised to continue a run, such as "train.epochs".
         free: Settings or sections that training doesn't depend on.
         inputs: Facts outside the config that training does depend on.
+        before: The values of settings that an earlier release did not record.
     """
 
     def __init__(
@@ -83,6 +112,7 @@ class Workdir:
         grows: str = "",
         free: Sequence[str] = (),
         inputs: Mapping[str, str] | None = None,
+        before: Mapping[str, Any] | None = None,
     ) -> None:
         require_at_least(0, checkpoint_seconds=config.checkpoint_seconds)
         require("://" not in str(path), f"The workdir {path} is an address. Mount it as a folder.")
@@ -92,6 +122,7 @@ class Workdir:
         self._run = _plain({"config": config.to_dict(), "data": source, "inputs": inputs or {}})
         self._grows, self._free, self._overwrite = grows, (*_FREE, *free), config.overwrite
         self._checkpoints, self._lock = self.path / "checkpoints", Lock(self.path)
+        self._before = _plain(before or {})
         self._resumes = False
         self._last_good: Path | None = None
 
@@ -102,6 +133,9 @@ class Workdir:
         except BaseException:
             self.__exit__()
             raise
+        for key, value in flatten(self._run["config"]).items():
+            if self._resumes and str(value).endswith(functions.UNCHECKED):
+                print(f"Can't tell if the function given as {key} has changed. Assuming not.")
         if self.is_finished:
             print(
                 f"{self.path} already holds this run, finished. "
@@ -129,7 +163,7 @@ class Workdir:
             gather(any(self.path.glob(".lock-*"))).all(),
             f"Every host must see the same {self.path}. Put the workdir on a shared drive.",
         )
-        finished = self._finished_run()
+        finished = _finished_run(self.path)
         _, saved = next(checkpoints.records(self._checkpoints), (None, None))
         conflicts = self._conflicts(earlier) if (earlier := saved or finished) else []
         is_done = (
@@ -158,16 +192,10 @@ class Workdir:
             return bool(kind_of(self.path / "model.npz"))
         return False
 
-    def _finished_run(self) -> dict[str, Any] | None:
-        try:
-            metrics, config = self.read_metrics(), self._read_json("config.json")
-            return {"config": config} | {key: metrics[key] for key in ["data", "inputs", "history"]}
-        except (FileNotFoundError, ValueError, KeyError, TypeError):
-            return None
-
     def _changes(self, earlier: Mapping[str, Any]) -> dict[str, tuple[Any, Any]]:
         """Each setting that differs, with its value then and now."""
         then, now = (flatten(run["config"]) | run["inputs"] for run in (earlier, self._run))
+        then = self._before | then
         # A setting that only one side has came or went with an upgrade, and is not the user's.
         shared = (key for key in now if key in then and not _is_under(key, _IGNORED))
         return {key: (then[key], now[key]) for key in shared if then[key] != now[key]}

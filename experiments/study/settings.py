@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from ml_collections import ConfigDict
 
 from configs import common
+from configs.tracking import tracked
 from embedcore.errors import require
 from facets import Options
 
@@ -29,9 +30,16 @@ METHODS = (
 # For the paper's two largest sets.
 LINEAR_METHODS = ("MoEGloVe", "GloVe", "GloVe Adagrad", "LSA", "LSA blocks")
 
+# For each setting added since the first release, the value that behaves as that release did.
+BEFORE: dict[str, object] = {**common.BEFORE}
+
 
 def config_for(options: Options, default_data: str = "wikispeedia") -> ConfigDict:
     """A moe config that trains with `options`, and scores the model beside LSA."""
+    return tracked(_sections(options, default_data), defaults=_sections(Options(), default_data))
+
+
+def _sections(options: Options, default_data: str) -> ConfigDict:
     config, settings = common.entity_config(default_data), dataclasses.asdict(options)
     # Together these suit any size: a small set keeps its rarer words, and a large one drops them.
     config.data.update(min_count=2, max_words=20_000, stop_words=("english",))

@@ -1,10 +1,13 @@
 """What the release stored opens whole, whatever today's defaults are."""
 
+import dataclasses
 import json
 from pathlib import Path
 
 import pytest
 
+import mixtures
+from configs import sense_settings
 from experiments.explore import load_model
 from tests.release import survey
 
@@ -55,3 +58,14 @@ def test_a_finished_run_can_be_continued(run, more, release):
     before = losses(run)
     survey.run([*survey.RUNS[run][0], f"--config.train.{more}"], run)
     assert losses(run)[:-1] == before
+
+
+def test_only_a_setting_that_the_user_gave_can_differ_from_the_runs(release, monkeypatch):
+    later = dataclasses.replace(mixtures.Options(), window=3, learning_rate=0.3)
+    build = sense_settings._sections
+    monkeypatch.setattr(sense_settings, "_sections", lambda _: build(later))
+    command = survey.RUNS["senses"][0]
+    with pytest.raises(SystemExit, match=r"another run: train.window was 10 and is now 3\.\n"):
+        survey.run([*command, "--config.train.window=3"], "senses-stopped")
+    survey.run(command, "senses-stopped")
+    assert losses("senses-stopped") == pytest.approx(losses("senses"), rel=1e-3)

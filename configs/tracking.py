@@ -1,0 +1,40 @@
+"""A config that knows which of its settings the user chose."""
+
+import contextlib
+from typing import Any
+
+from ml_collections import ConfigDict
+
+
+class Config(ConfigDict):
+    """`unset` holds the keys that still have their defaults, which a resumed run may replace.
+
+    Unlike a plain ConfigDict, it accepts a function in place of a name.
+    """
+
+    def __init__(self, *arguments: Any, **keywords: Any) -> None:
+        self.__dict__["unset"] = set()
+        super().__init__(*arguments, **keywords)
+
+    def __setitem__(self, key: str, value: Any) -> None:
+        is_function = callable(value) or callable(self.get(key))
+        with self.ignore_type() if is_function else contextlib.nullcontext():
+            super().__setitem__(key, value)
+        self.unset.discard(key)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        self.unset.update(state["unset"])
+
+
+def tracked(config: ConfigDict, defaults: ConfigDict) -> Config:
+    """A copy of `config`, in which only the settings that differ from `defaults` count as set."""
+    result = Config()
+    for key, value in config.items():
+        if isinstance(value, ConfigDict):
+            result[key] = tracked(value, defaults[key])
+        else:
+            result[key] = value
+            if value == defaults[key]:
+                result.unset.add(key)
+    return result
