@@ -16,7 +16,10 @@ each_run = pytest.mark.parametrize("run", survey.RUNS)
 
 def released_answers(run, tolerance):
     answers = json.loads(Path(f"{run}.answers.json").read_text())
-    return pytest.approx(answers, rel=tolerance, abs=tolerance)
+    return [
+        answer if isinstance(answer, str) else pytest.approx(answer, rel=tolerance, abs=tolerance)
+        for answer in answers
+    ]
 
 
 def losses(workdir):
