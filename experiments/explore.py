@@ -16,63 +16,28 @@ from typing import Any
 from embedcore.archive import PathLike, kind_of
 from embedcore.errors import require, require_at_least
 from experiments.runs.failures import short_errors
-from experiments.views import answers, exports
+from experiments.views import answers, facet_answers, sense_answers
 
 __all__ = ["load_model", "main"]
 
 _KINDS = {"facets": "a model of entities' facets", "mixtures": "a model of words' senses"}
 
-
-def _export_entities(model: Any, path: str, facet: str | None, overwrite: bool) -> str:
-    return exports.export(exports.entity_vectors(model, facet), path, overwrite=overwrite)
-
-
-def _export_words(model: Any, path: str, rows: str, overwrite: bool) -> str:
-    return exports.export(exports.word_vectors(model, rows), path, overwrite=overwrite)
-
-
-# What each command does, and its function for each kind of model. A function's parameters after
-# the model are the command's arguments.
-_COMMANDS: dict[str, tuple[str, dict[str, Callable[..., Any]]]] = {
-    "words": (
-        "Each facet's words, or the most ambiguous words (the default command)",
-        {"facets": answers.facet_words, "mixtures": answers.ambiguous},
-    ),
-    "neighbours": (
-        "An entity's neighbours facet by facet, or a word's sense by sense",
-        {"facets": answers.entity_neighbours, "mixtures": answers.word_neighbours},
-    ),
-    "induce": ("Facets: more entities like a few examples", {"facets": answers.induction}),
-    "search": ("Facets: the entities nearest to a text", {"facets": answers.text_search}),
-    "rank": ("Facets: the entities furthest along a word", {"facets": answers.word_ranking}),
-    "sense": ("Senses: a word's sense in a sentence", {"mixtures": answers.sense_in_context}),
-    "entails": ("Senses: which word is a kind of the other", {"mixtures": answers.entailment}),
-    "similarity": ("Senses: how alike two words are", {"mixtures": answers.similarity}),
-    "export": (
-        "Writes the vectors for gensim, a spreadsheet or TensorBoard's projector",
-        {"facets": _export_entities, "mixtures": _export_words},
-    ),
+_BY_KIND = {"facets": facet_answers.COMMANDS, "mixtures": sense_answers.COMMANDS}
+_HEADINGS = {"facets": "Facets", "mixtures": "Senses"}
+_COMMANDS = {
+    name: {kind: commands[name] for kind, commands in _BY_KIND.items() if name in commands}
+    for name in facet_answers.COMMANDS | sense_answers.COMMANDS
 }
-_POSITIONALS: dict[str, dict[str, Any]] = {
+_ARGUMENTS: dict[str, dict[str, Any]] = {
     "name": {"help": "An entity or a word"},
-    "examples": {"nargs": "+", "help": "Entities' names, each in quotes if it has spaces"},
     "text": {"nargs": "+"},
-    "sentence": {"nargs": "+"},
     "path": {"help": ".txt or .bin (word2vec), .csv, .xlsx, or .tsv (the projector)"},
-}
-_OPTIONS: dict[str, dict[str, Any]] = {
-    "facet": {"default": None, "help": "Facets: only this one, by its name or number"},
-    "best_modelled": {"default": False, "action": "store_true", "help": "Facets: by least error"},
-    "sense": {"default": None, "type": int, "help": "Senses: only this one"},
-    "metric": {"default": "cosine", "choices": ["cosine", "kl"], "help": "Senses: what is near"},
-    "rows": {
-        "default": "senses",
-        "choices": exports.SENSE_ROWS,
-        "help": "Senses: a row for each sense, or for each word its components joined or averaged",
-    },
     "overwrite": {"default": False, "action": "store_true", "help": "Replace the file"},
     "topn": {"default": 10, "type": int, "help": "How many to list (10)"},
+    **facet_answers.ARGUMENTS,
+    **sense_answers.ARGUMENTS,
 }
+_OPTIONS = {name: keywords for name, keywords in _ARGUMENTS.items() if "default" in keywords}
 
 
 def load_model(path: PathLike) -> Any:
@@ -110,19 +75,20 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument("workdir", help="A run's folder, or a model.npz")
     commands = parser.add_subparsers(dest="command", metavar="COMMAND")
     parsers = [parser]
-    for command, (summary, functions) in _COMMANDS.items():
+    for command, kinds in _COMMANDS.items():
+        summary = " ".join(f"{_HEADINGS[kind]}: {each.summary}." for kind, each in kinds.items())
         aliases = ["neighbors"] if command == "neighbours" else []
         own = commands.add_parser(command, aliases=aliases, help=summary, description=summary)
         own.set_defaults(command=command)
         parsers.append(own)
         for name in dict.fromkeys(
-            name for each in functions.values() for name in _parameters(each)
+            name for each in kinds.values() for name in _parameters(each.function)
         ):
             if name in _OPTIONS:
                 # Left out unless given, so that one for the other model can be refused.
                 own.add_argument(_flag(name), **_OPTIONS[name]).default = argparse.SUPPRESS
             else:
-                own.add_argument(name, **_POSITIONALS.get(name, {}))
+                own.add_argument(name, **_ARGUMENTS.get(name, {}))
     for each in parsers:
         each.add_argument(
             "--json", action="store_true", default=argparse.SUPPRESS, help="Answer in JSON"
@@ -132,15 +98,16 @@ def _parser() -> argparse.ArgumentParser:
 
 def _answer(command: str, workdir: str, given: dict[str, Any]) -> answers.Answer | str:
     model = load_model(workdir)
-    kind, (_, functions) = kind_of(_model_file(workdir)), _COMMANDS[command]
-    fitting = ", ".join(name for name, (_, each) in _COMMANDS.items() if kind in each)
-    require(kind in functions, f"{workdir} is {_KINDS[kind]}, whose commands are: {fitting}.")
-    names = _parameters(functions[kind])
+    kind = kind_of(_model_file(workdir))
+    fitting = _BY_KIND[kind]
+    listed = ", ".join(fitting)
+    require(command in fitting, f"{workdir} is {_KINDS[kind]}, whose commands are: {listed}.")
+    names = _parameters(fitting[command].function)
     for name in given:
         require(name in names, f"{_flag(name)} does not apply: {workdir} is {_KINDS[kind]}.")
     require_at_least(1, **{"--topn": given.get("topn", 1)})
     defaults = {name: _OPTIONS[name]["default"] for name in names if name in _OPTIONS}
-    return functions[kind](model, **defaults | given)
+    return fitting[command].function(model, **defaults | given)
 
 
 def _as_json(answer: answers.Answer | str) -> str:

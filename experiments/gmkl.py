@@ -20,8 +20,8 @@ from experiments.runs.devices import require_memory
 from experiments.runs.recorded import with_recorded_settings
 from experiments.runs.training import train_resumably
 from experiments.runs.workdir import Workdir
-from experiments.senses.catalog import load_benchmarks
-from experiments.senses.tables import UNKNOWN_WORDS, neighbours_table, score_tables
+from experiments.sense_study.catalog import load_benchmarks
+from experiments.sense_study.tables import UNKNOWN_WORDS, neighbours_table, score_tables
 from experiments.views.report import write_report
 from mixtures.training import estimate_memory
 

@@ -21,7 +21,7 @@ from experiments.runs import cli
 from experiments.runs.recorded import with_recorded_settings
 from experiments.runs.tables import Table
 from experiments.runs.workdir import Workdir
-from experiments.senses import baseline, catalog, tables
+from experiments.sense_study import baseline, catalog, tables
 
 __all__ = ["main", "run"]
 

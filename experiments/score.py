@@ -16,9 +16,9 @@ import mixtures
 from experiments.data.vectors import load_word_vectors
 from experiments.runs.cli import short_errors
 from experiments.runs.tables import Table
-from experiments.senses.baseline import as_model
-from experiments.senses.catalog import load_benchmarks
-from experiments.senses.tables import UNKNOWN_WORDS, score_tables
+from experiments.sense_study.baseline import as_model
+from experiments.sense_study.catalog import load_benchmarks
+from experiments.sense_study.tables import UNKNOWN_WORDS, score_tables
 
 __all__ = ["main", "score"]
 

@@ -20,7 +20,7 @@ from experiments.benchmark import generated
 from experiments.benchmark.isolation import Figures, best_of, timed
 from experiments.data.corpora import load_corpus
 from experiments.data.sources import locate
-from experiments.senses import baseline, catalog, measures
+from experiments.sense_study import baseline, catalog, measures
 from mixtures.sampling import RUN, subsampling_threshold, words_per_epoch
 
 CORES_PER_DEVICE = gmkl.CORES_PER_DEVICE  # For `measure`.

@@ -10,10 +10,11 @@ from numpy.typing import ArrayLike
 
 import facets
 import mixtures
+from embedcore.colours import GREY, SIMILARITY_COLOURS
 from embedcore.io.described import Entities
 from embedcore.search import unit_rows
-from experiments.views import maps
-from experiments.views.ellipses import DEVIATIONS, NEIGHBOURS
+from facets import maps
+from mixtures.ellipses import DEVIATIONS, NEIGHBOURS
 
 __all__ = ["JSON_STYLE", "of_facets", "of_senses"]
 
@@ -61,8 +62,8 @@ def of_facets(
             for name, (classes, codes) in colourings.items()
             if classes
         ],
-        "grey": maps.GREY,
-        "ramp": maps.SIMILARITY_COLOURS,
+        "grey": GREY,
+        "ramp": SIMILARITY_COLOURS,
     }
 
 

@@ -10,12 +10,12 @@ import numpy as np
 
 import facets
 from embedcore.archive import PathLike, replacing
+from embedcore.colours import PALETTE
 from embedcore.io.described import Entities
 from experiments.runs.tables import Table, format_column
 from experiments.runs.workdir import flatten
 from experiments.views import page_data
-from experiments.views.ellipses import ambiguous_words
-from experiments.views.maps import PALETTE
+from mixtures.ellipses import ambiguous_words
 
 __all__ = ["write_report"]
 

@@ -31,6 +31,8 @@ def require_compatible(function, released, where):
 
 def test_every_public_name_takes_its_arguments(surface):
     for module_name, names in surface["names"].items():
+        if not names:
+            continue
         module = importlib.import_module(module_name)
         assert set(names) <= set(module.__all__), module_name
         for name, released in names.items():

@@ -9,8 +9,9 @@ from sklearn.manifold import smacof
 
 import facets
 from embedcore.errors import InputError
-from experiments.views import maps, plots
-from experiments.views.ellipses import sense_ellipses
+from experiments.views import plots
+from facets import maps
+from mixtures.ellipses import sense_ellipses
 
 
 def rendered(figure):

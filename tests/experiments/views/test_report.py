@@ -11,8 +11,8 @@ import pytest
 import facets
 import mixtures
 from experiments.views import page_data
-from experiments.views.ellipses import sense_ellipses
 from experiments.views.report import write_report
+from mixtures.ellipses import sense_ellipses
 
 FLAGS = (
     *("headless", "disable-gpu", "disable-quic", "no-first-run", "disable-dev-shm-usage"),

@@ -7,8 +7,8 @@ import numpy as np
 from embedcore.errors import require_choice
 from embedcore.io.pairs import Pairs
 from experiments.runs.tables import Table
-from experiments.senses import catalog, measures
-from experiments.senses.catalog import Benchmarks
+from experiments.sense_study import catalog, measures
+from experiments.sense_study.catalog import Benchmarks
 from mixtures import Model
 
 UNKNOWN_WORDS = {

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from embedcore.io.pairs import Pairs
-from experiments.senses import measures
-from experiments.senses.catalog import Benchmarks
-from experiments.senses.tables import score_tables
+from experiments.sense_study import measures
+from experiments.sense_study.catalog import Benchmarks
+from experiments.sense_study.tables import score_tables
 from mixtures import Mixture, Model
 
 # Each word's count, the angles of its two senses, and its log variance.
