@@ -5,7 +5,7 @@ python -m experiments.moe --config=configs/locations.py --config.data.path=FOLDE
 
 from ml_collections import ConfigDict
 
-from experiments.study.settings import LINEAR_METHODS, study_config
+from configs.facet_settings import LINEAR_METHODS, study_config
 
 
 def get_config() -> ConfigDict:

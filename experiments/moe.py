@@ -10,18 +10,18 @@ import jax
 from ml_collections import ConfigDict
 
 import facets
+from configs.facet_settings import BEFORE, options_of
 from embedcore.archive import PathLike
 from experiments.data.cache import digest
 from experiments.data.entities import load_entities
+from experiments.facet_study import scoring, summary
+from experiments.facet_study.inputs import build_data
+from experiments.facet_study.tables import score_records, score_tables
 from experiments.runs import cli
 from experiments.runs.devices import require_memory
 from experiments.runs.recorded import with_recorded_settings
 from experiments.runs.training import train_resumably
 from experiments.runs.workdir import Workdir
-from experiments.study import scoring, summary
-from experiments.study.inputs import build_data
-from experiments.study.settings import BEFORE, options_of
-from experiments.study.tables import score_records, score_tables
 from experiments.views.report import write_report
 
 __all__ = ["main", "run"]

@@ -15,11 +15,11 @@ from facets.model import Induction, Model, load
 from facets.options import Options
 
 if TYPE_CHECKING:
-    from facets.batch import prepare
-    from facets.em import State, init, step
     from facets.experts import Cells, Expert, e_step, expert_errors, expert_loss, glove_loss
     from facets.gate import gate_probabilities
-    from facets.training import estimate_memory, finish, fit, train
+    from facets.solvers.batch import prepare
+    from facets.training.em import State, init, step
+    from facets.training.fitting import estimate_memory, finish, fit, train
     from facets.transformer import FacetTransformer
 
 __all__ = [
@@ -48,11 +48,11 @@ __all__ = [
 
 # Imported on first use, so that loading and querying a model needs no JAX, flax or scikit-learn.
 _LAZY = {
-    "batch": ("prepare",),
-    "em": ("State", "init", "step"),
+    "solvers.batch": ("prepare",),
+    "training.em": ("State", "init", "step"),
     "experts": ("Cells", "Expert", "e_step", "expert_errors", "expert_loss", "glove_loss"),
     "gate": ("gate_probabilities",),
-    "training": ("estimate_memory", "finish", "fit", "train"),
+    "training.fitting": ("estimate_memory", "finish", "fit", "train"),
     "transformer": ("FacetTransformer",),
 }
 

@@ -11,7 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 from embedcore.errors import require
 from facets.data import Data, WordVectors, checked_counts
 from facets.options import Options
-from facets.training import fit
+from facets.training.fitting import fit
 
 
 class FacetTransformer(TransformerMixin, BaseEstimator):

@@ -10,7 +10,7 @@ from experiments.benchmark import generated
 from experiments.benchmark.isolation import Figures, best_of, timed
 from experiments.benchmark.words import data_setting
 from experiments.data.entities import load_entities
-from experiments.study.inputs import build_data
+from experiments.facet_study.inputs import build_data
 
 
 def _load(data: str) -> facets.Data:

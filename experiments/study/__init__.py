@@ -1,1 +1,1 @@
-"""What `experiments.moe` does around a fit: its settings, its inputs and the paper's study."""
+"""The old name of `experiments.facet_study`."""

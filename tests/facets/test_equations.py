@@ -9,9 +9,11 @@ from scipy import sparse, special
 from sklearn.feature_extraction.text import TfidfTransformer
 
 import facets
-from facets import adagrad, balancing, gate
-from facets.ragged import stack_shards
+from facets import gate
+from facets.solvers import adagrad
+from facets.solvers.ragged import stack_shards
 from facets.targets import inverse_frequency, make_targets
+from facets.training import balancing
 
 K, N, V, D = 3, 6, 7, 2
 RNG = np.random.default_rng(0)

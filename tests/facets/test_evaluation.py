@@ -12,8 +12,8 @@ from sklearn.tree import DecisionTreeClassifier
 
 import facets
 from embedcore.errors import InputError
-from facets import baselines, classifiers
-from facets.evaluation import Embedding, classify, induction_precision, make_task
+from facets import baselines
+from facets.evaluation import Embedding, classifiers, classify, induction_precision, make_task
 
 
 @pytest.fixture(scope="module")
@@ -116,7 +116,7 @@ def test_mds_is_classical_scaling_of_ppmi_angles(planted, monkeypatch):
     found = baselines.mds(facets.Data.from_counts(counts), 5)
     np.testing.assert_allclose(found @ found.T, axes * values @ axes.T, atol=1e-3)
 
-    monkeypatch.setattr(baselines, "_MDS_ENTITIES", 300)
+    monkeypatch.setattr(baselines.spaces, "_MDS_ENTITIES", 300)
     with pytest.raises(InputError, match="up to 300, not 301"):
         baselines.mds(planted.data)
 

@@ -12,8 +12,9 @@ from scipy import sparse
 import facets
 from embedcore.errors import DivergenceError, InputError
 from embedcore.mesh import device_mesh, to_host
-from facets import batch as batches
-from facets import ragged, training
+from facets.solvers import batch as batches
+from facets.solvers import ragged
+from facets.training import fitting as training
 
 KEY = jax.random.key(0)
 PAPER = facets.Options.paper(

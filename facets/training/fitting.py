@@ -12,15 +12,15 @@ from threadpoolctl import ThreadpoolController
 from embedcore.errors import DivergenceError
 from embedcore.mesh import place, to_host
 from embedcore.progress import Progress
-from facets.batch import prepare, training_mesh
 from facets.data import Data, document_frequency
-from facets.em import State, init, resize_entities, state_specs, step
 from facets.encoder import Encoder
 from facets.model import Model
 from facets.options import Options
-from facets.projection import regress_words, separating_map
-from facets.ragged import block_shape
+from facets.solvers.batch import prepare, training_mesh
+from facets.solvers.projection import regress_words, separating_map
+from facets.solvers.ragged import block_shape
 from facets.targets import inverse_frequency
+from facets.training.em import State, init, resize_entities, state_specs, step
 
 _DIVERGED = 1e6  # Times the error of predicting nothing.
 

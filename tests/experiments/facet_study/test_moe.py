@@ -10,10 +10,10 @@ import pytest
 
 import configs
 import facets
+from configs.facet_settings import METHODS, config_for, options_of, parse_seeds
 from embedcore.errors import InputError
+from experiments.facet_study import methods, scoring, tables
 from experiments.runs import cli
-from experiments.study import methods, scoring, tables
-from experiments.study.settings import METHODS, config_for, options_of, parse_seeds
 from facets import baselines
 from facets.evaluation import CLASSIFIERS, Embedding, make_task
 
@@ -74,7 +74,7 @@ def test_what_cannot_be_scored_is_named_and_left_out(shop_job, workdir, monkeypa
     shop_job.run(workdir, *SCORED, "--config.evaluation.min_members=60")
     assert metrics_of(workdir)["scores"] == []
     assert "kind is not scored. No class has min_members=60" in capsys.readouterr().out
-    monkeypatch.setattr(baselines, "_MDS_ENTITIES", 10)
+    monkeypatch.setattr(baselines.spaces, "_MDS_ENTITIES", 10)
     shop_job.run(workdir, *SCORED, "--config.evaluation.baselines=MDS")
     assert "MDS is left out" in capsys.readouterr().out
     assert {each["method"] for each in metrics_of(workdir)["scores"]} == {"This model"}

@@ -9,8 +9,6 @@ from jax.sharding import PartitionSpec
 from jaxtyping import Array, Float, Int, UInt32
 
 from embedcore.mesh import AXIS, REPLICATED
-from facets import adagrad, als, balancing
-from facets.batch import Batch, batch_specs, seed_mask
 from facets.data import Data
 from facets.experts import Expert, cut, e_step
 from facets.gate import (
@@ -22,7 +20,10 @@ from facets.gate import (
     train_gate,
 )
 from facets.options import Options
-from facets.projection import Basis, denoised, principal_basis, project
+from facets.solvers import adagrad, als
+from facets.solvers.batch import Batch, batch_specs, seed_mask
+from facets.solvers.projection import Basis, denoised, principal_basis, project
+from facets.training import balancing
 
 
 class State(NamedTuple):

@@ -14,8 +14,8 @@ from sklearn.neighbors import NearestNeighbors
 from sklearn.svm import LinearSVC
 from sklearn.tree import DecisionTreeClassifier
 
-from facets.shortlist import Shortlister
-from facets.tasks import FOLDS, Task
+from facets.evaluation.shortlist import Shortlister
+from facets.evaluation.tasks import FOLDS, Task
 
 _PENALTIES = (0.1, 1.0, 10.0)
 _NEIGHBOURS = (1, 3, 5)

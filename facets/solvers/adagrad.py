@@ -7,7 +7,7 @@ from jaxtyping import Array, Bool, Float, Int
 from embedcore.adagrad import update_rows
 from facets.experts import Expert, glove_weight, predictions
 from facets.options import Options
-from facets.ragged import Rows
+from facets.solvers.ragged import Rows
 
 Table = Float[Array, "rows K d+1"]  # Vectors with their biases, so that one gather reads both.
 

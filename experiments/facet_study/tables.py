@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from embedcore.text import tokenize
+from experiments.facet_study.methods import MODEL
+from experiments.facet_study.scoring import INDUCTION, Scores, Study
 from experiments.runs.tables import Table
-from experiments.study.methods import MODEL
-from experiments.study.scoring import INDUCTION, Scores, Study
 from facets.evaluation import Task
 
 _PUBLISHED = Path(__file__).with_name("published.tsv")

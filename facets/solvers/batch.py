@@ -13,7 +13,7 @@ from embedcore.mesh import AXIS, REPLICATED, SPLIT, device_mesh, place
 from embedcore.names import NameIndex
 from facets.data import Data
 from facets.options import Options
-from facets.ragged import Rows, block_shape, stack_shards
+from facets.solvers.ragged import Rows, block_shape, stack_shards
 from facets.targets import inverse_frequency, make_targets, with_values
 
 

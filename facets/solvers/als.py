@@ -17,10 +17,10 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from embedcore.mesh import AXIS
-from facets.batch import Batch
 from facets.experts import Expert
 from facets.options import Options
-from facets.ragged import Rows
+from facets.solvers.batch import Batch
+from facets.solvers.ragged import Rows
 
 across_devices = functools.partial(jax.lax.psum, axis_name=AXIS)
 

@@ -2,12 +2,12 @@
 
 import collections
 import dataclasses
-from collections.abc import Collection, Hashable, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 
 from embedcore.errors import require, require_at_least
+from facets.labels import Label, classes_of
 
 FOLDS = 3
 _LARGE = 10_000  # Entities. The paper's sets have up to 3,721, or else 13,978 and more.
@@ -32,7 +32,7 @@ class Task:
 
 
 def make_task(
-    labels: Sequence[Collection[Hashable] | Hashable | None],
+    labels: Sequence[Label],
     *,
     min_members: int = 60,
     max_classes: int | None = None,
@@ -52,7 +52,7 @@ def make_task(
         seed: Of the split. Keep it fixed, so that no tuning ever sees a test row.
     """
     require_at_least(1, max_classes=max_classes or 1, max_train_rows=max_train_rows or 1)
-    known = {row: own for row, own in enumerate(map(_classes_of, labels)) if own is not None}
+    known = {row: own for row, own in enumerate(map(classes_of, labels)) if own is not None}
     sizes = collections.Counter(name for own in known.values() for name in own)
     least = max(min_members, 2 * FOLDS)
     classes = [name for name, size in sizes.most_common() if least <= size <= len(known) - FOLDS]
@@ -75,9 +75,3 @@ def make_task(
     tune = order[(quantile >= test_end) & (quantile < tune_end)]
     test = order[quantile < test_end]
     return Task(tuple(classes), rows, matrix, train, tune if len(tune) else train, test)
-
-
-def _classes_of(label: Any) -> list[str] | None:
-    if isinstance(label, Collection) and not isinstance(label, str):
-        return sorted(set(map(str, label)))
-    return None if label is None or label != label else [str(label)]

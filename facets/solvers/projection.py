@@ -11,8 +11,8 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from facets.als import across_devices
 from facets.experts import Expert
+from facets.solvers.als import across_devices
 
 _NOISE = 2.0  # A squared singular value of pure noise, in mean squared lengths of a row.
 _LEAST_KEPT = 0.02  # Of the last squared singular value, so that no dimension is lost.

@@ -1,4 +1,4 @@
-"""The embeddings that facets are compared with. Each returns vectors [N, dim]."""
+"""Baselines with a single space. Each returns vectors [N, dim]."""
 
 import dataclasses
 import itertools
@@ -13,13 +13,10 @@ from sklearn.utils.extmath import randomized_svd
 from embedcore.errors import require
 from embedcore.search import unit_rows
 from facets.data import Data
-from facets.em import init
-from facets.incremental import incremental_facets
 from facets.options import Options
 from facets.targets import with_values
-from facets.training import train
-
-__all__ = ["glove", "incremental_facets", "lsa", "mds"]
+from facets.training.em import init
+from facets.training.fitting import train
 
 _MDS_ENTITIES = 15_000  # About 3 GB. The paper's largest use is Movies, with 13,978.
 

@@ -1,11 +1,4 @@
-"""Scores anyone's entity embedding: by the paper's five classifiers, and by induction.
-
->>> rng = np.random.default_rng(0)
->>> vectors = rng.normal(size=(300, 4))
->>> task = make_task(["east" if x > 0 else "west" for x in vectors[:, 0]])
->>> bool(classify(Embedding.from_vectors(vectors), task)["SVM"].test.mean() > 0.9)
-True
-"""
+"""The paper's scores of an embedding: five classifiers, and induction."""
 
 import dataclasses
 from collections.abc import Sequence
@@ -16,14 +9,12 @@ from sklearn.feature_extraction.text import TfidfTransformer
 
 from embedcore.errors import require, require_choice
 from embedcore.search import top_k, unit_rows
-from facets import classifiers
-from facets.classifiers import F1
 from facets.data import checked_counts
+from facets.evaluation import classifiers
+from facets.evaluation.classifiers import F1
+from facets.evaluation.tasks import Task
 from facets.induction import induction_query
 from facets.model import Model
-from facets.tasks import Task, make_task
-
-__all__ = ["CLASSIFIERS", "F1", "Embedding", "Task", "classify", "induction_precision", "make_task"]
 
 CLASSIFIERS = ("DT1", "DT3", "SVM", "KNN", "Gaussian")
 

@@ -11,12 +11,12 @@ from ml_collections import ConfigDict
 from tqdm import tqdm
 
 import facets
+from configs.facet_settings import METHODS
 from embedcore.errors import InputError, require, require_at_least, require_choice
 from embedcore.io.described import Entities
 from experiments.data.cache import digest
+from experiments.facet_study.methods import ABLATION, MODEL, Methods
 from experiments.runs.workdir import Workdir
-from experiments.study.methods import ABLATION, MODEL, Methods
-from experiments.study.settings import METHODS
 from facets.evaluation import CLASSIFIERS, Embedding, Task, classify, induction_precision, make_task
 
 INDUCTION = "Induction"
