@@ -8,6 +8,7 @@ from sklearn.decomposition import PCA
 from sklearn.manifold import smacof
 
 import facets
+from embedcore.colours import GREY, PALETTE
 from embedcore.errors import InputError
 from experiments.views import plots
 from facets import maps
@@ -76,7 +77,7 @@ def test_maps_by_label_and_by_similarity(shop_run):
     figure = rendered(plots.plot_maps(model, labels))
     assert [text.get_text() for text in figure.legends[0].get_texts()] == ["$a_$", "_b"]
     colours = {to_hex(each) for each in figure.axes[2].collections[0].get_facecolors()}
-    assert colours == {*maps.PALETTE[:2], maps.GREY}
+    assert colours == {*PALETTE[:2], GREY}
 
     coordinates = np.arange(146.0).reshape(73, 2)
     figure = rendered(plots.plot_maps(model, similar_to="$x_$", coordinates=coordinates))
