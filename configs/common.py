@@ -2,10 +2,12 @@
 
 from ml_collections import ConfigDict
 
+from embedcore.corpus import PHRASE_THRESHOLD
+
 __all__ = ["corpus_config", "entity_config"]
 
 # For each `data` setting added since the first release, the value that behaves as that release did.
-BEFORE: dict[str, object] = {}
+BEFORE: dict[str, object] = {"data.tokenizer": "words_v1", "data.phrases": False}
 
 
 def _base_config(default_data: str, **data: object) -> ConfigDict:
@@ -22,6 +24,7 @@ def _base_config(default_data: str, **data: object) -> ConfigDict:
                 "encoding": "utf-8",
                 "min_count": 5,
                 "text_columns": ("text",),
+                "tokenizer": "words",
                 **data,
             },
         }
@@ -30,7 +33,9 @@ def _base_config(default_data: str, **data: object) -> ConfigDict:
 
 def corpus_config(default_data: str) -> ConfigDict:
     """The start of a config that trains on running text."""
-    return _base_config(default_data, document="line")
+    return _base_config(
+        default_data, document="line", phrases=False, phrase_threshold=PHRASE_THRESHOLD
+    )
 
 
 def entity_config(default_data: str) -> ConfigDict:

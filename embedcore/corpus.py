@@ -11,9 +11,10 @@ from typing import BinaryIO
 import numpy as np
 
 from embedcore.errors import require
-from embedcore.text import require_short, tokenize
+from embedcore.text import Text, Tokenizer, as_tokenizer, checked_texts, require_short
 
 MAX_DISTINCT_WORDS = 30_000_000
+PHRASE_THRESHOLD = 0.5  # Halfway from chance to two words that only occur together.
 _BLOCK = 1 << 22  # Tokens held in memory at a time.
 
 # A stretch of text that cuts no token, and whether a document ends with it.
@@ -32,31 +33,63 @@ class Corpus:
     counts: np.ndarray  # int64 [V]
     tokens: np.ndarray  # int32 [T]
     ends: np.ndarray  # int64 [documents]: where each document stops in `tokens`
+    tokenizer: Tokenizer = Tokenizer()  # What made the tokens, and so splits new text alike.
 
     @classmethod
-    def from_texts(cls, texts: Iterable[str], min_count: int = 5) -> "Corpus":
-        """Tokenises `texts`, one document each, in one pass."""
-        require(not isinstance(texts, str), "Give a list of documents, not one string.")
-        return cls.from_pieces(((text, True) for text in texts), min_count)
+    def from_texts(
+        cls,
+        texts: Iterable[Text],
+        min_count: int = 5,
+        *,
+        tokenizer: Tokenizer | str | None = None,
+        phrases: bool = False,
+        phrase_threshold: float = PHRASE_THRESHOLD,
+    ) -> "Corpus":
+        """Tokenises `texts`, one document each.
+
+        Args:
+            texts: Strings, or lists of tokens, which are taken as they are.
+            min_count: Words that occur fewer times are dropped.
+            tokenizer: A `Tokenizer` or its name. By default "words", or "whitespace" for lists.
+            phrases: Whether to join pairs such as "new york". This holds `texts` in memory.
+            phrase_threshold: Between 0 and 1. A higher one finds fewer phrases.
+
+        Example:
+            >>> Corpus.from_texts(["The rock band.", "The hard rock!"], min_count=2).words
+            ('the', 'rock')
+        """
+        texts, tokenizer = checked_texts(texts, tokenizer)
+        if phrases:
+            texts = list(texts)
+            tokenizer = tokenizer.with_phrases(texts, min_count, phrase_threshold)
+        return cls.from_pieces(((text, True) for text in texts), min_count, tokenizer=tokenizer)
 
     @classmethod
     def from_pieces(
-        cls, pieces: Iterable[Piece], min_count: int, name: str = "The corpus"
+        cls,
+        pieces: Iterable[tuple[Text, bool]],
+        min_count: int,
+        name: str = "The corpus",
+        tokenizer: Tokenizer | str = "words",
     ) -> "Corpus":
         """Like `from_texts`, for documents that come in pieces. Errors refer to `name`."""
-        store = io.BytesIO()
-        words, counts, ends = encode(pieces, min_count, store, name)
-        return cls(words, counts, np.frombuffer(store.getbuffer(), np.int32), ends)
+        store, tokenizer = io.BytesIO(), as_tokenizer(tokenizer)
+        words, counts, ends = encode(pieces, tokenizer, min_count, store, name)
+        return cls(words, counts, np.frombuffer(store.getbuffer(), np.int32), ends, tokenizer)
 
 
 def encode(
-    pieces: Iterable[Piece], min_count: int, store: BinaryIO, name: str = "The corpus"
+    pieces: Iterable[tuple[Text, bool]],
+    tokenizer: Tokenizer,
+    min_count: int,
+    store: BinaryIO,
+    name: str,
 ) -> tuple[tuple[str, ...], np.ndarray, np.ndarray]:
     """Writes a Corpus's `tokens` to `store`, and returns its `words`, `counts` and `ends`.
 
     Memory follows the number of distinct words and of documents, not of tokens.
     """
-    seen, counts, ends = _number_as_seen(pieces, store, name)
+    seen, counts, ends = _number_as_seen(pieces, tokenizer, store, name)
     require(seen, f"{name} has no words.")
     require_short(seen, name)
     order = np.argsort(-counts, kind="stable")[: np.sum(counts >= min_count)]
@@ -71,7 +104,7 @@ def encode(
 
 
 def _number_as_seen(
-    pieces: Iterable[Piece], store: BinaryIO, name: str
+    pieces: Iterable[tuple[Text, bool]], tokenizer: Tokenizer, store: BinaryIO, name: str
 ) -> tuple[list[str], np.ndarray, np.ndarray]:
     number: dict[str, int] = collections.defaultdict(itertools.count().__next__)
     counts = np.zeros(0, np.int64)
@@ -84,7 +117,7 @@ def _number_as_seen(
             len(number) <= MAX_DISTINCT_WORDS,
             f"{name} has more than {MAX_DISTINCT_WORDS:,} distinct words. Is it all text?",
         )
-        ids = np.array(block, np.int32)
+        ids = np.fromiter(block, np.int32, len(block))
         counts = np.pad(counts, (0, len(number) - len(counts)))
         counts += np.bincount(ids, minlength=len(number))
         store.write(ids.tobytes())
@@ -92,7 +125,7 @@ def _number_as_seen(
         block.clear()
 
     for text, ends_document in pieces:
-        block.extend(map(number.__getitem__, tokenize(text)))
+        block.extend(map(number.__getitem__, tokenizer(text)))
         if ends_document:
             ends.append(stored + len(block))
         if len(block) >= _BLOCK:

@@ -10,6 +10,8 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from embedcore.io import Entities, documents, load_word_vectors, read_entities
+from embedcore.text import Tokenizer
 from facets.data import Data
 from facets.model import Induction, Model, load
 from facets.options import Options
@@ -25,12 +27,15 @@ if TYPE_CHECKING:
 __all__ = [
     "Cells",
     "Data",
+    "Entities",
     "Expert",
     "FacetTransformer",
     "Induction",
     "Model",
     "Options",
     "State",
+    "Tokenizer",
+    "documents",
     "e_step",
     "estimate_memory",
     "expert_errors",
@@ -41,7 +46,9 @@ __all__ = [
     "glove_loss",
     "init",
     "load",
+    "load_word_vectors",
     "prepare",
+    "read_entities",
     "step",
     "train",
 ]

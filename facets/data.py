@@ -12,7 +12,7 @@ import numpy as np
 from scipy import sparse
 
 from embedcore.errors import InputError, require, require_at_least
-from embedcore.text import normalize, tokenize
+from embedcore.text import Text, Tokenizer, checked_texts, normalize
 
 WordVectors = tuple[Sequence[str], np.ndarray]
 
@@ -108,17 +108,15 @@ class Data:
 
 
 def count_words(
-    texts: Iterable[str], words: Sequence[str] | None = None
+    texts: Iterable[Text], words: Sequence[str] | None = None, tokenizer: Tokenizer | None = None
 ) -> tuple[sparse.csr_array, list[str]]:
     """A row of counts per text, over `words` or else over every word met."""
-    require(not isinstance(texts, str), "Give a list of texts, not one string.")
+    texts, tokenize = checked_texts(texts, tokenizer)
     column: dict[str, int] = collections.defaultdict(itertools.count().__next__)
     if words is not None:
         column = {word: index for index, word in enumerate(words)}
     columns, values, ends = array.array("i"), array.array("f"), [0]
-    for row, text in enumerate(texts):
-        require(isinstance(text, str), f"Text {row} is a {type(text).__name__}, not a string.")
-        tokens = tokenize(text)
+    for tokens in map(tokenize, texts):
         bag = collections.Counter(tokens if words is None else filter(column.__contains__, tokens))
         columns.extend(map(column.__getitem__, bag))
         values.extend(bag.values())

@@ -2,6 +2,8 @@
 
 from embedcore.corpus import Corpus
 from embedcore.errors import InputError
+from embedcore.io import Pairs, documents, load_word_vectors, read_corpus, read_pairs
+from embedcore.text import Tokenizer
 from mixtures.bounds import Mixture, kl_approx, kl_bounds, log_expected_likelihood
 from mixtures.energies import log_energy, max_margin_loss, softmax_loss
 from mixtures.fitting import batches, finish, fit
@@ -21,8 +23,11 @@ __all__ = [
     "Mixture",
     "Model",
     "Options",
+    "Pairs",
     "State",
+    "Tokenizer",
     "batches",
+    "documents",
     "finish",
     "fit",
     "gaussian_entropy",
@@ -32,9 +37,12 @@ __all__ = [
     "kl_approx",
     "kl_bounds",
     "load",
+    "load_word_vectors",
     "log_energy",
     "log_expected_likelihood",
     "max_margin_loss",
+    "read_corpus",
+    "read_pairs",
     "softmax_loss",
     "step",
     "train",

@@ -1,12 +1,14 @@
 """Running text from a user's files."""
 
+import functools
 from collections.abc import Iterator, Sequence
 
 from embedcore.archive import PathLike
-from embedcore.corpus import Corpus, Piece
+from embedcore.corpus import PHRASE_THRESHOLD, Corpus, Piece
 from embedcore.errors import require, require_choice
 from embedcore.io import mediawiki, records
 from embedcore.io.files import File, existing, files_in
+from embedcore.text import Tokenizer, as_tokenizer
 
 
 def read_corpus(
@@ -16,6 +18,9 @@ def read_corpus(
     encoding: str = "utf-8",
     text_columns: Sequence[str] = ("text",),
     document: str = "line",
+    tokenizer: Tokenizer | str = "words",
+    phrases: bool = False,
+    phrase_threshold: float = PHRASE_THRESHOLD,
 ) -> Corpus:
     """Reads running text as token ids, which take 4 bytes of memory each.
 
@@ -25,6 +30,9 @@ def read_corpus(
         encoding: Of the text files.
         text_columns: The columns of a table that hold the text. A row is a document.
         document: Whether a document of a text file is a "line" or the whole "file".
+        tokenizer: A `Tokenizer` or its name: "whitespace" suits text that is already tokenised.
+        phrases: Whether to join pairs such as "new york", which takes a second pass.
+        phrase_threshold: Between 0 and 1. A higher one finds fewer phrases.
 
     Example:
         >>> import pathlib, tempfile
@@ -34,7 +42,13 @@ def read_corpus(
         ...     read_corpus(path, min_count=2).words
         ('the', 'rock')
     """
-    return Corpus.from_pieces(pieces(path, encoding, text_columns, document), min_count, str(path))
+    read = functools.partial(pieces, path, encoding, text_columns, document)
+    tokenizer = as_tokenizer(tokenizer)
+    if phrases:
+        tokenizer = tokenizer.with_phrases(
+            (text for text, _ in read()), min_count, phrase_threshold
+        )
+    return Corpus.from_pieces(read(), min_count, str(path), tokenizer)
 
 
 def documents(

@@ -69,7 +69,7 @@ def from_triples(triples: Iterable[tuple[str, str, float]]) -> Entities:
     for name, word, count in triples:
         # Interning keeps one copy of each word, not one for each row.
         bags[name].append((sys.intern(word), count))
-    return Entities.from_bags(bags, bags.values())
+    return Entities.as_written(bags, bags.values())
 
 
 def read_count_rows(file: File, encoding: str, name_column: str) -> Entities:
@@ -126,4 +126,5 @@ def read_matrix(path: Path, encoding: str) -> Entities:
         return names
 
     rows, columns = counts.shape
-    return Entities.from_matrix(axis_names("entities", rows), counts, axis_names("words", columns))
+    names, words = tuple(axis_names("entities", rows)), tuple(axis_names("words", columns))
+    return Entities(names, counts=counts, words=words)

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Mapping, Sequence
 import numpy as np
 import scipy.sparse
 
-from embedcore.text import normalize
+from embedcore.text import Tokenizer
 
 # An entity's classes under one attribute. None is no value, and () is known to be in no class.
 Classes = tuple[str, ...] | None
@@ -26,12 +26,27 @@ class Entities:
     labels: dict[str, list[Classes]] = dataclasses.field(default_factory=dict)
     fixed_classes: bool = False  # Whether the data set itself says which classes to evaluate.
     coordinates: np.ndarray | None = None  # [entities, 2], x then y; NaN where unknown
+    tokenizer: Tokenizer = Tokenizer()  # What splits `texts`, or spelt `words`.
 
     @classmethod
     def from_bags(
         cls, names: Iterable[str], bags: Iterable[Iterable[tuple[str, float]]]
     ) -> "Entities":
-        """Entities from one bag of (word, count) pairs each."""
+        """Entities from one bag of (word, count) pairs each, with the words in lower case."""
+        return cls.as_written(names, bags).with_tokenizer(Tokenizer())
+
+    @classmethod
+    def from_matrix(
+        cls, names: Iterable[str], counts: scipy.sparse.sparray, words: Sequence[str]
+    ) -> "Entities":
+        """Sorts the words, and adds up repeats and words that differ only in case."""
+        return cls(tuple(names), counts=counts, words=tuple(words)).with_tokenizer(Tokenizer())
+
+    @classmethod
+    def as_written(
+        cls, names: Iterable[str], bags: Iterable[Iterable[tuple[str, float]]]
+    ) -> "Entities":
+        """Like `from_bags`, for a reader whose caller will choose the tokeniser."""
         column: dict[str, int] = collections.defaultdict(itertools.count().__next__)
         columns, counts, ends = array.array("i"), array.array("f"), [0]
         for bag in bags:
@@ -40,23 +55,22 @@ class Entities:
                 counts.append(count)
             ends.append(len(counts))
         matrix = scipy.sparse.csr_array((counts, columns, ends), (len(ends) - 1, len(column)))
-        return cls.from_matrix(names, matrix, list(column))
+        return cls(tuple(names), counts=matrix, words=tuple(column))
 
-    @classmethod
-    def from_matrix(
-        cls, names: Iterable[str], counts: scipy.sparse.sparray, words: Sequence[str]
-    ) -> "Entities":
-        """Sorts the words, and adds up repeats and words that differ only in case."""
-        lowered = np.array([normalize(word) for word in words], object)
-        distinct, column = np.unique(lowered, return_inverse=True)
-        counts = scipy.sparse.csr_array(counts, dtype=np.float32)
+    def with_tokenizer(self, tokenizer: Tokenizer) -> "Entities":
+        """For counts, also sorts the words, and adds up those that `tokenizer` spells alike."""
+        if self.counts is None:
+            return dataclasses.replace(self, tokenizer=tokenizer)
+        spelt = np.array([tokenizer.normalize(word) for word in self.words or ()], object)
+        distinct, column = np.unique(spelt, return_inverse=True)
+        counts = scipy.sparse.csr_array(self.counts, dtype=np.float32, copy=True)
         merged = scipy.sparse.csr_array(
             (counts.data, column.astype(np.int32)[counts.indices], counts.indptr),
             (counts.shape[0], len(distinct)),
         )
         merged.sum_duplicates()
         merged.eliminate_zeros()
-        return cls(tuple(names), counts=merged, words=tuple(distinct))
+        return dataclasses.replace(self, counts=merged, words=tuple(distinct), tokenizer=tokenizer)
 
     def labelled(
         self, labels: Mapping[str, Mapping[str, Iterable[str]]], fixed_classes: bool = False

@@ -13,7 +13,7 @@ from embedcore.io.described import Entities
 from embedcore.io.files import File, existing, files_in, one_file
 from embedcore.io.labels import name_column_among, with_columns, with_label_table
 from embedcore.io.records import Columns, column_key
-from embedcore.text import MAX_TOKEN_CHARACTERS, require_short, tokenize
+from embedcore.text import MAX_TOKEN_CHARACTERS, Tokenizer, as_tokenizer, require_short
 
 
 def read_entities(
@@ -26,6 +26,7 @@ def read_entities(
     coordinate_columns: Sequence[str] = (),
     labels: PathLike = "",
     encoding: str = "utf-8",
+    tokenizer: Tokenizer | str = "words",
     first_words: int = 0,
     longest_articles: int = 100_000,
 ) -> Entities:
@@ -40,6 +41,7 @@ def read_entities(
         coordinate_columns: Two columns, x then y, or none.
         labels: A separate table of labels and coordinates, joined by name, or a Wikidata dump.
         encoding: Of the text files.
+        tokenizer: A `Tokenizer` or its name, which the result keeps.
         first_words: Cuts each text to this many words. 0 keeps all.
         longest_articles: How many of a dump's articles to keep.
 
@@ -56,13 +58,15 @@ def read_entities(
         name_column, text_columns, label_columns, label_separators, coordinate_columns, encoding
     )
     check_settings(data, first_words, longest_articles)
-    path = existing(path)
+    path, tokenizer = existing(path), as_tokenizer(tokenizer)
     if mediawiki.is_dump(path):
-        entities = mediawiki.read_longest(mediawiki.pages(path), longest_articles, first_words)
+        entities = mediawiki.read_longest(
+            mediawiki.pages(path), longest_articles, first_words, tokenizer
+        ).with_tokenizer(tokenizer)
     else:
         # With a separate table of labels, the label and coordinate columns are in that one.
         own = data._replace(label_columns=(), coordinate_columns=()) if labels else data
-        entities = _read_own(path, own)
+        entities = _read_own(path, own).with_tokenizer(tokenizer)
         require(entities.names, f"{path} has no entities.")
         entities = shortened(entities, first_words, path)
     require_words(entities, path)
@@ -73,7 +77,7 @@ def shortened(entities: Entities, first_words: int, path: Path) -> Entities:
     if not first_words:
         return entities
     require(entities.texts, f"data.first_words needs texts, and {path} holds counts.")
-    cut = [" ".join(tokenize(text)[:first_words]) for text in entities.texts or ()]
+    cut = [" ".join(entities.tokenizer(text)[:first_words]) for text in entities.texts or ()]
     return dataclasses.replace(entities, texts=cut)
 
 
@@ -92,10 +96,10 @@ def require_words(entities: Entities, path: Path) -> None:
         require(entities.counts.nnz, f"Every count in {path} is 0.")
         return
     texts = entities.texts or ()
-    require(any(map(tokenize, texts)), f"The descriptions in {path} have no words.")
+    require(any(map(entities.tokenizer, texts)), f"The descriptions in {path} have no words.")
     for text in texts:
         if len(text) > MAX_TOKEN_CHARACTERS:
-            require_short(tokenize(text), path)
+            require_short(entities.tokenizer(text), path)
 
 
 def with_label_file(entities: Entities, path: Path, labels: PathLike, data: Columns) -> Entities:
@@ -159,7 +163,7 @@ def _read_folder(files: list[File], data: Columns) -> Entities:
     names = tuple(records.as_name(str(stem)) for stem in stems)
     if counts.holds_counts(files, data.encoding):
         bags = (counts.read_bag(file, data.encoding) for file in files)
-        entities = Entities.from_bags(names, bags)
+        entities = Entities.as_written(names, bags)
     else:
         entities = Entities(names, [file.read_text(data.encoding) for file in files])
     folders = {name: name.split("/")[:1] for name in names if "/" in name}

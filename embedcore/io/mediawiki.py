@@ -11,7 +11,7 @@ from xml.etree.ElementTree import Element, ParseError
 from embedcore.errors import InputError, require
 from embedcore.io.described import Entities
 from embedcore.io.files import one_file
-from embedcore.text import tokenize
+from embedcore.text import Tokenizer
 
 Page = tuple[str, str]  # A title and its markup.
 
@@ -59,7 +59,9 @@ def articles(path: Path) -> Iterator[str]:
     return (plain(markup) for _, markup in pages(path))
 
 
-def read_longest(all_pages: Iterable[Page], how_many: int, first_words: int) -> Entities:
+def read_longest(
+    all_pages: Iterable[Page], how_many: int, first_words: int, tokenize: Tokenizer
+) -> Entities:
     """The articles with the longest markup, as counts. The others are never parsed or held."""
     longest: list[tuple[int, str, bytes]] = []
     for title, markup in all_pages:
@@ -70,4 +72,4 @@ def read_longest(all_pages: Iterable[Page], how_many: int, first_words: int) -> 
     packed = {title: markup for _, title, markup in sorted(longest, key=lambda page: page[1])}
     tokens = (tokenize(plain(zlib.decompress(markup).decode())) for markup in packed.values())
     bags = (collections.Counter(each[: first_words or None]).items() for each in tokens)
-    return Entities.from_bags(packed, bags)
+    return Entities.as_written(packed, bags)

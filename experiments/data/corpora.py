@@ -11,12 +11,17 @@ from embedcore.archive import replacing
 from embedcore.corpus import Corpus, Piece, encode
 from embedcore.errors import require, require_at_least, require_choice
 from embedcore.io.corpora import pieces
+from embedcore.text import Tokenizer
 from experiments.data import cache, layouts
 from experiments.data.sources import Located, Source, locate
 
 __all__ = ["load_corpus"]
 
 _DATA_SETS = ("sample", "text8", "wikispeedia", "wikipedia")
+_READING = (
+    *("min_count", "encoding", "text_columns", "document"),
+    *("tokenizer", "phrases", "phrase_threshold"),
+)
 
 
 def load_corpus(data: ConfigDict, default: str) -> tuple[Corpus, Source]:
@@ -26,25 +31,30 @@ def load_corpus(data: ConfigDict, default: str) -> tuple[Corpus, Source]:
     require(data.text_columns, "data.text_columns must name at least one column.")
     located = locate(data, default, _DATA_SETS)
     name = located.data_set or str(located.paths[0])
-    options = {key: data[key] for key in ["min_count", "encoding", "text_columns", "document"]}
+    options = {key: data[key] for key in _READING}
     entry = cache.entry_path("corpora", located.paths, {**options, "data_set": located.data_set})
     tokens_path = entry.with_suffix(".int32")
 
     def build() -> cache.Entry:
+        tokenizer = Tokenizer(data.tokenizer)
+        if data.phrases:
+            texts = (text for text, _ in _with_progress(_pieces(located, data)))
+            tokenizer = tokenizer.with_phrases(texts, data.min_count, data.phrase_threshold)
         with replacing(tokens_path) as scratch, scratch.open("w+b") as store:
             text = _with_progress(_pieces(located, data))
-            words, counts, ends = encode(text, data.min_count, store, name)
+            words, counts, ends = encode(text, tokenizer, data.min_count, store, name)
             store.seek(0)
             tokens_hash = hashlib.file_digest(store, "sha256").hexdigest()
         header = {"words": words, "fingerprint": cache.digest([words, ends, tokens_hash])}
-        return header, {"counts": counts, "ends": ends}
+        return header | {"tokenizer": tokenizer.to_json()}, {"counts": counts, "ends": ends}
 
     def is_whole(found: cache.Entry) -> bool:
         return tokens_path.exists() and tokens_path.stat().st_size == 4 * found[1]["ends"][-1]
 
     header, arrays = cache.cached(entry, located.paths, build, is_whole)
     tokens = np.memmap(tokens_path, np.int32, "r")
-    corpus = Corpus(tuple(header["words"]), arrays["counts"], tokens, arrays["ends"])
+    tokenizer = Tokenizer.from_json(header["tokenizer"])
+    corpus = Corpus(tuple(header["words"]), arrays["counts"], tokens, arrays["ends"], tokenizer)
     size = f"{len(tokens):,} tokens, {len(corpus.words):,} words, {len(corpus.ends):,} documents"
     return corpus, located.announce(size, header["fingerprint"])
 

@@ -14,6 +14,7 @@ from embedcore.io import mediawiki
 from embedcore.io.described import Entities
 from embedcore.io.files import existing
 from embedcore.io.records import Columns
+from embedcore.text import Tokenizer
 from experiments.data import cache, layouts, sample
 from experiments.data.sources import Located, Source, locate
 from facets.data import count_words
@@ -32,7 +33,7 @@ def load_entities(data: ConfigDict, default: str) -> tuple[Entities, Source]:
     located = locate(data, default, _DATA_SETS)
     path = located.paths[0]
     if name := located.data_set:
-        entities = _read_cached(located, data, columns)
+        entities = _read_cached(located, data, columns).with_tokenizer(Tokenizer(data.tokenizer))
         if name != "wikipedia":
             entities = reader.shortened(entities, data.first_words, path)
         reader.require_words(entities, path)
@@ -40,7 +41,11 @@ def load_entities(data: ConfigDict, default: str) -> tuple[Entities, Source]:
             entities = reader.with_chosen_labels(entities, name, columns, _ON_REQUEST.get(name, ()))
     else:
         entities = reader.read_entities(
-            path, **columns._asdict(), labels=data.labels, first_words=data.first_words
+            path,
+            **columns._asdict(),
+            labels=data.labels,
+            tokenizer=data.tokenizer,
+            first_words=data.first_words,
         )
     described_by = entities.texts or _as_arrays(entities.counts).values()
     fingerprint = cache.digest([entities.names, entities.words, *described_by])
@@ -60,10 +65,10 @@ def word_counts(entities: Entities, source: Source) -> tuple[Any, Sequence[str] 
         return entities.counts, entities.words
 
     def build() -> cache.Entry:
-        counts, words = count_words(texts)
+        counts, words = count_words(texts, tokenizer=entities.tokenizer)
         return {"fingerprint": source.fingerprint, "words": words}, _as_arrays(counts)
 
-    path = cache.entry_path("counts", [], {"name": source.name})
+    path = cache.entry_path("counts", [], {"name": source.name, **entities.tokenizer.to_json()})
     header, arrays = cache.cached(
         path, [], build, lambda entry: entry[0]["fingerprint"] == source.fingerprint
     )
@@ -75,12 +80,14 @@ def _read_cached(located: Located, data: ConfigDict, columns: Columns) -> Entiti
     name, path = str(located.data_set), located.paths[0]
     options: dict[str, Any] = {"data_set": name, "encoding": data.encoding}
     if name == "wikipedia":
-        options |= {"longest_articles": data.longest_articles, "first_words": data.first_words}
+        options |= {key: data[key] for key in ["longest_articles", "first_words", "tokenizer"]}
 
     def read() -> Entities:
         if name == "wikipedia":
             pages = tqdm(mediawiki.pages(path), path.name, unit=" pages", leave=False, disable=None)
-            return mediawiki.read_longest(pages, data.longest_articles, data.first_words)
+            return mediawiki.read_longest(
+                pages, data.longest_articles, data.first_words, Tokenizer(data.tokenizer)
+            )
         if name == "sample":
             return sample.read_sections(path)
         return layouts.read_layout(name, located.paths, data.encoding)
@@ -111,6 +118,7 @@ def _from_arrays(arrays: dict[str, np.ndarray], rows: int, columns: int) -> Any:
 def _cached(sources: list[Path], options: dict[str, Any], read: Callable[[], Entities]) -> Entities:
     def build() -> cache.Entry:
         fields = dict(vars(read()))
+        del fields["tokenizer"]
         counts, coordinates = fields.pop("counts"), fields["coordinates"]
         # As JSON, because an archive's arrays may not hold NaN.
         fields["coordinates"] = None if coordinates is None else coordinates.tolist()

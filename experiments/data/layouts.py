@@ -101,7 +101,7 @@ def _read_buildings(folder: Folder) -> Entities:
             for entity, is_member in folder.fields(file, 2, None):
                 own = classes.setdefault(name_of.get(entity, entity), [])
                 own += [_COUNTRIES.get(item, item)] * (is_member == "1")
-    entities = Entities.from_bags(names, folder.bags("BoWFinalReclean/*.txt", names))
+    entities = Entities.as_written(names, folder.bags("BoWFinalReclean/*.txt", names))
     return entities.labelled(labels, fixed_classes=True)
 
 
@@ -137,7 +137,7 @@ def _read_movies(folder: Folder) -> Entities:
     if "age_rating" in labels:
         labels["age_rating"] = {name: own for name, own in labels["age_rating"].items() if own}
     bags = folder.bags("Tokens/*.film", list(rows), has_header=True)
-    return Entities.from_bags(names.values(), bags).labelled(labels, fixed_classes=True)
+    return Entities.as_written(names.values(), bags).labelled(labels, fixed_classes=True)
 
 
 def _tree_classes(text: str, names: Sequence[str], how_many: int) -> dict[str, list[str]]:
@@ -164,7 +164,7 @@ def _read_place_types(folder: Folder) -> Entities:
                 labels.setdefault(attribute, {}).setdefault(name, []).append(label)
     for file in folder.matching("CYCClasses.txt"):
         labels["opencyc"] = _tree_classes(file.read_text(folder.encoding), names, how_many=20)
-    entities = Entities.from_bags(names, folder.bags("*.photos", names))
+    entities = Entities.as_written(names, folder.bags("*.photos", names))
     return entities.labelled(labels, fixed_classes=True)
 
 

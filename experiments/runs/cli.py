@@ -38,6 +38,8 @@ _DATA_SETTINGS = {
     "data.name": "A named data set, such as sample or wikispeedia",
     "data.encoding": "The encoding of your files",
     "data.min_count": "Rarer words are left out",
+    "data.tokenizer": "words, or whitespace for text that is already tokenised",
+    "data.phrases": "Join pairs such as new york into one word",
     "data.name_column": "The column that names each entity; '' numbers the rows",
     "data.text_columns": "The columns of text, as in title,body",
     "data.label_columns": "The columns to evaluate on",

@@ -1,13 +1,19 @@
 import collections
+import json
+import subprocess
+import sys
 import unicodedata
 
 import numpy as np
+import pandas as pd
 import pytest
+import regex
+from gensim.models.phrases import Phrases
 
 from embedcore import corpus as corpus_module
 from embedcore.corpus import Corpus
 from embedcore.errors import InputError
-from embedcore.text import tokenize
+from embedcore.text import Tokenizer, normalize, tokenize
 
 
 @pytest.mark.parametrize(
@@ -55,3 +61,64 @@ def test_vocabulary_limit(monkeypatch):
     monkeypatch.setattr(corpus_module, "MAX_DISTINCT_WORDS", 2)
     with pytest.raises(InputError, match="more than 2 distinct words"):
         Corpus.from_texts(["a b c"], min_count=1)
+
+
+def test_the_fast_split_is_the_plain_pattern():
+    pattern = regex.compile(r"[\p{L}\p{N}][\p{L}\p{M}\p{N}\u200c\u200d]*")
+    random = np.random.default_rng(0)
+    alphabet = list("aB7 _-'\n\x00\x1fé—Σ’²中\xa0\xad\ud83d😀\u0301\u200d")
+    for _ in range(3000):
+        text = "".join(alphabet[n] for n in random.integers(len(alphabet), size=8))
+        assert tokenize(text) == pattern.findall(normalize(text))
+
+
+def test_typeset_letters_are_plain_ones_except_to_the_first_tokeniser():
+    text = "ﬁrst ＴＶ４ 𝐁old ⽇本 ﻣﺮﺣﺒﺎ Acme™ km²"
+    assert Tokenizer()(text) == ["first", "tv4", "bold", "日本", "مرحبا", "acme", "km²"]
+    assert Tokenizer().normalize("Oﬃce") == "office"
+    assert Tokenizer.from_json(None)("Oﬃce") == ["oﬃce"]
+
+
+def test_lists_of_tokens_are_taken_as_they_are():
+    corpus = Corpus.from_texts(iter([["C++", "new york"], np.array(["C++", "c#"])]), min_count=1)
+    assert corpus.words == ("C++", "new york", "c#")
+    assert corpus.tokenizer("C++ or c#") == ["C++", "or", "c#"]
+
+
+@pytest.mark.parametrize(
+    ("texts", "message"),
+    [
+        (pd.DataFrame({"text": ["a"]}), "one column"),
+        ({"a": "b"}, "values"),
+        (["a", float("nan")], r"Text 1 is a float \(nan\)"),
+        (pd.Series(["a", "b", None], dtype=object), "Text 2 is a NoneType"),
+        ([["a", 1]], "Text 0"),
+        (3, "not a int"),
+    ],
+)
+def test_what_is_not_texts_is_refused(texts, message):
+    with pytest.raises(InputError, match=message):
+        Corpus.from_texts(texts, min_count=1)
+
+
+def test_phrases_are_gensims_and_travel_with_the_tokeniser():
+    random = np.random.default_rng(0)
+    items = [*(f"w{n}" for n in range(20)), "New York", "york minster", "hot dog"]
+    texts = [" ".join(random.choice(items, 30)) for _ in range(60)] + ["new york minster"]
+    corpus = Corpus.from_texts(iter(texts), phrases=True)
+    oracle = Phrases(map(tokenize, texts), threshold=0.5, scoring="npmi")
+    decoded = [[corpus.words[i] for i in ids] for ids in np.split(corpus.tokens, corpus.ends[:-1])]
+    assert decoded[:-1] == [oracle[tokenize(text)] for text in texts[:-1]]
+
+    stored = Tokenizer.from_json(json.loads(json.dumps(corpus.tokenizer.to_json())))
+    assert stored == corpus.tokenizer
+    assert stored("A hot dog in New York minster") == ["a", "hot_dog", "in", "new_york", "minster"]
+    assert stored.normalize("New York") == "new_york"
+
+
+def test_the_libraries_import_no_reader_of_others_until_it_is_needed():
+    program = (
+        "import sys, facets, mixtures; facets.read_entities, mixtures.read_corpus;"
+        "print({'pandas', 'gensim', 'matplotlib', 'pyarrow', 'lxml'} & set(sys.modules))"
+    )
+    assert subprocess.check_output([sys.executable, "-c", program], text=True) == "set()\n"
