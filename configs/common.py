@@ -17,6 +17,7 @@ def _base_config(default_data: str, **data: object) -> ConfigDict:
             "evaluate": True,
             "overwrite": False,
             "checkpoint_seconds": 60.0,
+            "tensorboard": False,
             "data": {
                 "default": default_data,  # Unlike a name, this may give way to `sample`.
                 "name": "",

@@ -1,6 +1,7 @@
 """`model.npz`: arrays and one JSON header, with a format version and no pickle."""
 
 import contextlib
+import errno
 import json
 import os
 import uuid
@@ -17,6 +18,8 @@ from embedcore.errors import DivergenceError, InputError, require
 
 PathLike = str | os.PathLike[str]
 
+_DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, KeyError, ValueError, TypeError, RuntimeError)
+
 
 @contextlib.contextmanager
 def replacing(path: PathLike) -> Iterator[Path]:
@@ -30,6 +33,10 @@ def replacing(path: PathLike) -> Iterator[Path]:
         with scratch.open("rb+") as file:
             os.fsync(file.fileno())
         scratch.replace(path)
+    except OSError as error:
+        if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            error.filename = str(path)  # A failed write names no file.
+        raise
     finally:
         scratch.unlink(missing_ok=True)
 
@@ -46,21 +53,32 @@ def write(
     for name, array in stored.items():
         if not np.isfinite(array).all():
             raise DivergenceError(f"{path} was not written: the model's {name} are not finite.")
-    text = json.dumps({**header, "kind": kind, "format_version": version})
+    text = json.dumps({**header, "kind": kind, "format_version": version, "arrays": list(stored)})
     with replacing(path) as scratch, scratch.open("wb") as file:
         np.savez(file, header=np.frombuffer(text.encode(), np.uint8), **stored)
 
 
 @contextlib.contextmanager
-def _opened(path: PathLike) -> Iterator[tuple[dict[str, Any], Mapping[str, np.ndarray]]]:
+def _opened(path: PathLike) -> Iterator[tuple[dict[str, Any], Any]]:
     require(Path(path).is_file(), f"There is no model at {path}.")
     try:
         with open(path, "rb") as file, np.lib.npyio.NpzFile(file) as stored:
             yield json.loads(stored["header"].tobytes()), stored
-    except (zipfile.BadZipFile, zlib.error, EOFError, KeyError, ValueError) as error:
+    # What a changed byte raises depends on the field of the zip that it falls in.
+    except (*_DAMAGE, OSError) as error:
+        if isinstance(error, PermissionError):
+            raise
         raise InputError(
-            f"{path} is cut short, damaged or not a facetmix model. Copy or train it again."
+            f"{path} is cut short, damaged or not a facetmix model. Copy it again, or repeat the "
+            "command that trained it, which writes it again from its checkpoint."
         ) from error
+
+
+def require_whole(path: PathLike) -> None:
+    """Checks every byte of every array against the zip's checksums."""
+    with _opened(path) as (header, stored):
+        if stored.zip.testzip() or not set(header.get("arrays", ())) <= set(stored):
+            raise zipfile.BadZipFile
 
 
 def kind_of(path: PathLike) -> str:
@@ -71,7 +89,9 @@ def kind_of(path: PathLike) -> str:
 
 def read(path: PathLike, kind: str, version: int) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
     """Reads the header and arrays of a `kind` model whose format is `version` or older."""
+    require_whole(path)
     with _opened(path) as (header, stored):
+        header.pop("arrays", None)
         found_kind, found_version = header["kind"], header["format_version"]
         arrays = {name: stored[name] for name in stored if name != "header"}
     require(found_kind == kind, f"{path} is a {found_kind} model: open it with {found_kind}.load.")

@@ -22,12 +22,17 @@ from embedcore.errors import InputError, require
 from embedcore.text import MAX_TOKEN_CHARACTERS, continues_token, require_short
 
 MAX_RECORD_CHARACTERS = 50_000_000
+RESULT_START = b'{\n "format_version": '  # How the JSON files of a run's workdir begin.
+_RESULTS = (
+    *("model.npz", "config.json", "metrics.json", "scores.json", "report.html"),
+    *("checkpoints", "tensorboard"),
+)
 _PIECE_CHARACTERS = 1 << 20
 
 _DECOMPRESS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 _ARCHIVES = (".zip", ".tar", ".tgz", ".tar.gz", ".tar.bz2", ".tar.xz")
 _DOCUMENTS = (".xlsx", ".xls", ".ods", ".numbers", ".parquet", ".pdf", ".doc", ".docx", ".odt")
-_CLUTTER = ("__MACOSX", "Thumbs.db", "desktop.ini")
+_CLUTTER = ("__MACOSX", "Thumbs.db", "desktop.ini", "_SUCCESS")
 _DAMAGE = (EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, tarfile.TarError)
 
 
@@ -148,21 +153,37 @@ def existing(path: PathLike) -> Path:
 
 def _without_clutter(names: Iterable[str]) -> list[str]:
     def is_clutter(part: str) -> bool:
-        return part.startswith((".", "~$")) or part in _CLUTTER
+        return part.startswith((".", "~$", "events.out.tfevents.")) or part in _CLUTTER
 
     return [name for name in names if not any(map(is_clutter, PurePosixPath(name).parts))]
 
 
 def paths_in(path: Path) -> list[Path]:
-    """`path` itself, or the files below it in order of name, hidden ones left out."""
+    """`path` itself, or the files below it in order of name, but for hidden ones and runs'."""
     if not path.is_dir():
         return [path]
-    names = (
-        Path(folder, name).relative_to(path).as_posix()
-        for folder, _, names in os.walk(path, followlinks=True)
-        for name in names
-    )
+    names, visited = [], set()
+    for name, subfolders, files in os.walk(path, followlinks=True):
+        folder = Path(name)
+        is_workdir = _is_workdir(folder)
+        # A link may lead back to a folder that has been read.
+        if folder.resolve() in visited or (is_workdir and folder != path):
+            subfolders.clear()
+            continue
+        visited.add(folder.resolve())
+        left_out = _RESULTS if is_workdir else ()
+        subfolders[:] = sorted(_without_clutter(set(subfolders).difference(left_out)))
+        within = folder.relative_to(path)
+        names += [(within / file).as_posix() for file in files if file not in left_out]
     return [path / name for name in sorted(_without_clutter(names))]
+
+
+def _is_workdir(folder: Path) -> bool:
+    if any(folder.glob("checkpoints/*/run.json")) or any(folder.glob(".lock-*-*-*")):
+        return True
+    with contextlib.suppress(OSError), (folder / "metrics.json").open("rb") as file:
+        return file.read(len(RESULT_START)) == RESULT_START
+    return False
 
 
 @contextlib.contextmanager

@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Iterable, Iterator
+from pathlib import Path
 
 import numpy as np
 from ml_collections import ConfigDict
@@ -43,13 +44,16 @@ def load_corpus(data: ConfigDict, default: str) -> tuple[Corpus, Source]:
         with replacing(tokens_path) as scratch, scratch.open("w+b") as store:
             text = _with_progress(_pieces(located, data))
             words, counts, ends = encode(text, tokenizer, data.min_count, store, name)
-            store.seek(0)
-            tokens_hash = hashlib.file_digest(store, "sha256").hexdigest()
-        header = {"words": words, "fingerprint": cache.digest([words, ends, tokens_hash])}
+        tokens_hash = _hash_of(tokens_path)
+        header = {
+            "words": words,
+            "sha256": tokens_hash,
+            "fingerprint": cache.digest([words, ends, tokens_hash]),
+        }
         return header | {"tokenizer": tokenizer.to_json()}, {"counts": counts, "ends": ends}
 
     def is_whole(found: cache.Entry) -> bool:
-        return tokens_path.exists() and tokens_path.stat().st_size == 4 * found[1]["ends"][-1]
+        return tokens_path.exists() and _hash_of(tokens_path) == found[0].get("sha256")
 
     header, arrays = cache.cached(entry, located.paths, build, is_whole)
     tokens = np.memmap(tokens_path, np.int32, "r")
@@ -57,6 +61,11 @@ def load_corpus(data: ConfigDict, default: str) -> tuple[Corpus, Source]:
     corpus = Corpus(tuple(header["words"]), arrays["counts"], tokens, arrays["ends"], tokenizer)
     size = f"{len(tokens):,} tokens, {len(corpus.words):,} words, {len(corpus.ends):,} documents"
     return corpus, located.announce(size, header["fingerprint"])
+
+
+def _hash_of(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def _pieces(located: Located, data: ConfigDict) -> Iterator[Piece]:

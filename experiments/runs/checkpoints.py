@@ -13,6 +13,7 @@ import jax
 import numpy as np
 
 from embedcore.errors import InputError, require
+from experiments.runs.ownership import is_checkpoint, read_record
 
 FORMAT_VERSION = 1
 
@@ -44,16 +45,15 @@ def _checkpointer() -> Any:
 
 
 def newest_first(folder: Path) -> list[Path]:
+    """The checkpoints in `folder`, without any that a run did not write."""
     numbered = (path for path in folder.glob("*") if path.name.isdecimal())
-    return sorted(numbered, key=lambda path: -int(path.name))
+    return sorted(filter(is_checkpoint, numbered), key=lambda path: -int(path.name))
 
 
 def records(folder: Path) -> Iterator[tuple[Path, dict[str, Any]]]:
     """Each checkpoint whose record can be read, newest first."""
     for path in newest_first(folder):
-        try:
-            record = json.loads((path / "run.json").read_bytes())
-        except (FileNotFoundError, ValueError):
+        if not (record := read_record(path)):
             continue
         require(
             record["format_version"] <= FORMAT_VERSION,

@@ -49,6 +49,7 @@ _RUN_SETTINGS = {
     "seed": "Of every random choice",
     "evaluate": "Whether to score the model",
     "overwrite": "Replace the run in the workdir",
+    "tensorboard": "Write training curves to the workdir's tensorboard/",
 }
 
 

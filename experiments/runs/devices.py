@@ -16,7 +16,10 @@ __all__ = ["require_memory", "start_jax"]
 
 # Each device of a CPU keeps its own copy of a replicated table.
 _MAX_CPU_DEVICES = 8
-_COORDINATOR_HELP = "Give all of --coordinator=HOST:PORT, --processes=N and --process_id (from 0)."
+_COORDINATOR_HELP = (
+    "Give all of --coordinator=HOST:PORT, --processes=N and --process_id (from 0). "
+    "Under Open MPI, the first is enough."
+)
 
 
 def start_jax(
@@ -37,6 +40,13 @@ def start_jax(
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.2)
 
     is_explicit = coordinator not in ("", "auto")
+    # JAX finds Open MPI's coordinator by a variable that version 5 no longer sets.
+    local_device_ids = None
+    if is_explicit and (processes, process_id) == (0, -1) and "OMPI_COMM_WORLD_SIZE" in os.environ:
+        processes, process_id, local_rank = (
+            int(os.environ[f"OMPI_COMM_WORLD_{name}"]) for name in ["SIZE", "RANK", "LOCAL_RANK"]
+        )
+        local_device_ids = [local_rank]
     require(
         (":" in coordinator and 0 <= process_id < processes)
         if is_explicit
@@ -49,6 +59,7 @@ def start_jax(
             coordinator_address=coordinator,
             num_processes=processes,
             process_id=process_id,
+            local_device_ids=local_device_ids,
             cluster_detection_method="deactivate",
             coordinator_bind_address=coordinator if is_loopback else None,
         )

@@ -25,7 +25,8 @@ def short_errors() -> Iterator[None]:
         sys.exit(f"Error: {error}")
     except BrokenPipeError:
         # The reader, such as `head`, has had enough. Python would complain again as it flushes.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        for stream in (sys.stdout, sys.stderr):
+            os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
         sys.exit(1)
     except OSError as error:
         place = f"{error.filename}: " if error.filename else ""
@@ -35,5 +36,6 @@ def short_errors() -> Iterator[None]:
             raise
         sys.exit("Error: out of memory. Use a smaller model or batch, or raise data.min_count.")
     except KeyboardInterrupt as error:
-        print(str(error) or "Stopped.", file=sys.stderr)
+        with contextlib.suppress(OSError):  # The terminal may have closed.
+            print(str(error) or "Stopped.", file=sys.stderr)
         sys.exit(128 + getattr(error, "signal_number", signal.SIGINT))

@@ -6,6 +6,7 @@ runs that start together at least one sees the other's claim, so they never both
 
 import contextlib
 import os
+import re
 import socket
 import threading
 import time
@@ -28,7 +29,7 @@ class Lock:
     def acquire(self) -> None:
         self._claim.touch()
         for other in self._claim.parent.glob(".lock-*-*-*"):
-            if other == self._claim:
+            if other == self._claim or not _is_claim(other):
                 continue
             if holder := _live_holder(other):
                 self.release()
@@ -53,6 +54,10 @@ class Lock:
         while not self._released.wait(_HEARTBEAT_SECONDS):
             with contextlib.suppress(OSError):
                 os.utime(self._claim)
+
+
+def _is_claim(path: Path) -> bool:
+    return bool(re.fullmatch(r"\.lock-[0-9a-f]{8}-\d+-.*", path.name)) and not path.is_dir()
 
 
 def _live_holder(claim: Path) -> str | None:

@@ -9,6 +9,7 @@ from ml_collections import ConfigDict
 
 from embedcore import functions
 from embedcore.archive import PathLike
+from experiments.runs.ownership import require_no_strangers
 from experiments.runs.workdir import affects_model, flatten, recorded_config
 
 
@@ -21,7 +22,9 @@ def with_recorded_settings(
         before: For each setting added since the first release, the value that behaves as
             facetmix did without it. It applies to a run that recorded no such setting.
     """
-    recorded = None if config.overwrite else recorded_config(Path(workdir).expanduser())
+    folder = Path(workdir).expanduser()
+    require_no_strangers(folder)  # Now, because reading the data may take hours.
+    recorded = None if config.overwrite else recorded_config(folder)
     if recorded is None:
         return config
     config, kept = copy.deepcopy(config), []

@@ -15,6 +15,7 @@ from tqdm import tqdm
 from embedcore.errors import DivergenceError
 from embedcore.mesh import to_host
 from embedcore.progress import Progress
+from experiments.runs.curves import curves
 from experiments.runs.devices import gather
 from experiments.runs.workdir import History, Workdir
 
@@ -49,13 +50,18 @@ def train_resumably(
     if history:
         print(f"Resuming {workdir.path} after step {history[-1]['done']:,}.", flush=True)
     units_saved = len(history)
-    with _deferred_signals() as signals, contextlib.closing(_Bar(unit)) as bar:
+    with (
+        _deferred_signals() as signals,
+        contextlib.closing(_Bar(unit)) as bar,
+        curves(None if jax.process_index() else workdir.curves, history, unit) as add_to_curves,
+    ):
         saved_at = started = time.monotonic()
         for state, progress in train(state):  # noqa: B020
             done, total, loss, work = progress
             seconds = time.monotonic() - started
             entry = {"done": int(done), "total": int(total), "loss": float(loss), "work": int(work)}
             history.append({**entry, "seconds": round(seconds, 3)})
+            add_to_curves(history[-1])
             bar.show(progress, seconds)
             is_due = time.monotonic() - saved_at >= workdir.checkpoint_seconds
             # Clocks differ, and a signal may reach one host only, but all must act together.
@@ -89,7 +95,7 @@ def _finite(state: Any) -> Any:
 
 @contextlib.contextmanager
 def _deferred_signals() -> Iterator[list[int]]:
-    """Collects Ctrl-C and SIGTERM, so that the loop can save first. A second Ctrl-C is obeyed."""
+    """Collects the signals that end a run, so that it can save first. A second Ctrl-C is obeyed."""
     received: list[int] = []
 
     def defer(number: int, _: object) -> None:
@@ -99,6 +105,9 @@ def _deferred_signals() -> Iterator[list[int]]:
 
     is_main = threading.current_thread() is threading.main_thread()
     numbers = [signal.SIGINT, signal.SIGTERM] if is_main else []
+    # A closed terminal sends SIGHUP, which nohup asks us to ignore and Windows lacks.
+    if is_main and hasattr(signal, "SIGHUP") and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:
+        numbers.append(signal.SIGHUP)
     handlers = {number: signal.signal(number, defer) for number in numbers}
     try:
         yield received

@@ -4,7 +4,6 @@ import contextlib
 import dataclasses
 import json
 import math
-import shutil
 import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
@@ -14,12 +13,13 @@ import numpy as np
 from ml_collections import ConfigDict
 
 from embedcore import functions
-from embedcore.archive import PathLike, kind_of, replacing
+from embedcore.archive import PathLike, replacing, require_whole
 from embedcore.errors import InputError, require, require_at_least
 from experiments.data.sources import Source
 from experiments.runs import checkpoints
 from experiments.runs.devices import gather, on_first_process
 from experiments.runs.lock import Lock
+from experiments.runs.ownership import remove_leftovers, require_no_strangers
 from experiments.runs.tables import Table
 
 __all__ = ["Workdir"]
@@ -30,12 +30,13 @@ History = list[dict[str, Any]]
 
 # Settings that change no result. The data is known by its fingerprint, wherever it is kept.
 _IGNORED = (
-    *("format_version", "overwrite", "checkpoint_seconds"),
+    *("format_version", "overwrite", "checkpoint_seconds", "tensorboard"),
     *("data.default", "data.name", "data.path", "data.encoding"),
+    *("data.vectors_encoding", "data.pairs_encoding"),
 )
 # Settings that change the evaluation, but not the training.
 _FREE = (
-    *("evaluate", "data.labels", "data.label_columns"),
+    *("evaluate", "data.labels", "data.labels_encoding", "data.label_columns"),
     *("data.label_separators", "data.coordinate_columns"),
 )
 _WAYS_OUT = "Choose another --workdir, or replace that run with --config.overwrite."
@@ -118,6 +119,7 @@ class Workdir:
         require("://" not in str(path), f"The workdir {path} is an address. Mount it as a folder.")
         self.path = Path(path).expanduser()
         self.checkpoint_seconds: float = config.checkpoint_seconds
+        self.curves = self.path / "tensorboard" if config.get("tensorboard") else None
         self.is_finished = False
         self._run = _plain({"config": config.to_dict(), "data": source, "inputs": inputs or {}})
         self._grows, self._free, self._overwrite = grows, (*_FREE, *free), config.overwrite
@@ -152,10 +154,8 @@ class Workdir:
         require(not self.path.is_file(), f"The workdir {self.path} is a file. Give a folder.")
         self.path.mkdir(parents=True, exist_ok=True)
         self._lock.acquire()
-        for left_by_a_kill in self.path.glob(".partial-*"):
-            left_by_a_kill.unlink()
-        for left_by_a_kill in self._checkpoints.glob(".partial-*"):
-            shutil.rmtree(left_by_a_kill)
+        require_no_strangers(self.path)
+        remove_leftovers(self.path)
 
     def _inspect(self) -> None:
         """Decides between starting, resuming, leaving a finished run alone, and refusing."""
@@ -187,9 +187,10 @@ class Workdir:
         self.is_finished, self._resumes = is_done, bool(saved)
 
     def _has_model(self) -> bool:
-        """A model that was lost or cut short is written again, from the last checkpoint."""
+        """A model that was lost or damaged is written again, from the last checkpoint."""
         with contextlib.suppress(InputError):
-            return bool(kind_of(self.path / "model.npz"))
+            require_whole(self.path / "model.npz")
+            return True
         return False
 
     def _changes(self, earlier: Mapping[str, Any]) -> dict[str, tuple[Any, Any]]:
@@ -257,6 +258,7 @@ class Workdir:
         metrics = {"format_version": FORMAT_VERSION, **stamp, **results}
 
         def publish() -> None:
+            require_no_strangers(self.path)  # One may have appeared during training.
             model.save(self.path / "model.npz")
             # metrics.json marks a run as finished, so the old one goes first and the new one last.
             (self.path / "metrics.json").unlink(missing_ok=True)

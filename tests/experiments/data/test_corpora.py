@@ -125,12 +125,13 @@ def test_cache_is_reused_until_something_changes(write, corpus_from, monkeypatch
 
     for spoil in [
         lambda: tokens.write_bytes(b"\0" * 4),
+        lambda: tokens.write_bytes(bytes(tokens.stat().st_size)),
         lambda: tokens.with_suffix(".npz").write_bytes(b"PK"),
         lambda: monkeypatch.setattr(cache, "FORMAT_VERSION", cache.FORMAT_VERSION + 1),
     ]:
         spoil()
         assert documents(corpus_from(path)) == DOCUMENTS
-    assert len(readings) == 4
+    assert len(readings) == 5
     assert corpus_from(path, min_count=2).words == ("the",)
     assert corpus_from(write("a.txt", "other words")).words == ("other", "words")
 

@@ -12,7 +12,7 @@ from experiments.runs.lock import Lock
 
 
 def claim(folder, pid, host, age=0):
-    path = folder / f".lock-0-{pid}-{host}"
+    path = folder / f".lock-0123abcd-{pid}-{host}"
     path.touch()
     os.utime(path, (time.time() - age,) * 2)
     return path

@@ -98,7 +98,7 @@ def test_a_crash_resumes_in_the_middle_of_an_epoch(crash, steps_of, tmp_path, ex
     assert len(list((tmp_path / "checkpoints").iterdir())) == 1
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
 def test_a_signal_saves_first(number, toy, steps_of, tmp_path, expected):
     handler = signal.getsignal(number)
     with pytest.raises(Interrupted, match="saved at step 3 of 6") as caught:
@@ -166,7 +166,7 @@ def test_results_with_no_checkpoint_are_not_overwritten(steps_of, tmp_path):
     assert steps_of() == []
     with pytest.raises(InputError, match="no checkpoint to resume"):
         steps_of(train__epochs=3)
-    (tmp_path / "metrics.json").write_text("[]")
+    (tmp_path / "metrics.json").write_text('{\n "format_v')
     with pytest.raises(InputError, match="no checkpoint to resume"):
         steps_of()
 
@@ -242,7 +242,7 @@ def test_a_full_disk_spares_what_was_saved(steps_of, tmp_path, monkeypatch):
 
 def test_what_a_kill_left_behind_is_cleared(steps_of, tmp_path):
     (tmp_path / "checkpoints/.partial-checkpoint/state").mkdir(parents=True)
-    (tmp_path / ".partial-1234-model.npz").touch()
+    (tmp_path / ".partial-1234abcd-model.npz").touch()
     steps_of()
     assert not list(tmp_path.rglob(".*"))
 
