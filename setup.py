@@ -21,7 +21,7 @@ setup(
     install_requires=[
         "absl-py>=1.4",
         "flax>=0.11.2",
-        "gensim>=4.4",
+        "gensim>=4.4; python_version < '3.14'",  # It has no wheel for 3.14.
         "jax>=0.7.2",
         "jaxtyping>=0.2.36",
         "jinja2>=3.1",

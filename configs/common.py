@@ -7,7 +7,11 @@ from embedcore.corpus import PHRASE_THRESHOLD
 __all__ = ["corpus_config", "entity_config"]
 
 # For each `data` setting added since the first release, the value that behaves as that release did.
-BEFORE: dict[str, object] = {"data.tokenizer": "words_v1", "data.phrases": False}
+BEFORE: dict[str, object] = {
+    "data.tokenizer": "words_v1",
+    "data.phrases": False,
+    "data.strip_markup": False,
+}
 
 
 def _base_config(default_data: str, **data: object) -> ConfigDict:
@@ -26,6 +30,7 @@ def _base_config(default_data: str, **data: object) -> ConfigDict:
                 "min_count": 5,
                 "text_columns": ("text",),
                 "tokenizer": "words",
+                "strip_markup": True,
                 **data,
             },
         }
@@ -35,7 +40,11 @@ def _base_config(default_data: str, **data: object) -> ConfigDict:
 def corpus_config(default_data: str) -> ConfigDict:
     """The start of a config that trains on running text."""
     return _base_config(
-        default_data, document="line", phrases=False, phrase_threshold=PHRASE_THRESHOLD
+        default_data,
+        document="line",
+        pairs_encoding="",
+        phrases=False,
+        phrase_threshold=PHRASE_THRESHOLD,
     )
 
 
@@ -47,6 +56,8 @@ def entity_config(default_data: str) -> ConfigDict:
         label_columns=(),
         label_separators="|;",
         labels="",
+        labels_encoding="",
+        vectors_encoding="",
         coordinate_columns=(),
         first_words=0,
         longest_articles=100_000,

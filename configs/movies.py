@@ -9,4 +9,6 @@ from configs.facet_settings import study_config
 
 
 def get_config() -> ConfigDict:
-    return study_config("movies")
+    config = study_config("movies")
+    config.data.encoding = "cp1252"
+    return config

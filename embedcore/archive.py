@@ -18,7 +18,7 @@ from embedcore.errors import DivergenceError, InputError, require
 
 PathLike = str | os.PathLike[str]
 
-_DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, KeyError, ValueError, TypeError, RuntimeError)
+DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, KeyError, ValueError, TypeError, RuntimeError)
 
 
 @contextlib.contextmanager
@@ -65,7 +65,7 @@ def _opened(path: PathLike) -> Iterator[tuple[dict[str, Any], Any]]:
         with open(path, "rb") as file, np.lib.npyio.NpzFile(file) as stored:
             yield json.loads(stored["header"].tobytes()), stored
     # What a changed byte raises depends on the field of the zip that it falls in.
-    except (*_DAMAGE, OSError) as error:
+    except (*DAMAGE, OSError) as error:
         if isinstance(error, PermissionError):
             raise
         raise InputError(

@@ -69,7 +69,9 @@ def train(
     with Workdir(workdir, config, source, "train.epochs", _FREE, before=BEFORE) as folder:
         if folder.is_finished:
             return mixtures.load(folder.path / "model.npz")
-        benchmarks = config.evaluate and load_benchmarks(evaluation.files, config.data.encoding)
+        benchmarks = config.evaluate and load_benchmarks(
+            evaluation.files, config.data.pairs_encoding or config.data.encoding
+        )
 
         trainer = functools.partial(mixtures.train, data=corpus, options=options)
         start = mixtures.init(jax.random.key(config.seed), corpus, options)

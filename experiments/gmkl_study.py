@@ -43,7 +43,9 @@ def run(config: ConfigDict, workdir: PathLike) -> list[Table]:
         require_choice("study.methods", method, METHODS)
     require_choice("evaluation.unknown", evaluation.unknown, tables.UNKNOWN_WORDS)
     corpus, source = load_corpus(config.data, config.data.default)
-    benchmarks = config.evaluate and catalog.load_benchmarks(evaluation.files, config.data.encoding)
+    benchmarks = config.evaluate and catalog.load_benchmarks(
+        evaluation.files, config.data.pairs_encoding or config.data.encoding
+    )
 
     with Workdir(workdir, config, source) as folder:
         models = {}

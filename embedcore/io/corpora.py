@@ -1,13 +1,15 @@
 """Running text from a user's files."""
 
 import functools
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from embedcore.archive import PathLike
 from embedcore.corpus import PHRASE_THRESHOLD, Corpus, Piece
 from embedcore.errors import require, require_choice
-from embedcore.io import mediawiki, records
-from embedcore.io.files import File, existing, files_in
+from embedcore.io import mediawiki, tables
+from embedcore.io.files import existing, files_in
+from embedcore.io.markup import PAGE_SUFFIXES, visible_text
+from embedcore.io.records import Reading, read_rows
 from embedcore.text import Tokenizer, as_tokenizer
 
 
@@ -18,6 +20,7 @@ def read_corpus(
     encoding: str = "utf-8",
     text_columns: Sequence[str] = ("text",),
     document: str = "line",
+    strip_markup: bool = True,
     tokenizer: Tokenizer | str = "words",
     phrases: bool = False,
     phrase_threshold: float = PHRASE_THRESHOLD,
@@ -30,6 +33,7 @@ def read_corpus(
         encoding: Of the text files.
         text_columns: The columns of a table that hold the text. A row is a document.
         document: Whether a document of a text file is a "line" or the whole "file".
+        strip_markup: Whether to keep only the text that a reader sees of HTML.
         tokenizer: A `Tokenizer` or its name: "whitespace" suits text that is already tokenised.
         phrases: Whether to join pairs such as "new york", which takes a second pass.
         phrase_threshold: Between 0 and 1. A higher one finds fewer phrases.
@@ -42,7 +46,7 @@ def read_corpus(
         ...     read_corpus(path, min_count=2).words
         ('the', 'rock')
     """
-    read = functools.partial(pieces, path, encoding, text_columns, document)
+    read = functools.partial(pieces, path, encoding, text_columns, document, strip_markup)
     tokenizer = as_tokenizer(tokenizer)
     if phrases:
         tokenizer = tokenizer.with_phrases(
@@ -57,6 +61,7 @@ def documents(
     encoding: str = "utf-8",
     text_columns: Sequence[str] = ("text",),
     document: str = "line",
+    strip_markup: bool = True,
 ) -> Iterator[str]:
     """Streams the text of each document that is not blank, holding one at a time.
 
@@ -71,7 +76,7 @@ def documents(
         ['Oil rose.', 'Wheat fell.']
     """
     parts: list[str] = []
-    for text, ends_document in pieces(path, encoding, text_columns, document):
+    for text, ends_document in pieces(path, encoding, text_columns, document, strip_markup):
         parts.append(text)
         if ends_document:
             if whole := "".join(parts).strip():
@@ -80,28 +85,37 @@ def documents(
 
 
 def pieces(
-    path: PathLike, encoding: str, text_columns: Sequence[str], document: str
+    path: PathLike,
+    encoding: str,
+    text_columns: Sequence[str],
+    document: str,
+    strip_markup: bool,
+    reading: Reading | None = None,
 ) -> Iterator[Piece]:
     """The text at `path` in pieces of bounded size, however long a line is."""
     require_choice("document", document, ("line", "file"))
     require(text_columns, "text_columns must name at least one column.")
-    path = existing(path)
-    if mediawiki.is_dump(path):
-        yield from ((text, True) for text in mediawiki.articles(path))
-        return
+    path, reading = existing(path), reading or Reading()
+    clean: Callable[[str], str] = visible_text if strip_markup else str
+    is_dump = mediawiki.is_dump(path)
     with files_in(path) as files:
-        for file in files:
-            yield from _pieces_of_file(file, encoding, text_columns, document)
+        for file in filter(mediawiki.is_part, files) if is_dump else files:
+            reading.files.append(str(file))
+            if mediawiki.is_part(file):
+                pages = mediawiki.pages_of(file, strip_markup)
+                yield from ((mediawiki.plain(markup), True) for _, markup in pages)
+            elif tables.is_table(file, encoding):
+                table = tables.open_table(file, encoding, text_columns)
+                rows = read_rows([table], text_columns, reading)
+                yield from ((clean(row.text(*text_columns)), True) for row in rows)
+            elif strip_markup and file.suffix in PAGE_SUFFIXES:  # A tag may span lines.
+                yield clean(file.read_text(encoding)), True
+            else:
+                for text, ends_line in file.pieces(encoding):
+                    yield _spaced_like(text, clean(text)), ends_line and document == "line"
+                yield "", True
 
 
-def _pieces_of_file(
-    file: File, encoding: str, text_columns: Sequence[str], document: str
-) -> Iterator[Piece]:
-    if file.suffix in records.TABLE_SUFFIXES or records.is_json(file, encoding):
-        for row in records.read_rows(file, encoding, text_columns):
-            yield row.text(*text_columns), True
-    elif document == "line":
-        yield from file.pieces(encoding)
-    else:
-        yield from ((text, False) for text, _ in file.pieces(encoding))
-        yield "", True
+def _spaced_like(original: str, text: str) -> str:
+    """Stripping markup drops the line break that parts a piece from the next."""
+    return text if text[-1:] == original[-1:] else f"{text}\n"

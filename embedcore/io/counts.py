@@ -3,19 +3,19 @@
 import collections
 import re
 import sys
-import zipfile
-import zlib
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import numpy as np
 import scipy.sparse
 
+from embedcore.archive import DAMAGE
 from embedcore.errors import InputError, require
 from embedcore.io.described import Entities
 from embedcore.io.files import File, one_file
-from embedcore.io.records import Row, as_name, read_rows
+from embedcore.io.records import Row, as_name
 
+MAX_MATRIX_SIDE = 20_000_000
 _MAX_COUNT = 1e30
 _NUMBER = r"[-+]?(?:[\d.,]*\d(?:e[-+]?\d+)?|nan|inf|infinity)"
 _THOUSANDS_OR_DECIMALS = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
@@ -72,35 +72,46 @@ def from_triples(triples: Iterable[tuple[str, str, float]]) -> Entities:
     return Entities.as_written(bags, bags.values())
 
 
-def read_count_rows(file: File, encoding: str, name_column: str) -> Entities:
+def read_count_rows(rows: Iterable[Row], name_column: str) -> Entities:
     def triples() -> Iterator[tuple[str, str, float]]:
-        for row in read_rows(file, encoding, [name_column, "word", "count"]):
+        for row in rows:
             name, word = row.name(name_column), row.name("word")
             if not (name and word):
-                raise InputError(f"{file}, {row.place}: the {name_column} or the word is empty.")
-            yield name, word, _count_in(row, file)
+                raise InputError(f"{row}: the {name_column} or the word is empty.")
+            yield name, word, _count_in(row)
 
     return from_triples(triples())
 
 
-def _count_in(row: Row, file: File) -> float:
-    text = row.text("count")
-    if row.decimal_mark != "." and _THOUSANDS_OR_DECIMALS.fullmatch(text):
+def _count_in(row: Row) -> float:
+    text, number = row.text("count"), row.number("count")
+    if row.table.delimiter == ";" and _THOUSANDS_OR_DECIMALS.fullmatch(text):
         raise InputError(
-            f"{file}, {row.place}: {text!r} could be thousands or decimals. Write whole counts "
+            f"{row}: {text!r} could be thousands or decimals. Write whole counts "
             "with no separator, or save the table with commas between its cells."
         )
-    return parse_count(text.replace(row.decimal_mark, "."), file, row.place)
+    is_count = number is not None and 0 <= number <= _MAX_COUNT
+    return parse_count(str(number) if is_count else text, row.table.file, row.place)
 
 
 def read_matrix(path: Path, encoding: str) -> Entities:
     """X.npz from `scipy.sparse.save_npz`, with names from X.entities.txt and X.words.txt."""
     try:
-        with path.open("rb") as stream:
-            counts = scipy.sparse.csr_array(scipy.sparse.load_npz(stream))
-        counts.check_format()
-        require(counts.ndim == 2 and counts.dtype.kind in "biuf", "")
-    except (ValueError, KeyError, TypeError, EOFError, zipfile.BadZipFile, zlib.error) as error:
+        with path.open("rb") as stream, np.lib.npyio.NpzFile(stream) as stored:
+            require(
+                max(stored["shape"]) <= MAX_MATRIX_SIDE,
+                f"{path} has more than {MAX_MATRIX_SIDE:,} rows or columns. Drop the empty ones.",
+            )
+            stream.seek(0)
+            loaded = scipy.sparse.load_npz(stream)
+        if hasattr(loaded, "check_format"):  # Converting trusts the indices.
+            loaded.check_format()
+        counts = scipy.sparse.csr_array(loaded)
+        if counts.ndim != 2 or counts.dtype.kind not in "biuf":
+            raise TypeError(counts.dtype)
+    except InputError:
+        raise
+    except (*DAMAGE, OSError) as error:
         raise InputError(
             f"{path} is damaged, or is not a matrix of numbers from scipy.sparse.save_npz."
         ) from error

@@ -9,6 +9,7 @@ from collections.abc import Iterable, Mapping, Sequence
 import numpy as np
 import scipy.sparse
 
+from embedcore.io.records import Reading
 from embedcore.text import Tokenizer
 
 # An entity's classes under one attribute. None is no value, and () is known to be in no class.
@@ -27,6 +28,7 @@ class Entities:
     fixed_classes: bool = False  # Whether the data set itself says which classes to evaluate.
     coordinates: np.ndarray | None = None  # [entities, 2], x then y; NaN where unknown
     tokenizer: Tokenizer = Tokenizer()  # What splits `texts`, or spelt `words`.
+    reading: Reading = dataclasses.field(default_factory=Reading, repr=False)
 
     @classmethod
     def from_bags(

@@ -2,18 +2,25 @@
 
 import collections
 import dataclasses
+import itertools
 import os
-from collections.abc import Collection, Sequence
+import re
+from collections.abc import Callable, Collection, Iterable, Sequence
 from pathlib import Path
 
 from embedcore.archive import PathLike
 from embedcore.errors import InputError, require, require_at_least
-from embedcore.io import counts, mediawiki, records, wikidata
+from embedcore.io import counts, mediawiki, tables, wikidata
 from embedcore.io.described import Entities
-from embedcore.io.files import File, existing, files_in, one_file
+from embedcore.io.files import File, existing, files_in
 from embedcore.io.labels import name_column_among, with_columns, with_label_table
-from embedcore.io.records import Columns, column_key
+from embedcore.io.markup import visible_text
+from embedcore.io.records import Columns, Reading, Row, as_name, read_rows
+from embedcore.io.tables import column_key
 from embedcore.text import MAX_TOKEN_CHARACTERS, Tokenizer, as_tokenizer, require_short
+
+_ABOUT_THE_DATA = re.compile(r"(readme|licen[cs]e|dataset_infos?|_\w*metadata)(\..*)?", re.I)
+_TOTAL = re.compile(r"(grand )?(totals?|sum):?", re.IGNORECASE)
 
 
 def read_entities(
@@ -26,6 +33,8 @@ def read_entities(
     coordinate_columns: Sequence[str] = (),
     labels: PathLike = "",
     encoding: str = "utf-8",
+    labels_encoding: str = "",
+    strip_markup: bool = True,
     tokenizer: Tokenizer | str = "words",
     first_words: int = 0,
     longest_articles: int = 100_000,
@@ -33,7 +42,8 @@ def read_entities(
     """Reads named entities, with their texts or word counts, and their labels.
 
     Args:
-        path: A table, a folder or archive of files, a SciPy matrix or a MediaWiki dump.
+        path: A table, a folder or archive of its shards or of text files,
+            a SciPy matrix or a MediaWiki dump.
         name_column: The column that names each entity. With "", the rows are numbered.
         text_columns: The columns that are joined into its description.
         label_columns: The columns that hold its classes.
@@ -41,6 +51,8 @@ def read_entities(
         coordinate_columns: Two columns, x then y, or none.
         labels: A separate table of labels and coordinates, joined by name, or a Wikidata dump.
         encoding: Of the text files.
+        labels_encoding: Of `labels`, if it has another.
+        strip_markup: Whether to keep only the text that a reader sees of HTML.
         tokenizer: A `Tokenizer` or its name, which the result keeps.
         first_words: Cuts each text to this many words. 0 keeps all.
         longest_articles: How many of a dump's articles to keep.
@@ -60,17 +72,20 @@ def read_entities(
     check_settings(data, first_words, longest_articles)
     path, tokenizer = existing(path), as_tokenizer(tokenizer)
     if mediawiki.is_dump(path):
-        entities = mediawiki.read_longest(
-            mediawiki.pages(path), longest_articles, first_words, tokenizer
-        ).with_tokenizer(tokenizer)
+        pages = mediawiki.pages(path, strip_markup)
+        entities = mediawiki.read_longest(pages, longest_articles, first_words, tokenizer)
+        entities = entities.with_tokenizer(tokenizer)
     else:
         # With a separate table of labels, the label and coordinate columns are in that one.
         own = data._replace(label_columns=(), coordinate_columns=()) if labels else data
         entities = _read_own(path, own).with_tokenizer(tokenizer)
         require(entities.names, f"{path} has no entities.")
+        if strip_markup and entities.texts:
+            entities = dataclasses.replace(entities, texts=list(map(visible_text, entities.texts)))
         entities = shortened(entities, first_words, path)
     require_words(entities, path)
-    return with_chosen_labels(with_label_file(entities, path, labels, data), path, data)
+    entities = with_label_file(entities, path, labels, labels_encoding, data)
+    return with_chosen_labels(entities, path, data)
 
 
 def shortened(entities: Entities, first_words: int, path: Path) -> Entities:
@@ -102,14 +117,21 @@ def require_words(entities: Entities, path: Path) -> None:
             require_short(entities.tokenizer(text), path)
 
 
-def with_label_file(entities: Entities, path: Path, labels: PathLike, data: Columns) -> Entities:
+def with_label_file(
+    entities: Entities,
+    path: Path,
+    labels: PathLike,
+    encoding: str,
+    data: Columns,
+    progress: Callable[[Iterable], Iterable] = iter,
+) -> Entities:
     if not labels:
         return entities
-    with one_file(labels) as file:
-        if wikidata.is_dump(file):
+    with files_in(labels, "labels_encoding") as files:
+        if wikidata.is_dump(files[0]):
             site = mediawiki.site_of(path) if mediawiki.is_dump(path) else "enwiki"
-            return wikidata.with_attributes(entities, file, site)
-        return with_label_table(entities, file, data)
+            return wikidata.with_attributes(entities, files[0], site, progress)
+        return with_label_table(entities, files, data._replace(encoding=encoding or data.encoding))
 
 
 def with_chosen_labels(
@@ -133,18 +155,27 @@ def with_chosen_labels(
 
 
 def _read_own(path: Path, data: Columns) -> Entities:
+    reading = Reading()
     if path.suffix.lower() == ".npz":
-        return _distinct(counts.read_matrix(path, data.encoding), path, "Rename one of them.")
+        entities = _distinct(counts.read_matrix(path, data.encoding), path, "Rename one of them.")
+        return dataclasses.replace(entities, reading=Reading([str(path)]))
     with files_in(path) as files:
-        if len(files) == 1:
-            return _read_file(files[0], data)
-        for file in files:
-            require(
-                file.suffix not in records.TABLE_SUFFIXES,
-                f"{path} is read as one text file for each entity, but {file.name} is a table. "
-                "Give the table's own path, or move it out of the folder.",
-            )
-        return _distinct(_read_folder(files, data), path, "Rename one of the files.")
+        shards = [file for file in files if file.suffix in tables.SUFFIXES]
+        if shards and len(files) > 1:
+            kept = [file for file in files if not _ABOUT_THE_DATA.fullmatch(file.name.name)]
+            reading.drop("files that only describe the data", len(files) - len(kept))
+            files = kept or files
+        reading.files += map(str, files)
+        if len(files) == 1 or all(file.suffix in tables.SUFFIXES for file in files):
+            entities = _read_rows_or_lines(files, data, reading)
+        else:
+            for file in [*shards, *filter(mediawiki.is_part, files)][:1]:
+                raise InputError(
+                    f"{path} is read as one text file for each entity, but {file.name} is a table "
+                    "or a dump. Give its own path, or keep the two kinds in separate folders."
+                )
+            entities = _distinct(_read_folder(files, data), path, "Rename one of the files.")
+    return dataclasses.replace(entities, reading=reading)
 
 
 def _distinct(entities: Entities, path: Path, remedy: str) -> Entities:
@@ -160,7 +191,7 @@ def _read_folder(files: list[File], data: Columns) -> Entities:
     paths = [file.plain_name.relative_to(root) for file in files]
     # In "St. Paul" or "sci.1037", what follows the dot is not an extension.
     stems = [path.with_suffix("") if path.suffix[1:].isalpha() else path for path in paths]
-    names = tuple(records.as_name(str(stem)) for stem in stems)
+    names = tuple(as_name(str(stem)) for stem in stems)
     if counts.holds_counts(files, data.encoding):
         bags = (counts.read_bag(file, data.encoding) for file in files)
         entities = Entities.as_written(names, bags)
@@ -170,39 +201,48 @@ def _read_folder(files: list[File], data: Columns) -> Entities:
     return entities.labelled({"folder": folders}) if folders else entities
 
 
-def _read_file(file: File, data: Columns) -> Entities:
-    count_columns = [data.name_column, "entity", "word", "count"]
-    found = records.columns_of(file, data.encoding, [*data.text_columns, *count_columns])
-    has_text = any(records.column_key(column) in found for column in data.text_columns)
+def _read_rows_or_lines(files: list[File], data: Columns, reading: Reading) -> Entities:
+    hoped_for = [data.name_column, *data.text_columns, "entity", "word", "count"]
+    opened = (tables.open_table(file, data.encoding, hoped_for) for file in files)
+    first = next(opened)
+    shards, found = itertools.chain([first], opened), first.columns
+    has_text = any(column_key(column) in found for column in data.text_columns)
     if not has_text and len({"entity", "word", "count"}.intersection(found)) >= 2:
-        return counts.read_count_rows(file, data.encoding, name_column_among(found, data))
-    if has_text or file.suffix in records.TABLE_SUFFIXES or _has_fields(file, data.encoding):
-        return _read_table(file, data)
-    texts = [line for _, line in file.lines(data.encoding)]
+        name_column = name_column_among(found, data)
+        rows = read_rows(shards, [name_column, "word", "count"], reading)
+        return counts.read_count_rows(rows, name_column)
+    if has_text or tables.is_table(first.file, data.encoding) or _has_tabs(first.file, data):
+        return _read_table(shards, data, reading)
+    texts = [line for _, line in first.file.lines(data.encoding)]
     return Entities(tuple(str(number + 1) for number in range(len(texts))), texts)
 
 
-def _has_fields(file: File, encoding: str) -> bool:
-    _, first_line = next(file.lines(encoding), (0, ""))
-    return "\t" in first_line or records.is_json(file, encoding)
+def _has_tabs(file: File, data: Columns) -> bool:
+    _, first_line = next(file.lines(data.encoding), (0, ""))
+    return "\t" in first_line
 
 
-def _read_table(file: File, data: Columns) -> Entities:
+def _read_table(shards: Iterable[tables.Table], data: Columns, reading: Reading) -> Entities:
     extras = [*data.label_columns, *data.coordinate_columns]
     columns = [*filter(None, [data.name_column]), *data.text_columns, *extras]
     # All rows come first, so that a missing column is reported before a missing name.
-    all_rows = list(records.read_rows(file, data.encoding, columns))
-    rows: dict[str, list[records.Row]] = {}
+    all_rows = list(read_rows(shards, columns, reading))
+    rows: dict[str, list[Row]] = {}
     for row in all_rows:
-        name = row.name(data.name_column) if data.name_column else len(rows) + 1
-        if not name and not row.text(*data.text_columns):
+        name = row.name(data.name_column) if data.name_column else str(len(rows) + 1)
+        is_total = row is all_rows[-1] and _TOTAL.fullmatch(name)
+        if (is_total or not name) and not row.text(*data.text_columns):
+            reading.drop("row of totals" if is_total else "rows with neither name nor text")
             continue
         if not name or name in rows:
-            fault = f"{name!r} is also the name in {rows[name][0].place}" if name else "no name"
+            fault = "no name"
+            for other in rows.get(name, ()):
+                place = other.place if other.table is row.table else other
+                fault = f"{name!r} is also the name in {place}"
             raise InputError(
-                f"{file}, {row.place}: {fault}. Name the entities by another column, with "
+                f"{row}: {fault}. Name the entities by another column, with "
                 "--config.data.name_column=COLUMN, or by row number, with ...name_column=''."
             )
-        rows[str(name)] = [row]
+        rows[name] = [row]
     entities = Entities(tuple(rows), [row.text(*data.text_columns) for (row,) in rows.values()])
-    return with_columns(entities, file, rows, data.label_columns, data)
+    return with_columns(entities, rows, data.label_columns, data)

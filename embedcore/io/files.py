@@ -4,6 +4,7 @@ import bz2
 import codecs
 import contextlib
 import dataclasses
+import errno
 import functools
 import gzip
 import io
@@ -31,7 +32,11 @@ _PIECE_CHARACTERS = 1 << 20
 
 _DECOMPRESS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 _ARCHIVES = (".zip", ".tar", ".tgz", ".tar.gz", ".tar.bz2", ".tar.xz")
-_DOCUMENTS = (".xlsx", ".xls", ".ods", ".numbers", ".parquet", ".pdf", ".doc", ".docx", ".odt")
+_DOCUMENTS = (
+    *(".xlsx", ".xls", ".ods", ".numbers", ".pdf", ".doc", ".docx", ".odt", ".rtf", ".epub"),
+    *(".parquet", ".feather", ".arrow", ".pkl", ".pickle", ".sqlite", ".7z", ".rar", ".zst"),
+)
+_ZIP_METHODS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED, zipfile.ZIP_BZIP2, zipfile.ZIP_LZMA)
 _CLUTTER = ("__MACOSX", "Thumbs.db", "desktop.ini", "_SUCCESS")
 _DAMAGE = (EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, tarfile.TarError)
 
@@ -43,6 +48,7 @@ class File:
     label: str
     name: PurePosixPath  # Within its folder or archive.
     open_raw: Callable[[], Any]
+    encoding_setting: str = "encoding"  # The one to suggest if the file can't be decoded.
 
     def __str__(self) -> str:
         return self.label
@@ -63,51 +69,60 @@ class File:
             yield stream
 
     @contextlib.contextmanager
-    def open_text(self, encoding: str) -> Iterator[TextIO]:
+    def open_text(self, encoding: str, errors: str = "strict") -> Iterator[TextIO]:
         require(
             self.suffix not in _DOCUMENTS,
-            f"{self} is not a text file. Save it as CSV, JSON Lines or plain text, in UTF-8.",
+            f"{self} is not a text file. Unpack it, or save it as CSV, JSON Lines or plain text.",
         )
         with self.open_bytes() as stream:
             try:
-                yield io.TextIOWrapper(stream, _codec(encoding))
+                yield io.TextIOWrapper(stream, _codec(encoding), errors)
             except UnicodeError as error:
-                raise InputError(
-                    f"{self} is not {encoding} text. Save it as UTF-8, or name its encoding, as in "
-                    "--config.data.encoding=cp1252 (Windows) or =utf-16 (Excel's Unicode Text)."
-                ) from error
+                raise self.not_in(encoding) from error
 
-    def lines(self, encoding: str) -> Iterator[tuple[int, str]]:
-        """The number and stripped text of each line that is not blank."""
-        with self.open_text(encoding) as stream:
+    def not_in(self, encoding: str) -> InputError:
+        return InputError(
+            f"{self} is not {encoding} text. Save it as UTF-8, or name its encoding, as in "
+            f"--config.data.{self.encoding_setting}=cp1252 (Windows) or =utf-16 (Excel's Unicode)."
+        )
+
+    def raw_lines(self, encoding: str, errors: str = "strict") -> Iterator[str]:
+        with self.open_text(encoding, errors) as stream:
             read_line = functools.partial(stream.readline, MAX_RECORD_CHARACTERS + 1)
             for number, line in enumerate(iter(read_line, ""), 1):
                 if len(line) > MAX_RECORD_CHARACTERS:
-                    raise self._too_long(f", line {number}")
-                if line := line.strip():
-                    yield number, line
+                    raise self.too_long(f", line {number}")
+                yield line
+
+    def lines(self, encoding: str) -> Iterator[tuple[int, str]]:
+        """The number and stripped text of each line that is not blank."""
+        numbered = enumerate(map(str.strip, self.raw_lines(encoding)), 1)
+        return ((number, line) for number, line in numbered if line)
 
     def read_text(self, encoding: str) -> str:
         with self.open_text(encoding) as stream:
             text = stream.read(MAX_RECORD_CHARACTERS + 1)
         if len(text) > MAX_RECORD_CHARACTERS:
-            raise self._too_long("")
+            raise self.too_long("")
         return text
 
     def pieces(self, encoding: str) -> Iterator[Piece]:
         """Each line as a document, in pieces of bounded size however long it is."""
         with self.open_text(encoding) as stream:
             while text := stream.readline(_PIECE_CHARACTERS):
-                rest: list[str] = []
-                while continues_token(rest[-1] if rest else text[-1]):
-                    rest.append(stream.read(1))
-                    if len(rest) > MAX_TOKEN_CHARACTERS:
+                # Any tokeniser can cut at a space. Text that has none is cut at punctuation.
+                rest, last = [], text[-1]
+                while last and not last.isspace():
+                    if len(rest) > MAX_TOKEN_CHARACTERS // 10 and not continues_token(last):
+                        break
+                    rest.append(last := stream.read(1))
+                    if len(rest) > 2 * MAX_TOKEN_CHARACTERS:
                         require_short(["".join(rest)], self)
                 text += "".join(rest)
                 yield text, text.endswith("\n")
         yield "", True
 
-    def _too_long(self, place: str) -> InputError:
+    def too_long(self, place: str) -> InputError:
         return InputError(
             f"{self}{place}: a record may have at most {MAX_RECORD_CHARACTERS:,} characters. "
             "Split it into several."
@@ -129,9 +144,9 @@ def _codec(encoding: str) -> str:
 def _naming_damage(label: str) -> Iterator[None]:
     try:
         yield
-    except (*_DAMAGE, OSError) as error:
+    except (*_DAMAGE, NotImplementedError, UnicodeDecodeError, OSError) as error:
         # gzip and bz2 report damage as an OSError, which unlike the system's has no number.
-        if getattr(error, "errno", None):
+        if getattr(error, "errno", None) not in (None, errno.EINVAL):
             raise
         raise InputError(
             f"{label} is cut short or damaged. Delete it, and copy or download it again."
@@ -187,7 +202,7 @@ def _is_workdir(folder: Path) -> bool:
 
 
 @contextlib.contextmanager
-def files_in(path: PathLike) -> Iterator[list[File]]:
+def files_in(path: PathLike, encoding_setting: str = "encoding") -> Iterator[list[File]]:
     """The file at `path`, or those in the folder or archive there."""
     path = existing(path)
     root = path if path.is_dir() else path.parent
@@ -198,7 +213,7 @@ def files_in(path: PathLike) -> Iterator[list[File]]:
             file = File(str(found), name, functools.partial(found.open, "rb"))
             files += _unpacked(file, stack, depth=2)
         require(files, f"{path} has no files in it.")
-        yield files
+        yield [dataclasses.replace(file, encoding_setting=encoding_setting) for file in files]
 
 
 def _unpacked(file: File, stack: contextlib.ExitStack, depth: int) -> list[File]:
@@ -220,6 +235,10 @@ def _members(file: File, stack: contextlib.ExitStack) -> list[File]:
                 not any(member.flag_bits & 1 for member in zipped.infolist()),
                 f"{file} has a password. Unpack it first.",
             )
+            require(
+                all(member.compress_type in _ZIP_METHODS for member in zipped.infolist()),
+                f"{file} uses Deflate64 or another method that Python lacks. Unpack it first.",
+            )
             names = sorted(name for name in zipped.namelist() if not name.endswith("/"))
             openers = {name: functools.partial(zipped.open, name) for name in names}
         else:
@@ -234,17 +253,10 @@ def _members(file: File, stack: contextlib.ExitStack) -> list[File]:
 
 
 @contextlib.contextmanager
-def one_file(path: PathLike) -> Iterator[File]:
-    with files_in(path) as files:
+def one_file(path: PathLike, encoding_setting: str = "encoding") -> Iterator[File]:
+    with files_in(path, encoding_setting) as files:
         require(
             len(files) == 1,
             f"{path} holds {len(files)} files, such as {files[0].name}. Give the path of one.",
         )
         yield files[0]
-
-
-@contextlib.contextmanager
-def open_text(path: PathLike, encoding: str = "utf-8") -> Iterator[TextIO]:
-    """Opens one text file, which may be compressed or begin with a byte-order mark."""
-    with one_file(path) as file, file.open_text(encoding) as stream:
-        yield stream

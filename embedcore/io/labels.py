@@ -7,6 +7,7 @@ import dataclasses
 import math
 import re
 import unicodedata
+import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -15,18 +16,41 @@ import numpy as np
 from embedcore.errors import InputError, require
 from embedcore.io.described import Entities
 from embedcore.io.files import File
-from embedcore.io.records import Columns, Row, as_name, as_text, column_key, columns_of, read_rows
+from embedcore.io.records import Columns, Reading, Row, as_name, as_text, read_rows
+from embedcore.io.tables import column_key, open_table
+
+# How spreadsheets, databases and pandas write that a cell has no value.
+_MISSING = re.compile(r"#?n/a|#na|<na>|-?nan|nat|null|\\n|#[a-z/0]+[!?]|-|", re.IGNORECASE)
+_LIST = re.compile(r"\[(.*)\]|\{(.*)\}|(?:c|array)?\((\s*[\[\"'].*)\)|set\(\)", re.DOTALL)
+_QUOTED = re.compile(r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\"""")
 
 
 def _classes(cell: Any, separators: str) -> list[str]:
-    if isinstance(cell, str):
-        parts = re.split(f"[{re.escape(separators)}]", cell) if separators else [cell]
-        if re.fullmatch(r"\[.*\]", cell.strip()):  # How pandas writes a list to a CSV.
-            with contextlib.suppress(ValueError, SyntaxError):
-                parts = list(ast.literal_eval(cell.strip()))
-    else:
+    if not isinstance(cell, str):
         parts = cell if isinstance(cell, list) else [cell]
-    return [name for part in parts if (name := as_name(as_text(part)))]
+    elif listed := _LIST.fullmatch(cell.strip()):
+        parts = _items("".join(filter(None, listed.groups())), separators)
+    else:
+        parts = re.split(f"[{re.escape(separators)}]", cell) if separators else [cell]
+    return [name for part in parts if not _MISSING.fullmatch(name := as_name(as_text(part)))]
+
+
+def _items(inside: str, separators: str) -> list[Any]:
+    """The items of a list as Python, NumPy, R or SQL writes it into a cell."""
+    failures = ValueError, SyntaxError, TypeError, RecursionError, MemoryError
+    with contextlib.suppress(*failures), warnings.catch_warnings(action="ignore"):
+        # NumPy puts no commas between strings, which Python would then run together.
+        bare = _QUOTED.sub("", inside)
+        if re.fullmatch(r"([\s,()\[\]]|np\.str_|dtype=\w*|nan|None)*", bare):
+            return [ast.literal_eval(item) for item in _QUOTED.findall(inside.split("dtype=")[0])]
+        return ast.literal_eval(f"[{inside}]") if "," in bare else _bare_items(inside, separators)
+    return _bare_items(inside, separators)
+
+
+def _bare_items(inside: str, separators: str) -> list[str]:
+    is_numbers = re.fullmatch(r"[-\d.\s]*", inside)
+    items = inside.split() if is_numbers else re.split(f"[,{re.escape(separators)}]", inside)
+    return [item.strip().strip("\"'") for item in items]
 
 
 def _spelled_alike(by_name: Mapping[str, list[str]]) -> dict[str, list[str]]:
@@ -40,64 +64,77 @@ def _spelled_alike(by_name: Mapping[str, list[str]]) -> dict[str, list[str]]:
     return {name: [spelling[label] for label in own] for name, own in by_name.items()}
 
 
-def _coordinate(file: File, row: Row, column: str) -> float:
+def _labels_in(column: str, rows: Mapping[str, Sequence[Row]], separators: str) -> dict[str, Any]:
+    by_name = {
+        name: [each for row in own for each in _classes(row.cell(column), separators)]
+        for name, own in rows.items()
+    }
+    # Where cells have no types, these two are no value, unless NA is among codes such as EU and AS.
+    absent = set[str]()
+    if any(own[0].table.delimiter for own in rows.values()):
+        others = {label for own in by_name.values() for label in own} - {"NA", "None"}
+        are_codes = others and all(re.fullmatch("[A-Z]{2}", label) for label in others)
+        absent = {"None"} if are_codes else {"NA", "None"}
+    present = {name: [each for each in own if each not in absent] for name, own in by_name.items()}
+    return _spelled_alike({name: own for name, own in present.items() if own})
+
+
+def _coordinate(row: Row, column: str) -> float:
     text = row.text(column)
-    if text.lower() in ("", "na", "n/a", "null"):
+    if _MISSING.fullmatch(text) or text.lower() in ("na", "none"):
         return math.nan
-    number = text.replace("\N{MINUS SIGN}", "-").replace(row.decimal_mark, ".")
-    with contextlib.suppress(ValueError):
-        if not math.isinf(value := float(number)):
-            return value
-    raise InputError(
-        f"{file}, {row.place}: {text!r} in column {column!r} is not a number. "
-        "Write it as in -3.18, or leave the cell empty."
-    )
+    if (value := row.number(column)) is None or math.isinf(value):
+        raise InputError(
+            f"{row}: {text[:40]!r} in column {column!r} is not a number. "
+            "Write it as in -3.18, or leave the cell empty."
+        )
+    return value
 
 
 def with_columns(
     entities: Entities,
-    file: File,
     rows: Mapping[str, Sequence[Row]],
     label_columns: Sequence[str],
     data: Columns,
 ) -> Entities:
     """Adds the labels and coordinates in `rows`, which holds each entity's rows by its name."""
-    labels: dict[str, dict[str, list[str]]] = {column: {} for column in label_columns}
-    for column, by_name in labels.items():
-        for name, own_rows in rows.items():
-            cells = (row.cell(column) for row in own_rows)
-            if found := [each for cell in cells for each in _classes(cell, data.label_separators)]:
-                by_name[name] = found
-    if labels:
-        entities = entities.labelled({key: _spelled_alike(each) for key, each in labels.items()})
+    if labels := {each: _labels_in(each, rows, data.label_separators) for each in label_columns}:
+        entities = entities.labelled(labels)
     if not data.coordinate_columns:
         return entities
     coordinates = np.full((len(entities.names), 2), np.nan)
     for index, name in enumerate(entities.names):
         for row in rows.get(name, ())[:1]:
-            coordinates[index] = [_coordinate(file, row, axis) for axis in data.coordinate_columns]
+            coordinates[index] = [_coordinate(row, axis) for axis in data.coordinate_columns]
     return dataclasses.replace(entities, coordinates=coordinates)
 
 
-def with_label_table(entities: Entities, file: File, data: Columns) -> Entities:
+def with_label_table(entities: Entities, files: Sequence[File], data: Columns) -> Entities:
     """Joins a table to `entities` by name. A name may have several rows, one for each class."""
-    found = columns_of(file, data.encoding, [data.name_column, "entity", *data.label_columns])
+    hoped_for = [data.name_column, "entity", *data.label_columns, *data.coordinate_columns]
+    shards = [open_table(file, data.encoding, hoped_for) for file in files]
+    file, found = files[0], shards[0].columns
     name_column = name_column_among(found, data)
-    not_labels = {"", *map(column_key, (name_column, *data.coordinate_columns))}
+    not_labels = {"", "index", *map(column_key, (name_column, *data.coordinate_columns))}
     label_columns = [column for column in data.label_columns if column not in entities.labels] or [
         column for column in found if column not in not_labels
     ]
     rows: dict[str, list[Row]] = {}
     wanted = [name_column, *label_columns, *data.coordinate_columns]
-    for row in read_rows(file, data.encoding, wanted):
+    for row in read_rows(shards, wanted, Reading()):
         rows.setdefault(row.name(name_column), []).append(row)
     require(any(rows), f"{file} has no names in its column {name_column!r}.")
-    require(
-        not rows.keys().isdisjoint(entities.names),
-        f"No name in {file}, such as {next(filter(None, rows))!r}, is the name of an entity, "
-        f"such as {entities.names[0]!r}. Spell them alike.",
-    )
-    return with_columns(entities, file, rows, label_columns, data)
+    names = set(entities.names)
+    unmatched = [name for name in rows if name and name not in names]
+    if names.isdisjoint(rows):
+        raise InputError(
+            f"No name in {file}, such as {unmatched[0]!r}, is the name of an entity, such as "
+            f"{entities.names[0]!r}. Spell them alike, or set --config.data.labels_encoding."
+        )
+    entities.reading.files.extend(map(str, files))
+    for name in unmatched[:1]:
+        entities.reading.drop(f"labelled names that no entity has, as {name!r}", len(unmatched))
+    return with_columns(entities, rows, label_columns, data)
 
 
 def name_column_among(found: Sequence[str], data: Columns) -> str:

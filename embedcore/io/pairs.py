@@ -1,22 +1,29 @@
 """Files of word pairs, each with a rating or a label."""
 
+import contextlib
 import csv
 import dataclasses
 import itertools
 import math
 import re
+import unicodedata
 from typing import NamedTuple
 
 import numpy as np
 
 from embedcore.archive import PathLike
 from embedcore.errors import InputError, require
-from embedcore.io.files import one_file
+from embedcore.io import tables
+from embedcore.io.files import File, one_file
+from embedcore.io.records import as_text, without_colours
 from embedcore.text import tokenize
 
 _LABELS = {"true": True, "false": False, "yes": True, "no": False}
 _NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?", re.IGNORECASE)
 _NO_COLUMN_NAME = re.compile(r"[\W\d]|(n/?a|nan|null|none|inf|infinity|)$", re.IGNORECASE)
+_ROW_NUMBER = re.compile(r"(\w+_)?id|index|idx|no\.?|nr\.?|row|unnamed.*|")
+_WORD_COLUMN = re.compile(r"(word|w|term|lemma)_?[12ab]|(first|second)(_word)?")
+_VALUE_COLUMN = re.compile(r"score|rating|^sim|related|gold|label|mean|human|entail")
 
 Context = tuple[list[str], int]  # Tokens, and the word's position among them.
 
@@ -46,7 +53,8 @@ def read_pairs(path: PathLike, encoding: str = "utf-8") -> Pairs:
 
     Args:
         path: Lines of `word word rating` or `word word True|False`, separated by tabs,
-            semicolons, commas or spaces. Titles and a header may come first.
+            semicolons, commas or spaces. Titles and a header may come first. With a header, the
+            columns may be in any order, among others, and in any format of table.
         encoding: Of the file.
 
     Example:
@@ -58,9 +66,8 @@ def read_pairs(path: PathLike, encoding: str = "utf-8") -> Pairs:
         >>> pairs.first, pairs.second, pairs.gold
         (['tiger'], ['cat'], array([7.4]))
     """
-    with one_file(path) as file:
-        lines = [_Line(n, text, *_split(text)) for n, text in file.lines(encoding)]
-    lines = [line for line in lines if any(line.fields) and not line.text.startswith("#")]
+    with one_file(path, "pairs_encoding") as file:
+        lines = _by_header(file, _lines_of(file, encoding))
     rows = []
     for number, text, _, fields in lines[_heading_length(lines) :]:
         if (value := _value(fields)) is None or not all(fields[:2]):
@@ -76,12 +83,59 @@ def read_pairs(path: PathLike, encoding: str = "utf-8") -> Pairs:
     return Pairs(first, second, gold.astype(bool) if set(values) == {0, 1} else gold)
 
 
+def _lines_of(file: File, encoding: str) -> list[_Line]:
+    if file.suffix in tables.TYPED_SUFFIXES:
+        table = tables.open_table(file, encoding, ["word1", "word2", "score"])
+        lines = [_Line(1, "", "", table.columns)]
+        for place, cells in table.records(table.columns):
+            fields = [as_text(cells.get(column)) for column in table.columns]
+            lines.append(_Line(int(place.split()[-1]), ",".join(fields), "", fields))
+        return lines
+    lines = [_Line(n, text, *_split(text)) for n, text in file.lines(encoding)]
+    return [line for line in lines if any(line.fields) and not line.text.startswith(("#", "```"))]
+
+
 def _split(text: str) -> tuple[str, list[str]]:
+    text = without_colours(text).replace("\x00", "")
     for delimiter in "\t;,":
-        fields = next(csv.reader([text], delimiter=delimiter, skipinitialspace=True))
-        if len(fields) > 2:
-            return delimiter, [field.strip() for field in fields]
+        with contextlib.suppress(csv.Error):
+            fields = next(csv.reader([text], delimiter=delimiter, skipinitialspace=True))
+            if len(fields) > 2:
+                return delimiter, [field.strip() for field in fields]
     return " ", text.split()
+
+
+def _by_header(file: File, lines: list[_Line]) -> list[_Line]:
+    """Puts the two words and the value first in each line, where a header says which they are."""
+    rated = (n for n, line in enumerate(lines) if any(_parsed(f) is not None for f in line.fields))
+    first = next(rated, 0)
+    if not first or lines[first - 1].delimiter != lines[first].delimiter:
+        return lines
+    header, row = lines[first - 1], lines[first].fields
+    names = list(map(tables.column_key, header.fields))
+    if header.delimiter == "\t" and len(names) == len(row) - 1:
+        names.insert(0, "")  # Over pandas' index, and lost when the line was stripped.
+    if len(names) != len(row):
+        return lines
+    columns = [n for n, name in enumerate(names) if not _ROW_NUMBER.fullmatch(name)]
+    words = [n for n in columns if _WORD_COLUMN.fullmatch(names[n])]
+    if len(words) != 2:
+        words = [n for n in columns if _parsed(row[n]) is None][:2]
+    values = [n for n in columns if n not in words and _parsed(row[n]) is not None]
+    values = [n for n in values if _VALUE_COLUMN.search(names[n])] or values
+    if len(words) < 2 or not values:
+        return lines
+    require(
+        len(values) == 1 or values[0] == 2,
+        f"{file} has several columns that could be the rating: "
+        f"{', '.join(header.fields[n - len(names)] for n in values)}. Make it the third column.",
+    )
+    if (picked := [*words, values[0]]) == [0, 1, 2]:
+        return lines  # The "header" may be a pair with a bad rating, which is checked later.
+    return [
+        line._replace(fields=[(line.fields + [""] * len(names))[n] for n in picked])
+        for line in lines[first:]
+    ]
 
 
 def _heading_length(lines: list[_Line]) -> int:
@@ -97,7 +151,11 @@ def _heading_length(lines: list[_Line]) -> int:
 
 
 def _value(fields: list[str]) -> float | bool | None:
-    field = fields[2] if len(fields) > 2 else ""
+    return _parsed(fields[2]) if len(fields) > 2 else None
+
+
+def _parsed(field: str) -> float | bool | None:
+    field = unicodedata.normalize("NFKC", field).replace("\N{MINUS SIGN}", "-")
     if not _NUMBER.fullmatch(field):
         return _LABELS.get(field.lower())
     number = float(field.replace(",", "."))

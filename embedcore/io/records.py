@@ -1,23 +1,19 @@
-"""The rows of a CSV, TSV, JSON Lines or JSON file, with every value kept as text."""
+"""The rows of a table in any format, found by their columns' names."""
 
-import csv
-import itertools
+import contextlib
+import dataclasses
 import json
 import re
 import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from embedcore.errors import InputError, require
-from embedcore.io.files import MAX_RECORD_CHARACTERS, File
-from embedcore.text import normalize
+from embedcore.errors import require
+from embedcore.io import tables
+from embedcore.io.files import File
+from embedcore.io.tables import column_key
 
-JSON_SUFFIXES = (".jsonl", ".ndjson", ".json")
-TABLE_SUFFIXES = (".csv", ".tsv", ".tab", *JSON_SUFFIXES)
-
-_DELIMITERS = ",\t;|"
-_LINES_ABOVE_HEADER = 50
-_RECORDS_FOR_COLUMNS = 1000
+_TERMINAL_COLOURS = re.compile(r"\x1b\[[\d;]*m")
 
 
 class Columns(NamedTuple):
@@ -32,9 +28,12 @@ class Columns(NamedTuple):
 
 
 class Row(NamedTuple):
+    table: tables.Table
     place: str  # "row 7", counted as a spreadsheet or an editor does
-    cells: dict[str, Any]  # By `column_key`. From JSON, a cell may be a list or None.
-    decimal_mark: str = "."
+    cells: dict[str, Any]  # By `column_key`. Only a CSV's or a TSV's are sure to be text.
+
+    def __str__(self) -> str:
+        return f"{self.table.file}, {self.place}"
 
     def cell(self, column: str) -> Any:
         return self.cells.get(column_key(column))
@@ -45,51 +44,80 @@ class Row(NamedTuple):
     def name(self, column: str) -> str:
         return as_name(self.text(column))
 
+    def number(self, column: str) -> float | None:
+        """None if the cell is not a number."""
+        text = unicodedata.normalize("NFKC", self.text(column)).replace("\N{MINUS SIGN}", "-")
+        # Without semicolons between the cells, 1,200 may be a thousand.
+        if self.table.delimiter == ";" or not re.search(r",\d{3}", text):
+            text = text.replace(",", ".")
+        with contextlib.suppress(ValueError):
+            return float(text)
+        return None
+
+
+@dataclasses.dataclass
+class Reading:
+    """What a reader took and left out, for a command to show."""
+
+    files: list[str] = dataclasses.field(default_factory=list)
+    columns: list[str] = dataclasses.field(default_factory=list)
+    dropped: dict[str, int] = dataclasses.field(default_factory=dict)  # How many, by reason.
+
+    def drop(self, reason: str, count: int = 1) -> None:
+        if count:
+            self.dropped[reason] = self.dropped.get(reason, 0) + count
+
+
+def without_colours(text: str) -> str:
+    return _TERMINAL_COLOURS.sub("", text) if "\x1b" in text else text
+
 
 def as_name(text: str) -> str:
     """One line of valid text, with accents composed as a keyboard types them."""
-    line = re.sub(r"[\s\x00-\x1f]+", " ", text).strip()
+    line = re.sub(r"[\s\x00-\x1f]+", " ", without_colours(text)).strip()
     return unicodedata.normalize("NFC", line).encode(errors="replace").decode()
-
-
-def column_key(column: object) -> str:
-    """Case, and spaces against underscores, don't tell columns apart."""
-    return re.sub(r"[\s_-]+", "_", normalize(str(column)).strip())
 
 
 def as_text(cell: Any) -> str:
     if isinstance(cell, str):
         return cell.strip()
-    if isinstance(cell, list | dict):
+    if isinstance(cell, list | tuple | dict):
         return " ".join(map(as_text, cell.values() if isinstance(cell, dict) else cell))
-    return "" if cell is None else json.dumps(cell)
+    if isinstance(cell, bytes):
+        return cell.decode(errors="replace").strip()
+    if cell is None or cell != cell:  # NaN is not itself.
+        return ""
+    return json.dumps(cell) if isinstance(cell, bool) else str(cell)
 
 
-def is_json(file: File, encoding: str) -> bool:
-    with file.open_text(encoding) as stream:
-        return file.suffix in JSON_SUFFIXES or stream.read(100).lstrip().startswith('{"')
+def read_rows(
+    shards: Iterable[tables.Table], columns: Sequence[str], reading: Reading
+) -> Iterator[Row]:
+    """Streams the rows that are not empty. Each of `shards` must have `columns`."""
+    reading.columns += [column for column in columns if column not in reading.columns]
+    keys = set(map(column_key, columns))
+    for table in shards:
+        # Any JSON record may bring a new column.
+        found = dict.fromkeys(table.columns)
+        if not table.is_json:
+            _require_columns(table.file, table.columns, columns)
+        for place, cells in table.records(keys):
+            if not table.is_json and _repeats_header(cells):
+                reading.drop("repeats of the header")
+                continue
+            if table.is_json:
+                found.update(dict.fromkeys(cells))
+            yield Row(table, place, cells)
+        if table.is_json:
+            _require_columns(table.file, sorted(found), columns)
 
 
-def columns_of(file: File, encoding: str, hoped_for: Sequence[str]) -> list[str]:
-    """The columns of the line that looks most like a header with `hoped_for` in it."""
-    if is_json(file, encoding):
-        rows = itertools.islice(_json_rows(file, encoding), _RECORDS_FOR_COLUMNS)
-        return list({column: None for row in rows for column in row.cells})
-    return _find_header(file, encoding, hoped_for).columns
-
-
-def read_rows(file: File, encoding: str, columns: Sequence[str]) -> Iterator[Row]:
-    """Streams the rows that are not empty. The file must have `columns`."""
-    if is_json(file, encoding):
-        rows, found = _json_rows(file, encoding), set[str]()
-        for row in rows:
-            found.update(row.cells)
-            yield row
-        _require_columns(file, sorted(found), columns)
-    else:
-        header = _find_header(file, encoding, columns)
-        _require_columns(file, header.columns, columns)
-        yield from _delimited_rows(file, encoding, header)
+def _repeats_header(cells: dict[str, Any]) -> bool:
+    """As when files were joined end to end."""
+    return len(cells) > 1 and all(
+        isinstance(cell, str) and len(cell) < 200 and column_key(cell) == key
+        for key, cell in cells.items()
+    )
 
 
 def _require_columns(file: File, found: list[str], wanted: Iterable[str]) -> None:
@@ -105,118 +133,3 @@ def _require_columns(file: File, found: list[str], wanted: Iterable[str]) -> Non
             found.count(column_key(column)) == 1,
             f"{file} has several columns named {column!r}. Rename all but one.",
         )
-
-
-def _json_rows(file: File, encoding: str) -> Iterator[Row]:
-    with file.open_text(encoding) as stream:
-        is_array = stream.read(1000).lstrip().startswith("[")
-    records: Iterable[tuple[str, Any]]
-    if is_array:
-        with file.open_text(encoding) as stream:
-            array = _parse_json(file, stream.read(), first_line=1)
-        records = ((f"record {number}", record) for number, record in enumerate(array, 1))
-    else:
-        lines = file.lines(encoding)
-        records = ((f"line {number}", _parse_json(file, line, number)) for number, line in lines)
-    for place, record in records:
-        if not isinstance(record, dict):
-            raise InputError(f'{file}, {place}: expected an object, such as {{"text": "..."}}.')
-        yield Row(place, {column_key(column): cell for column, cell in record.items()})
-
-
-def _parse_json(file: File, text: str, first_line: int) -> Any:
-    try:
-        # Numbers stay as they were written, and pandas writes a missing value as NaN.
-        return json.loads(
-            text, parse_int=str, parse_float=str, parse_constant=lambda _: None, strict=False
-        )
-    except json.JSONDecodeError as error:
-        raise InputError(
-            f"{file}, line {first_line + error.lineno - 1}, column {error.colno}: this is not JSON "
-            f"({error.msg}). Write one whole object on each line, or one array of objects."
-        ) from error
-    except RecursionError as error:
-        raise InputError(f"{file}, line {first_line}: the JSON is nested too deeply.") from error
-
-
-class _Header(NamedTuple):
-    lines_above: int
-    delimiter: str
-    columns: list[str]
-
-
-def _find_header(file: File, encoding: str, wanted: Sequence[str]) -> _Header:
-    """The first line, and the delimiter, that give the most of `wanted`, then the most columns."""
-    with file.open_text(encoding) as stream:
-        lines = stream.read(100_000).split("\n")[:_LINES_ABOVE_HEADER]
-    keys = set(map(column_key, wanted))
-
-    def split(above: int, delimiter: str) -> _Header:
-        cells = next(csv.reader([lines[above]], delimiter=delimiter, skipinitialspace=True), [])
-        return _Header(above, delimiter, [column_key(cell) for cell in cells])
-
-    def merit(header: _Header) -> tuple[int, bool, int, int]:
-        width = sum(map(bool, header.columns))
-        matches = len(keys.intersection(header.columns))
-        return matches, width >= min(2, len(keys)), -header.lines_above, width
-
-    # A TSV's texts are full of commas, which would win a tie.
-    delimiters = sorted(_DELIMITERS, key=lambda each: (each == "\t") != (file.suffix == ".tsv"))
-    return max((split(n, each) for n in range(len(lines)) for each in delimiters), key=merit)
-
-
-def _misquoted_row(file: File, encoding: str, delimiter: str) -> int | None:
-    """The first row with a stray or unclosed quote. pandas doesn't say which it is."""
-    whole_rows = 0
-    with file.open_text(encoding) as stream:
-        try:
-            for _ in csv.reader(stream, delimiter=delimiter, skipinitialspace=True, strict=True):
-                whole_rows += 1
-        except csv.Error:
-            return whole_rows + 1
-    return None
-
-
-def _delimited_rows(file: File, encoding: str, header: _Header) -> Iterator[Row]:
-    import pandas as pd
-
-    csv.field_size_limit(max(csv.field_size_limit(), MAX_RECORD_CHARACTERS))
-    # Spreadsheets quote the cells of a TSV. Scripts mostly don't, and then a quote is text.
-    is_raw = header.delimiter == "\t" and _misquoted_row(file, encoding, "\t")
-    # Spreadsheets separate with semicolons where the comma is the decimal mark.
-    decimal_mark = "," if header.delimiter == ";" else "."
-    number = header.lines_above
-    with file.open_text(encoding) as stream:
-        for _ in range(header.lines_above):
-            stream.readline()
-        try:
-            # The C engine silently cuts an overlong row that happens to start a chunk.
-            for chunk in pd.read_csv(
-                stream,
-                sep=header.delimiter,
-                header=None,
-                dtype=object,
-                na_filter=False,
-                skip_blank_lines=False,
-                skipinitialspace=True,
-                quoting=csv.QUOTE_NONE if is_raw else csv.QUOTE_MINIMAL,
-                chunksize=10_000,
-                engine="python",
-            ):
-                for cells in chunk.to_numpy().tolist():
-                    number += 1
-                    if number > header.lines_above + 1 and any(map(as_text, cells)):
-                        by_column = dict(zip(header.columns, cells, strict=False))
-                        yield Row(f"row {number}", by_column, decimal_mark)
-        except (pd.errors.ParserError, csv.Error) as error:
-            row = None if is_raw else _misquoted_row(file, encoding, header.delimiter)
-            place = f"{file}, row {row}" if row else file
-            require(
-                "field limit" not in str(error),
-                f"{place}: a cell may have at most {MAX_RECORD_CHARACTERS:,} characters. "
-                "Split it into several rows, or close its quote if that was left open.",
-            )
-            raise InputError(
-                f"{place}: {error}. Put double quotes around each "
-                f"cell that holds {header.delimiter!r}, a quote or a line break; double its quotes."
-            ) from error

@@ -3,6 +3,7 @@
 import collections
 import json
 import re
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from embedcore.errors import InputError, require
@@ -10,7 +11,9 @@ from embedcore.io.described import Entities
 from embedcore.io.files import File
 
 _INSTANCE_OF = "P31"
-_FILM, _BUSINESS, _HUMAN = {"Q11424"}, {"Q4830453"}, {"Q5"}
+_FILM, _HUMAN = {"Q11424"}, {"Q5"}
+# business, enterprise, public company, company
+_BUSINESS = {"Q4830453", "Q6881511", "Q891723", "Q783794"}
 _MUSIC = {"Q482994", "Q134556", "Q215380"}  # album, single, musical group
 
 # The types of item that have each attribute (None: all), its property, and its number of classes.
@@ -30,20 +33,27 @@ _ATTRIBUTES: dict[str, tuple[set[str] | None, str, int]] = {
 
 def is_dump(file: File) -> bool:
     with file.open_bytes() as stream:
-        return bool(re.match(rb'\[?\s*\{"type": ?"(item|property)", ?"', stream.read(100)))
+        return bool(
+            re.match(
+                rb'\[?\s*\{("id": ?"[QP]\d+", ?)?"type": ?"(item|property)", ?"', stream.read(100)
+            )
+        )
 
 
 def _values(item: dict[str, Any], property_id: str) -> set[str]:
     claims = (item.get("claims") or {}).get(property_id, [])
     snaks = (claim["mainsnak"] for claim in claims if claim.get("rank") != "deprecated")
-    return {snak["datavalue"]["value"]["id"] for snak in snaks if "datavalue" in snak}
+    values = (snak["datavalue"]["value"] for snak in snaks if "datavalue" in snak)
+    return {value.get("id") or f"Q{value['numeric-id']}" for value in values}  # Older dumps.
 
 
-def with_attributes(entities: Entities, file: File, site: str) -> Entities:
+def with_attributes(
+    entities: Entities, file: File, site: str, progress: Callable[[Iterable], Iterable]
+) -> Entities:
     """Labels the articles of `site`. Each attribute keeps its commonest classes, as item ids."""
     titles = set(entities.names)
     values: dict[str, dict[str, set[str]]] = collections.defaultdict(dict)
-    for number, line in file.lines("utf-8"):
+    for number, line in progress(file.lines("utf-8")):
         # Most items have no article, and parsing them would take most of the time.
         if f'"{site}"' not in line:
             continue

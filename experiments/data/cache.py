@@ -16,7 +16,7 @@ from embedcore.errors import InputError
 from embedcore.io.files import paths_in
 
 # Raise this whenever a reader or the token pattern gives another result for the same file.
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 Entry = tuple[dict[str, Any], dict[str, np.ndarray]]
 

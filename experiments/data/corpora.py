@@ -10,10 +10,11 @@ from tqdm import tqdm
 
 from embedcore.archive import replacing
 from embedcore.corpus import Corpus, Piece, encode
-from embedcore.errors import require, require_at_least, require_choice
+from embedcore.errors import InputError, require, require_at_least, require_choice
 from embedcore.io.corpora import pieces
+from embedcore.io.records import Reading
 from embedcore.text import Tokenizer
-from experiments.data import cache, layouts
+from experiments.data import cache, layouts, preview
 from experiments.data.sources import Located, Source, locate
 
 __all__ = ["load_corpus"]
@@ -21,7 +22,7 @@ __all__ = ["load_corpus"]
 _DATA_SETS = ("sample", "text8", "wikispeedia", "wikipedia")
 _READING = (
     *("min_count", "encoding", "text_columns", "document"),
-    *("tokenizer", "phrases", "phrase_threshold"),
+    *("strip_markup", "tokenizer", "phrases", "phrase_threshold"),
 )
 
 
@@ -37,20 +38,28 @@ def load_corpus(data: ConfigDict, default: str) -> tuple[Corpus, Source]:
     tokens_path = entry.with_suffix(".int32")
 
     def build() -> cache.Entry:
-        tokenizer = Tokenizer(data.tokenizer)
+        tokenizer, seen = Tokenizer(data.tokenizer), _Seen()
         if data.phrases:
-            texts = (text for text, _ in _with_progress(_pieces(located, data)))
+            texts = (text for text, _ in _Seen().pieces(located, data))
             tokenizer = tokenizer.with_phrases(texts, data.min_count, data.phrase_threshold)
         with replacing(tokens_path) as scratch, scratch.open("w+b") as store:
-            text = _with_progress(_pieces(located, data))
-            words, counts, ends = encode(text, tokenizer, data.min_count, store, name)
+            try:
+                text = seen.pieces(located, data)
+                words, counts, ends = encode(text, tokenizer, data.min_count, store, name)
+            except InputError:  # No clause occurs min_count times.
+                preview.warn_if_unspaced(" ".join(seen.sample))
+                raise
+        seen.reading.drop("documents with no word that is kept", seen.documents - len(ends))
         tokens_hash = _hash_of(tokens_path)
         header = {
             "words": words,
+            "tokenizer": tokenizer.to_json(),
             "sha256": tokens_hash,
             "fingerprint": cache.digest([words, ends, tokens_hash]),
+            "reading": vars(seen.reading),
+            "sample": seen.sample,
         }
-        return header | {"tokenizer": tokenizer.to_json()}, {"counts": counts, "ends": ends}
+        return header, {"counts": counts, "ends": ends}
 
     def is_whole(found: cache.Entry) -> bool:
         return tokens_path.exists() and _hash_of(tokens_path) == found[0].get("sha256")
@@ -60,7 +69,10 @@ def load_corpus(data: ConfigDict, default: str) -> tuple[Corpus, Source]:
     tokenizer = Tokenizer.from_json(header["tokenizer"])
     corpus = Corpus(tuple(header["words"]), arrays["counts"], tokens, arrays["ends"], tokenizer)
     size = f"{len(tokens):,} tokens, {len(corpus.words):,} words, {len(corpus.ends):,} documents"
-    return corpus, located.announce(size, header["fingerprint"])
+    source = located.announce(size, header["fingerprint"])
+    preview.show_reading(Reading(**header["reading"]))
+    preview.show_texts(header["sample"], tokenizer)
+    return corpus, source
 
 
 def _hash_of(path: Path) -> str:
@@ -68,20 +80,34 @@ def _hash_of(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-def _pieces(located: Located, data: ConfigDict) -> Iterator[Piece]:
-    path = located.paths[0]
-    if located.data_set in layouts.LAYOUTS:
+class _Seen:
+    """Reads the text with a progress bar, and notes what the preview shows."""
+
+    def __init__(self) -> None:
+        self.reading, self.documents = Reading(), 0
+        self.sample: list[str] = []
+
+    def pieces(self, located: Located, data: ConfigDict) -> Iterator[Piece]:
+        has_text = False
+        with tqdm(
+            desc="Reading", unit=" characters", unit_scale=True, leave=False, disable=None
+        ) as bar:
+            for text, ends_document in self._read(located, data):
+                bar.update(len(text))
+                if text and not text.isspace():
+                    has_text = True
+                    if len(self.sample) < preview.SAMPLE_TEXTS:
+                        self.sample.append(text[: preview.SAMPLE_CHARACTERS])
+                if ends_document:
+                    self.documents, has_text = self.documents + has_text, False
+                yield text, ends_document
+
+    def _read(self, located: Located, data: ConfigDict) -> Iterable[Piece]:
+        path = located.paths[0]
+        if located.data_set not in layouts.LAYOUTS:
+            how = data.encoding, data.text_columns, data.document, data.strip_markup
+            return pieces(path, *how, self.reading)
+        self.reading.files += map(str, located.paths)
         texts = layouts.read_layout(located.data_set, located.paths, data.encoding).texts
         require(texts, f"{path} holds the word counts of {located.data_set}, not running text.")
-        yield from ((text, True) for text in texts or ())
-    else:
-        yield from pieces(path, data.encoding, data.text_columns, data.document)
-
-
-def _with_progress(pieces: Iterable[Piece]) -> Iterator[Piece]:
-    with tqdm(
-        desc="Reading", unit=" characters", unit_scale=True, leave=False, disable=None
-    ) as bar:
-        for piece in pieces:
-            bar.update(len(piece[0]))
-            yield piece
+        return ((text, True) for text in texts or ())

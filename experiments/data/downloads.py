@@ -1,5 +1,6 @@
 """The data folder, and downloads into it."""
 
+import functools
 import os
 import shutil
 import time
@@ -16,6 +17,7 @@ from experiments.data.cache import cache_folder
 GENSIM_DATA = "https://github.com/RaRe-Technologies/gensim-data/releases/download"
 
 _TIMEOUT_SECONDS = (5, 30)  # To connect, and between two reads.
+_RETRIES = 2
 _RETRY_SECONDS = 60
 # When each host last failed to answer, so that many files don't mean many waits.
 _unreachable_at: dict[str, float] = {}
@@ -54,42 +56,63 @@ def fetch(relative_path: str, url: str | None = None, checksum: str | None = Non
     return destination
 
 
+class _Hopeless(Exception):
+    """Trying again would not help. pooch retries a ValueError, which `Unavailable` is."""
+
+
 def _download(url: str, checksum: str | None, destination: Path) -> None:
+    import pooch
+
+    # No folder appears in the data folder for a download that fails.
+    name, scratch = destination.name, cache_folder() / "downloads" / str(os.getpid())
+    store = pooch.create(
+        scratch, "", registry={name: checksum}, urls={name: url}, retry_if_failed=_RETRIES
+    )
+    pooch.get_logger().setLevel("WARNING")
+    try:
+        fetched = store.fetch(name, downloader=functools.partial(_try_once, name))
+        with replacing(destination) as partial:
+            shutil.move(fetched, partial)
+    except (_Hopeless, Unavailable) as error:
+        raise Unavailable(str(error)) from error
+    except ValueError as error:
+        raise Unavailable("its checksum is wrong") from error
+    finally:
+        shutil.rmtree(scratch, ignore_errors=True)
+
+
+def _try_once(name: str, url: str, scratch: str, _: object) -> None:
     import pooch
     import requests
 
     host = urllib.parse.urlsplit(url).netloc
     if time.monotonic() < _unreachable_at.get(host, -float("inf")) + _RETRY_SECONDS:
-        raise Unavailable("no connection")
-    # No folder appears in the data folder for a download that fails.
-    scratch = cache_folder() / "downloads" / f"{os.getpid()}-{destination.name}"
-    scratch.parent.mkdir(parents=True, exist_ok=True)
+        raise _Hopeless("no connection")
     try:
         # pooch tests the bar's truth, which tqdm takes from its total.
-        with tqdm(
-            desc=destination.name, total=1, unit="B", unit_scale=True, leave=False, disable=None
-        ) as bar:
+        with tqdm(desc=name, total=1, unit="B", unit_scale=True, leave=False, disable=None) as bar:
             pooch.HTTPDownloader(progressbar=bar, timeout=_TIMEOUT_SECONDS)(url, scratch, None)
-        if checksum and not pooch.hashes.hash_matches(scratch, checksum):
-            raise Unavailable("its checksum is wrong")
-        _read_through(File(url, PurePosixPath(destination.name), lambda: scratch.open("rb")))
-        with replacing(destination) as partial:
-            shutil.move(scratch, partial)
     except requests.HTTPError as error:
-        raise Unavailable(str(error).split(" for url")[0]) from error
-    except (requests.ConnectionError, requests.Timeout) as error:
-        _unreachable_at[host] = time.monotonic()
-        raise Unavailable("no connection") from error
+        reason = str(error).split(" for url")[0]
+        raise (Unavailable if reason.startswith(("5", "429")) else _Hopeless)(reason) from error
+    except requests.exceptions.SSLError as error:
+        raise _Hopeless("TLS failed. Behind a proxy, set REQUESTS_CA_BUNDLE") from error
     except requests.RequestException as error:
-        raise Unavailable("it was cut short") from error
-    finally:
-        scratch.unlink(missing_ok=True)
+        is_silent = isinstance(error, requests.ConnectionError | requests.Timeout)
+        if not is_silent or os.path.getsize(scratch):
+            raise Unavailable("it was cut short") from error
+        _unreachable_at[host] = time.monotonic()
+        raise _Hopeless("no connection") from error
+    _read_through(File(url, PurePosixPath(name), functools.partial(open, scratch, "rb")))
 
 
 def _read_through(file: File) -> None:
-    """Compressed files carry their own checksum, which catches an error page sent instead."""
+    """Catches an empty reply, an error page, and a compressed file that fails its own checksum."""
     try:
         with file.open_bytes() as stream:
+            start = stream.read(100).lstrip().lower()
             stream.seek(0, os.SEEK_END)
     except InputError as error:
         raise Unavailable("it arrived damaged") from error
+    if not start or start.startswith((b"<!doctype html", b"<html")):
+        raise Unavailable("it arrived empty, or as a web page")

@@ -1,6 +1,7 @@
 """`load_entities`: the descriptions and labels that a config's `data` section asks for."""
 
-from collections.abc import Callable, Sequence
+import sys
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -13,9 +14,9 @@ from embedcore.io import entities as reader
 from embedcore.io import mediawiki
 from embedcore.io.described import Entities
 from embedcore.io.files import existing
-from embedcore.io.records import Columns
+from embedcore.io.records import Columns, Reading
 from embedcore.text import Tokenizer
-from experiments.data import cache, layouts, sample
+from experiments.data import cache, layouts, preview, sample
 from experiments.data.sources import Located, Source, locate
 from facets.data import count_words
 
@@ -40,22 +41,12 @@ def load_entities(data: ConfigDict, default: str) -> tuple[Entities, Source]:
         if not located.is_stand_in:
             entities = reader.with_chosen_labels(entities, name, columns, _ON_REQUEST.get(name, ()))
     else:
-        entities = reader.read_entities(
-            path,
-            **columns._asdict(),
-            labels=data.labels,
-            tokenizer=data.tokenizer,
-            first_words=data.first_words,
-        )
+        how = ["labels", "labels_encoding", "strip_markup", "tokenizer", "first_words"]
+        entities = reader.read_entities(path, **columns._asdict(), **{k: data[k] for k in how})
     described_by = entities.texts or _as_arrays(entities.counts).values()
     fingerprint = cache.digest([entities.names, entities.words, *described_by])
     source = located.announce(f"{len(entities.names):,} entities", fingerprint)
-    coverage = (
-        f"{attribute} ({sum(own is not None for own in classes):,} have a value)"
-        for attribute, classes in entities.labels.items()
-    )
-    if entities.labels:
-        print(f"Labels: {', '.join(coverage)}")
+    preview.show_entities(entities)
     return entities, source
 
 
@@ -80,11 +71,14 @@ def _read_cached(located: Located, data: ConfigDict, columns: Columns) -> Entiti
     name, path = str(located.data_set), located.paths[0]
     options: dict[str, Any] = {"data_set": name, "encoding": data.encoding}
     if name == "wikipedia":
-        options |= {key: data[key] for key in ["longest_articles", "first_words", "tokenizer"]}
+        options |= {
+            key: data[key]
+            for key in ["longest_articles", "first_words", "tokenizer", "strip_markup"]
+        }
 
     def read() -> Entities:
         if name == "wikipedia":
-            pages = tqdm(mediawiki.pages(path), path.name, unit=" pages", leave=False, disable=None)
+            pages = _with_progress(mediawiki.pages(path, data.strip_markup), path.name)
             return mediawiki.read_longest(
                 pages, data.longest_articles, data.first_words, Tokenizer(data.tokenizer)
             )
@@ -95,14 +89,22 @@ def _read_cached(located: Located, data: ConfigDict, columns: Columns) -> Entiti
     entities = _cached(located.paths, options, read)
     if not data.labels or located.is_stand_in:
         return entities
+
+    def labelled() -> Entities:
+        return reader.with_label_file(
+            entities, path, data.labels, data.labels_encoding, columns, _with_progress
+        )
+
     if name != "wikipedia":
-        return reader.with_label_file(entities, path, data.labels, columns)
-    keys = ["name_column", "label_columns", "label_separators", "coordinate_columns"]
-    options |= {key: data[key] for key in keys}
-    sources = [path, existing(data.labels)]
-    return _cached(
-        sources, options, lambda: reader.with_label_file(entities, path, data.labels, columns)
-    )
+        return labelled()
+    options |= columns._asdict() | {"labels_encoding": data.labels_encoding}
+    return _cached([path, existing(data.labels)], options, labelled)
+
+
+def _with_progress(items: Iterable[Any], name: str = "Wikidata") -> Iterable[Any]:
+    # These take hours, so a log file gets a line now and then.
+    seconds = 0.2 if sys.stderr.isatty() else 60
+    return tqdm(items, name, unit_scale=True, leave=False, mininterval=seconds, delay=2)
 
 
 def _as_arrays(counts: Any) -> dict[str, np.ndarray]:
@@ -119,6 +121,7 @@ def _cached(sources: list[Path], options: dict[str, Any], read: Callable[[], Ent
     def build() -> cache.Entry:
         fields = dict(vars(read()))
         del fields["tokenizer"]
+        fields["reading"] = vars(fields["reading"]) | {"files": list(map(str, sources))}
         counts, coordinates = fields.pop("counts"), fields["coordinates"]
         # As JSON, because an archive's arrays may not hold NaN.
         fields["coordinates"] = None if coordinates is None else coordinates.tolist()
@@ -135,5 +138,12 @@ def _cached(sources: list[Path], options: dict[str, Any], read: Callable[[], Ent
     }
     coordinates = None if header["coordinates"] is None else np.array(header["coordinates"])
     return Entities(
-        names, header["texts"], counts, words, attributes, header["fixed_classes"], coordinates
+        names,
+        header["texts"],
+        counts,
+        words,
+        attributes,
+        header["fixed_classes"],
+        coordinates,
+        reading=Reading(**header["reading"]),
     )

@@ -7,18 +7,20 @@ import functools
 import re
 import urllib.parse
 from collections.abc import Callable, Iterator, Sequence
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 
 from embedcore.errors import InputError, require
 from embedcore.io import counts
 from embedcore.io.described import Entities
 from embedcore.io.files import File, files_in
+from embedcore.io.records import Reading
 
 Labels = dict[str, dict[str, list[str]]]
 
 # The banner names an article's subjects, which are its labels.
 _BANNER = re.compile(r"\A.*?Related\s+subjects:.*?(\n\s*\n|\Z)", re.DOTALL)
 _FOOTER = re.compile(r'Retrieved from\s+"')
+_RATED = "classesRatings/available_entities.txt"
 _COUNTRIES = {"Q30": "United States", "Q145": "United Kingdom"}
 
 
@@ -32,7 +34,8 @@ class Folder:
 
     def matching(self, pattern: str) -> list[File]:
         """The files whose paths end in `pattern`. One that is there packed and unpacked is one."""
-        found = (file for file in self.files if file.plain_name.match(pattern))
+        # Copies differ in case, as in FoursquareClasses.txt and Foursquareclasses.txt.
+        found = (f for f in self.files if PureWindowsPath(f.plain_name).match(pattern))
         return list({file.plain_name.name: file for file in found}.values())
 
     def named(self, pattern: str) -> list[File]:
@@ -106,7 +109,17 @@ def _read_buildings(folder: Folder) -> Entities:
 
 
 def _read_movies(folder: Folder) -> Entities:
-    titles, ids = folder.lines("filmNames.txt"), folder.lines("filmIds.txt")
+    titles, reading = folder.lines("filmNames.txt"), Reading()
+    stems = [file.plain_name.stem for file in folder.named("Tokens/*.film")]
+    if folder.matching("filmIds.txt"):
+        ids = folder.lines("filmIds.txt")
+    elif not set(titles).isdisjoint(stems):
+        known = set(stems)
+        ids = [title if title in known else "-1" for title in titles]
+    else:
+        reading.drop("titles with their labels, as no filmIds.txt ties them to files", len(titles))
+        bags = folder.bags("Tokens/*.film", stems, has_header=True)
+        return dataclasses.replace(Entities.as_written(stems, bags), reading=reading)
     folder.require_aligned("filmIds.txt", ids, titles)
     # A film with the id -1 has no reviews, and a repeated id is the same film again.
     rows: dict[str, int] = {}
@@ -129,6 +142,14 @@ def _read_movies(folder: Folder) -> Entities:
             if label.lower() == "all":
                 continue
             flags = [line for _, line in file.lines(folder.encoding)]
+            if kind == "Ratings" and len(flags) < len(titles):
+                # Only some films are rated, and a list beside the classes may say which.
+                if not folder.matching(_RATED):
+                    reading.drop(f"classes of age rating, as no {_RATED} lists their films")
+                    continue
+                folder.require_aligned(file, flags, folder.lines(_RATED))
+                flag_of = dict(zip(folder.lines(_RATED), flags, strict=True))
+                flags = [flag_of.get(title, "0") for title in titles]
             folder.require_aligned(file, flags, titles)
             for row, name in names.items():
                 own = labels.setdefault(attribute, {}).setdefault(name, [])
@@ -137,7 +158,8 @@ def _read_movies(folder: Folder) -> Entities:
     if "age_rating" in labels:
         labels["age_rating"] = {name: own for name, own in labels["age_rating"].items() if own}
     bags = folder.bags("Tokens/*.film", list(rows), has_header=True)
-    return Entities.as_written(names.values(), bags).labelled(labels, fixed_classes=True)
+    entities = dataclasses.replace(Entities.as_written(names.values(), bags), reading=reading)
+    return entities.labelled(labels, fixed_classes=True)
 
 
 def _tree_classes(text: str, names: Sequence[str], how_many: int) -> dict[str, list[str]]:
@@ -145,9 +167,14 @@ def _tree_classes(text: str, names: Sequence[str], how_many: int) -> dict[str, l
     ancestors: dict[str, set[str]] = collections.defaultdict(set)
     path: list[tuple[int, str]] = []
     for line in filter(str.strip, text.expandtabs().split("\n")):
-        depth = len(line) - len(line.lstrip())
-        path = [*(step for step in path if step[0] < depth), (depth, line.strip())]
-        ancestors[line.strip()].update(name for _, name in path[:-1])
+        if line.lstrip().startswith("#"):
+            continue
+        depth, name = len(line) - len(line.lstrip()), line.replace("*", " ").strip()
+        path = [step for step in path if step[0] < depth]
+        # DELETE stands for a branch that was taken out. What it held belongs to its parent.
+        if name and "DELETE" not in name:
+            ancestors[name].update(branch for _, branch in path)
+            path.append((depth, name))
     members = [name for name in names if name in ancestors]
     sizes = collections.Counter(branch for name in members for branch in sorted(ancestors[name]))
     # A branch that holds every member has no counter-examples.

@@ -24,7 +24,7 @@ def sample_path() -> Path:
     path = Path(spec.origin).parent / _SAMPLE if spec and spec.origin else None
     if not (path and path.exists()):
         raise InputError(
-            "The sample comes with gensim, and this gensim lacks it. Reinstall gensim."
+            "The sample comes with gensim, which is missing or lacks it. Install gensim."
         )
     return path
 

@@ -1,6 +1,7 @@
 """Which data a run uses: the user's path, a named set, the config's default, or the sample."""
 
 import dataclasses
+import re
 import sys
 from collections.abc import Collection
 from pathlib import Path
@@ -25,8 +26,14 @@ _BUILDINGS = (
 _DOWNLOADS: dict[str, list[tuple[str, str | None]]] = {
     "text8": [(f"{GENSIM_DATA}/text8/text8.gz", "md5:68799af40b6bda07dfa47a32612e5364")],
     "wikispeedia": [
-        (f"{_SNAP}/wikispeedia_articles_plaintext.tar.gz", None),
-        (f"{_SNAP}/wikispeedia_paths-and-graph.tar.gz", None),
+        (
+            f"{_SNAP}/wikispeedia_articles_plaintext.tar.gz",
+            "8e43d12822d05746a59f7de8987ffd6eafa57d248303d1c02cfe85b519359dc1",
+        ),
+        (
+            f"{_SNAP}/wikispeedia_paths-and-graph.tar.gz",
+            "97697096f5d2dcb77aa69e3992305c6c561de89edb9fb10b5ad9feaf8ba534d5",
+        ),
     ],
     "buildings": [(f"{_BUILDINGS}/building.tar.gz", None)],
 }
@@ -59,7 +66,9 @@ def locate(data: ConfigDict, default: str, names: Collection[str]) -> Located:
     """Only `default` may give way to the sample: what the user named is never replaced."""
     if data.path:
         path = existing(data.path)
-        return Located("wikipedia" if mediawiki.is_dump(path) else layout_of(path), [path])
+        return Located(
+            layout_of(path) or ("wikipedia" if mediawiki.is_dump(path) else None), [path]
+        )
     name = data.name or default
     require(
         name in names or not Path(name).exists(),
@@ -86,8 +95,9 @@ def _paths_of(name: str) -> list[Path]:
     if name == "sample":
         return [sample_path()]
     if name == "wikipedia":
-        if dumps := sorted(filter(mediawiki.is_dump, folder.glob("*"))):
-            return dumps[-1:]
+        if dumps := sorted(filter(mediawiki.is_dump, folder.glob("*.xml*"))):
+            is_in_parts = re.search(r"articles[a-z-]*\d+\.xml", dumps[-1].name)
+            return [folder] if is_in_parts and mediawiki.is_dump(folder) else dumps[-1:]
         raise Unavailable(
             f"{folder} has no MediaWiki dump. Put a pages-articles.xml.bz2 from "
             "https://dumps.wikimedia.org there, or give its path as --config.data.path."

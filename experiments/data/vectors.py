@@ -20,11 +20,13 @@ def load_word_vectors(path: PathLike, encoding: str = "utf-8") -> WordVectors:
         return reader.load_word_vectors(source)
 
     def build() -> cache.Entry:
-        words, vectors = reader.load_word_vectors(source, encoding)
-        return {"words": words}, {"vectors": vectors}
+        words, vectors, skipped = reader.read_word_vectors(source, encoding)
+        return {"words": words, "skipped": skipped}, {"vectors": vectors}
 
     entry = cache.entry_path("vectors", [source], {"encoding": encoding})
     header, arrays = cache.cached(entry, [source], build)
+    if header["skipped"]:
+        print(header["skipped"])
     return header["words"], arrays["vectors"]
 
 

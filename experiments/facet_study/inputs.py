@@ -54,7 +54,7 @@ def _gate_vectors(config: ConfigDict) -> tuple[WordVectors | None, str]:
     if path == DERIVED:
         return None, "derived from the corpus"
     if path:
-        return load_word_vectors(path, config.data.encoding), path
+        return load_word_vectors(path, config.data.vectors_encoding or config.data.encoding), path
     if vectors := default_gate_vectors():
         return vectors, "GloVe 6B 50d"
     return (

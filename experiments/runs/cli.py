@@ -29,6 +29,7 @@ __all__ = ["load_config", "main", "short_errors"]
 _FLAGS = {
     "config": "A config file; configs/NAME.py is also found among the installed ones",
     "workdir": "Gets the model, scores, report and checkpoints (default: runs/CONFIG-DATA)",
+    "dry_run": "Show what is read from the data, and stop",
     "coordinator": "For many hosts: process 0's HOST:PORT, or auto on a TPU pod",
     "processes": "With a coordinator's address: how many processes there are",
     "process_id": "With a coordinator's address: which one this is, from 0",
@@ -67,6 +68,9 @@ def main(
             described = {**_DATA_SETTINGS, **(settings or {}), **_RUN_SETTINGS}
             print(f"{summary}\n\n{_help(config, values, described)}")
             return
+        if values.dry_run:
+            _read_data(config.data)
+            return
         cluster = values.coordinator, values.processes, values.process_id
         devices.start_jax(*cluster, cores_per_device=cores_per_device)
         with contextlib.ExitStack() as stack:
@@ -75,6 +79,13 @@ def main(
                 stack.enter_context(contextlib.redirect_stdout(nowhere))
                 stack.enter_context(contextlib.redirect_stderr(nowhere))
             run(config, values.workdir or _default_workdir(values.config_file, config))
+
+
+def _read_data(data: ConfigDict) -> None:
+    from experiments.data.corpora import load_corpus
+    from experiments.data.entities import load_entities
+
+    (load_entities if "name_column" in data else load_corpus)(data, data.default)
 
 
 def load_config(name: str) -> ConfigDict:
@@ -113,6 +124,7 @@ def parse(argv: Sequence[str], default_config: str) -> tuple[ConfigDict, flags.F
     values = flags.FlagValues()
     flags.DEFINE_string("config_file", known.config, _FLAGS["config"], values)
     flags.DEFINE_string("workdir", "", _FLAGS["workdir"], values)
+    flags.DEFINE_bool("dry_run", False, _FLAGS["dry_run"], values)
     flags.DEFINE_string("coordinator", "", _FLAGS["coordinator"], values)
     flags.DEFINE_integer("processes", 0, _FLAGS["processes"], flag_values=values)
     flags.DEFINE_integer("process_id", -1, _FLAGS["process_id"], flag_values=values)
@@ -177,6 +189,7 @@ def _help(config: ConfigDict, values: flags.FlagValues, described: Mapping[str, 
     settings = flatten(config.to_dict())
     keys = settings if values.helpfull else [key for key in described if key in settings]
     entries = {f"--config={values.config_file}": _FLAGS["config"], "--workdir": _FLAGS["workdir"]}
+    entries["--dry_run"] = _FLAGS["dry_run"]
     for key in keys:
         value = settings[key]
         shown = ",".join(map(str, value)) if isinstance(value, tuple) else value

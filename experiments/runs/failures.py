@@ -28,6 +28,10 @@ def short_errors() -> Iterator[None]:
         for stream in (sys.stdout, sys.stderr):
             os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
         sys.exit(1)
+    except ModuleNotFoundError as error:
+        if error.name != "gensim":
+            raise
+        sys.exit("Error: this needs gensim, which is not installed. Use Python 3.11 to 3.13.")
     except OSError as error:
         place = f"{error.filename}: " if error.filename else ""
         sys.exit(f"Error: {place}{error.strerror or error}.")

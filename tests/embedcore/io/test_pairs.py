@@ -56,3 +56,24 @@ def test_contexts_keep_the_word_s_position(tmp_path):
     wic = read_wic(data, saved(tmp_path, "F", "gold.txt"))
     assert wic.contexts == [((["The", "bank", "."], 1), (["Banks", "lend", "."], 0))]
     assert (scws.gold.tolist(), wic.gold.tolist()) == ([4.5], [False])
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "id,word1,word2,score\n1,007,cat,7.5\n2,cat,dog,2\n",
+        "score,word1,word2\n7.5,007,cat\n2,cat,dog\n",
+        "\tword1\tword2\tscore\n0\t007\tcat\t7.5\n1\tcat\tdog\t2\n",
+        "word1,word2,raters,mean rating\n007,cat,12,7.5\ncat,dog,9,2\n",
+        "word1\tword2\tPOS\tSimLex999\tSD(SimLex)\n007\tcat\tN\t7.5\t1\ncat\tdog\tN\t2\t1\n",
+    ],
+)
+def test_spare_columns_are_told_apart_by_the_header(tmp_path, content):
+    pairs = read_pairs(saved(tmp_path, content))
+    assert (pairs.first, pairs.second) == (["007", "cat"], ["cat", "dog"])
+    assert pairs.gold.tolist() == [7.5, 2]
+
+
+def test_two_columns_that_could_be_the_rating_are_refused(tmp_path):
+    with pytest.raises(InputError, match="could be the rating: x, y"):
+        read_pairs(saved(tmp_path, "id,a,b,x,y\n1,cat,dog,2,3\n"))

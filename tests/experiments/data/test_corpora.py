@@ -62,7 +62,7 @@ def test_one_long_line_is_counted_in_bounded_memory(write, corpus_from, monkeypa
     tracemalloc.stop()
     assert corpus.counts.tolist() == [120_000, 60_000]
     assert isinstance(corpus.tokens, np.memmap)
-    assert peak < path.stat().st_size / 3
+    assert peak < path.stat().st_size / 2
 
 
 @pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])

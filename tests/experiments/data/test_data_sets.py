@@ -130,13 +130,27 @@ def test_movies(write, entities_from, bags_of):
         entities_from(write("films", {"classesGenres/class-Short": "1"}))
 
 
+def test_movies_as_other_copies_have_them(write, entities_from, capsys):
+    files = {
+        "filmNames.txt": "Up\nAmélie\nHeat\n".encode("cp1252"),
+        **{f"Tokens/{name}.film": "#3 reviews\nfun\t1\n" for name in ["Up", "Amélie", "Heat"]},
+        "classesRatings/class-PG": "0\n1\n",
+    }
+    entities = entities_from(write("films", files), encoding="cp1252")
+    assert (entities.names, entities.labels) == (("Up", "Amélie", "Heat"), {})
+    assert "Dropped: 1 classes of age rating" in capsys.readouterr().out
+    path = write("films", {"classesRatings/available_entities.txt": "Up\nHeat\n"})
+    assert entities_from(path, encoding="cp1252").labels == {"age_rating": [None, None, ("PG",)]}
+
+
 def test_place_types(data_folder, write, entities_from, bags_of):
     names = ["bar", "ice rink", "lake", "moon"]
     files = {
         "placeNames.txt": "\n".join(names),
-        "FoursquareClasses.txt": "bar\tNightlife\nzoo\tArts\n",
+        "Foursquareclasses.txt": "bar\tNightlife\nzoo\tArts\n",
         "GeonamesClasses.txt": "lake\tWater\n",
-        "CYCClasses.txt": "place\n\tbuilding\n\t\tbar\n\t\tvenue\n\t\t\tice rink\n\tlake\n",
+        "CYCClasses.txt": "# a tree\nplace\n\tbuilding *\n\t\t*bar\n\t\tvenue\n\t\t\tice rink\n"
+        "\tDELETE\n\t\tlake\n",
         **{f"Tokens/{name}.photos": f"night\t{n}\n" for n, name in enumerate(names, 1)},
     }
     write("data/place_types", files)

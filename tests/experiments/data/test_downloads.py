@@ -20,7 +20,9 @@ class Handler(http.server.BaseHTTPRequestHandler):
             self.server.closing.wait()
             return
         body = b"<html>Please log in</html>" if self.path == "/page" else BODY
-        self.send_response(404 if self.path == "/missing" else 200)
+        body = b"" if self.path == "/empty" else body
+        is_busy = self.path == "/busy" and len(self.server.requests) < 3
+        self.send_response(404 if self.path == "/missing" else 503 if is_busy else 200)
         self.send_header("Content-Length", len(body))
         self.end_headers()
         self.wfile.write(body[:20] if self.path == "/cut" else body)
@@ -33,6 +35,7 @@ class Handler(http.server.BaseHTTPRequestHandler):
 def server(data_folder, tmp_path, monkeypatch):
     monkeypatch.setenv("FACETMIX_CACHE", str(tmp_path / "cache"))
     monkeypatch.setattr(downloads, "_unreachable_at", {})
+    monkeypatch.setattr("pooch.core.time.sleep", lambda _: None)
     with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         server.requests, server.closing = [], threading.Event()
         server.url = f"http://127.0.0.1:{server.server_port}"
@@ -56,6 +59,7 @@ def test_a_file_is_downloaded_once(checksum, server, data_folder):
         ("a", "0" * 64, "checksum is wrong"),
         ("missing", None, "404"),
         ("cut", None, "cut short"),
+        ("empty", None, "arrived empty"),
         ("page", None, "arrived damaged"),
     ],
 )
@@ -63,6 +67,15 @@ def test_a_bad_download_leaves_nothing(route, checksum, reason, server, tmp_path
     with pytest.raises(Unavailable, match=f"{reason}.*Save it as .*a.gz"):
         fetch("set/a.gz", f"{server.url}/{route}", checksum)
     assert not any(map(os.path.isfile, tmp_path.rglob("*")))
+
+
+def test_a_busy_server_is_tried_again(server):
+    assert fetch("a.gz", f"{server.url}/busy").read_bytes() == BODY
+
+
+def test_a_failure_of_tls_is_named(server):
+    with pytest.raises(Unavailable, match="TLS failed"):
+        fetch("a.gz", server.url.replace("http:", "https:"))
 
 
 def test_a_silent_host_is_waited_for_only_once(server, monkeypatch):

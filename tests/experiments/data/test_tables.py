@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from embedcore.errors import InputError
-from embedcore.io import files, records
+from embedcore.io import files, tables
 from embedcore.text import tokenize
 
 CSV = 'name,text,kind\nCafé,"cakes, tea",food\nMill,"a ""water"" mill",work|old\n'
@@ -141,13 +141,13 @@ def test_labels_do_not_change_the_fingerprint_and_texts_do(write, entities_from)
         ("a.csv", CSV, {"label_columns": ("knid",)}, "no column 'knid'.*name, text, kind"),
         ("a.csv", "name,text,Text\nA,b,c\n", {}, "several columns named 'text'"),
         ("a.csv", "name,text\nA,b\n,c\n", {}, "row 3: no name"),
-        ("a.csv", "name,text\nA,b\nB,cakes, tea\n", {}, "line 3.*Put double quotes"),
-        ("a.csv", "name,text\nA,cakes, tea\nB,b\n", {}, "line 2.*Put double quotes"),
+        ("a.csv", "name,text\nA,b\nB,cakes, tea\n", {}, "row 3.*Put double quotes"),
+        ("a.csv", "name,text\nA,cakes, tea\nB,b\n", {}, "row 2.*Put double quotes"),
         ("a.csv", 'name,text\nA,a\nB,"open\nC,c\n', {}, "row 3.*Put double quotes"),
         ("a.csv", CSV.encode("cp1252"), {}, "a.csv is not utf-8"),
         ("a.jsonl", JSON_LINES[:-9], {}, "line 2, column .*not JSON"),
         ("a.jsonl", JSON_LINES + "\n3", {}, "line 3: expected an object"),
-        ("a.xlsx", b"PK", {}, "Save it as CSV"),
+        ("a.xlsx", b"PK", {}, "not an Excel workbook"),
         ("a.csv", CSV, {"coordinate_columns": ("kind", "kind")}, "row 2: 'food' in column 'kind'"),
         ("a.csv", CSV, {"coordinate_columns": ("kind",)}, "two columns"),
         ("a.csv", CSV, {"first_words": -1}, "data.first_words"),
@@ -166,7 +166,8 @@ def test_long_records_are_read_up_to_the_limit(write, entities_from, monkeypatch
     monkeypatch.setattr(files, "MAX_RECORD_CHARACTERS", 1000)
     with pytest.raises(InputError, match="line 1: a record may have at most 1,000"):
         entities_from(write("a.jsonl", json.dumps({"name": "A", "text": text})))
-    monkeypatch.setattr(records, "MAX_RECORD_CHARACTERS", 150_000)
+    monkeypatch.undo()
+    monkeypatch.setattr(tables, "MAX_RECORD_CHARACTERS", 150_000)
     csv.field_size_limit(150_000)  # Each read raises it again.
     with pytest.raises(InputError, match="row 2: a cell may have at most 150,000"):
         entities_from(write("c.csv", f"name,text\nA,{text}"))
@@ -175,5 +176,5 @@ def test_long_records_are_read_up_to_the_limit(write, entities_from, monkeypatch
 def test_rows_are_checked_across_chunks(write, entities_from):
     rows = "name,text\n" + "".join(f"{n},x\n" for n in range(9_999))
     assert len(entities_from(write("a.csv", rows + "\nlast\n")).names) == 10_000
-    with pytest.raises(InputError, match="line 10001"):
+    with pytest.raises(InputError, match="row 10001"):
         entities_from(write("b.csv", rows + "last,cakes, tea\n"))

@@ -1,6 +1,8 @@
 import numpy as np
 import pytest
+from gensim.models import FastText, KeyedVectors, fasttext
 
+from embedcore import io
 from embedcore.errors import InputError
 from experiments.data.vectors import default_gate_vectors, load_word_vectors
 
@@ -34,14 +36,16 @@ BAD = {
     "too-few.bin": (binary(4), "4 words of 3 numbers, but has more"),
     "absurd.bin": (binary(10**12), "words of 3 numbers, but has another number"),
     "cut.bin": (binary()[:-3], "but has fewer"),
-    "short-row.txt": (GLOVE + "odd 1\n", r"vector 6 \('odd'\) does not have 3 finite numbers"),
+    "short-row.txt": (GLOVE + "odd 1\n", "line 6: expected a word and 3 numbers"),
     "long-row.txt": (GLOVE + "odd 1 2 3 4\n", "line 6"),
-    "infinite.txt": (GLOVE + "odd 1 inf 3\n", "vector 6"),
+    "long-float-row.txt": (GLOVE + "odd 0.5 0.2 0.3 0.4\n", "line 6"),
+    "infinite.txt": ("odd 1 inf 3\n", "no word whose numbers are all finite"),
+    "vectors.kv": (b"\x80\x04\x95", "is a pickle.*save_word2vec_format"),
     "page.txt": ("<!DOCTYPE html>\n<html>404</html>", "is a web page"),
     "prose.txt": ("Not found on this server", "is not word vectors"),
     "words.txt": ("a\nb\n", "has no numbers"),
     "empty.txt": ("", "is empty"),
-    "latin.txt": (GLOVE.encode("cp1252"), "is not utf-8"),
+    "latin.txt": (GLOVE.encode("cp1252"), "is not utf-8.*vectors_encoding"),
     "several.zip": ({"50d.txt": GLOVE, "100d.txt": GLOVE}, "holds 2 files"),
 }
 
@@ -76,3 +80,35 @@ def test_glove_is_used_where_it_can_be_had(data_folder, write):
     assert default_gate_vectors() is None
     write("data/vectors/glove-wiki-gigaword-50.gz", "5 3\n" + GLOVE)
     assert default_gate_vectors()[0] == WORDS
+
+
+@pytest.mark.parametrize("key", ["new york", ". . .", "route 66", "1\xa01/2", "at a@b.c"])
+def test_a_word_in_a_text_file_may_have_spaces(key, write):
+    words, vectors = load_word_vectors(write("a.txt", f"{key} 0.5 0.25\nb 1 2\nc 3 4\n"))
+    assert (words, vectors[0].tolist()) == ([key, "b", "c"], [0.5, 0.25])
+
+
+@pytest.mark.parametrize("key", ["new york", "a b", "foo bar", "el niño", "route 66", "a b c d e"])
+@pytest.mark.parametrize("place", [0, 2])
+def test_a_word_with_a_space_in_a_binary_file_is_refused(key, place, tmp_path):
+    stored = KeyedVectors(3)
+    stored.add_vectors([*WORDS[:place], key, *WORDS[place + 1 :]], VECTORS)
+    stored.save_word2vec_format(tmp_path / "a.bin", binary=True)
+    with pytest.raises(InputError, match="a word has a space"):
+        load_word_vectors(tmp_path / "a.bin")
+
+
+def test_broken_rows_are_skipped_and_counted(write, capsys):
+    path = write("a.vec", b"5 2\nsteel 0 1\nstove nan nan\ncaf\xc3 1 2\n  1 1\ntent 2 3\n")
+    assert load_word_vectors(path)[0] == ["steel", "tent"]
+    assert "Skipped 3 rows" in capsys.readouterr().out
+    with pytest.warns(UserWarning, match="Skipped 3 rows"):
+        assert io.load_word_vectors(path)[1].tolist() == [[0, 1], [2, 3]]
+
+
+def test_a_fasttext_model(tmp_path):
+    model = FastText([WORDS] * 3, vector_size=4, min_count=1, bucket=50, epochs=1, workers=1)
+    fasttext.save_facebook_model(model, str(tmp_path / "a.bin"))
+    words, vectors = load_word_vectors(tmp_path / "a.bin")
+    np.testing.assert_allclose(vectors, model.wv[words], atol=1e-6)
+    assert sorted(words) == sorted(WORDS)

@@ -1,0 +1,310 @@
+"""Opening a table: CSV, TSV, JSON, JSON Lines, Parquet or Excel."""
+
+import contextlib
+import csv
+import functools
+import itertools
+import json
+import re
+import warnings
+import zipfile
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+from embedcore.errors import InputError, require
+from embedcore.io.files import MAX_RECORD_CHARACTERS, File
+from embedcore.text import normalize
+
+_JSON, _PARQUET, _EXCEL = (".jsonl", ".ndjson", ".json"), (".parquet", ".pq"), (".xlsx", ".xlsm")
+TYPED_SUFFIXES = (*_JSON, *_PARQUET, *_EXCEL)
+SUFFIXES = (".csv", ".tsv", ".tab", *TYPED_SUFFIXES)
+
+MAX_NESTING = 100
+MAX_WORKBOOK_BYTES = 1_000_000_000  # Unpacked.
+_LINES_ABOVE_HEADER = 50
+_RECORDS_FOR_COLUMNS = 1000
+
+Records = Iterator[tuple[str, dict[str, Any]]]  # Each one's place, and its cells by `column_key`.
+
+
+class Table(NamedTuple):
+    file: File
+    columns: list[str]  # As `column_key` spells them.
+    records: Callable[[Collection[str]], Records]  # Given the columns that are needed.
+    delimiter: str = ""
+    is_json: bool = False
+
+
+@functools.lru_cache(maxsize=4096, typed=True)
+def column_key(column: Any) -> str:
+    """Case, and spaces against underscores, don't tell columns apart."""
+    return re.sub(r"[\s_-]+", "_", normalize(str(column)).strip().lstrip("\ufeff"))
+
+
+def is_table(file: File, encoding: str) -> bool:
+    return file.suffix in SUFFIXES or _is_json(file, encoding)
+
+
+def open_table(file: File, encoding: str, hoped_for: Iterable[str]) -> Table:
+    """Where titles precede the header, that is the line with the most of `hoped_for`."""
+    keys = set(map(column_key, hoped_for))
+    if file.suffix in _PARQUET:
+        return _parquet(file)
+    if file.suffix in _EXCEL:
+        return _workbook(file, keys)
+    return (_json if _is_json(file, encoding) else _delimited)(file, encoding, keys)
+
+
+def _merit(cells: Sequence[Any], above: int, keys: set[str]) -> tuple[int, bool, int, int]:
+    """A header has the most of `keys`, is not a lone title, comes early, and is wide."""
+    columns = [column_key(cell) for cell in cells if cell != ""]
+    return len(keys.intersection(columns)), len(columns) >= min(2, len(keys)), -above, len(columns)
+
+
+def _delimited(file: File, encoding: str, keys: set[str]) -> Table:
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_RECORD_CHARACTERS))
+    with file.open_text(encoding) as stream:
+        lines = stream.read(100_000).split("\n")[:_LINES_ABOVE_HEADER]
+    # A TSV's texts are full of commas, which would win a tie.
+    delimiters = sorted(",\t;|", key=lambda each: (each == "\t") != (file.suffix == ".tsv"))
+    candidates = (
+        (next(csv.reader([line], delimiter=each, skipinitialspace=True), []), above, each)
+        for above, line in enumerate(lines)
+        for each in delimiters
+    )
+    header, above, delimiter = max(candidates, key=lambda each: _merit(*each[:2], keys))
+    columns = list(map(column_key, header))
+
+    def rows(source: Iterable[str], quoting: Any = csv.QUOTE_MINIMAL) -> Any:
+        source = itertools.islice(source, above, None)
+        return csv.reader(
+            source, delimiter=delimiter, skipinitialspace=True, strict=True, quoting=quoting
+        )
+
+    def records(_: Collection[str]) -> Records:
+        is_raw = delimiter == "\t" and _quotes_are_text(file, encoding, rows, len(columns))
+        reader = rows(file.raw_lines(encoding), csv.QUOTE_NONE if is_raw else csv.QUOTE_MINIMAL)
+        number = above
+        try:
+            for number, cells in enumerate(reader, above + 1):
+                if any(map(str.strip, cells[len(columns) :])):
+                    number -= 1
+                    raise csv.Error(f"{len(cells)} cells, under a header of {len(columns)}")
+                # Three backticks close a table that was copied from Markdown.
+                if number > above + 1 and any(map(str.strip, cells)) and cells != ["```"]:
+                    yield f"row {number}", dict(zip(columns, cells, strict=False))
+        except csv.Error as error:
+            require(
+                "field limit" not in str(error),
+                f"{file}, row {number + 1}: a cell may have at most {MAX_RECORD_CHARACTERS:,} "
+                "characters. Split it into several rows, or close its quote if that was left open.",
+            )
+            raise InputError(
+                f"{file}, row {number + 1}: {error}. Put double quotes around each cell that holds "
+                f"{delimiter!r}, a quote or a line break; double its quotes."
+            ) from error
+
+    return Table(file, columns, records, delimiter)
+
+
+def _quotes_are_text(file: File, encoding: str, rows: Callable[..., Any], width: int) -> bool:
+    """Spreadsheets quote the cells of a TSV. Scripts mostly don't, and then a quote is text."""
+    lines: list[str] = []
+    doubtful, number, is_quoted = 0, 0, False
+
+    def noting() -> Iterator[str]:
+        nonlocal number
+        for number, line in enumerate(file.raw_lines(encoding), 1):  # noqa: B007
+            lines.append(line)
+            yield line
+
+    try:
+        for cells in rows(noting()):
+            text = "".join(cells)
+            if "\t" in text and lines[0].count("\t") == lines[-1].count("\t") == width - 1:
+                doubtful = doubtful or number - len(lines) + 1  # These may be whole rows.
+            elif "\t" in text or "\n" in text or ('"' in text and '""' in lines[0]):
+                is_quoted = True
+            lines.clear()
+    except csv.Error:
+        return True
+    require(
+        is_quoted or not doubtful,
+        f"{file}, line {doubtful}: a cell opens with a quote that closes in a later cell or row. "
+        "If these quotes are text, quote each such cell and double its quotes, or save as CSV.",
+    )
+    return False
+
+
+def _is_json(file: File, encoding: str) -> bool:
+    with file.open_text(encoding) as stream:
+        return file.suffix in _JSON or stream.read(100).lstrip().startswith('{"')
+
+
+def _json(file: File, encoding: str, keys: set[str]) -> Table:
+    with file.open_text(encoding) as stream:
+        opening = iter(functools.partial(stream.readline, MAX_RECORD_CHARACTERS + 1), "")
+        first, second = [*itertools.islice(filter(None, map(str.strip, opening)), 2), "", ""][:2]
+    if file.suffix == ".json":
+        is_lines = not first or (first.endswith("}") and bool(second))
+    else:  # Whatever its name, a file may be one document, as pandas writes or indents it.
+        is_lines = first != "{" and (bool(second) or not first.endswith("}}"))
+    whole = None
+    if first.startswith("[") or not is_lines:
+        whole = _as_records(_parse_json(file, _bounded_document(file, encoding), 1), keys)
+
+    def records(_: Collection[str]) -> Records:
+        placed = (
+            ((f"line {n}", _parse_json(file, line, n)) for n, line in file.lines(encoding))
+            if whole is None
+            else ((f"record {n}", record) for n, record in enumerate(whole, 1))
+        )
+        for place, record in placed:
+            if not isinstance(record, dict):
+                raise InputError(f'{file}, {place}: expected an object, such as {{"text": "..."}}.')
+            if _is_too_deep(record):
+                raise InputError(f"{file}, {place}: the JSON is nested over {MAX_NESTING} deep.")
+            yield place, {column_key(column): cell for column, cell in record.items()}
+
+    sample = itertools.islice(records(()), _RECORDS_FOR_COLUMNS)
+    columns = list({column: None for _, cells in sample for column in cells})
+    return Table(file, columns, records, is_json=True)
+
+
+def _bounded_document(file: File, encoding: str) -> str:
+    """All of a JSON file, once a pass over it has met no string that is too long."""
+    with file.open_text(encoding) as stream:
+        unquoted = 0
+        while block := stream.read(1 << 20):
+            unquoted = 0 if '"' in block.replace('\\"', "") else unquoted + len(block)
+            if unquoted > MAX_RECORD_CHARACTERS:
+                raise file.too_long("")
+    with file.open_text(encoding) as stream:
+        return stream.read()
+
+
+def _parse_json(file: File, text: str, first_line: int) -> Any:
+    try:
+        # Numbers stay as they were written, and pandas writes a missing value as NaN.
+        return json.loads(
+            text, parse_int=str, parse_float=str, parse_constant=lambda _: None, strict=False
+        )
+    except json.JSONDecodeError as error:
+        raise InputError(
+            f"{file}, line {first_line + error.lineno - 1}, column {error.colno}: this is not JSON "
+            f"({error.msg}). Write one whole object on each line, or one array of objects."
+        ) from error
+    except RecursionError as error:
+        raise InputError(
+            f"{file}, line {first_line}: the JSON is nested over {MAX_NESTING} deep."
+        ) from error
+
+
+def _is_too_deep(record: dict[str, Any]) -> bool:
+    level: list[Any] = [record]
+    for _ in range(MAX_NESTING):
+        inside = (each.values() if isinstance(each, dict) else each for each in level)
+        if not (level := [v for values in inside for v in values if isinstance(v, list | dict)]):
+            return False
+    return True
+
+
+def _as_records(document: Any, keys: set[str]) -> list[Any]:
+    """The records of a JSON document in any of pandas' layouts, or under one key of an object."""
+
+    def all_are(kind: type, values: Any) -> bool:
+        return bool(values) and all(isinstance(value, kind) for value in values)
+
+    def has_keys(mapping: Iterable[str]) -> bool:
+        return not keys.isdisjoint(map(column_key, mapping))
+
+    match document:
+        case list():
+            return document
+        case {"columns": [*names], "data": [*rows]} if all_are(list, rows):
+            return [dict(zip(map(str, names), row, strict=False)) for row in rows]
+        case dict() if all_are(dict, values := list(document.values())):
+            if has_keys(values[0]) and not has_keys(document):
+                return [{"index": index, **row} for index, row in document.items()]
+            indices = {index: None for column in values for index in column}
+            return [{"index": i} | {c: v.get(i) for c, v in document.items()} for i in indices]
+        case dict() if all_are(list, values) and has_keys(document):
+            return [dict(zip(document, row, strict=True)) for row in itertools.zip_longest(*values)]
+        case dict():
+            lists = [each for each in values if isinstance(each, list) and all_are(dict, each)]
+            if len(lists) == 1 and (has_keys(lists[0][0]) or not has_keys(document)):
+                return lists[0]
+    return [document]
+
+
+@contextlib.contextmanager
+def _opened_as(kind: str, file: File) -> Iterator[Any]:
+    with file.open_bytes() as stream:
+        try:
+            yield stream
+        except InputError:
+            raise
+        except Exception as error:  # pyarrow and openpyxl raise many kinds for a damaged file.
+            raise InputError(
+                f"{file} is damaged, or is not {kind} ({str(error)[:80]!r}). Save it again."
+            ) from error
+
+
+def _parquet(file: File) -> Table:
+    import pyarrow.parquet
+
+    with _opened_as("a Parquet file", file) as stream:
+        names = pyarrow.parquet.ParquetFile(stream).schema_arrow.names
+
+    def records(keys: Collection[str]) -> Records:
+        with _opened_as("a Parquet file", file) as stream:
+            parquet = pyarrow.parquet.ParquetFile(stream)
+            for group in map(parquet.metadata.row_group, range(parquet.num_row_groups)):
+                if group.total_byte_size > 4 * MAX_RECORD_CHARACTERS * max(group.num_rows, 1):
+                    raise file.too_long("")
+            taken = [name for name in names if column_key(name) in keys]
+            batches = parquet.iter_batches(1024, columns=taken, use_threads=False)
+            for number, row in enumerate((row for each in batches for row in each.to_pylist()), 1):
+                if any(isinstance(c, str) and len(c) > MAX_RECORD_CHARACTERS for c in row.values()):
+                    raise file.too_long(f", row {number}")
+                yield f"row {number}", {column_key(name): cell for name, cell in row.items()}
+
+    return Table(file, list(map(column_key, names)), records)
+
+
+def _workbook(file: File, keys: set[str]) -> Table:
+    """The sheet whose header has the most of `keys`."""
+    import pandas as pd
+    from openpyxl.utils.escape import unescape
+
+    with _opened_as("an Excel workbook", file) as stream, warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # They are about styles, which are not read.
+        require(
+            sum(part.file_size for part in zipfile.ZipFile(stream).infolist()) < MAX_WORKBOOK_BYTES,
+            f"{file} unpacks to over {MAX_WORKBOOK_BYTES:,} bytes. Save its table as CSV.",
+        )
+        frames = pd.read_excel(stream, None, header=None, dtype=object, na_filter=False)
+    sheets = {name: frame.to_numpy().tolist() for name, frame in frames.items() if frame.size}
+    require(sheets, f"{file} is empty.")
+    merits = {
+        name: max(_merit(row, n, keys) for n, row in enumerate(rows[:_LINES_ABOVE_HEADER]))
+        for name, rows in sheets.items()
+    }
+    best = max(merits, key=merits.__getitem__)
+    matches, _, minus_above, _ = merits[best]
+    rivals = [repr(name) for name in sheets if matches and merits[name][0] == matches]
+    require(
+        len(rivals) < 2,
+        f"{file} has such a table in the sheets {' and '.join(rivals)}. Save the one that you "
+        "want as a file, or save each in a folder of their own to read them all.",
+    )
+    header, *rows = sheets[best][-minus_above:]
+    columns = list(map(column_key, header))
+
+    def records(_: Collection[str]) -> Records:
+        for number, row in enumerate(rows, 2 - minus_above):
+            if any(cell != "" for cell in row):
+                cells = (unescape(cell) if isinstance(cell, str) else cell for cell in row)
+                yield f"row {number}", dict(zip(columns, cells, strict=True))
+
+    return Table(file, columns, records)
