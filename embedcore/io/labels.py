@@ -6,7 +6,6 @@ import contextlib
 import dataclasses
 import math
 import re
-import unicodedata
 import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -16,7 +15,7 @@ import numpy as np
 from embedcore.errors import InputError, require
 from embedcore.io.described import Entities
 from embedcore.io.files import File
-from embedcore.io.records import Columns, Reading, Row, as_name, as_text, read_rows
+from embedcore.io.records import Columns, Reading, Row, as_name, as_text, loosely, read_rows
 from embedcore.io.tables import column_key, open_table
 
 # How spreadsheets, databases and pandas write that a cell has no value.
@@ -57,10 +56,7 @@ def _spelled_alike(by_name: Mapping[str, list[str]]) -> dict[str, list[str]]:
     """Food, food and FOOD are one class, under its commonest spelling."""
     uses = collections.Counter(label for own in by_name.values() for label in own)
     usual: dict[str, str] = {}
-    spelling = {
-        label: usual.setdefault(unicodedata.normalize("NFKC", label).casefold().rstrip("."), label)
-        for label, _ in uses.most_common()
-    }
+    spelling = {label: usual.setdefault(loosely(label), label) for label, _ in uses.most_common()}
     return {name: [spelling[label] for label in own] for name, own in by_name.items()}
 
 

@@ -119,6 +119,7 @@ def _by_header(file: File, lines: list[_Line]) -> list[_Line]:
         return lines
     columns = [n for n, name in enumerate(names) if not _ROW_NUMBER.fullmatch(name)]
     words = [n for n in columns if _WORD_COLUMN.fullmatch(names[n])]
+    words.sort(key=names.__getitem__)  # Entailment has a direction: word1 comes first.
     if len(words) != 2:
         words = [n for n in columns if _parsed(row[n]) is None][:2]
     values = [n for n in columns if n not in words and _parsed(row[n]) is not None]

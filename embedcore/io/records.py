@@ -78,6 +78,11 @@ def as_name(text: str) -> str:
     return unicodedata.normalize("NFC", line).encode(errors="replace").decode()
 
 
+def loosely(name: str) -> str:
+    """The same for names that differ only in case, in width or by a final full stop."""
+    return unicodedata.normalize("NFKC", name).casefold().rstrip(".")
+
+
 def as_text(cell: Any) -> str:
     if isinstance(cell, str):
         return cell.strip()

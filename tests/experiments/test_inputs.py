@@ -160,3 +160,22 @@ def test_a_bucket_is_not_mistaken_for_a_local_folder(prose_job, tmp_path, monkey
     with pytest.raises(SystemExit, match="is an address. Mount it"):
         prose_job.run("gs://bucket/run")
     assert not any(tmp_path.iterdir())
+
+
+def test_a_dry_run_shows_what_was_read_and_writes_nothing(shop_job, tmp_path, capsys):
+    shop_job.run(tmp_path / "run", "--dry_run")
+    printed = capsys.readouterr().out
+    for part in ["shop.csv", "Columns: name, text, kind, x, y", "First text: kind0w", "=toy 24"]:
+        assert part in printed
+    assert not any(tmp_path.iterdir())
+
+
+def test_text_that_needs_segmenting_gets_a_warning(prose_job, tmp_path, capsys):
+    path = tmp_path / "zh.txt"
+    for text, is_unspaced in [
+        ("他每天早上在河边跑步。", True),
+        ("他 每天 早上 在 河边 跑步", False),
+    ]:
+        path.write_text(f"{text}\n" * 5, encoding="utf-8")
+        prose_job.run(tmp_path, "--dry_run", f"--config.data.path={path}")
+        assert ("needs segmenting" in capsys.readouterr().err) == is_unspaced

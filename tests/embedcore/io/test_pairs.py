@@ -62,7 +62,7 @@ def test_contexts_keep_the_word_s_position(tmp_path):
     "content",
     [
         "id,word1,word2,score\n1,007,cat,7.5\n2,cat,dog,2\n",
-        "score,word1,word2\n7.5,007,cat\n2,cat,dog\n",
+        "score,word2,word1\n7.5,cat,007\n2,dog,cat\n",
         "\tword1\tword2\tscore\n0\t007\tcat\t7.5\n1\tcat\tdog\t2\n",
         "word1,word2,raters,mean rating\n007,cat,12,7.5\ncat,dog,9,2\n",
         "word1\tword2\tPOS\tSimLex999\tSD(SimLex)\n007\tcat\tN\t7.5\t1\ncat\tdog\tN\t2\t1\n",

@@ -15,6 +15,7 @@ from hypothesis import strategies as st
 
 from embedcore.errors import InputError
 from embedcore.io import load_word_vectors, read_corpus, read_entities, read_pairs
+from experiments.views import exports
 
 seeded = functools.partial(settings, derandomize=True, database=None, deadline=None)
 
@@ -60,6 +61,17 @@ def test_whatever_vectors_gensim_writes_read_back(binary, folder, words):
     stored.add_vectors(words, np.random.default_rng(len(words)).normal(size=(len(words), 8)))
     stored.save_word2vec_format(folder / "vectors", binary=binary)
     np.testing.assert_equal(load_word_vectors(folder / "vectors"), (words, stored.vectors))
+
+
+@pytest.mark.parametrize("name", ["out.txt", "out.bin"])
+@seeded(max_examples=15)
+@given(names=st.lists(st.text("aé中 \t\n_=7", min_size=1), min_size=2, unique=True))
+def test_what_we_export_we_and_gensim_read_back(name, folder, names):
+    values = np.random.default_rng(len(names)).normal(size=(len(names), 8)).astype(np.float32)
+    exports.export(exports.Vectors(names, "abcdefgh", values), folder / name, overwrite=True)
+    theirs = KeyedVectors.load_word2vec_format(folder / name, binary=name.endswith("bin"))
+    np.testing.assert_array_equal(theirs.vectors, values)
+    np.testing.assert_equal(load_word_vectors(folder / name), (theirs.index_to_key, values))
 
 
 def written(write):

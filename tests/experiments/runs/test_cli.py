@@ -163,3 +163,17 @@ def test_a_table_lines_up():
         "RW          -     12",
         "One seed.",
     ]
+
+
+def test_under_open_mpi_the_coordinators_address_is_enough(monkeypatch):
+    for name, value in {"SIZE": "4", "RANK": "3", "LOCAL_RANK": "1"}.items():
+        monkeypatch.setenv(f"OMPI_COMM_WORLD_{name}", value)
+    monkeypatch.setenv("JAX_COMPILATION_CACHE_DIR", "")
+    joined = {}
+    monkeypatch.setattr(devices, "_join_cluster", joined.update)
+    devices.start_jax("127.0.0.1:9")
+    assert (joined["num_processes"], joined["process_id"], joined["local_device_ids"]) == (
+        4,
+        3,
+        [1],
+    )

@@ -112,7 +112,9 @@ def test_a_full_disk_is_named(tmp_path):
 def test_under_nohup_a_closed_terminal_stops_nothing(toy, tmp_path):
     handler = signal.signal(signal.SIGHUP, signal.SIG_IGN)
     try:
-        toy.run(toy.get_config(), tmp_path, before_step=lambda _: signal.raise_signal(1))
+        toy.run(
+            toy.get_config(), tmp_path, before_step=lambda _: signal.raise_signal(signal.SIGHUP)
+        )
     finally:
         signal.signal(signal.SIGHUP, handler)
     assert (tmp_path / "model.npz").exists()
