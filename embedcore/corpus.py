@@ -1,11 +1,11 @@
 """Running text as token ids."""
 
-import array
 import collections
 import dataclasses
+import functools
 import io
 import itertools
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import BinaryIO
 
 import numpy as np
@@ -15,7 +15,7 @@ from embedcore.text import Text, Tokenizer, as_tokenizer, checked_texts, require
 
 MAX_DISTINCT_WORDS = 30_000_000
 PHRASE_THRESHOLD = 0.5  # Halfway from chance to two words that only occur together.
-_BLOCK = 1 << 22  # Tokens held in memory at a time.
+_BLOCK = 1 << 23  # Characters, or tokens, held in memory at a time.
 
 # A stretch of text that cuts no token, and whether a document ends with it.
 Piece = tuple[str, bool]
@@ -107,32 +107,71 @@ def _number_as_seen(
     pieces: Iterable[tuple[Text, bool]], tokenizer: Tokenizer, store: BinaryIO, name: str
 ) -> tuple[list[str], np.ndarray, np.ndarray]:
     number: dict[str, int] = collections.defaultdict(itertools.count().__next__)
-    counts = np.zeros(0, np.int64)
-    block: list[int] = []
-    ends, stored = array.array("q"), 0
+    counts, stored = np.zeros(0, np.int64), 0
+    all_ends = []
 
-    def flush() -> None:
-        nonlocal counts, stored
+    @functools.lru_cache(maxsize=1 << 19)
+    def ids_of(stretch: str) -> tuple[int, ...]:
+        return tuple(map(number.__getitem__, tokenizer.of_stretch(stretch)))
+
+    for batch in _batches(pieces):
+        texts, ends_document = zip(*batch, strict=True)
+        if not tokenizer.phrases and all(isinstance(text, str) for text in texts):
+            ids, ends = _by_stretches(list(map(tokenizer.spaced, texts)), ids_of)
+        else:
+            ids, ends = _joined([*map(number.__getitem__, tokenizer(text))] for text in texts)
         require(
             len(number) <= MAX_DISTINCT_WORDS,
             f"{name} has more than {MAX_DISTINCT_WORDS:,} distinct words. Is it all text?",
         )
-        ids = np.fromiter(block, np.int32, len(block))
         counts = np.pad(counts, (0, len(number) - len(counts)))
         counts += np.bincount(ids, minlength=len(number))
         store.write(ids.tobytes())
-        stored += len(block)
-        block.clear()
+        all_ends.append(stored + ends[np.array(ends_document)].astype(np.int64))
+        stored += len(ids)
+    return list(number), counts, np.concatenate([*all_ends, [stored]])
 
-    for text, ends_document in pieces:
-        block.extend(map(number.__getitem__, tokenizer(text)))
-        if ends_document:
-            ends.append(stored + len(block))
-        if len(block) >= _BLOCK:
-            flush()
-    flush()
-    ends.append(stored)
-    return list(number), counts, np.array(ends)
+
+def _batches(pieces: Iterable[tuple[Text, bool]]) -> Iterator[list[tuple[Text, bool]]]:
+    batch, size = [], 0
+    for piece in pieces:
+        batch.append(piece)
+        size += len(piece[0]) + 20  # Even an empty piece takes memory.
+        if size >= _BLOCK:
+            yield batch
+            batch, size = [], 0
+    if batch:
+        yield batch
+
+
+def _joined(numbered: Iterable[Sequence[int]]) -> tuple[np.ndarray, np.ndarray]:
+    """All the ids in one array, and where each sequence of them ends."""
+    numbered = list(numbered)
+    ends = np.cumsum(np.fromiter(map(len, numbered), np.int32, len(numbered)), dtype=np.int32)
+    return np.fromiter(itertools.chain.from_iterable(numbered), np.int32), ends
+
+
+def _by_stretches(
+    spaced: list[bytes], ids_of: Callable[[str], Sequence[int]]
+) -> tuple[np.ndarray, np.ndarray]:
+    """The ids of texts, and where each ends. Arrow cuts them, and Python sees each stretch once."""
+    import pyarrow as pa
+    import pyarrow.compute as pc
+
+    offsets = np.cumsum([0, *map(len, spaced)], dtype=np.int64)
+    # By buffers, because Arrow's other ways in and out import pandas.
+    buffers = [None, pa.py_buffer(offsets), pa.py_buffer(b"".join(spaced))]
+    cut = pc.ascii_split_whitespace(pa.Array.from_buffers(pa.large_string(), len(spaced), buffers))
+    stretches = cut.values.dictionary_encode()
+    # Most stretches are one token, but one with unusual punctuation is none or several.
+    ids, ends = _joined(map(ids_of, stretches.dictionary.to_pylist()))
+    bounds, values = (
+        pa.Array.from_buffers(pa.int32(), len(each), [None, pa.py_buffer(each)])
+        for each in (np.pad(ends, (1, 0)), ids)
+    )
+    found = pa.ListArray.from_arrays(bounds, values).take(stretches.indices)
+    ends = np.from_dlpack(found.offsets)[np.from_dlpack(cut.offsets)[1:]]
+    return np.from_dlpack(found.values), ends
 
 
 def _renumber(store: BinaryIO, rank: np.ndarray, ends: np.ndarray) -> np.ndarray:
@@ -141,11 +180,12 @@ def _renumber(store: BinaryIO, rank: np.ndarray, ends: np.ndarray) -> np.ndarray
     for start in range(0, ends[-1], _BLOCK):
         store.seek(4 * start)
         ids = rank[np.frombuffer(store.read(4 * _BLOCK), np.int32)]
-        kept_so_far = written + np.cumsum(ids >= 0)
+        dropped = np.flatnonzero(ids < 0)
         inside = slice(*np.searchsorted(ends, [start, start + len(ids)], side="right"))
-        new_ends[inside] = kept_so_far[ends[inside] - start - 1]
+        within = ends[inside] - start
+        new_ends[inside] = written + within - np.searchsorted(dropped, within)
         store.seek(4 * written)
         store.write(ids[ids >= 0].tobytes())
-        written = int(kept_so_far[-1])
+        written += len(ids) - len(dropped)
     store.truncate(4 * written)
     return new_ends[np.diff(new_ends, prepend=0) > 0]

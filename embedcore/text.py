@@ -67,6 +67,19 @@ class Tokenizer:
         word = self._folded(word)
         return "_".join(word.split()) if tuple(word.split()) in self.phrases else word
 
+    def spaced(self, text: str) -> bytes:
+        """UTF-8 whose stretches between ASCII spaces give the tokens of `text`, by `of_stretch`."""
+        if self.name == "whitespace":
+            return text.encode(errors="replace")
+        # Whether a capital sigma ends a word is judged across punctuation.
+        text = self._folded(text) if "Σ" in text else text
+        return text.encode(errors="replace").translate(_BLANK_PUNCTUATION)
+
+    def of_stretch(self, stretch: str) -> list[str]:
+        if stretch.isascii() and stretch and self.name != "whitespace":
+            return [stretch.lower()]
+        return self(stretch)
+
     def to_json(self) -> dict[str, Any]:
         return {"name": self.name, "phrases": sorted(map(list, self.phrases))}
 

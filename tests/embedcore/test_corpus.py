@@ -72,6 +72,16 @@ def test_the_fast_split_is_the_plain_pattern():
         assert tokenize(text) == pattern.findall(normalize(text))
 
 
+@pytest.mark.parametrize("name", ["words", "words_v1", "whitespace"])
+def test_a_corpus_has_the_tokens_that_its_tokeniser_gives(name):
+    random = np.random.default_rng(0)
+    alphabet = list("aBI7 _.'<\n\x00\x1fé—ΣΟ’ﬁ中\xa0\xad😀\u0307\u0338\u200d\u2060")
+    texts = ["".join(alphabet[i] for i in random.choice(len(alphabet), n % 9)) for n in range(3000)]
+    corpus = Corpus.from_texts(texts, min_count=1, tokenizer=name)
+    decoded = [[corpus.words[i] for i in ids] for ids in np.split(corpus.tokens, corpus.ends[:-1])]
+    assert decoded == list(filter(None, map(Tokenizer(name), texts)))
+
+
 def test_typeset_letters_are_plain_ones_except_to_the_first_tokeniser():
     text = "ﬁrst ＴＶ４ 𝐁old ⽇本 ﻣﺮﺣﺒﺎ Acme™ km²"
     assert Tokenizer()(text) == ["first", "tv4", "bold", "日本", "مرحبا", "acme", "km²"]
