@@ -15,7 +15,7 @@ from embedcore.text import Text, Tokenizer, as_tokenizer, checked_texts, require
 
 MAX_DISTINCT_WORDS = 30_000_000
 PHRASE_THRESHOLD = 0.5  # Halfway from chance to two words that only occur together.
-_BLOCK = 1 << 23  # Characters, or tokens, held in memory at a time.
+_BLOCK = 1 << 24  # Characters, or tokens, held in memory at a time.
 
 # A stretch of text that cuts no token, and whether a document ends with it.
 Piece = tuple[str, bool]
@@ -109,17 +109,13 @@ def _number_as_seen(
     number: dict[str, int] = collections.defaultdict(itertools.count().__next__)
     counts, stored = np.zeros(0, np.int64), 0
     all_ends = []
-
-    @functools.lru_cache(maxsize=1 << 19)
-    def ids_of(stretch: str) -> tuple[int, ...]:
-        return tuple(map(number.__getitem__, tokenizer.of_stretch(stretch)))
-
+    tokenize = functools.lru_cache(maxsize=1 << 19)(tokenizer)
     for batch in _batches(pieces):
         texts, ends_document = zip(*batch, strict=True)
         if not tokenizer.phrases and all(isinstance(text, str) for text in texts):
-            ids, ends = _by_stretches(list(map(tokenizer.spaced, texts)), ids_of)
+            ids, ends = _by_stretches(list(map(tokenizer.spaced, texts)), tokenize, number)
         else:
-            ids, ends = _joined([*map(number.__getitem__, tokenizer(text))] for text in texts)
+            ids, ends = _numbered(list(map(tokenizer, texts)), number)
         require(
             len(number) <= MAX_DISTINCT_WORDS,
             f"{name} has more than {MAX_DISTINCT_WORDS:,} distinct words. Is it all text?",
@@ -144,17 +140,17 @@ def _batches(pieces: Iterable[tuple[Text, bool]]) -> Iterator[list[tuple[Text, b
         yield batch
 
 
-def _joined(numbered: Iterable[Sequence[int]]) -> tuple[np.ndarray, np.ndarray]:
-    """All the ids in one array, and where each sequence of them ends."""
-    numbered = list(numbered)
-    ends = np.cumsum(np.fromiter(map(len, numbered), np.int32, len(numbered)), dtype=np.int32)
-    return np.fromiter(itertools.chain.from_iterable(numbered), np.int32), ends
+def _numbered(texts: list[Sequence[str]], number: dict[str, int]) -> tuple[np.ndarray, np.ndarray]:
+    """The `number` of every token, and where each text's tokens end."""
+    ends = np.cumsum(np.fromiter(map(len, texts), np.int32), dtype=np.int32)
+    tokens = itertools.chain.from_iterable(texts)
+    return np.fromiter(map(number.__getitem__, tokens), np.int32), ends
 
 
 def _by_stretches(
-    spaced: list[bytes], ids_of: Callable[[str], Sequence[int]]
+    spaced: list[bytes], tokenize: Callable[[str], list[str]], number: dict[str, int]
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The ids of texts, and where each ends. Arrow cuts them, and Python sees each stretch once."""
+    """`_numbered`, but faster: Arrow cuts at spaces, and Python sees each distinct stretch once."""
     import pyarrow as pa
     import pyarrow.compute as pc
 
@@ -163,8 +159,12 @@ def _by_stretches(
     buffers = [None, pa.py_buffer(offsets), pa.py_buffer(b"".join(spaced))]
     cut = pc.ascii_split_whitespace(pa.Array.from_buffers(pa.large_string(), len(spaced), buffers))
     stretches = cut.values.dictionary_encode()
-    # Most stretches are one token, but one with unusual punctuation is none or several.
-    ids, ends = _joined(map(ids_of, stretches.dictionary.to_pylist()))
+    # A stretch is a token, unless it has unusual characters or is the empty end of a text.
+    distinct = stretches.dictionary.to_pylist()
+    tokens = [
+        (s,) if s.isascii() and s.isalnum() and s.islower() else tokenize(s) for s in distinct
+    ]
+    ids, ends = _numbered(tokens, number)
     bounds, values = (
         pa.Array.from_buffers(pa.int32(), len(each), [None, pa.py_buffer(each)])
         for each in (np.pad(ends, (1, 0)), ids)

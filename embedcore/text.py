@@ -21,7 +21,7 @@ _INSIDE = rf"\p{{L}}\p{{N}}{_JOINING}"
 _TOKEN = regex.compile(rf"[\p{{L}}\p{{N}}][{_INSIDE}]*")
 _JOINER, _SEPARATOR = regex.compile(f"[{_JOINING}]"), regex.compile(f"[^{_INSIDE}]")
 _ASCII = bytes(range(128))
-_BLANK_PUNCTUATION = bytes(n if n > 127 or chr(n).isalnum() else 32 for n in range(256))
+_BLANK_PUNCTUATION = bytes(n if n > 127 or chr(n).isalnum() else 32 for n in range(256)).lower()
 
 # Letters and digits in a typesetter's form. Plain NFKC would also turn "Acme™" into "acmetm".
 _FORMS = ("compat", "font", "wide", "narrow", "initial", "medial", "final", "isolated")
@@ -68,17 +68,13 @@ class Tokenizer:
         return "_".join(word.split()) if tuple(word.split()) in self.phrases else word
 
     def spaced(self, text: str) -> bytes:
-        """UTF-8 whose stretches between ASCII spaces give the tokens of `text`, by `of_stretch`."""
-        if self.name == "whitespace":
-            return text.encode(errors="replace")
-        # Whether a capital sigma ends a word is judged across punctuation.
-        text = self._folded(text) if "Σ" in text else text
-        return text.encode(errors="replace").translate(_BLANK_PUNCTUATION)
-
-    def of_stretch(self, stretch: str) -> list[str]:
-        if stretch.isascii() and stretch and self.name != "whitespace":
-            return [stretch.lower()]
-        return self(stretch)
+        """`text` as UTF-8 with the same tokens, which may be cut at any ASCII space."""
+        raw = text.encode(errors="replace")
+        # Lower-casing a capital sigma, or a letter before an accent, depends on its neighbours.
+        is_delicate = "Σ" in text or b"\xcc" in raw or b"\xcd" in raw
+        return (
+            raw if is_delicate or self.name == "whitespace" else raw.translate(_BLANK_PUNCTUATION)
+        )
 
     def to_json(self) -> dict[str, Any]:
         return {"name": self.name, "phrases": sorted(map(list, self.phrases))}
