@@ -6,7 +6,7 @@ import functools
 import io
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import numpy as np
 
@@ -140,7 +140,9 @@ def _batches(pieces: Iterable[tuple[Text, bool]]) -> Iterator[list[tuple[Text, b
         yield batch
 
 
-def _numbered(texts: list[Sequence[str]], number: dict[str, int]) -> tuple[np.ndarray, np.ndarray]:
+def _numbered(
+    texts: Sequence[Sequence[str]], number: dict[str, int]
+) -> tuple[np.ndarray, np.ndarray]:
     """The `number` of every token, and where each text's tokens end."""
     ends = np.cumsum(np.fromiter(map(len, texts), np.int32), dtype=np.int32)
     tokens = itertools.chain.from_iterable(texts)
@@ -170,8 +172,8 @@ def _by_stretches(
         for each in (np.pad(ends, (1, 0)), ids)
     )
     found = pa.ListArray.from_arrays(bounds, values).take(stretches.indices)
-    ends = np.from_dlpack(found.offsets)[np.from_dlpack(cut.offsets)[1:]]
-    return np.from_dlpack(found.values), ends
+    text_ends: Any = np.from_dlpack(cut.offsets)[1:]
+    return np.from_dlpack(found.values), np.from_dlpack(found.offsets)[text_ends]
 
 
 def _renumber(store: BinaryIO, rank: np.ndarray, ends: np.ndarray) -> np.ndarray:

@@ -115,7 +115,8 @@ class Tokenizer:
         return normalize(text)
 
     def _joined(self, tokens: list[str]) -> list[str]:
-        joined, last = [], None
+        joined: list[str] = []
+        last = None
         for token in tokens:
             if (last, token) in self.phrases:
                 joined[-1], last = f"{last}_{token}", None

@@ -111,7 +111,8 @@ class File:
         with self.open_text(encoding) as stream:
             while text := stream.readline(_PIECE_CHARACTERS):
                 # Any tokeniser can cut at a space. Text that has none is cut at punctuation.
-                rest, last = [], text[-1]
+                rest: list[str] = []
+                last = text[-1]
                 while last and not last.isspace():
                     if len(rest) > MAX_TOKEN_CHARACTERS // 10 and not continues_token(last):
                         break

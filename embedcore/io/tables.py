@@ -72,7 +72,7 @@ def _delimited(file: File, encoding: str, keys: set[str]) -> Table:
         for above, line in enumerate(lines)
         for each in delimiters
     )
-    header, above, delimiter = max(candidates, key=lambda each: _merit(*each[:2], keys))
+    header, above, delimiter = max(candidates, key=lambda each: _merit(each[0], each[1], keys))
     columns = list(map(column_key, header))
 
     def rows(source: Iterable[str], quoting: Any = csv.QUOTE_MINIMAL) -> Any:
@@ -218,12 +218,13 @@ def _as_records(document: Any, keys: set[str]) -> list[Any]:
     def has_keys(mapping: Iterable[str]) -> bool:
         return not keys.isdisjoint(map(column_key, mapping))
 
+    values = list(document.values()) if isinstance(document, dict) else []
     match document:
         case list():
             return document
         case {"columns": [*names], "data": [*rows]} if all_are(list, rows):
             return [dict(zip(map(str, names), row, strict=False)) for row in rows]
-        case dict() if all_are(dict, values := list(document.values())):
+        case dict() if all_are(dict, values):
             if has_keys(values[0]) and not has_keys(document):
                 return [{"index": index, **row} for index, row in document.items()]
             indices = {index: None for column in values for index in column}

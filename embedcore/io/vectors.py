@@ -74,7 +74,7 @@ def read_word_vectors(path: PathLike, encoding: str) -> tuple[list[str], np.ndar
             words, vectors = _read_fasttext(file, encoding)
         else:
             words, vectors = (_read_binary if _BINARY.match(start) else _read_text)(file, encoding)
-    is_finite = np.isfinite(vectors).all(axis=1)
+    is_finite = np.asarray(np.isfinite(vectors).all(axis=1))
     usable = [row for row, word in enumerate(words) if is_finite[row] and _is_whole(word)]
     require(usable, f"{path} has no word whose numbers are all finite.")
     skipped = len(words) - len(usable)

@@ -13,16 +13,15 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-import jax
 from absl import flags
 from ml_collections import ConfigDict, config_flags
 
 import configs
 from embedcore.archive import PathLike
 from embedcore.errors import InputError, require
-from experiments.runs import devices
+from embedcore.io.files import existing
 from experiments.runs.failures import short_errors
-from experiments.runs.workdir import flatten
+from experiments.runs.flat import flatten
 
 __all__ = ["load_config", "main", "short_errors"]
 
@@ -71,6 +70,13 @@ def main(
         if values.dry_run:
             _read_data(config.data)
             return
+        for path in filter(None, [config.data.path, config.data.get("labels")]):
+            existing(path)
+        # Only now, so that help and refusals don't wait for them.
+        import jax
+
+        from experiments.runs import devices
+
         cluster = values.coordinator, values.processes, values.process_id
         devices.start_jax(*cluster, cores_per_device=cores_per_device)
         with contextlib.ExitStack() as stack:

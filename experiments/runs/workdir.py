@@ -18,6 +18,7 @@ from embedcore.errors import InputError, require, require_at_least
 from experiments.data.sources import Source
 from experiments.runs import checkpoints
 from experiments.runs.devices import gather, on_first_process
+from experiments.runs.flat import flatten
 from experiments.runs.lock import Lock
 from experiments.runs.ownership import remove_leftovers, require_no_strangers
 from experiments.runs.tables import Table
@@ -40,15 +41,6 @@ _FREE = (
     *("data.label_separators", "data.coordinate_columns"),
 )
 _WAYS_OUT = "Choose another --workdir, or replace that run with --config.overwrite."
-
-
-def flatten(settings: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
-    """{"a": {"b": 1}} as {"a.b": 1}."""
-    flat: dict[str, Any] = {}
-    for key, value in settings.items():
-        is_section = isinstance(value, Mapping)
-        flat |= flatten(value, f"{prefix}{key}.") if is_section else {f"{prefix}{key}": value}
-    return flat
 
 
 def _plain(value: Any) -> Any:
