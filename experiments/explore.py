@@ -127,7 +127,8 @@ def _as_json(answer: answers.Answer | str) -> str:
 
 
 def main(argv: Sequence[str] | None = None) -> None:
-    given = vars(_parser().parse_args(argv))
+    with short_errors():
+        given = vars(_parser().parse_args(argv))
     command, workdir = given.pop("command") or "words", given.pop("workdir")
     wants_json = given.pop("json", False)
     with short_errors():

@@ -58,8 +58,8 @@ def main(argv: Sequence[str] | None = None) -> None:
     add("--unknown", choices=UNKNOWN_WORDS, default="drop", help="drop their pairs, or share a row")
     add("--encoding", default="utf-8", help="of your files")
     add("--json", action="store_true", help="print JSON")
-    arguments = parser.parse_args(argv)
     with short_errors():
+        arguments = parser.parse_args(argv)
         with redirect_stdout(sys.stderr):  # Notices are not part of the result.
             tables = score(arguments.models, arguments.pairs, arguments.unknown, arguments.encoding)
         if arguments.json:

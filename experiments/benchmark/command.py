@@ -130,8 +130,8 @@ def main(argv: Sequence[str] | None = None) -> None:
     add("--entities", nargs="+", help="likewise, one or more")
     add("--shrink", type=int, default=1, help="divides the generated sizes")
     add("--json", type=Path, help="also write the tables to this file")
-    arguments = parser.parse_args(argv)
     with short_errors():
+        arguments = parser.parse_args(argv)
         parts = list(_PARTS) if "all" in arguments.parts else arguments.parts or ["words", "facets"]
         for part in parts:
             require_choice("A part", part, _PARTS)

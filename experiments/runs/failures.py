@@ -19,8 +19,10 @@ def short_errors() -> Iterator[None]:
         # A word that the terminal's encoding lacks must not end a run.
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        yield
-        sys.stdout.flush()
+        try:
+            yield
+        finally:  # Also after argparse's help, which exits.
+            sys.stdout.flush()
     except InputError as error:
         sys.exit(f"Error: {error}")
     except BrokenPipeError:

@@ -1,4 +1,6 @@
 import errno
+import os
+import subprocess
 import sys
 from pathlib import Path
 
@@ -61,10 +63,11 @@ def test_tuples_of_numbers(command):
     assert command("--config.train.sizes=4")[0].train.sizes == (4,)
 
 
-def test_the_default_workdir_is_named_for_the_config_and_the_data(command):
+def test_the_default_workdir_is_named_for_the_config_and_the_data(command, tmp_path):
     assert command()[1] == Path("runs/toy_trainer")
     assert command("--config.data.name=sample")[1] == Path("runs/toy_trainer-sample")
-    assert command("--config.data.path=in/shop.csv.gz")[1] == Path("runs/toy_trainer-shop")
+    (path := tmp_path / "shop.csv.gz").touch()
+    assert command(f"--config.data.path={path}")[1] == Path("runs/toy_trainer-shop")
 
 
 def test_help(command, capsys):
@@ -177,3 +180,12 @@ def test_under_open_mpi_the_coordinators_address_is_enough(monkeypatch):
         3,
         [1],
     )
+
+
+def test_output_to_a_closed_pipe_is_quiet():
+    reading, writing = os.pipe()
+    os.close(reading)
+    command = [sys.executable, "-m", "experiments.explore", "--help"]
+    done = subprocess.run(command, stdout=writing, stderr=subprocess.PIPE)
+    os.close(writing)
+    assert done.stderr == b""
