@@ -1,6 +1,7 @@
 """From a word or an entity's name to its row."""
 
 import difflib
+import numbers
 from collections.abc import Sequence
 
 from embedcore.errors import UnknownNameError
@@ -13,7 +14,10 @@ class NameIndex(dict[str, int]):
         super().__init__((name, row) for row, name in enumerate(names))
         self._kind, self._hint = kind, hint
 
-    def __missing__(self, name: str) -> int:
+    def __missing__(self, name: object) -> int:
+        # Names are stored as text, but a table's ids are often whole numbers.
+        if isinstance(name, numbers.Integral) and str(name) in self:
+            return self[str(name)]
         by_folded = {known.casefold(): known for known in self}
         close = difflib.get_close_matches(str(name).casefold(), by_folded, n=4)
         matches = ", ".join(repr(by_folded[match]) for match in close)

@@ -7,6 +7,7 @@ import pytest
 from embedcore import archive
 from embedcore.adagrad import update_rows
 from embedcore.errors import InputError
+from embedcore.names import NameIndex
 from embedcore.search import top_k, unit_rows
 
 
@@ -71,3 +72,7 @@ def test_a_failed_write_leaves_the_good_archive_alone(stored):
         raise OSError("full")
     assert stored.read_bytes() == before
     assert os.listdir(stored.parent) == ["model.npz"]
+
+
+def test_a_whole_number_finds_the_name_that_spells_it():
+    assert NameIndex(["007", "7"], "entity")[np.int64(7)] == 1
