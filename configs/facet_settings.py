@@ -2,7 +2,7 @@
 
 import dataclasses
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 from ml_collections import ConfigDict
 
@@ -17,6 +17,7 @@ _MODEL = (
     "target",
     "biases",
     "shared",
+    "anchored",
     "denoise",
     "separation",
     "normalize",
@@ -24,14 +25,33 @@ _MODEL = (
 _GATE = ("hidden", "epochs", "learning_rate")
 
 METHODS = (
-    *("MoEGloVe", "GloVe", "MDS", "IncAggGloVe", "IncHDBGloVe", "IncAggMDS", "IncHDBMDS"),
+    *(
+        "MoEGloVe",
+        "MoEGloVe notebook",
+        "GloVe",
+        "MDS",
+        "IncAggGloVe",
+        "IncHDBGloVe",
+        "IncAggMDS",
+        "IncHDBMDS",
+    ),
     *("GloVe Adagrad", "LSA", "LSA blocks"),
 )
 # For the paper's two largest sets.
-LINEAR_METHODS = ("MoEGloVe", "GloVe", "GloVe Adagrad", "LSA", "LSA blocks")
+LINEAR_METHODS = ("MoEGloVe", "MoEGloVe notebook", "GloVe", "GloVe Adagrad", "LSA", "LSA blocks")
 
 # For each setting added since the first release, the value that behaves as that release did.
-BEFORE: dict[str, object] = {**common.BEFORE}
+BEFORE: dict[str, object] = {
+    **common.BEFORE,
+    "model.anchored": False,
+    "model.taught": (),
+    "model.taught_rows": 0,
+    "gate.module": "",
+    "train.e_step": "",
+    "train.independent_starts": False,
+    "train.weighted_errors": False,
+    "train.tolerance": 0.0,
+}
 
 
 def config_for(options: Options, default_data: str = "wikispeedia") -> ConfigDict:
@@ -43,11 +63,13 @@ def _sections(options: Options, default_data: str) -> ConfigDict:
     config, settings = common.entity_config(default_data), dataclasses.asdict(options)
     # Together these suit any size: a small set keeps its rarer words, and a large one drops them.
     config.data.update(min_count=2, max_words=20_000, stop_words=("english",))
-    seeds = tuple(f"{name}: {' '.join(words)}" for name, words in settings.pop("seeds").items())
-    config.model = {name: settings.pop(name) for name in _MODEL} | {"seeds": seeds}
+    config.model = {name: settings.pop(name) for name in _MODEL}
+    config.model.update(seeds=seeds_setting(settings.pop("seeds")), taught=(), taught_rows=0)
     config.gate = {name: settings.pop(f"gate_{name}") for name in _GATE}
-    config.gate.update(vectors="", drop_uncovered=False)
-    config.train = settings
+    # A config file may set `gate.module` and `train.e_step` to functions.
+    module, e_step = (settings.pop(name) or "" for name in ("gate", "e_step"))
+    config.gate.update(module=module, vectors="", drop_uncovered=False)
+    config.train = settings | {"e_step": e_step}
     config.evaluation = {
         "baselines": ("LSA",),
         "classifiers": ("DT1", "DT3", "SVM", "KNN", "Gaussian"),
@@ -72,17 +94,43 @@ def study_config(data_set: str, baselines: Iterable[str] = METHODS) -> ConfigDic
 
 
 def options_of(config: ConfigDict) -> Options:
-    model = config.model.to_dict() | {"seeds": parse_seeds(config.model.seeds)}
+    model = {name: config.model[name] for name in _MODEL} | {
+        "seeds": parse_seeds(config.model.seeds)
+    }
     gate = {f"gate_{name}": config.gate[name] for name in _GATE}
-    return Options(**model, **gate, **config.train)
+    functions = {"gate": config.gate.module or None, "e_step": config.train.e_step or None}
+    return Options(**model, **gate, **config.train.to_dict() | functions)
+
+
+def seeds_setting(seeds: Mapping[str, str | Iterable[object]]) -> tuple[str, ...]:
+    """`seeds` as `model.seeds` spells them."""
+
+    def spelt(seed: object) -> str:
+        words = re.findall(r'[^\s,;:"]+', str(seed))
+        return " ".join(words).join('""') if len(words) > 1 else "".join(words)
+
+    return tuple(
+        f"{name}: {own if isinstance(own, str) else ' '.join(map(spelt, own))}"
+        for name, own in seeds.items()
+    )
+
+
+def _requoted(part: str) -> str:
+    """The command line drops a quote at either end of a part between commas."""
+    if re.match(r'[^"]*[^"\s:;]"(\s|$)', part):
+        part = f'"{part}'
+    return part + '"' * (part.count('"') % 2)
 
 
 def parse_seeds(parts: Iterable[object]) -> dict[str, list[str]]:
-    """Reads "place: japan brazil, topic: oil". A name ends in a colon, and its words follow."""
-    text = ",".join(map(str, parts))
+    """Reads 'place: japan "new zealand", topic: oil'. A name ends in a colon, and seeds follow."""
+    text = ",".join(_requoted(str(part)) for part in parts)
     before, *pieces = re.split(r"([^,;:]+):", text)
     names = [name.strip() for name in pieces[::2]]
-    words = [re.findall(r"[^\s,;]+", listed) for listed in pieces[1::2]]
+    words = [
+        [seed.strip('"') for seed in re.findall(r'"[^"]+"|[^\s,;"]+', listed)]
+        for listed in pieces[1::2]
+    ]
     require(
         not before.strip() and all(words) and len(set(names)) == len(names),
         "model.seeds gives each facet a name of its own and some words, as in "

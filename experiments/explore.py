@@ -31,7 +31,7 @@ _COMMANDS = {
 _ARGUMENTS: dict[str, dict[str, Any]] = {
     "name": {"help": "An entity or a word"},
     "text": {"nargs": "+"},
-    "path": {"help": ".txt or .bin (word2vec), .csv, .xlsx, or .tsv (the projector)"},
+    "path": {"help": ".txt or .bin (word2vec), .csv, .xlsx, .parquet, or .tsv (the projector)"},
     "overwrite": {"default": False, "action": "store_true", "help": "Replace the file"},
     "topn": {"default": 10, "type": int, "help": "How many to list (10)"},
     **facet_answers.ARGUMENTS,
@@ -59,7 +59,8 @@ def _model_file(path: PathLike) -> Path:
 
 
 def _parameters(function: Callable[..., Any]) -> list[str]:
-    return list(inspect.signature(function).parameters)[1:]
+    """The command's arguments. A parameter named `model_file` is given the model's path."""
+    return [name for name in inspect.signature(function).parameters if name != "model_file"][1:]
 
 
 def _flag(option: str) -> str:
@@ -107,6 +108,8 @@ def _answer(command: str, workdir: str, given: dict[str, Any]) -> answers.Answer
         require(name in names, f"{_flag(name)} does not apply: {workdir} is {_KINDS[kind]}.")
     require_at_least(1, **{"--topn": given.get("topn", 1)})
     defaults = {name: _OPTIONS[name]["default"] for name in names if name in _OPTIONS}
+    if "model_file" in inspect.signature(fitting[command].function).parameters:
+        given = given | {"model_file": _model_file(workdir)}
     return fitting[command].function(model, **defaults | given)
 
 

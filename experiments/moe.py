@@ -5,6 +5,7 @@ python -m experiments.moe --config.data.path=shop.csv --workdir=runs/mine
 """
 
 import functools
+import warnings
 
 import jax
 from ml_collections import ConfigDict
@@ -14,7 +15,7 @@ from configs.facet_settings import BEFORE, options_of
 from embedcore.archive import PathLike
 from experiments.data.cache import digest
 from experiments.data.entities import load_entities
-from experiments.facet_study import scoring, summary
+from experiments.facet_study import following, scoring, summary, teaching
 from experiments.facet_study.inputs import build_data
 from experiments.facet_study.tables import score_records, score_tables
 from experiments.runs import cli
@@ -31,7 +32,9 @@ SETTINGS = {
     "data.stop_words": "Words to leave out: english, your own as in der,die,das, or ''",
     "model.experts": "The number of facets",
     "model.total_dim": "Dimensions of all facets together",
-    "model.seeds": "Named facets, as in 'place: japan brazil, topic: oil wheat'",
+    "model.seeds": "Named facets, as in 'place: japan brazil, topic: oil wheat', or in a file",
+    "model.taught": "Label columns to learn a facet from, even if few rows are filled in",
+    "model.taught_rows": "How many rows teach, leaving the rest to score; 0 uses all",
     "gate.vectors": "Word vectors: a file, a gmkl model.npz, or corpus; by default GloVe",
     "train.rounds": "EM rounds; raise it to continue a finished run",
     "evaluation.baselines": "LSA, LSA blocks, GloVe, MoEGloVe, MDS, IncAggGloVe, IncHDBMDS, ...",
@@ -47,21 +50,23 @@ _FREE = ("evaluation", "gate.vectors")
 
 def run(config: ConfigDict, workdir: PathLike) -> facets.Model:
     """Trains, scores and writes a model. It resumes or returns one that `workdir` has."""
-    config = with_recorded_settings(config, workdir, BEFORE)
+    config = teaching.resolved(with_recorded_settings(config, workdir, BEFORE))
     options = options_of(config)
     scoring.check_settings(config.evaluation, options)
     entities, source = load_entities(config.data, config.data.default)
-    data = build_data(entities, source, config)
+    data, unseen = teaching.teach(build_data(entities, source, config), entities, config)
+    options = options.with_room_for(data.taught)
     shown = summary.entities_to_show(data, config.evaluation.entities)
     require_memory(
         facets.estimate_memory(data, options), "Lower model.total_dim or data.max_words."
     )
-    start = facets.init(jax.random.key(config.seed), data, options)
+    start = _init_aloud(config.seed, data, options)
 
     vectors = f"pre-trained ({digest([data.word_vectors])})" if data.coverage else "from the corpus"
-    with Workdir(
-        workdir, config, source, "train.rounds", _FREE, {"gate vectors": vectors}, BEFORE
-    ) as folder:
+    inputs = {"gate vectors": vectors}
+    if data.taught:
+        inputs["the labels that teach"] = digest([repr(data.taught)])
+    with Workdir(workdir, config, source, "train.rounds", _FREE, inputs, BEFORE) as folder:
         if folder.is_finished:
             return facets.load(folder.path / "model.npz")
         train = functools.partial(facets.train, data=data, options=options)
@@ -69,16 +74,29 @@ def run(config: ConfigDict, workdir: PathLike) -> facets.Model:
         model = facets.finish(state, data, options)
 
         tables = [summary.words_table(model), summary.neighbours_table(model, shown)]
+        switches = following.switch_records(model, unseen) if config.evaluate else []
+        tables += [following.switch_table(switches)] if switches else []
         records = []
-        if tasks := config.evaluate and scoring.make_tasks(entities, config.evaluation):
+        if tasks := config.evaluate and scoring.make_tasks(unseen, config.evaluation):
             study = scoring.Study(data, options, tasks, config)
             scores = study.run(model, folder)
             records = score_records(tasks, scores)
             tables += score_tables(study, scores, source.name)
+        facts = {"switches": switches, "coverage": data.coverage, "converged": model.converged}
         report = functools.partial(write_report, entities=entities)
-        folder.publish(model, history, tables, report, scores=records, coverage=data.coverage)
+        folder.publish(model, history, tables, report, scores=records, **facts)
     print("", *tables, sep="\n\n")
     return model
+
+
+def _init_aloud(seed: int, data: facets.Data, options: facets.Options) -> facets.State:
+    """`facets.init`, with its warnings of unknown seeds as plain lines."""
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", UserWarning)
+        state = facets.init(jax.random.key(seed), data, options)
+    for warning in caught:
+        print(warning.message)
+    return state
 
 
 def main() -> None:

@@ -13,15 +13,30 @@ from typing import TYPE_CHECKING, Any
 from embedcore.io import Entities, documents, load_word_vectors, read_entities
 from embedcore.text import Tokenizer
 from facets.data import Data
-from facets.model import Induction, Model, load
+from facets.model import Induction, Likeness, Model, load
 from facets.options import Options
+from facets.similarity import Neighbours
 
 if TYPE_CHECKING:
-    from facets.experts import Cells, Expert, e_step, expert_errors, expert_loss, glove_loss
+    from facets.batch import prepare
+    from facets.experts import (
+        Cells,
+        Expert,
+        e_step,
+        expert_errors,
+        expert_loss,
+        free_energy,
+        glove_loss,
+        init_experts,
+        m_step,
+        mixture_loss,
+    )
     from facets.gate import gate_probabilities
-    from facets.solvers.batch import prepare
-    from facets.training.em import State, init, step
-    from facets.training.fitting import estimate_memory, finish, fit, train
+    from facets.layers import FacetEmbed
+    from facets.training.em import step
+    from facets.training.finishing import finish
+    from facets.training.fitting import estimate_memory, fit, train
+    from facets.training.state import State, init
     from facets.transformer import FacetTransformer
 
 __all__ = [
@@ -29,9 +44,12 @@ __all__ = [
     "Data",
     "Entities",
     "Expert",
+    "FacetEmbed",
     "FacetTransformer",
     "Induction",
+    "Likeness",
     "Model",
+    "Neighbours",
     "Options",
     "State",
     "Tokenizer",
@@ -42,11 +60,15 @@ __all__ = [
     "expert_loss",
     "finish",
     "fit",
+    "free_energy",
     "gate_probabilities",
     "glove_loss",
     "init",
+    "init_experts",
     "load",
     "load_word_vectors",
+    "m_step",
+    "mixture_loss",
     "prepare",
     "read_entities",
     "step",
@@ -55,11 +77,25 @@ __all__ = [
 
 # Imported on first use, so that loading and querying a model needs no JAX, flax or scikit-learn.
 _LAZY = {
-    "solvers.batch": ("prepare",),
-    "training.em": ("State", "init", "step"),
-    "experts": ("Cells", "Expert", "e_step", "expert_errors", "expert_loss", "glove_loss"),
+    "batch": ("prepare",),
+    "training.state": ("State", "init"),
+    "training.em": ("step",),
+    "training.finishing": ("finish",),
+    "experts": (
+        "Cells",
+        "Expert",
+        "e_step",
+        "expert_errors",
+        "expert_loss",
+        "free_energy",
+        "glove_loss",
+        "init_experts",
+        "m_step",
+        "mixture_loss",
+    ),
+    "layers": ("FacetEmbed",),
     "gate": ("gate_probabilities",),
-    "training.fitting": ("estimate_memory", "finish", "fit", "train"),
+    "training.fitting": ("estimate_memory", "fit", "train"),
     "transformer": ("FacetTransformer",),
 }
 

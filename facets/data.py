@@ -5,14 +5,19 @@ import collections
 import dataclasses
 import functools
 import itertools
-from collections.abc import Collection, Iterable, Sequence
-from typing import Any
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from scipy import sparse
 
 from embedcore.errors import InputError, require, require_at_least
-from embedcore.text import Text, Tokenizer, checked_texts, normalize
+from embedcore.names import NameIndex
+from embedcore.text import Text, Tokenizer, as_tokenizer, checked_texts, normalize
+from facets.labels import Label, check_facet_name, classes_of
+
+if TYPE_CHECKING:
+    from facets.experts import Cells
 
 WordVectors = tuple[Sequence[str], np.ndarray]
 
@@ -25,16 +30,54 @@ class Data:
     words: tuple[str, ...]
     counts: sparse.csr_array  # float32 [N, V]
     word_vectors: np.ndarray  # float32 [V, P]; zeros for a word with none; P = 0 if none has
+    tokenizer: Tokenizer = Tokenizer()
+    # For each taught facet, the classes of its labelled rows. `with_taught` sets it.
+    taught: Mapping[str, Mapping[int, Sequence[str]]] = dataclasses.field(default_factory=dict)
 
     @property
     def coverage(self) -> float:
         """The share of the words that have a pre-trained vector."""
         return float(self.word_vectors.any(axis=1).mean())
 
+    def cells(self) -> "Cells":
+        """The non-zero cells, row by row, as `glove_loss` and `expert_loss` take them.
+
+        >>> cells = Data.from_counts([[2, 0], [1, 3]]).cells()
+        >>> cells.entities.tolist(), cells.words.tolist(), cells.counts.tolist()
+        ([0, 1, 1], [0, 0, 1], [2.0, 1.0, 3.0])
+        """
+        from facets.experts import Cells
+
+        listed = self.counts.tocoo()
+        return Cells(*listed.coords, listed.data)
+
+    def with_taught(self, taught: Mapping[str, Mapping[Any, Label]]) -> "Data":
+        """This data with labels to learn facets from. `fit(..., taught=)` calls it.
+
+        Args:
+            taught: For each facet's name, the class or classes of some entities, by their names.
+                None, NaN and "" are no label.
+        """
+        rows, lessons = NameIndex(self.entities, "entity"), dict(self.taught)
+        for name, labels in taught.items():
+            check_facet_name(name)
+            require(
+                hasattr(labels, "items"),
+                f"Teach {name!r} with a dict from entities' names to their classes.",
+            )
+            classes = {rows[str(entity)]: classes_of(label) for entity, label in labels.items()}
+            known = {row: own for row, own in sorted(classes.items()) if own and own != [""]}
+            require(
+                len(set(map(tuple, known.values()))) > 1,
+                f"The facet {name!r} needs labelled entities of two classes or more.",
+            )
+            lessons[name] = known
+        return dataclasses.replace(self, taught=lessons)
+
     @classmethod
     def from_texts(
         cls,
-        texts: Iterable[str],
+        texts: Iterable[Text],
         entities: Sequence[str] | None = None,
         *,
         min_count: int = 2,
@@ -42,9 +85,15 @@ class Data:
         stop_words: str | Collection[str] = "english",
         word_vectors: WordVectors | None = None,
         drop_uncovered: bool = False,
+        tokenizer: Tokenizer | str | None = None,
     ) -> "Data":
-        """Tokenises one text per entity. The other arguments are those of `from_counts`."""
-        counts, words = count_words(texts)
+        """Takes a text, or a list of tokens, for each entity. See `from_counts` for the rest.
+
+        >>> Data.from_texts(["Red wine", "red car", "white wine"], ["a", "b", "c"]).words
+        ('red', 'wine')
+        """
+        texts, tokenizer = checked_texts(texts, tokenizer)
+        counts, words = count_words(texts, tokenizer=tokenizer)
         return cls.from_counts(
             counts,
             entities,
@@ -54,6 +103,7 @@ class Data:
             stop_words=stop_words,
             word_vectors=word_vectors,
             drop_uncovered=drop_uncovered,
+            tokenizer=tokenizer,
         )
 
     @classmethod
@@ -68,6 +118,7 @@ class Data:
         stop_words: str | Collection[str] = (),
         word_vectors: WordVectors | None = None,
         drop_uncovered: bool = False,
+        tokenizer: Tokenizer | str | None = None,
     ) -> "Data":
         """Takes a SciPy or NumPy matrix with a row per entity and a column per word.
 
@@ -81,12 +132,14 @@ class Data:
             word_vectors: Words and their pre-trained vectors, for the gate. Without them the
                 fit derives vectors from the counts, as it does for each word that they lack.
             drop_uncovered: Drops the words that `word_vectors` lacks, as the paper does.
+            tokenizer: How texts are split into these words: "words" (the default), "whitespace"
+                or a `Tokenizer`. The model keeps it, for seeds and new texts.
         """
         require_at_least(1, min_count=min_count, max_words=1 if max_words is None else max_words)
         counts = checked_counts(counts)
         require(counts.nnz, "The descriptions hold no words.")
-        entities = _names(entities, counts.shape[0], "entities", "rows")
-        words = _names(words, counts.shape[1], "words", "columns")
+        entities = checked_names(entities, counts.shape[0], "entities", "rows")
+        words = checked_names(words, counts.shape[1], "words", "columns")
         frequency = document_frequency(counts)
         dropped = _stop_list(stop_words)
         usable = (frequency >= min_count) & np.array([word not in dropped for word in words])
@@ -104,7 +157,8 @@ class Data:
         if len(kept) < len(words):
             counts, vectors = counts[:, kept], vectors[kept]
         vectors = vectors if vectors.any() else vectors[:, :0]
-        return cls(entities, tuple(words[column] for column in kept), counts, vectors)
+        words = tuple(words[column] for column in kept)
+        return cls(entities, words, counts, vectors, as_tokenizer(tokenizer or "words"))
 
 
 def count_words(
@@ -123,6 +177,13 @@ def count_words(
         ends.append(len(columns))
     shape = (len(ends) - 1, len(column))
     return sparse.csr_array((np.asarray(values), np.asarray(columns), ends), shape), list(column)
+
+
+def is_matrix(given: Any) -> bool:
+    """Whether `given` is a table of counts, and not of texts or tokens."""
+    if len(getattr(given, "shape", ())) != 2:
+        return False
+    return sparse.issparse(given) or not any(isinstance(cell, str) for cell in np.ravel(given[:1]))
 
 
 def checked_counts(counts: Any) -> sparse.csr_array:
@@ -152,11 +213,11 @@ def document_frequency(counts: sparse.csr_array) -> np.ndarray:
     )
 
 
-def _names(given: Sequence[str] | None, size: int, kind: str, axis: str) -> tuple[str, ...]:
+def checked_names(given: Sequence[str] | None, size: int, kind: str, axis: str) -> tuple[str, ...]:
     names = tuple(map(str, range(size) if given is None else given))
     require(len(names) == size, f"There are {len(names)} names of {kind} for {size} {axis}.")
-    name, times = collections.Counter(names).most_common(1)[0]
-    require(times == 1, f"{times} {kind} are named {name!r}. Give unique names, or none.")
+    for name, times in collections.Counter(names).most_common(1):
+        require(times == 1, f"{times} {kind} are named {name!r}. Give unique names, or none.")
     return names
 
 

@@ -11,6 +11,14 @@ from embedcore.search import unit_rows
 from facets.targets import make_targets
 
 _SOFTNESS = 1.0  # Times a facet's mean squared length.
+EXPERT_SOFTNESS = 0.5  # The same, for the sums of an anchored expert.
+
+
+def expert_vectors(targets: sparse.csr_array, words: np.ndarray) -> np.ndarray:
+    """[rows, K·d]: sums of anchored experts' word vectors [K, V, d], evened in length."""
+    sums = [targets @ table for table in words]
+    lengths = [np.sqrt(np.sum(own**2, axis=1, keepdims=True) + EXPERT_SOFTNESS) for own in sums]
+    return np.hstack([own / length for own, length in zip(sums, lengths, strict=True)])
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -29,6 +37,9 @@ class Encoder:
     entity_map: np.ndarray  # [D, D]: from those experts' vectors, joined, to the facets'
     centre: np.ndarray  # [D]
     softness: np.ndarray  # [K]
+    # With anchored experts, `entity_map` gives only the context, which `blend` joins to them.
+    expert_words: np.ndarray | None = None  # [K, V, d]
+    blend: np.ndarray | None = None  # [2D + 1, D]: from the context, the experts and a constant
 
     @property
     def is_shared(self) -> bool:
@@ -36,9 +47,14 @@ class Encoder:
 
     def encode(self, counts: sparse.csr_array) -> np.ndarray:
         """[rows, D]. A row with no counts gets zeros."""
-        solved = self._fold_in(make_targets(counts, self.target, self.idf))
+        targets = make_targets(counts, self.target, self.idf)
+        solved = self._fold_in(targets)
         joined = solved[..., : self.word_vectors.shape[-1]].reshape(-1, len(self.entity_map))
-        raw = joined @ self.entity_map * (np.diff(counts.indptr) > 0)[:, None]
+        raw = joined @ self.entity_map
+        if self.expert_words is not None and self.blend is not None:
+            parts = np.hstack([unit_rows(raw), expert_vectors(targets, self.expert_words)])
+            raw = parts @ self.blend[:-1] + self.blend[-1]
+        raw *= (np.diff(counts.indptr) > 0)[:, None]
         return self.normalized(raw.astype(np.float32))
 
     def calibrated(self, raw: np.ndarray) -> "Encoder":

@@ -1,9 +1,15 @@
-"""The equations of MoE-GloVe (Alshaikh et al., COLING 2020), in their plain form."""
+"""The equations of MoE-GloVe (Alshaikh et al., COLING 2020), in their plain form.
+
+x[i,j] counts word j in entity i. Expert k has entity vectors e, word vectors w and biases b and c.
+The gate g[k,j] is the probability that word j belongs to expert k.
+"""
 
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+import optax
+from jax.scipy.special import xlogy
 from jaxtyping import Array, Float, Int
 
 
@@ -17,11 +23,24 @@ class Expert(NamedTuple):
 
 
 class Cells(NamedTuple):
-    """The non-zero cells: word `words[n]` occurs `counts[n]` times in entity `entities[n]`."""
+    """Word `words[n]` occurs `counts[n]` times in entity `entities[n]`. See `Data.cells`."""
 
     entities: Int[Array, " cells"]
     words: Int[Array, " cells"]
     counts: Float[Array, " cells"]
+
+
+def init_experts(key: Array, shape: tuple[int, int], count: int, dim: int) -> Expert:
+    """`count` experts with small random vectors of `dim` numbers, for counts of `shape` (N, V).
+
+    >>> init_experts(jax.random.key(0), (5, 7), count=2, dim=3).word_vectors.shape
+    (2, 7, 3)
+    """
+    vectors = (
+        0.3 * dim**-0.5 * jax.random.normal(own, (count, rows, dim))
+        for own, rows in zip(jax.random.split(key), shape, strict=True)
+    )
+    return Expert(*vectors, *(jnp.zeros((count, rows)) for rows in shape))
 
 
 def gather(expert: Expert, entities: Int[Array, " n"], words: Int[Array, " n"]) -> Expert:
@@ -37,8 +56,9 @@ def predictions(rows: Expert) -> Float[Array, "*cells"]:
 
 
 def residuals(expert: Expert, cells: Cells) -> Float[Array, " cells"]:
-    """r[i,j] = e[i]·w[j] + b[i] + c[j] − log x[i,j]."""
-    return predictions(gather(expert, cells.entities, cells.words)) - jnp.log(cells.counts)
+    """r[i,j] = e[i]·w[j] + b[i] + c[j] − log x[i,j]. A sampled zero cell has the target 0."""
+    targets = jnp.log(jnp.where(cells.counts > 0, cells.counts, 1))
+    return predictions(gather(expert, cells.entities, cells.words)) - targets
 
 
 def glove_weight(counts: Float[Array, "*cells"]) -> Float[Array, "*cells"]:
@@ -47,12 +67,33 @@ def glove_weight(counts: Float[Array, "*cells"]) -> Float[Array, "*cells"]:
 
 
 def glove_loss(expert: Expert, cells: Cells) -> Float[Array, ""]:
-    """Σ f(x)·r² over the non-zero cells."""
+    """GloVe's loss (Pennington et al. 2014): Σ f(x)·r², with f(x) = min(1, (x/100)^0.75).
+
+    Args:
+        expert: One expert, with no K axis.
+        cells: All the non-zero cells, or a batch of them.
+
+    Example:
+        >>> expert = Expert(jnp.ones((1, 2)), jnp.ones((1, 2)), jnp.zeros(1), jnp.zeros(1))
+        >>> cells = Cells(jnp.array([0]), jnp.array([0]), jnp.array([1.0]))
+        >>> round(float(glove_loss(expert, cells)), 3)  # 0.01**0.75 * 2**2
+        0.126
+    """
     return jnp.sum(glove_weight(cells.counts) * residuals(expert, cells) ** 2)
 
 
 def expert_errors(experts: Expert, cells: Cells) -> Float[Array, "K V"]:
-    """ε[k,j] = Σ_i r[k,i,j]² over the non-zero cells."""
+    """Each expert's error on each word (Alshaikh et al. 2020): ε[k,j] = Σ_i r[k,i,j]².
+
+    Args:
+        experts: With a leading K axis.
+        cells: The cells to sum over. In the paper they are the non-zero ones.
+
+    Example:
+        >>> experts = Expert(*map(jnp.ones, [(1, 1, 1), (1, 2, 1), (1, 1), (1, 2)]))
+        >>> expert_errors(experts, Cells(jnp.array([0]), jnp.array([1]), jnp.ones(1))).tolist()
+        [[0.0, 9.0]]
+    """
 
     def errors(expert: Expert) -> Float[Array, " V"]:
         squares = residuals(expert, cells) ** 2
@@ -62,13 +103,110 @@ def expert_errors(experts: Expert, cells: Cells) -> Float[Array, "K V"]:
 
 
 def expert_loss(experts: Expert, gate: Float[Array, "K V"], cells: Cells) -> Float[Array, " K"]:
-    """Σ_j g[k,j]·ε[k,j]: what expert k minimises in the M-step."""
+    """What expert k minimises in the M-step of Alshaikh et al. (2020): Σ_j g[k,j]·ε[k,j].
+
+    Args:
+        experts: With a leading K axis.
+        gate: g [K, V].
+        cells: All the non-zero cells, or a batch of them.
+
+    Example:
+        >>> experts = Expert(*map(jnp.ones, [(2, 1, 1), (2, 1, 1), (2, 1), (2, 1)]))
+        >>> cells = Cells(jnp.array([0]), jnp.array([0]), jnp.ones(1))
+        >>> expert_loss(experts, jnp.array([[1.0], [0.0]]), cells).tolist()
+        [9.0, 0.0]
+    """
     return jnp.sum(gate * expert_errors(experts, cells), axis=1)
 
 
-def e_step(errors: Float[Array, "K V"]) -> Float[Array, "K V"]:
-    """S[:,j] = softmax(−ε[:,j]): each expert's responsibility for each word."""
-    return jax.nn.softmax(-errors, axis=0)
+def mixture_loss(
+    experts: Expert, gate: Float[Array, "K V"], cells: Cells, sigma: float = 1.0
+) -> Float[Array, ""]:
+    """The paper's negative log-likelihood: the cells' mean of −log Σ_k g[k,j]·N(r[k,i,j]; 0, σ²).
+
+    It has a gradient for the experts and for the gate, so any optax optimiser can train both on
+    batches of cells, with no EM.
+
+    Args:
+        experts: With a leading K axis.
+        gate: g [K, V], whose columns sum to 1.
+        cells: A batch. It may include sampled zero cells.
+
+    Example:
+        >>> experts = Expert(*map(jnp.zeros, [(2, 1, 1), (2, 1, 1), (2, 1), (2, 1)]))
+        >>> cells = Cells(jnp.array([0]), jnp.array([0]), jnp.ones(1))
+        >>> round(float(mixture_loss(experts, jnp.full((2, 1), 0.5), cells)), 3)  # log(2π)/2
+        0.919
+    """
+    errors = jax.vmap(residuals, (0, None))(experts, cells)
+    log_gate = jnp.log(jnp.asarray(gate)[:, cells.words] + 1e-30)
+    return -jax.nn.logsumexp(log_gate + jax.scipy.stats.norm.logpdf(errors, 0, sigma), 0).mean()
+
+
+def free_energy(errors: Float[Array, "K V"], gate: Float[Array, "K V"]) -> Float[Array, ""]:
+    """Σ_kj g[k,j]·(ε[k,j] + log g[k,j]): what a round of the paper's EM lowers.
+
+    `e_step` gives the g that minimises it, and `m_step` lowers it for a fixed g.
+
+    >>> float(free_energy(jnp.array([[2.0], [5.0]]), jnp.array([[1.0], [0.0]])))
+    2.0
+    """
+    return jnp.sum(gate * errors + xlogy(gate, gate))
+
+
+def e_step(
+    errors: Float[Array, "K V"], gate: Float[Array, "K V"] | None = None
+) -> Float[Array, "K V"]:
+    """The E-step of Alshaikh et al. (2020): S[:,j] = softmax(−ε[:,j]).
+
+    Args:
+        errors: ε [K, V], from `expert_errors`.
+        gate: g [K, V]. If given, S ∝ g·exp(−ε): the posterior, with the gate as its prior.
+
+    Returns:
+        S [K, V]: each expert's responsibility for each word.
+
+    Example:
+        >>> e_step(jnp.array([[0.0, 200.0], [0.0, 0.0]])).tolist()
+        [[0.5, 0.0], [0.5, 1.0]]
+    """
+    return jax.nn.softmax(-errors if gate is None else jnp.log(gate + 1e-30) - errors, axis=0)
+
+
+def m_step(
+    experts: Expert,
+    gate: Float[Array, "K V"],
+    cells: Cells,
+    *,
+    optimizer: optax.GradientTransformation | None = None,
+    steps: int = 10,
+) -> Expert:
+    """The experts' M-step of Alshaikh et al. (2020): gradient descent on `expert_loss`.
+
+    Args:
+        experts: With a leading K axis.
+        gate: [K, V]: the gate, or the responsibilities from `e_step`.
+        cells: Every step reads them all.
+        optimizer: By default the paper's, Adagrad at 0.05.
+        steps: How many steps to take.
+
+    Example:
+        >>> cells = Cells(jnp.array([0, 1]), jnp.array([0, 1]), jnp.array([4.0, 9.0]))
+        >>> before = init_experts(jax.random.key(0), (2, 2), count=2, dim=1)
+        >>> gate = e_step(expert_errors(before, cells))
+        >>> after = m_step(before, gate, cells)
+        >>> bool(expert_loss(after, gate, cells).sum() < expert_loss(before, gate, cells).sum())
+        True
+    """
+    optimizer = optimizer or optax.adagrad(0.05)
+
+    def descend(_: Array, carry: tuple[Expert, optax.OptState]) -> tuple[Expert, optax.OptState]:
+        experts, optimizer_state = carry
+        gradient = jax.grad(lambda experts: expert_loss(experts, gate, cells).sum())(experts)
+        updates, optimizer_state = optimizer.update(gradient, optimizer_state, experts)
+        return optax.apply_updates(experts, updates), optimizer_state
+
+    return jax.lax.fori_loop(0, steps, descend, (experts, optimizer.init(experts)))[0]
 
 
 def cut(single: Expert, count: int) -> Expert:

@@ -9,9 +9,10 @@ import numpy as np
 import optax
 from jaxtyping import Array, Float
 
+from embedcore.errors import require
 from facets.options import Options
 
-GateParams = dict[str, dict[str, Any]]
+GateParams = dict[str, Any]
 
 _FEWEST_BATCHES = 16  # In an epoch, so that a small vocabulary gets enough steps too.
 
@@ -27,35 +28,65 @@ class Gate(nn.Module):
 
 
 def init_gate(rng: np.random.Generator, inputs: int, options: Options) -> tuple[GateParams, Any]:
-    """Random parameters and their optimiser's state. In NumPy, to spare a compilation."""
+    """Random parameters and their optimiser's state. Ours are made in NumPy, to save compiling."""
 
     def layer(rows: int, columns: int) -> dict[str, np.ndarray]:
         kernel = rng.standard_normal((rows, columns), np.float32) * rows**-0.5
         return {"kernel": kernel, "bias": np.zeros(columns, np.float32)}
 
-    hidden = options.gate_hidden
-    params = {"hidden": layer(inputs, hidden), "output": layer(hidden, options.experts)}
+    if options.gate:
+        key, example = jax.random.key(rng.integers(2**31)), np.zeros((1, inputs), np.float32)
+        logits, variables = options.gate(options.experts).init_with_output(key, example)
+        require(
+            logits.shape == (1, options.experts),
+            f"A gate maps [words, {inputs}] to logits [words, {options.experts}], but yours maps "
+            f"[1, {inputs}] to {list(logits.shape)}.",
+        )
+        params = jax.device_get(variables["params"])
+    else:
+        hidden = options.gate_hidden
+        params = {"hidden": layer(inputs, hidden), "output": layer(hidden, options.experts)}
     shapes = jax.eval_shape(_optimizer(options).init, params)
     return params, jax.tree.map(lambda leaf: np.zeros(leaf.shape, np.float32), shapes)
 
 
-def gate_logits(gate_params: GateParams, vectors: Float[Array, "V P"]) -> Float[Array, "K V"]:
-    gate = Gate(*gate_params["output"]["kernel"].shape)
-    return jnp.transpose(jnp.asarray(gate.apply({"params": gate_params}, vectors)))
+def gate_logits(
+    gate_params: GateParams, vectors: Float[Array, "V P"], module: nn.Module | None = None
+) -> Float[Array, "K V"]:
+    module = module or Gate(*gate_params["output"]["kernel"].shape)
+    return jnp.transpose(jnp.asarray(module.apply({"params": gate_params}, vectors)))
 
 
 def gate_probabilities(
-    gate_params: GateParams, vectors: Float[Array, "V P"]
+    gate_params: GateParams, vectors: Float[Array, "V P"], module: nn.Module | None = None
 ) -> Float[Array, "K V"]:
-    """g[:,j] = softmax(MLP(vector of word j)). A trained state holds `gate_params`."""
-    return jax.nn.softmax(gate_logits(gate_params, vectors), axis=0)
+    """The gate of Alshaikh et al. (2020): g[:,j] = softmax(MLP(vector of word j)).
+
+    Args:
+        gate_params: A state's `gate_params`.
+        vectors: [V, P], such as a state's `gate_inputs`.
+        module: The network, if `Options.gate` replaced the MLP.
+
+    Returns:
+        [K, V]: each word's probability of belonging to each facet.
+
+    Example:
+        >>> params, _ = init_gate(np.random.default_rng(0), 3, Options(experts=2))
+        >>> gate_probabilities(params, jnp.zeros((1, 3))).tolist()
+        [[0.5], [0.5]]
+    """
+    return jax.nn.softmax(gate_logits(gate_params, vectors, module), axis=0)
 
 
 def gate_loss(
-    gate_params: GateParams, vectors: Float[Array, "V P"], responsibilities: Float[Array, "K V"]
+    gate_params: GateParams,
+    vectors: Float[Array, "V P"],
+    responsibilities: Float[Array, "K V"],
+    module: nn.Module | None = None,
 ) -> Float[Array, ""]:
     """−Σ_j Σ_k S[k,j]·log g[k,j]."""
-    return -jnp.sum(responsibilities * jax.nn.log_softmax(gate_logits(gate_params, vectors), 0))
+    logits = gate_logits(gate_params, vectors, module)
+    return -jnp.sum(responsibilities * jax.nn.log_softmax(logits, axis=0))
 
 
 def train_gate(
@@ -68,6 +99,7 @@ def train_gate(
     """The gate's M-step. Scale a word's responsibilities to give it more or less weight."""
     batches = max(_FEWEST_BATCHES, -(-len(vectors) // options.batch_size))
     size = min(options.batch_size, len(vectors))
+    module = options.gate and options.gate(len(responsibilities))
 
     def descend(step: Array, carry: tuple[GateParams, Any]) -> tuple[GateParams, Any]:
         params, optimizer_state = carry
@@ -75,7 +107,7 @@ def train_gate(
         spacing = -(-len(vectors) // size)
         words = step % spacing + spacing * jnp.arange(size)
         batch = responsibilities.at[:, words].get(mode="fill", fill_value=0)
-        gradient = jax.grad(gate_loss)(params, vectors.at[words].get(mode="clip"), batch)
+        gradient = jax.grad(gate_loss)(params, vectors.at[words].get(mode="clip"), batch, module)
         updates, optimizer_state = _optimizer(options).update(gradient, optimizer_state)
         return optax.apply_updates(params, updates), optimizer_state
 

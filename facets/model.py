@@ -2,25 +2,41 @@
 
 import dataclasses
 import functools
-from collections.abc import Iterable, Sequence
+import math
+import numbers
+import sys
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
 from embedcore import archive
-from embedcore.errors import InputError, UnknownNameError, require
+from embedcore.errors import InputError, UnknownNameError, require, require_at_least
 from embedcore.names import NameIndex
 from embedcore.search import top_k, unit_rows
-from embedcore.text import normalize
-from facets.data import checked_counts, count_words
+from embedcore.text import Text, Tokenizer
+from facets.data import checked_counts, checked_names, count_words, is_matrix
 from facets.encoder import Encoder
 from facets.induction import induction_query
+from facets.labels import check_facet_name
+from facets.mentions import Mentions
+from facets.similarity import Neighbours, Ranking, Scorer, Weights, nearest_rows
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 Facet = int | str
-Ranking = list[tuple[str, float]]
+Facets = Facet | Mapping[Facet, float] | None  # One facet, weights for several, or the full space.
+Texts = Iterable[Text] | sparse.sparray | np.ndarray
+
+
+class Likeness(NamedTuple):
+    """How two entities compare in one facet. Each list has its weightiest word first."""
+
+    similarity: float  # Their cosine.
+    words: list[str]  # The facet's words that both have.
+    only_first: list[str]
+    only_second: list[str]
 
 
 class Induction(NamedTuple):
@@ -36,7 +52,7 @@ class Model:
     """K small vector spaces over N entities. Get one from `fit` or `load`.
 
     Wherever a method takes a facet, it takes its index or its name. An entity with no known word
-    has a vector of zeros, and no query returns it.
+    has a vector of zeros, and no query returns it. A model is a pytree of its arrays.
     """
 
     entities: tuple[str, ...]
@@ -48,6 +64,14 @@ class Model:
     errors: np.ndarray  # [K, V]: ε; by default as a share of the word's squared targets
     _salience: np.ndarray  # [V]: breaks the ties between words of which the gate is sure
     _encoder: Encoder
+    tokenizer: Tokenizer = Tokenizer("words_v1")
+    seeds: tuple[tuple[str, ...], ...] = ()  # For each facet, the user's seeds that were known.
+    converged: bool | None = None  # Whether EM had settled; None if that was not measured.
+    _mentions: Mentions | None = None
+
+    def __post_init__(self) -> None:
+        if "jax" in sys.modules:  # Only then can a model meet jit.
+            _register_pytrees()
 
     def __repr__(self) -> str:
         return (
@@ -60,24 +84,63 @@ class Model:
         return self.vectors[:, self._columns(facet)]
 
     def facet_index(self, facet: Facet) -> int:
-        """The index of a facet given by its name, its index, or its index in digits."""
+        """The index of a facet given by its name, or as 2, "2" or "facet 2"."""
         if facet in self.facet_names:
             return self.facet_names.index(facet)
-        if str(facet).isdecimal() and int(facet) < len(self.facet_names):
-            return int(facet)
+        digits = str(facet).removeprefix("facet ")
+        if digits.isdecimal() and int(digits) < len(self.facet_names):
+            return int(digits)
         known = ", ".join(f"{index} ({name})" for index, name in enumerate(self.facet_names))
         raise UnknownNameError(f"Unknown facet {facet!r}. The facets are {known}.")
 
-    def most_similar(self, entity: str, facet: Facet | None = None, topn: int = 10) -> Ranking:
-        """The nearest entities by cosine, in one facet or in the full space."""
-        row = self._described_row(entity)
-        return self._best_entities(self._cosines(self.vectors[row], facet), topn, without=[row])
+    def most_similar(
+        self, entity: Any, facet: Facets = None, topn: int = 10, *, among: Any = None
+    ) -> Ranking:
+        """The nearest entities by cosine, in one facet, in several, or in the full space.
 
-    def search(self, text: str, facet: Facet | None = None, topn: int = 10) -> Ranking:
-        """The entities nearest to a free text."""
+        Args:
+            entity: A name; a list of names, which stands for their mean; or a vector, of the full
+                space or of the one facet asked for.
+            facet: A facet, or weights for several. {"colour": 1, "kind": -1} asks for the same
+                colour and another kind. The score is the weighted sum of the cosines, in which a
+                facet with a negative weight counts only where its cosine is positive.
+            among: The names of the entities that may be returned, or a mask over `entities`.
+        """
+        query, rows = self._query(entity, facet)
+        return self._best_entities(self._scores(query, facet), topn, rows, among)
+
+    def neighbours(self, facet: Facets = None, topn: int = 10, *, among: Any = None) -> Neighbours:
+        """`most_similar` for every entity at once, in bounded memory."""
+        require_at_least(1, topn=topn)
+        candidates = np.flatnonzero(self._allowed(among))
+        found = nearest_rows(self.vectors, self._weights(facet), candidates, topn)
+        return Neighbours(self.entities, *found)
+
+    def search(
+        self, text: str, facet: Facets = None, topn: int = 10, *, among: Any = None
+    ) -> Ranking:
+        """The entities nearest to a free text. The other arguments are `most_similar`'s."""
         query = self.transform([text])[0]
         require(query.any(), f"The model knows no word of {text[:80]!r}. Try commoner words.")
-        return self._best_entities(self._cosines(query, facet), topn)
+        return self.most_similar(query, facet, topn, among=among)
+
+    def explain(self, first: str, second: str, topn: int = 5) -> dict[str, Likeness]:
+        """Why two entities are alike or not: for each facet, their cosine and the words behind it.
+
+        The words are among the facet's 256 top words. A model of version 0.1 did not keep who has
+        them, so it lists those along which each entity lies furthest.
+        """
+        rows, likenesses = [self._described_row(name) for name in (first, second)], {}
+        for facet, name in enumerate(self.facet_names):
+            one, other = (self._words_of(row, facet, topn) for row in rows)
+            similarity = float(np.dot(*unit_rows(self.facet(facet)[rows])))
+            likenesses[name] = Likeness(
+                similarity,
+                [word for word in one if word in other][:topn],
+                [word for word in one if word not in other][:topn],
+                [word for word in other if word not in one][:topn],
+            )
+        return likenesses
 
     def induce(self, examples: Sequence[str], topn: int = 10) -> Induction:
         """Finds the facets in which `examples` agree, and ranks the other entities by them."""
@@ -88,30 +151,50 @@ class Model:
         by_facet = self.word_vectors.reshape(len(self.words), count, -1)
         evidence = np.einsum("vkd,kd,kv->v", by_facet, query, self.gate)
         return Induction(
-            matches=self._best_entities(self._cosines(query.ravel(), None), topn, without=rows),
+            matches=self._best_entities(self._scores(query.ravel(), None), topn, without=rows),
             facets=_ranking(self.facet_names, shares, count),
             words=_ranking(self.words, evidence, 10),
         )
 
-    def transform(self, texts: Iterable[str] | sparse.sparray | np.ndarray) -> np.ndarray:
+    def transform(self, texts: Texts) -> np.ndarray:
         """Embeds new entities, from their texts or from counts with a column for each of `words`.
 
         After an ALS fit, a training entity's text gives its own vectors. After Adagrad it gives
         the optimum that training was heading for.
         """
-        if len(getattr(texts, "shape", ())) != 2:
-            return self._encoder.encode(count_words(texts, self.words)[0])
-        counts = checked_counts(texts)
+        return self._encoder.encode(self._counts(texts))
+
+    def add(self, texts: Texts, names: Iterable[str]) -> "Model":
+        """A new model with more entities, embedded by `transform`. Nothing is retrained."""
+        require(not isinstance(names, str), "Give a list of names, not one string.")
+        counts = self._counts(texts)
+        added = checked_names(list(names), counts.shape[0], "entities", "texts")
+        taken = [name for name in added if name in self._entity_rows]
         require(
-            counts.shape[1] == len(self.words),
-            f"The counts have {counts.shape[1]} columns, for the model's {len(self.words)} words.",
+            not taken,
+            f"The model already has {len(taken):,} of the names, such as {taken[:1]}. "
+            "Add only new entities.",
         )
-        return self._encoder.encode(counts)
+        return dataclasses.replace(
+            self,
+            entities=self.entities + added,
+            vectors=np.vstack([self.vectors, self._encoder.encode(counts)]),
+            _mentions=self._mentions and self._mentions.extended(counts),
+        )
+
+    def rename(self, names: Mapping[Facet, str]) -> "Model":
+        """A new model in which some facets have other names, as in {0: "kind"}."""
+        renamed = list(self.facet_names)
+        for facet, name in names.items():
+            check_facet_name(name)
+            renamed[self.facet_index(facet)] = name
+        require(len(set(renamed)) == len(renamed), f"Two facets would share a name: {renamed}.")
+        return dataclasses.replace(self, facet_names=tuple(renamed))
 
     def top_words(self, facet: Facet, topn: int = 10) -> Ranking:
         """The words that a facet is about, with their gate probabilities.
 
-        A confident gate is sure of thousands, so after a balanced fit the weightiest come first.
+        Thousands of words have a probability near 1, so ties are broken by word weight.
         """
         gate = self.gate[self.facet_index(facet)]
         best = top_k(gate**4 * self._salience, topn)
@@ -121,13 +204,15 @@ class Model:
         """The words whose use a facet predicts best, with their `errors`."""
         index = self.facet_index(facet)
         scores = -self.errors[index]
-        if self._encoder.is_shared:  # Every such expert predicts some words well: take its own.
+        if self._encoder.is_shared:
+            # Shared experts all fit some words well, so rank those that the gate gives to this one.
             scores = self.gate[index] * (1 + scores)
         return [(self.words[word], float(self.errors[index, word])) for word in top_k(scores, topn)]
 
     def rank_by_word(self, word: str, facet: Facet | None = None, topn: int = 10) -> Ranking:
         """The entities furthest along a word's direction (e·w), by default in its own facet."""
-        index = self._word_rows[word if word in self._word_rows else normalize(word)]
+        word = str(word)
+        index = self._word_rows[word if word in self._word_rows else self.tokenizer.normalize(word)]
         columns = self._columns(int(self.gate[:, index].argmax()) if facet is None else facet)
         scores = self.vectors[:, columns] @ self.word_vectors[index, columns]
         return self._best_entities(scores, topn)
@@ -136,7 +221,10 @@ class Model:
         """Writes the model atomically, with no pickle. `load` reads it."""
         parts = {name.lstrip("_"): value for name, value in _fields(self).items()}
         parts |= {f"encoder.{name}": value for name, value in _fields(parts.pop("encoder")).items()}
-        arrays = {name: part for name, part in parts.items() if isinstance(part, np.ndarray)}
+        parts["tokenizer"] = self.tokenizer.to_json()
+        if mentions := parts.pop("mentions"):
+            parts |= {f"mentions.{name}": array for name, array in mentions._asdict().items()}
+        arrays = {name: part for name, part in parts.items() if hasattr(part, "shape")}
         header = {name: part for name, part in parts.items() if name not in arrays}
         archive.write(path, "facets", FORMAT_VERSION, header, arrays)
 
@@ -154,7 +242,7 @@ class Model:
         return np.einsum("nkd,nkd->kn", blocks, blocks)
 
     def _described_row(self, entity: str) -> int:
-        row = self._entity_rows[entity]
+        row = self._entity_rows[str(entity)]
         require(self.vectors[row].any(), f"{entity!r} has no known word, so it has no neighbours.")
         return row
 
@@ -164,30 +252,124 @@ class Model:
         size, index = self.vectors.shape[1] // len(self.facet_names), self.facet_index(facet)
         return slice(index * size, (index + 1) * size)
 
-    def _cosines(self, query: np.ndarray, facet: Facet | None) -> np.ndarray:
+    def _counts(self, texts: Texts) -> sparse.csr_array:
+        if not is_matrix(texts):
+            return count_words(texts, self.words, self.tokenizer)[0]  # type: ignore[arg-type]
+        counts, headings = checked_counts(texts), list(map(str, getattr(texts, "columns", ())))
+        if sorted(headings) == sorted(self.words):  # A DataFrame may have them in any order.
+            column = {heading: index for index, heading in enumerate(headings)}
+            counts = checked_counts(counts[:, [column[word] for word in self.words]])
+        require(
+            counts.shape[1] == len(self.words),
+            f"The counts have {counts.shape[1]} columns, for the model's {len(self.words)} words.",
+        )
+        return counts
+
+    def _weights(self, facet: Facets) -> Weights:
+        if not isinstance(facet, Mapping):
+            return [(self._columns(facet), 1.0)]
+        weights = list(facet.values())
+        require(
+            all(isinstance(each, numbers.Real) and math.isfinite(each) for each in weights)
+            and any(weights),
+            f"The facets' weights must be finite numbers, and not all 0: {dict(facet)}.",
+        )
+        return [(self._columns(name), float(weight)) for name, weight in facet.items()]
+
+    def _query(self, given: Any, facet: Facets) -> tuple[np.ndarray, list[int]]:
+        """The vector [D] that `given` stands for, and the rows that it names."""
+        if isinstance(given, str) or not np.iterable(given):
+            given = [given]
+        listed = np.asarray(given if hasattr(given, "dtype") else list(given))
+        require(listed.size, "Give an entity, a list of entities or a vector.")
+        if listed.dtype.kind != "f":
+            rows = [self._described_row(name) for name in listed.ravel().tolist()]
+            return unit_rows(self.vectors[rows]).mean(axis=0), rows
+        query = np.zeros(self.vectors.shape[1], np.float32)
+        is_whole = listed.size == len(query) or isinstance(facet, Mapping)
+        part = query if is_whole else query[self._columns(facet)]
+        require(
+            listed.size == len(part) and np.isfinite(listed).all() and listed.any(),
+            f"A query vector is {len(query)} finite numbers, or {self.facet(0).shape[1]} for one "
+            f"facet, and not all 0. This has the shape {listed.shape}.",
+        )
+        part[:] = listed.ravel()
+        return query, []
+
+    def _scores(self, query: np.ndarray, facet: Facets) -> np.ndarray:
+        if isinstance(facet, Mapping):
+            return Scorer(self.vectors, self._weights(facet))(query[None])[0]
+        # With the lengths kept, a plain query reads the vectors only once.
         columns, squares = self._columns(facet), self._squared_lengths
         squares = squares.sum(axis=0) if facet is None else squares[self.facet_index(facet)]
         products = self.vectors[:, columns] @ unit_rows(query[columns])
         return products / np.sqrt(np.maximum(squares, 1e-30))
 
-    def _best_entities(self, scores: np.ndarray, topn: int, without: Sequence[int] = ()) -> Ranking:
-        scores = np.where(self._squared_lengths.any(axis=0), scores, -np.inf)
+    def _allowed(self, among: Any) -> np.ndarray:
+        """[N]: whether a query may return each entity."""
+        described = self._squared_lengths.any(axis=0)
+        if among is None:
+            return described
+        require(not isinstance(among, str), "among is a list of names, not one string.")
+        listed = np.asarray(among if hasattr(among, "dtype") else list(among))
+        if listed.dtype == bool:
+            require(
+                listed.shape == described.shape,
+                f"among has {len(listed):,} flags, for {len(described):,} entities.",
+            )
+            return described & listed
+        chosen = np.zeros_like(described)
+        chosen[[self._entity_rows[str(name)] for name in listed.tolist()]] = True
+        return described & chosen
+
+    def _best_entities(
+        self, scores: np.ndarray, topn: int, without: Sequence[int] = (), among: Any = None
+    ) -> Ranking:
+        scores = np.where(self._allowed(among), scores, -np.inf)
         scores[list(without)] = -np.inf
         return _ranking(self.entities, scores, topn)
 
+    def _words_of(self, row: int, facet: int, topn: int) -> list[str]:
+        """An entity's words in a facet, the weightiest first."""
+        if self._mentions is None:
+            columns = self._columns(facet)
+            reach = self.word_vectors[:, columns] @ self.vectors[row, columns]
+            return [self.words[word] for word in top_k(reach * self.gate[facet], topn)]
+        words = self._mentions.words(row)
+        words = words[self.gate[:, words].argmax(axis=0) == facet]
+        return [self.words[word] for word in words[np.argsort(-self._salience[words])]]
+
 
 def load(path: archive.PathLike) -> Model:
-    """Reads a model that `Model.save` wrote."""
+    """Reads a model that `Model.save` wrote, in this release or an earlier one."""
     header, arrays = archive.read(path, "facets", FORMAT_VERSION)
     parts: dict[str, Any] = header | arrays
+    if header["format_version"] == 1:
+        parts |= dict.fromkeys(["encoder.expert_words", "encoder.blend", "tokenizer", "converged"])
+        parts["seeds"] = ()
     try:
         names = [field.name for field in dataclasses.fields(Encoder)]
-        encoder = Encoder(*(parts[f"encoder.{name}"] for name in names))
-        lists = {name: tuple(parts[name]) for name in ("entities", "words", "facet_names")}
-        parts |= {"encoder": encoder, **lists}
+        parts["encoder"] = Encoder(*(parts[f"encoder.{name}"] for name in names))
+        parts |= {name: tuple(parts[name]) for name in ("entities", "words", "facet_names")}
+        parts["tokenizer"] = Tokenizer.from_json(parts["tokenizer"])
+        parts["seeds"] = tuple(map(tuple, parts["seeds"]))
+        parts["mentions"] = None
+        if "mentions.bits" in parts:
+            parts["mentions"] = Mentions(parts["mentions.columns"], parts["mentions.bits"])
         return Model(*(parts[field.name.lstrip("_")] for field in dataclasses.fields(Model)))
     except KeyError as error:
         raise InputError(f"{path} is damaged: it lacks {error}. Copy or train it again.") from error
+
+
+@functools.cache
+def _register_pytrees() -> None:
+    from jax.tree_util import register_dataclass
+
+    names = ["entities", "words", "facet_names", "tokenizer", "seeds", "converged"]
+    settings = ["target", "biases", "zero_weight", "regularization", "normalize"]
+    for cls, static in [(Model, names), (Encoder, settings)]:
+        arrays = [field.name for field in dataclasses.fields(cls) if field.name not in static]
+        register_dataclass(cls, arrays, static)
 
 
 def _fields(instance: Any) -> dict[str, Any]:

@@ -1,15 +1,17 @@
 """Facets as a step of a scikit-learn Pipeline."""
 
-from collections.abc import Mapping, Sequence
+import numbers
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import jax
 import numpy as np
 from sklearn.base import BaseEstimator, TransformerMixin
-from sklearn.utils.validation import check_is_fitted
+from sklearn.utils import check_random_state
+from sklearn.utils.validation import check_is_fitted, check_non_negative, validate_data
 
 from embedcore.errors import require
-from facets.data import Data, WordVectors, checked_counts
+from facets.data import Data, WordVectors, is_matrix
 from facets.options import Options
 from facets.training.fitting import fit
 
@@ -17,8 +19,8 @@ from facets.training.fitting import fit
 class FacetTransformer(TransformerMixin, BaseEstimator):
     """Embeds texts, or rows of counts, with the default recipe. `model_` is the fitted Model.
 
-    The arguments are those of `Options` and `Data`. Seeds and word vectors need texts, since a
-    matrix's columns have no names.
+    The arguments are those of `Options` and `Data`. Seeds and word vectors need words: texts, or a
+    DataFrame of counts whose columns they name. `random_state` is as in scikit-learn.
     """
 
     def __init__(
@@ -29,7 +31,7 @@ class FacetTransformer(TransformerMixin, BaseEstimator):
         seeds: Mapping[str, Sequence[str]] | None = None,
         word_vectors: WordVectors | None = None,
         min_count: int = 2,
-        random_state: int = 0,
+        random_state: int | np.random.RandomState | None = 0,
     ) -> None:
         self.experts = experts
         self.total_dim = total_dim
@@ -40,31 +42,66 @@ class FacetTransformer(TransformerMixin, BaseEstimator):
 
     def fit(self, X: Any, y: Any = None) -> "FacetTransformer":
         options = Options(experts=self.experts, total_dim=self.total_dim, seeds=self.seeds or {})
-        if _is_matrix(X):
-            data = Data.from_counts(X, min_count=self.min_count)
-            self.n_features_in_ = np.shape(X)[1]
+        settings: Any = {"min_count": self.min_count, "word_vectors": self.word_vectors}
+        if _is_texts(X):
+            data = Data.from_texts(X, **settings)
+            for of_counts in ("n_features_in_", "feature_names_in_"):
+                vars(self).pop(of_counts, None)
         else:
-            data = Data.from_texts(X, min_count=self.min_count, word_vectors=self.word_vectors)
-        self.model_ = fit(jax.random.key(self.random_state), data, options)
+            counts = self._counts(X, reset=True)
+            data = Data.from_counts(counts, words=self._column_names(), **settings)
+        seed = self.random_state
+        if not isinstance(seed, numbers.Integral):
+            seed = check_random_state(seed).randint(2**31)
+        self.model_ = fit(jax.random.key(seed), data, options)  # type: ignore[arg-type]
         return self
+
+    def fit_transform(self, X: Any, y: Any = None) -> np.ndarray:
+        """Reads `X` once, so it may be a generator."""
+        return self.fit(X, y).model_.vectors.copy()
 
     def transform(self, X: Any) -> np.ndarray:
         check_is_fitted(self)
-        if not _is_matrix(X):
+        if _is_texts(X):
             return self.model_.transform(X)
-        counts = checked_counts(X)
         require(
-            counts.shape[1] == getattr(self, "n_features_in_", None),
+            hasattr(self, "n_features_in_"),
             "transform needs what fit was given: texts, or a matrix with the same columns.",
         )
-        return self.model_.transform(counts[:, [int(word) for word in self.model_.words]])
+        column = {name: index for index, name in enumerate(self._column_names())}
+        kept = [column[word] for word in self.model_.words]
+        return self.model_.transform(self._counts(X, reset=False)[:, kept])
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         check_is_fitted(self)
-        axes = range(self.total_dim // self.experts)
+        axes = range(self.model_.facet(0).shape[1])
         names = [f"{facet}:{axis}" for facet in self.model_.facet_names for axis in axes]
         return np.array(names, object)
 
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = tags.input_tags.positive_only = tags.input_tags.string = True
+        tags.transformer_tags.preserves_dtype = ["float32"]
+        return tags
 
-def _is_matrix(X: Any) -> bool:
-    return len(getattr(X, "shape", ())) == 2
+    def _counts(self, X: Any, reset: bool) -> Any:
+        least = self.min_count if reset else 1
+        counts = validate_data(self, X, reset=reset, accept_sparse="csr", ensure_min_samples=least)
+        check_non_negative(counts, "FacetTransformer")
+        return counts
+
+    def _column_names(self) -> list[str]:
+        return list(map(str, getattr(self, "feature_names_in_", range(self.n_features_in_))))
+
+
+def _is_texts(X: Any) -> bool:
+    """Whether `X` is meant as texts or lists of tokens. Anything else is checked as counts."""
+    if isinstance(X, Iterator | str | Mapping):
+        return True
+    if len(getattr(X, "shape", ())) == 2:
+        return not is_matrix(X)
+    rows = X if np.iterable(X) else ()
+    cells = (cell for row in rows for cell in (row if isinstance(row, list | tuple) else [row]))
+    return isinstance(
+        next((cell for cell in cells if cell is not None and cell == cell), ""), str
+    ) and np.iterable(X)

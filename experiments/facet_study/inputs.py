@@ -34,6 +34,7 @@ def build_data(entities: Entities, source: Source, config: ConfigDict) -> Data:
         stop_words="english" if stop_words == ("english",) else stop_words,
         word_vectors=vectors,
         drop_uncovered=config.gate.drop_uncovered,
+        tokenizer=entities.tokenizer,
     )
     is_capped = len(data.words) == settings.max_words
     cap = " (the commonest; raise data.max_words for more)" if is_capped else ""

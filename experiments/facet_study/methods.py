@@ -1,5 +1,6 @@
 """Every embedding that a study can score, by name."""
 
+import dataclasses
 import functools
 import itertools
 import operator
@@ -14,6 +15,7 @@ from facets import baselines
 from facets.evaluation import Embedding
 
 MODEL = "This model"
+PRESETS = {"MoEGloVe": facets.Options.paper, "MoEGloVe notebook": facets.Options.notebook}
 
 # From the paper's method to ours. Each step keeps the changes of those before it.
 _STEPS: dict[str, dict[str, Any]] = {
@@ -27,9 +29,11 @@ _STEPS: dict[str, dict[str, Any]] = {
     "+ entity weights": {"reweight_entities": True},
     "+ denoising": {"denoise": True},
     "+ separated, normalised": {"separation": facets.Options.separation, "normalize": True},
-    "The same, one expert": {"experts": 1},
+    "+ anchored experts": {"anchored": True},
 }
 ABLATION = dict(zip(_STEPS, itertools.accumulate(_STEPS.values(), operator.or_), strict=True))
+ABLATION["The same, no EM rounds"] = ABLATION["+ anchored experts"] | {"rounds": 0}
+ABLATION["The same, one expert"] = ABLATION["+ anchored experts"] | {"experts": 1}
 
 _CLUSTERINGS = {"IncAgg": "agglomerative", "IncHDB": "hdbscan"}
 _INCREMENTAL_FACETS = 10
@@ -48,15 +52,20 @@ class Methods:
     def fit(self, options: facets.Options) -> facets.Model:
         return facets.fit(jax.random.key(self._seed), self._data, options)
 
+    def _embedding(self, options: facets.Options) -> Embedding:
+        """A rival of the model, which like the other baselines is taught nothing."""
+        untaught = dataclasses.replace(self._data, taught={})
+        return Embedding.from_model(facets.fit(jax.random.key(self._seed), untaught, options))
+
     def candidates(self, name: str) -> list[Embedding]:
         """A baseline's embedding, or several among which the tuning rows choose."""
         counts, dim = self._data.counts, self._options.total_dim
-        if name == "MoEGloVe":
-            paper = functools.partial(facets.Options.paper, total_dim=dim)
-            return [Embedding.from_model(self.fit(paper(experts=k))) for k in self._paper_experts]
+        if name in PRESETS:
+            paper = functools.partial(PRESETS[name], total_dim=dim)
+            return [self._embedding(paper(experts=k)) for k in self._paper_experts]
         if name in ABLATION:
             changes = {"experts": self._options.experts, "total_dim": dim} | ABLATION[name]
-            return [Embedding.from_model(self.fit(facets.Options.paper(**changes)))]
+            return [self._embedding(facets.Options.paper(**changes))]
         if name == "LSA blocks":
             return [Embedding.from_vectors(self._space("LSA"), counts, self._options.experts)]
         if name.startswith("Inc"):

@@ -12,10 +12,11 @@ from tqdm import tqdm
 
 import facets
 from configs.facet_settings import METHODS
+from embedcore import functions
 from embedcore.errors import InputError, require, require_at_least, require_choice
 from embedcore.io.described import Entities
 from experiments.data.cache import digest
-from experiments.facet_study.methods import ABLATION, MODEL, Methods
+from experiments.facet_study.methods import ABLATION, MODEL, PRESETS, Methods
 from experiments.runs.workdir import Workdir
 from facets.evaluation import CLASSIFIERS, Embedding, Task, classify, induction_precision, make_task
 
@@ -40,7 +41,7 @@ def check_settings(evaluation: ConfigDict, options: facets.Options) -> None:
     require_at_least(0, **{f"evaluation.{name}": evaluation[name] for name in limits})
     counts, dim = evaluation.paper_experts, options.total_dim
     require(
-        "MoEGloVe" not in evaluation.baselines
+        PRESETS.keys().isdisjoint(evaluation.baselines)
         or (counts and all(count in range(1, dim + 1) and dim % count == 0 for count in counts)),
         f"evaluation.paper_experts must list numbers that divide total_dim={dim}, not {counts}.",
     )
@@ -89,9 +90,9 @@ def measure(
 
 
 def _in_named_facets(
-    model: facets.Model, options: facets.Options, tasks: Mapping[str, Task], measures: Measures
+    model: facets.Model, names: Sequence[str], tasks: Mapping[str, Task], measures: Measures
 ) -> Measures:
-    for name in options.seeds:
+    for name in names:
         alone = Embedding.from_vectors(model.facet(name))
         for attribute, task in tasks.items():
             measures[attribute][f"{INDUCTION} in {name}"] = induction_precision(
@@ -100,12 +101,21 @@ def _in_named_facets(
     return measures
 
 
+def _described(options: facets.Options) -> dict[str, Any]:
+    fields = vars(options).items()
+    return {name: functions.describe(own) if callable(own) else own for name, own in fields}
+
+
 @dataclasses.dataclass(frozen=True, eq=False)
 class Study:
     data: facets.Data
     options: facets.Options
     tasks: Mapping[str, Task]
     config: ConfigDict
+
+    @property
+    def named_facets(self) -> list[str]:
+        return self.options.named_facets(self.data.taught)
 
     def run(self, model: facets.Model, folder: Workdir) -> Scores:
         """Scores `model`, its refits with other seeds, and the baselines.
@@ -150,14 +160,14 @@ class Study:
             return measure(methods.candidates(name), self.tasks, classifiers)
         model = model or methods.fit(self.options)
         measures = measure([Embedding.from_model(model)], self.tasks, classifiers)
-        return _in_named_facets(model, self.options, self.tasks, measures)
+        return _in_named_facets(model, self.named_facets, self.tasks, measures)
 
     def _key(self, name: str, seed: int) -> str:
         """Names a result by all that it depends on."""
         evaluation, counts = self.config.evaluation, self.data.counts
         settings = {
-            MODEL: dataclasses.asdict(self.options),
-            "MoEGloVe": evaluation.paper_experts,
+            MODEL: repr([_described(self.options), self.data.taught]),
+            **dict.fromkeys(PRESETS, evaluation.paper_experts),
             **dict.fromkeys(["LSA blocks", *ABLATION], self.options.experts),
         }
         parts: list[Any] = [settings.get(name), self.options.total_dim, evaluation.classifiers]

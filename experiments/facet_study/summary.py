@@ -1,5 +1,6 @@
 """What a person reads first: each facet's words, and some entities' neighbours in each."""
 
+import itertools
 from collections.abc import Sequence
 
 import numpy as np
@@ -8,7 +9,7 @@ from embedcore.names import NameIndex
 from experiments.runs.tables import Table
 from facets import Data, Model
 
-_SHOWN = 3
+_SHOWN, _WORDS = 3, 12
 _FAMILIAR = ("Paris", "Albert Einstein", "Tiger", "Aristotle: Life", "Alaska: Climate", "Apollo 11")
 
 
@@ -25,13 +26,20 @@ def entities_to_show(data: Data, asked: Sequence[object]) -> list[str]:
 
 
 def words_table(model: Model) -> Table:
-    sizes = np.bincount(model.gate.argmax(axis=0), minlength=len(model.facet_names))
-    rows = [
-        [name, size, " ".join(word for word, _ in model.top_words(name, 10))]
-        for name, size in zip(model.facet_names, sizes, strict=True)
-    ]
-    note = f"The gate's top probability is {model.gate.max(axis=0).mean():.2f} on average."
-    return Table("Facets", ["Facet", "Words", "Top words"], rows, note)
+    """For a seeded facet it lists the words that grew from the seeds."""
+    rows = []
+    for name, seeds in itertools.zip_longest(model.facet_names, model.seeds, fillvalue=()):
+        words = [word for word, _ in model.top_words(name, _WORDS + len(seeds))]
+        grown = " ".join([word for word in words if word not in seeds][:_WORDS])
+        rows.append([name, len(seeds) or None, grown])
+    notes = {
+        True: "EM has converged.",
+        False: "EM has not converged: raise --config.train.rounds to go on.",
+        None: "",
+    }
+    return Table(
+        "Facets", ["Facet", "Seeds", "Top words, but for seeds"], rows, notes[model.converged]
+    )
 
 
 def neighbours_table(model: Model, entities: Sequence[str]) -> Table:

@@ -28,7 +28,7 @@ _ALSO_NAMED_BY = {
 
 def score_tables(study: Study, scores: Scores, data_set: str) -> list[Table]:
     tables = [_attribute_table(study, scores, attribute, data_set) for attribute in study.tasks]
-    return tables + ([_seeded_table(study, scores)] if study.options.seeds else [])
+    return tables + ([_seeded_table(study, scores)] if study.named_facets else [])
 
 
 def score_records(tasks: Mapping[str, Task], scores: Scores) -> list[dict[str, Any]]:
@@ -89,7 +89,7 @@ def _attribute_table(study: Study, scores: Scores, attribute: str, data_set: str
 
 
 def _seeded_table(study: Study, scores: Scores) -> Table:
-    spaces = [(f"Facet {name}", MODEL, f"{INDUCTION} in {name}") for name in study.options.seeds]
+    spaces = [(f"Facet {name}", MODEL, f"{INDUCTION} in {name}") for name in study.named_facets]
     spaces += [(method, method, INDUCTION) for method in (MODEL, "LSA") if method in scores]
     seeds = {word for words in study.options.seeds.values() for word in words}
     rows = [
@@ -103,7 +103,7 @@ def _seeded_table(study: Study, scores: Scores) -> Table:
     ]
     columns = ["Attribute", "Classes", "Number", *(heading for heading, *_ in spaces)]
     note = "Mean average precision from five examples, by cosine within one facet or in all."
-    return Table("Seeded facets", columns, rows, note)
+    return Table("Named facets", columns, rows, note)
 
 
 def _class_groups(classes: Sequence[str], seeds: set[str]) -> Iterator[tuple[str, np.ndarray]]:

@@ -1,15 +1,15 @@
 """A model's vectors in other programs' formats."""
 
-import csv
 import re
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from embedcore.archive import PathLike, replacing
 from embedcore.errors import require, require_choice
+from experiments.views import sheets
 
 if TYPE_CHECKING:
     import facets
@@ -19,14 +19,12 @@ __all__ = ["SENSE_ROWS", "Vectors", "entity_vectors", "export", "word_vectors"]
 
 SENSE_ROWS = ("senses", "joined", "mean")
 
-_MAX_SHEET = (1_048_575, 16_383)  # Rows and columns, less the headings.
-_FORMULA = ("=", "+", "-", "@", "\t", "\r")
-
 
 class Vectors(NamedTuple):
     names: Sequence[str]
     columns: Sequence[str]
     values: np.ndarray  # [names, columns]
+    others: sheets.Sheet | None = None  # More columns, for the formats that are tables.
 
 
 def entity_vectors(model: "facets.Model", facet: int | str | None = None) -> Vectors:
@@ -69,14 +67,16 @@ def export(vectors: Vectors, path: PathLike, *, overwrite: bool = False) -> str:
     require(
         path.suffix.lower() in _WRITERS,
         f"The ending of {path} must name a format: .txt or .vec (word2vec text), .bin (word2vec "
-        "binary), .csv, .xlsx, or .tsv (TensorBoard's projector).",
+        "binary), .csv, .xlsx, .parquet, or .tsv (TensorBoard's projector).",
     )
     is_projector = path.suffix.lower() == ".tsv"
     targets = [path, path.with_suffix(".metadata.tsv")] if is_projector else [path]
     for target in targets:
-        require(
-            overwrite or not target.exists(), f"{target} exists. Add --overwrite to replace it."
-        )
+        sheets.writable(target, overwrite)
+    require(
+        vectors.others is None or path.suffix.lower() in sheets.WRITERS,
+        f"{path} has no room for other columns. Export one of {', '.join(sheets.WRITERS)}.",
+    )
     with replacing(path) as scratch:
         remark = _WRITERS[path.suffix.lower()](vectors, scratch)
         if is_projector:
@@ -111,50 +111,22 @@ def _word2vec_keys(names: Sequence[str]) -> Iterator[str]:
         yield key
 
 
-def _write_csv(vectors: Vectors, path: Path) -> str:
-    def inert(text: str) -> str:
-        return f"'{text}" if text.startswith(_FORMULA) else text
-
-    names = list(map(inert, vectors.names))
-    # Without the byte-order mark, Excel misreads accents.
-    with path.open("w", encoding="utf-8-sig", newline="") as file:
-        writer = csv.writer(file, quoting=csv.QUOTE_NONNUMERIC)
-        writer.writerow(["name", *map(inert, vectors.columns)])
-        writer.writerows([name, *row] for name, row in zip(names, _rows(vectors), strict=True))
-    return _changes(vectors.names, names, "A spreadsheet would take some names for formulas")
+def _sheet(vectors: Vectors) -> sheets.Sheet:
+    own = dict(zip(vectors.columns, vectors.values.T, strict=True))
+    others = {
+        f"{heading} (table)" if heading in (*own, "name") else heading: cells
+        for heading, cells in (vectors.others or {}).items()
+    }
+    return {"name": list(vectors.names), **others, **own}
 
 
-def _write_workbook(vectors: Vectors, path: Path) -> str:
-    import openpyxl
-    from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE, WriteOnlyCell
-
-    require(
-        np.all(np.less_equal(vectors.values.shape, _MAX_SHEET)),
-        "A sheet holds {:,} vectors of {:,} numbers at most. Export a .csv.".format(*_MAX_SHEET),
-    )
-    book = openpyxl.Workbook(write_only=True)
-    sheet = book.create_sheet("vectors")
-
-    def text_cell(text: str) -> Any:
-        cell = WriteOnlyCell(sheet, ILLEGAL_CHARACTERS_RE.sub(" ", text))
-        cell.data_type, cell.number_format = "s", "@"
-        return cell
-
-    sheet.append([text_cell(heading) for heading in ["name", *vectors.columns]])
-    for name, row in zip(vectors.names, _rows(vectors), strict=True):
-        sheet.append([text_cell(name), *row])
-    book.save(path)
-    return ""
+def _write_sheet(vectors: Vectors, path: Path) -> str:
+    return sheets.WRITERS[path.suffix.lower()](_sheet(vectors), path)
 
 
 def _write_projector(vectors: Vectors, path: Path) -> str:
     np.savetxt(path, vectors.values, fmt="%.9g", delimiter="\t")
     return ""
-
-
-def _rows(vectors: Vectors) -> Iterator[list[float]]:
-    """With only the digits that a float32 has."""
-    return ([float(str(value)) for value in row] for row in vectors.values)
 
 
 def _changes(names: Sequence[str], written: Sequence[str], reason: str) -> str:
@@ -169,7 +141,6 @@ _WRITERS: dict[str, Callable[[Vectors, Path], str]] = {
     ".txt": _write_word2vec,
     ".vec": _write_word2vec,
     ".bin": _write_word2vec,
-    ".csv": _write_csv,
-    ".xlsx": _write_workbook,
+    **dict.fromkeys(sheets.WRITERS, _write_sheet),
     ".tsv": _write_projector,
 }

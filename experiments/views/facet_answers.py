@@ -1,16 +1,22 @@
 """What `experiments.explore` asks a model of entities' facets."""
 
+import json
 from collections.abc import Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from embedcore.errors import InputError, require
+from embedcore.io import read_entities, records, tables
+from embedcore.io.files import one_file
 from experiments.runs.tables import Table
-from experiments.views import exports
+from experiments.views import exports, sheets
 from experiments.views.answers import Answer, Command
 
 if TYPE_CHECKING:
     import facets
 
 _FULL_SPACE = "full space"
+_COLUMNS = {"name_column": "name", "text_columns": ["text"], "encoding": "utf-8"}
 
 
 def facet_words(model: "facets.Model", facet: str | None, topn: int, best_modelled: bool) -> Answer:
@@ -20,14 +26,53 @@ def facet_words(model: "facets.Model", facet: str | None, topn: int, best_modell
     return {"facets": Table(title, ["facet", "words"], rows)}
 
 
-def entity_neighbours(model: "facets.Model", name: str, facet: str | None, topn: int) -> Answer:
-    spaces = [None, *model.facet_names] if facet is None else _facets(model, facet)
+def entity_neighbours(
+    model: "facets.Model", model_file: Path, name: str, facet: str | None, topn: int, among: str
+) -> Answer:
+    return similar(model, model_file, [name], facet, topn, among)
+
+
+def similar(
+    model: "facets.Model",
+    model_file: Path,
+    examples: Sequence[str],
+    facet: str | None,
+    topn: int,
+    among: str,
+) -> Answer:
+    spaces: dict[str, Any] = {_FULL_SPACE: None} | {name: name for name in model.facet_names}
+    if facet is not None:
+        asked = _weights(model, facet)
+        spaces = {asked if isinstance(asked, str) else facet: asked}
+    allowed = _listed_names(among, model_file)
     rows = [
-        [space or _FULL_SPACE, *match]
-        for space in spaces
-        for match in model.most_similar(name, space, topn)
+        [heading, *match]
+        for heading, space in spaces.items()
+        for match in model.most_similar(examples, space, topn, among=allowed)
     ]
-    return {"neighbours": Table(f"Neighbours of {name}", ["facet", "entity", "cosine"], rows)}
+    title = f"Neighbours of {', '.join(examples)}"
+    return {"neighbours": Table(title, ["facet", "entity", "cosine"], rows)}
+
+
+def all_neighbours(
+    model: "facets.Model",
+    model_file: Path,
+    path: str,
+    facet: str | None,
+    topn: int,
+    among: str,
+    overwrite: bool,
+) -> str:
+    weights, allowed = _weights(model, facet), _listed_names(among, model_file)
+    return sheets.write(
+        lambda: model.neighbours(weights, topn, among=allowed).columns(), path, overwrite
+    )
+
+
+def explanation(model: "facets.Model", first: str, second: str, topn: int) -> Answer:
+    rows = [[facet, *likeness] for facet, likeness in model.explain(first, second, topn).items()]
+    columns = ["facet", "cosine", "both", "only first", "only second"]
+    return {"facets": Table(f"{first} and {second}", columns, rows)}
 
 
 def induction(model: "facets.Model", examples: Sequence[str], topn: int) -> Answer:
@@ -39,8 +84,16 @@ def induction(model: "facets.Model", examples: Sequence[str], topn: int) -> Answ
     }
 
 
-def text_search(model: "facets.Model", text: Sequence[str], facet: str | None, topn: int) -> Answer:
-    matches = model.search(" ".join(text), facet, topn)
+def text_search(
+    model: "facets.Model",
+    model_file: Path,
+    text: Sequence[str],
+    facet: str | None,
+    topn: int,
+    among: str,
+) -> Answer:
+    allowed = _listed_names(among, model_file)
+    matches = model.search(" ".join(text), _weights(model, facet), topn, among=allowed)
     return {"matches": Table("Nearest to the text", ["entity", "cosine"], matches)}
 
 
@@ -53,20 +106,126 @@ def _facets(model: "facets.Model", facet: str | None) -> Sequence[str]:
     return model.facet_names if facet is None else [model.facet_names[model.facet_index(facet)]]
 
 
-def export(model: "facets.Model", path: str, facet: str | None, overwrite: bool) -> str:
-    return exports.export(exports.entity_vectors(model, facet), path, overwrite=overwrite)
+def _weights(model: "facets.Model", facet: str | None) -> Any:
+    """A facet's name, or the weights in "colour=1,kind=-1"."""
+    if facet is None:
+        return None
+    if "=" not in facet or facet in model.facet_names:
+        return _facets(model, facet)[0]
+    parts = [part.rpartition("=") for part in facet.split(",")]
+    try:
+        return {name.strip(): float(weight) for name, _, weight in parts}
+    except ValueError as error:
+        raise InputError(f"Weights go as in --facet=colour=1,kind=-1, not {facet!r}.") from error
+
+
+def _data_settings(model_file: Path, **given: Any) -> dict[str, Any]:
+    """How the run beside the model read its table, but for what the user has given now."""
+    config = model_file.with_name("config.json")
+    recorded = json.loads(config.read_bytes()).get("data", {}) if config.exists() else {}
+    return _COLUMNS | recorded | {name: own for name, own in given.items() if own is not None}
+
+
+def _listed_names(path: str, model_file: Path) -> list[str] | None:
+    """The names in a table's name column, or on the lines of a text file."""
+    if not path:
+        return None
+    settings = _data_settings(model_file)
+    column, encoding = settings["name_column"] or "name", settings["encoding"]
+    with one_file(path) as file:
+        if not tables.is_table(file, encoding):
+            return list(filter(None, map(records.as_name, file.read_text(encoding).splitlines())))
+        table = tables.open_table(file, encoding, [column])
+        return [row.name(column) for row in records.read_rows([table], [column], records.Reading())]
+
+
+def export(
+    model: "facets.Model",
+    model_file: Path,
+    path: str,
+    facet: str | None,
+    columns_of: str,
+    name_column: str | None,
+    overwrite: bool,
+) -> str:
+    vectors = exports.entity_vectors(model, facet)
+    if columns_of:
+        settings = _data_settings(model_file, name_column=name_column)
+        reading = settings["name_column"], settings["encoding"]
+        vectors = vectors._replace(others=sheets.other_columns(columns_of, vectors.names, *reading))
+    return exports.export(vectors, path, overwrite=overwrite)
+
+
+def add(
+    model: "facets.Model",
+    model_file: Path,
+    table: str,
+    name_column: str | None,
+    text_columns: list[str] | None,
+    output: str,
+    overwrite: bool,
+) -> str:
+    target = sheets.writable(output, overwrite) if output else model_file
+    settings = _data_settings(model_file, name_column=name_column, text_columns=text_columns)
+    reading = {key: settings[key] for key in [*_COLUMNS, "first_words"] if key in settings}
+    entities = read_entities(table, tokenizer=model.tokenizer, **reading)
+    names: Sequence[Any] = entities.names
+    if not settings["name_column"]:  # The rows are numbered on from the model's.
+        names = range(len(model.entities), len(model.entities) + len(names))
+    grown = model.add(entities.texts or _aligned(entities, model.words), names)
+    grown.save(target)
+    empty = int((~grown.vectors[len(model.entities) :].any(axis=1)).sum())
+    remark = f" {empty:,} of them have no known word, and are nobody's neighbours." * bool(empty)
+    return f"Added {len(names):,} entities. {target} now has {len(grown.entities):,}.{remark}"
+
+
+def _aligned(entities: Any, words: Sequence[str]) -> Any:
+    """The entities' counts, with a column for each of `words`."""
+    counts, own = entities.counts.copy(), entities.words or range(entities.counts.shape[1])
+    column = {str(word): index for index, word in enumerate(own)}
+    counts.resize(counts.shape[0], len(column) + 1)  # An empty column, for the words they lack.
+    return counts[:, [column.get(word, len(column)) for word in words]]
+
+
+def rename(
+    model: "facets.Model", model_file: Path, names: Sequence[str], output: str, overwrite: bool
+) -> str:
+    require(all("=" in each for each in names), "Give each as OLD=NEW, as in 0=colour.")
+    target = sheets.writable(output, overwrite) if output else model_file
+    renamed = model.rename(dict(each.split("=", 1) for each in names))
+    renamed.save(target)
+    return f"The facets of {target} are now: {', '.join(renamed.facet_names)}."
 
 
 COMMANDS = {
     "words": Command("each facet's words (the default command)", facet_words),
     "neighbours": Command("an entity's neighbours, facet by facet", entity_neighbours),
+    "similar": Command("the neighbours of several entities together", similar),
+    "all-neighbours": Command("writes every entity's neighbours to a table", all_neighbours),
+    "explain": Command("why two entities are alike, facet by facet", explanation),
     "induce": Command("more entities like a few examples", induction),
     "search": Command("the entities nearest to a text", text_search),
     "rank": Command("the entities furthest along a word", word_ranking),
+    "add": Command("adds a table's entities to the model, with no retraining", add),
+    "rename": Command("gives facets other names", rename),
     "export": Command("writes the vectors for other programs", export),
 }
 ARGUMENTS: dict[str, dict[str, Any]] = {
     "examples": {"nargs": "+", "help": "Entities' names, each in quotes if it has spaces"},
-    "facet": {"default": None, "help": "Facets: only this one, by its name or number"},
+    "table": {"help": "New entities, in any form that training reads"},
+    "names": {"nargs": "+", "metavar": "OLD=NEW"},
+    "facet": {
+        "default": None,
+        "help": "Facets: one, by its name or number; for neighbours also weights: colour=1,kind=-1",
+    },
+    "among": {"default": "", "help": "Facets: a list or a table of the entities to choose from"},
+    "columns_of": {"default": "", "help": "Facets: a table whose other columns to keep"},
+    "name_column": {"default": None, "help": "Facets: the table's column of names (as in the run)"},
+    "text_columns": {
+        "default": None,
+        "type": lambda listed: listed.split(","),
+        "help": "The table's columns of text (as in the run)",
+    },
+    "output": {"default": "", "help": "Write a new model here, and leave this one as it is"},
     "best_modelled": {"default": False, "action": "store_true", "help": "Facets: by least error"},
 }

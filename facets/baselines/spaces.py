@@ -15,8 +15,8 @@ from embedcore.search import unit_rows
 from facets.data import Data
 from facets.options import Options
 from facets.targets import with_values
-from facets.training.em import init
 from facets.training.fitting import train
+from facets.training.state import init
 
 _MDS_ENTITIES = 15_000  # About 3 GB. The paper's largest use is Movies, with 13,978.
 

@@ -17,9 +17,9 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from embedcore.mesh import AXIS
+from facets.batch import Batch
 from facets.experts import Expert
 from facets.options import Options
-from facets.solvers.batch import Batch
 from facets.solvers.ragged import Rows
 
 across_devices = functools.partial(jax.lax.psum, axis_name=AXIS)
@@ -131,8 +131,16 @@ def _conjugate_gradients(
     return jax.lax.while_loop(unfinished, improve, first)[0]
 
 
-def word_errors(experts: Expert, batch: Batch, zero_weight: float) -> Float[Array, "K V"]:
-    """ε, in which the zero cells count with `zero_weight`. Their part comes from Gram matrices."""
+def word_errors(
+    experts: Expert,
+    batch: Batch,
+    zero_weight: float | Array,
+    cell_weight: Callable[[Array], Array | float] = lambda _: 1.0,
+) -> Float[Array, "K V"]:
+    """ε, in which a stored cell counts with `cell_weight(target)`, and a zero cell `zero_weight`.
+
+    The zero cells' part comes from Gram matrices.
+    """
     entities, words = _sides(experts, experts.word_biases, batch.described)
     # e·w + b + c is the dot product of (e, b, 1) and (w, 1, c).
     left = _append(_append(entities.vectors, entities.biases), 1) * entities.weights[..., None]
@@ -140,7 +148,7 @@ def word_errors(experts: Expert, batch: Batch, zero_weight: float) -> Float[Arra
 
     def term(target: Array, entity: Array, word: Array) -> Array:
         prediction = jnp.sum(entity * word, axis=-1)
-        return (prediction - target) ** 2 - zero_weight * prediction**2
+        return cell_weight(target) * (prediction - target) ** 2 - zero_weight * prediction**2
 
     everywhere = jnp.sum(right * _times(jnp.einsum("nkp,nkq->kpq", left, left), right), axis=-1)
     return across_devices(batch.by_word.total(term, left, right) + zero_weight * everywhere).T

@@ -4,6 +4,7 @@ An expert that is fitted alone sees an entity only through its own words. A proj
 fit also knows that "yen" speaks of Japan, and its M-step never reads the cells.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import jax
@@ -29,9 +30,9 @@ class Basis(NamedTuple):
 def principal_basis(single: Expert, weights: Float[Array, " N"]) -> Basis:
     """The singular value decomposition of one expert's product, with weights on its rows."""
     entities, words = single.entity_vectors[0] * jnp.sqrt(weights)[:, None], single.word_vectors[0]
-    word_squares, word_axes = _principal_axes(words.T @ words)
+    word_squares, word_axes = principal_axes(words.T @ words)
     stretch = word_axes * jnp.sqrt(word_squares)
-    squares, axes = _principal_axes(stretch.T @ across_devices(entities.T @ entities) @ stretch)
+    squares, axes = principal_axes(stretch.T @ across_devices(entities.T @ entities) @ stretch)
     roots = squares**0.25
     word_map = word_axes / jnp.sqrt(word_squares) @ axes * roots
     return Basis(stretch @ axes / roots, words @ word_map, roots**2)
@@ -59,7 +60,7 @@ def project(
     """
     words, count = basis.word_vectors, len(gate)
     # One matrix at a time: see `als.inverses`.
-    _, axes = jax.lax.map(lambda share: _principal_axes(share * words.T @ words), gate)
+    _, axes = jax.lax.map(lambda share: principal_axes(share * words.T @ words), gate)
     axes = axes[..., : words.shape[1] // count]
     experts = Expert(
         _through(single.entity_vectors[0], basis.entity_map @ axes),
@@ -85,15 +86,18 @@ def separating_map(axes: np.ndarray, separation: float) -> np.ndarray:
 
 
 def regress_words(
-    single: Expert, vectors: np.ndarray, count: int, word_mass: np.ndarray
+    word_sums: Callable[[np.ndarray], np.ndarray],
+    vectors: np.ndarray,
+    count: int,
+    word_mass: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The word vectors [K, V, d] that best predict the shared fit from finished entity vectors.
+    """The word vectors [K, V, d] that best predict the targets from finished entity vectors.
 
-    Also returns the share of each word's squared targets that each facet leaves, [K, V].
+    `word_sums` multiplies a table [N, D] by the transposed targets. Also returns the share of each
+    word's squared targets that each facet leaves, [K, V].
     """
     centred = (vectors - vectors.mean(axis=0)) * vectors.any(axis=1, keepdims=True)
-    through_fit = np.asarray(single.word_vectors[0] @ (single.entity_vectors[0].T @ centred))
-    products = np.stack(np.split(through_fit, count, axis=1))
+    products = np.stack(np.split(word_sums(centred), count, axis=1))
     grams = np.stack([block.T @ block for block in np.split(centred, count, axis=1)])
     words = products @ np.linalg.pinv(grams, rcond=1e-4, hermitian=True)
     explained = np.einsum("kvd,kvd->kv", words, products) / (word_mass + 1e-12)
@@ -104,7 +108,7 @@ def _through(vectors: Float[Array, "rows D"], maps: Float[Array, "K D d"]) -> Ar
     return jnp.einsum("rp,kpd->krd", vectors, maps)
 
 
-def _principal_axes(gram: Float[Array, "*K D D"]) -> tuple[Array, Array]:
+def principal_axes(gram: Float[Array, "*K D D"]) -> tuple[Array, Array]:
     """Eigenvalues, largest first and above 0, and eigenvectors with signs that rounding keeps."""
     values, vectors = jnp.linalg.eigh(gram)
     values, vectors = values[..., ::-1], vectors[..., ::-1]

@@ -8,7 +8,11 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
 
-from facets.gate import unit
+from facets.batch import Batch
+from facets.gate import gate_logits, unit
+from facets.options import Options
+from facets.solvers.projection import Basis
+from facets.training.state import State
 
 _ERROR_SHARPNESS = 3.0  # Logits per standard deviation of a word's errors.
 _CLUSTER_SHARPNESS = 10.0  # Logits per unit of cosine to a cluster's centre.
@@ -16,6 +20,30 @@ _SEED_SHARPNESS = 25.0  # Likewise, to a facet's seeds.
 _NEAR_A_SEED = 0.6  # A cosine.
 _NEAR_THE_CENTRE = 0.75  # A share of the seeds' own cosine to their centre.
 _ITERATIONS = 20
+
+
+def e_step(state: State, batch: Batch, options: Options) -> Float[Array, "K V"]:
+    """The gate's targets: from k-means in the first round, and from the errors after it."""
+    context = (state.gate_inputs, state.word_weights, batch.seeds)
+    module = options.gate and options.gate(len(state.gate))
+    logits = jax.lax.cond(
+        state.epoch == options.start_epochs,
+        lambda: cluster_logits(gate_logits(state.gate_params, state.gate_inputs, module), *context),
+        lambda: error_logits(state.errors),
+    )
+    seed_count = sum(map(len, options.seeds.values()))
+    return balanced_responsibilities(logits, *context, seed_count) * len(state.gate_inputs)
+
+
+def word_weights(basis: Basis) -> Float[Array, " V"]:
+    """Each word's share of the starting fit."""
+    lengths = jnp.sum(basis.word_vectors**2, axis=1) + 1e-20
+    return lengths / lengths.sum()
+
+
+def relative(errors: Float[Array, "K V"], mass: Float[Array, " V"]) -> Float[Array, "K V"]:
+    """ε as a share of each word's squared targets."""
+    return (errors + 1e-6) / (mass + 1e-6)
 
 
 def even_loads(

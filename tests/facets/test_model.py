@@ -117,7 +117,7 @@ def test_the_transformer_embeds_texts_and_counts(planted, model):
     settings = {"experts": 2, "total_dim": 10, "word_vectors": (data.words, data.word_vectors)}
     transformer = clone(facets.FacetTransformer(**settings))
     np.testing.assert_allclose(transformer.fit_transform(planted.texts), model.vectors, atol=1e-3)
-    assert transformer.get_feature_names_out()[5] == "facet 1:0"
+    assert transformer.get_feature_names_out()[5] == f"{model.facet_names[1]}:0"
     with pytest.raises(InputError, match="what fit was given"):
         transformer.transform(data.counts)
 

@@ -7,8 +7,8 @@ from scipy import linalg, sparse
 
 import facets
 from embedcore.mesh import AXIS, REPLICATED, device_mesh
+from facets.batch import batch_specs
 from facets.solvers import als, projection
-from facets.solvers.batch import batch_specs
 from facets.solvers.ragged import stack_shards
 
 K, N, V, D, RIDGE = 2, 24, 17, 3, 0.1

@@ -12,7 +12,7 @@ from scipy import sparse
 import facets
 from embedcore.errors import DivergenceError, InputError
 from embedcore.mesh import device_mesh, to_host
-from facets.solvers import batch as batches
+from facets import batch as batches
 from facets.solvers import ragged
 from facets.training import fitting as training
 
@@ -61,7 +61,7 @@ def test_separate_experts_recover_them_too_and_embed_their_own_texts(planted, op
 def test_a_seeded_facet_grows_beside_a_discovered_one(planted, options):
     seeds = {"where": ["PLACE0w1", "place1w1", "place2w1"]}
     model = facets.fit(KEY, planted.data, dataclasses.replace(options, seeds=seeds))
-    assert model.facet_names == ("where", "facet 1")
+    assert model.facet_names[0] == "where" and model.facet_names[1].startswith("colour")
     np.testing.assert_array_equal(model.facet("where"), model.facet(0))
     is_place = np.char.startswith(model.words, "place")
     assert np.mean((model.gate[0] > 0.5) == is_place) > 0.95
@@ -151,12 +151,10 @@ def test_a_step_updates_its_tables_in_place(planted, options):
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"experts": 3}, "Try total_dim=102"),
         ({"experts": 0}, "experts must be"),
         ({"solver": "sgd"}, "als, adagrad"),
         ({"zero_weight": float("nan")}, "zero_weight"),
         ({"separation": 2}, "from 0 to 1"),
-        ({"experts": 1, "seeds": {"a": "x", "b": "y"}}, "Raise experts"),
         ({"seeds": {"a": "x", "b": "X"}}, "only one facet"),
         ({"seeds": {"2": "x"}}, "index"),
         ({"seeds": {"a": []}}, "no seed words"),

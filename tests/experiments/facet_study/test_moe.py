@@ -83,7 +83,7 @@ def test_what_cannot_be_scored_is_named_and_left_out(shop_job, workdir, monkeypa
 def test_seeded_facets_are_scored_by_group_of_classes(shop_job, tmp_path):
     seeds = "--config.model.seeds=what: kind0w1, kind1w1 kind2w1"
     shop_job.run(tmp_path, *SCORED, seeds, "--config.evaluation.classifiers=")
-    assert facets.load(tmp_path / "model.npz").facet_names == ("what", "facet 1")
+    assert facets.load(tmp_path / "model.npz").facet_names[0] == "what"
     *_, of_kind, table = metrics_of(tmp_path)["tables"]
     assert of_kind["columns"] == ["Method", "Induction"]
     assert table["columns"][3:] == ["Facet what", "This model", "LSA"]
@@ -101,7 +101,8 @@ def test_seeded_facets_are_scored_by_group_of_classes(shop_job, tmp_path):
         ("evaluation.entities=cafe", "Close matches: 'Café'"),
         ("model.seeds=kind0w1", "as in 'place: japan"),
         ("model.seeds=what: kind9w1", "Unknown seed word"),
-        ("model.experts=3", "must divide"),
+        ("model.taught=colour", "colour"),
+        ("model.seeds=missing.txt", "missing.txt"),
         ("data.min_count=1000", "Lower min_count"),
     ],
 )
@@ -131,9 +132,8 @@ def test_options_survive_a_config():
 
 
 def test_every_config_has_valid_settings():
-    loaded = (
-        cli.load_config(str(path)) for path in Path(configs.__file__).parent.glob("[!_c]*.py")
-    )
+    files = Path(configs.__file__).parent.glob("*.py")
+    loaded = (cli.load_config(str(path)) for path in files if "get_config" in path.read_text())
     ours = [config for config in loaded if "gate" in config]
     assert len(ours) >= 10
     for config in ours:
@@ -141,7 +141,8 @@ def test_every_config_has_valid_settings():
 
 
 def test_the_ablation_leads_from_the_paper_to_the_default():
-    first, *_, last, single = (facets.Options.paper(**each) for each in methods.ABLATION.values())
+    steps = [facets.Options.paper(**each) for each in methods.ABLATION.values()]
+    first, *_, last, _, single = steps
     assert (first, last) == (facets.Options.paper(), facets.Options())
     assert single == dataclasses.replace(last, experts=1)
 

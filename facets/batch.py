@@ -10,8 +10,8 @@ from jaxtyping import Array, Bool, Float
 from scipy import sparse
 
 from embedcore.mesh import AXIS, REPLICATED, SPLIT, device_mesh, place
-from embedcore.names import NameIndex
-from facets.data import Data
+from facets.data import Data, document_frequency
+from facets.hints import Hints, make_hints
 from facets.options import Options
 from facets.solvers.ragged import Rows, block_shape, stack_shards
 from facets.targets import inverse_frequency, make_targets, with_values
@@ -25,12 +25,15 @@ class Batch:
     described: Float[Array, " N"]  # 1 for an entity with a word, 0 for the rest and for padding.
     word_mass: Float[Array, " V"]  # Σ_i target[i,j]²: the error of predicting nothing.
     word_vectors: Float[Array, "V P"]
+    word_totals: Float[Array, " V"]  # Σ_i target[i,j]
+    word_frequency: Float[Array, " V"]  # The number of entities that have the word.
     seeds: Bool[Array, "K V"]
+    hints: Hints
     mesh: Mesh = dataclasses.field(metadata={"static": True})
 
 
 def batch_specs(mesh: Mesh) -> Batch:
-    specs: list[Any] = [SPLIT, SPLIT, SPLIT, REPLICATED, REPLICATED, REPLICATED, mesh]
+    specs: list[Any] = [SPLIT, SPLIT, SPLIT, *[REPLICATED] * 6, mesh]
     return Batch(*specs)
 
 
@@ -43,7 +46,7 @@ def training_mesh(options: Options) -> Mesh:
 
 def prepare(data: Data, options: Options, *, mesh: Mesh | None = None) -> Batch:
     """The `batch` that `step` takes: all of the data, split over the devices of `mesh`."""
-    mesh = mesh or training_mesh(options)
+    options, mesh = options.with_room_for(data.taught), mesh or training_mesh(options)
     targets = make_targets(data.counts, options.target, inverse_frequency(data.counts))
     size = -(-len(data.entities) // mesh.size)
     pointers = np.pad(targets.indptr, (0, size * mesh.size - len(data.entities)), "edge")
@@ -60,15 +63,16 @@ def prepare(data: Data, options: Options, *, mesh: Mesh | None = None) -> Batch:
         (np.diff(pointers) > 0).astype(np.float32),
     )
     mass = np.ones(len(data.entities), np.float32) @ with_values(targets, targets.data**2)
-    whole = (mass, data.word_vectors, seed_mask(data, options))
+    totals = np.ones(len(data.entities), np.float32) @ targets
+    frequency = document_frequency(data.counts).astype(np.float32)
+    hints = make_hints(data, targets, options)
+    whole = (mass, data.word_vectors, totals, frequency, _seed_mask(hints, data, options), hints)
     return Batch(*place(split, mesh, SPLIT), *place(whole, mesh, REPLICATED), mesh=mesh)  # type: ignore[misc]
 
 
-def seed_mask(data: Data, options: Options) -> np.ndarray:
+def _seed_mask(hints: Hints, data: Data, options: Options) -> np.ndarray:
     """[K, V]: whether word j is a seed of facet k."""
     mask = np.zeros((options.experts, len(data.words)), bool)
-    if options.seeds:
-        columns = NameIndex(data.words, "seed word", "Choose another, or lower min_count.")
-        for facet, words in enumerate(options.seeds.values()):
-            mask[facet, [columns[word] for word in words]] = True
+    for facet, words in enumerate(hints.seeds[..., 0]):
+        mask[facet, words[words >= 0]] = True
     return mask

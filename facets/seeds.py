@@ -1,0 +1,67 @@
+"""From the seeds that a user typed to columns of the vocabulary."""
+
+from collections.abc import Iterable, Mapping, Sequence
+
+import numpy as np
+
+from embedcore.errors import UnknownNameError, require
+from embedcore.names import NameIndex
+from embedcore.text import normalize
+from facets.data import Data, document_frequency
+from facets.labels import check_facet_name
+
+Seeds = Mapping[str, Sequence[str]]
+
+
+def checked_seeds(given: Seeds) -> dict[str, tuple[str, ...]]:
+    """Each facet's seeds in lower case, once each. A string is split at white space."""
+    seeds = {}
+    for name, listed in given.items():
+        words = listed.split() if isinstance(listed, str) else listed
+        require(len(words), f"The facet {name!r} has no seed words.")
+        check_facet_name(name)
+        seeds[name] = tuple(dict.fromkeys(normalize(str(word)) for word in words))
+    every = [word for words in seeds.values() for word in words]
+    repeated = sorted({word for word in every if every.count(word) > 1})
+    require(not repeated, f"A word can seed only one facet: {', '.join(repeated)}.")
+    return seeds
+
+
+def seed_columns(data: Data, seeds: Seeds) -> dict[str, dict[str, list[int]]]:
+    """For each seed of each facet, the columns of its known words, the rarest first.
+
+    A seed that is a phrase has several, and an unknown seed has none.
+    """
+    if not seeds:
+        return {}
+    frequency = document_frequency(data.counts)
+    # Where the vocabulary keeps case, a seed finds the commonest spelling.
+    column = {normalize(data.words[at]): int(at) for at in np.argsort(frequency, kind="stable")}
+
+    def find(seed: str) -> list[int]:
+        tokens = data.tokenizer(seed)
+        joined = [whole for whole in (seed, "_".join(tokens)) if whole in column]
+        known = {column[token] for token in joined[:1] or tokens if token in column}
+        return sorted(known, key=lambda at: (frequency[at], at))
+
+    return {name: {seed: find(seed) for seed in own} for name, own in seeds.items()}
+
+
+def unknown_seeds(data: Data, seeds: Seeds) -> dict[str, list[str]]:
+    """The seeds that the vocabulary lacks, for each facet that has any."""
+    unknown = {
+        name: [seed for seed, columns in own.items() if not columns]
+        for name, own in seed_columns(data, seeds).items()
+    }
+    return {name: own for name, own in unknown.items() if own}
+
+
+def explain_unknown(data: Data, seeds: Iterable[str]) -> str:
+    """A sentence for each of `seeds`, with close matches in the vocabulary."""
+    index, sentences = NameIndex(data.words, "seed word"), []
+    for seed in seeds:
+        try:
+            index[seed]
+        except UnknownNameError as error:
+            sentences.append(str(error))
+    return " ".join([*sentences, "Stop words and those under min_count are left out."])

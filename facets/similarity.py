@@ -1,0 +1,125 @@
+"""Similarity by weighted facets, for one query or for every entity at once. In NumPy."""
+
+import dataclasses
+import functools
+from collections.abc import Iterator, Mapping, Sequence
+
+import numpy as np
+
+from embedcore.names import NameIndex
+from embedcore.search import unit_rows
+
+Ranking = list[tuple[str, float]]
+Weights = Sequence[tuple[slice, float]]  # The columns of each facet that counts, and its weight.
+
+_BLOCK_CELLS = 2**24  # Scores held at a time: 64 MB.
+_GROUP = 64
+
+
+class Scorer:
+    """Σ weight·cosine over facets, to each of some candidates [M, D].
+
+    A facet with a negative weight counts only where its cosine is positive. It asks for anything
+    but the query's kind, and the opposite kind is no better an answer than an unrelated one.
+    """
+
+    def __init__(self, candidates: np.ndarray, weights: Weights) -> None:
+        self._wanted = [(columns, weight) for columns, weight in weights if weight > 0]
+        self._unwanted = [(columns, weight) for columns, weight in weights if weight < 0]
+        self._towards = _directions(candidates, [(own, 1.0) for own, _ in self._wanted])
+        self._away = [unit_rows(candidates[:, columns]) for columns, _ in self._unwanted]
+
+    def __call__(self, queries: np.ndarray) -> np.ndarray:
+        """[Q, M] for queries [Q, D]."""
+        scores = _directions(queries, self._wanted) @ self._towards.T
+        for (columns, weight), away in zip(self._unwanted, self._away, strict=True):
+            penalties = weight * unit_rows(queries[:, columns]) @ away.T
+            scores += np.minimum(penalties, 0, out=penalties)
+        return scores
+
+
+def _directions(vectors: np.ndarray, weights: Weights) -> np.ndarray:
+    parts = (weight * unit_rows(vectors[:, columns]) for columns, weight in weights)
+    return np.hstack([vectors[:, :0], *parts])
+
+
+@dataclasses.dataclass(frozen=True, eq=False, repr=False)
+class Neighbours(Mapping[str, Ranking]):
+    """The answer of `Model.neighbours`: a mapping from each entity's name to its ranking.
+
+    Attributes:
+        indices: [N, topn]: each entity's neighbours as rows of `entities`, best first. -1 pads.
+        scores: [N, topn]: their scores. NaN pads.
+    """
+
+    entities: tuple[str, ...]
+    indices: np.ndarray
+    scores: np.ndarray
+
+    def __getitem__(self, entity: str) -> Ranking:
+        row = self._rows[str(entity)]
+        found = zip(self.indices[row].tolist(), self.scores[row].tolist(), strict=True)
+        return [(self.entities[other], score) for other, score in found if other >= 0]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.entities)
+
+    def __len__(self) -> int:
+        return len(self.entities)
+
+    def __repr__(self) -> str:
+        return f"<facets.Neighbours: up to {self.indices.shape[1]} for {len(self):,} entities>"
+
+    def columns(self) -> dict[str, np.ndarray]:
+        """A table with a row for each pair, as `pandas.DataFrame` takes it."""
+        rows, ranks = np.nonzero(self.indices >= 0)
+        names = np.array(self.entities, object)
+        return {
+            "entity": names[rows],
+            "rank": ranks + 1,
+            "neighbour": names[self.indices[rows, ranks]],
+            "score": self.scores[rows, ranks],
+        }
+
+    @functools.cached_property
+    def _rows(self) -> NameIndex:
+        return NameIndex(self.entities, "entity")
+
+
+def nearest_rows(
+    vectors: np.ndarray, weights: Weights, candidates: np.ndarray, topn: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's `topn` best among the other rows in `candidates`, and their scores."""
+    topn = min(topn, len(candidates))
+    indices = np.full((len(vectors), topn), -1)
+    best = np.full((len(vectors), topn), np.nan, np.float32)
+    if not topn:
+        return indices, best
+    padded = np.pad(candidates, (0, -len(candidates) % _GROUP))
+    place = np.full(len(vectors), -1)
+    place[candidates] = np.arange(len(candidates))
+    score, queries = Scorer(vectors[padded], weights), np.flatnonzero(vectors.any(axis=1))
+    size = max(1, _BLOCK_CELLS // len(padded))
+    for rows in np.split(queries, range(size, len(queries), size)):
+        scores = score(vectors[rows])
+        scores[:, len(candidates) :] = -np.inf
+        is_candidate = place[rows] >= 0
+        scores[is_candidate, place[rows][is_candidate]] = -np.inf
+        columns = _best_columns(scores, topn)
+        found = np.take_along_axis(scores, columns, axis=1)
+        indices[rows] = np.where(found > -np.inf, padded[columns], -1)
+        best[rows] = np.where(found > -np.inf, found, np.nan)
+    return indices, best
+
+
+def _best_columns(scores: np.ndarray, topn: int) -> np.ndarray:
+    """The best columns lie in the `topn` groups with the best maxima, which are quick to find."""
+    groups = scores.shape[1] // _GROUP
+    maxima = scores.reshape(len(scores), _GROUP, groups).max(axis=1)
+    chosen = np.argpartition(-maxima, min(topn, groups) - 1, axis=1)[:, :topn]
+    columns = (chosen[:, None] + groups * np.arange(_GROUP)[:, None]).reshape(len(scores), -1)
+    columns = np.take_along_axis(
+        columns, np.argpartition(-np.take_along_axis(scores, columns, 1), topn - 1)[:, :topn], 1
+    )
+    order = np.lexsort((columns, -np.take_along_axis(scores, columns, axis=1)))
+    return np.take_along_axis(columns, order, axis=1)
