@@ -7,23 +7,12 @@ python -m experiments.moe --config.data.path=shop.csv --workdir=runs/mine
 import functools
 import warnings
 
-import jax
 from ml_collections import ConfigDict
 
 import facets
 from configs.facet_settings import BEFORE, options_of
 from embedcore.archive import PathLike
-from experiments.data.cache import digest
-from experiments.data.entities import load_entities
-from experiments.facet_study import following, scoring, summary, teaching
-from experiments.facet_study.inputs import build_data
-from experiments.facet_study.tables import score_records, score_tables
 from experiments.runs import cli
-from experiments.runs.devices import require_memory
-from experiments.runs.recorded import with_recorded_settings
-from experiments.runs.training import train_resumably
-from experiments.runs.workdir import Workdir
-from experiments.views.report import write_report
 
 __all__ = ["main", "run"]
 
@@ -50,6 +39,18 @@ _FREE = ("evaluation", "gate.vectors")
 
 def run(config: ConfigDict, workdir: PathLike) -> facets.Model:
     """Trains, scores and writes a model. It resumes or returns one that `workdir` has."""
+    # Imported here, so that --help and a mistyped flag wait for neither JAX nor scikit-learn.
+    from experiments.data.cache import digest
+    from experiments.data.entities import load_entities
+    from experiments.facet_study import following, scoring, summary, teaching
+    from experiments.facet_study.inputs import build_data
+    from experiments.facet_study.tables import score_records, score_tables
+    from experiments.runs.devices import require_memory
+    from experiments.runs.recorded import with_recorded_settings
+    from experiments.runs.training import train_resumably
+    from experiments.runs.workdir import Workdir
+    from experiments.views.report import write_report
+
     config = teaching.resolved(with_recorded_settings(config, workdir, BEFORE))
     options = options_of(config)
     scoring.check_settings(config.evaluation, options)
@@ -89,8 +90,10 @@ def run(config: ConfigDict, workdir: PathLike) -> facets.Model:
     return model
 
 
-def _init_aloud(seed: int, data: facets.Data, options: facets.Options) -> facets.State:
+def _init_aloud(seed: int, data: facets.Data, options: facets.Options) -> "facets.State":
     """`facets.init`, with its warnings of unknown seeds as plain lines."""
+    import jax
+
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", UserWarning)
         state = facets.init(jax.random.key(seed), data, options)

@@ -3,6 +3,8 @@
 import fcntl
 import json
 import shutil
+import subprocess
+import sys
 
 import numpy as np
 import pandas as pd
@@ -179,3 +181,17 @@ def test_text_that_needs_segmenting_gets_a_warning(prose_job, tmp_path, capsys):
         path.write_text(f"{text}\n" * 5, encoding="utf-8")
         prose_job.run(tmp_path, "--dry_run", f"--config.data.path={path}")
         assert ("needs segmenting" in capsys.readouterr().err) == is_unspaced
+
+
+@pytest.mark.parametrize("command", ["moe"])
+def test_help_and_refusals_import_nothing_slow(command):
+    program = f"""if True:
+        import contextlib, sys
+        from experiments.{command} import main
+        for sys.argv[1:] in [["--help"], ["--confg.seed=1"], ["--config.data.path=absent"]]:
+            with contextlib.suppress(SystemExit):
+                main()
+        slow = {{"jax", "flax", "sklearn", "pandas", "gensim", "matplotlib"}}
+        print(slow & set(sys.modules))
+    """
+    assert subprocess.check_output([sys.executable, "-c", program], text=True).endswith("set()\n")
