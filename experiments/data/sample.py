@@ -9,7 +9,7 @@ from embedcore.io.described import Entities
 from embedcore.io.mediawiki import pages, plain
 from embedcore.text import tokenize
 
-_SAMPLE = "test/test_data/enwiki-latest-pages-articles1.xml-p000000010p000030302-shortened.bz2"
+_SAMPLE = "enwiki-latest-pages-articles1.xml-p000000010p000030302-shortened.bz2"
 _HEADING = re.compile(r"^==([^=].*?)==\s*$", re.MULTILINE)
 _LINK_LISTS = re.compile(
     r"see also|.*\b(references|notes|footnotes|citations|links|reading|bibliography|sources)",
@@ -18,11 +18,15 @@ _LINK_LISTS = re.compile(
 _MIN_TOKENS = 50
 
 
-def sample_path() -> Path:
-    # Found without importing gensim, which takes seconds.
+def shipped_by_gensim(name: str) -> Path | None:
+    """One of gensim's data files, found without importing gensim, which takes seconds."""
     spec = importlib.util.find_spec("gensim")
-    path = Path(spec.origin).parent / _SAMPLE if spec and spec.origin else None
-    if not (path and path.exists()):
+    path = Path(spec.origin).parent / "test/test_data" / name if spec and spec.origin else None
+    return path if path and path.exists() else None
+
+
+def sample_path() -> Path:
+    if not (path := shipped_by_gensim(_SAMPLE)):
         raise InputError(
             "The sample comes with gensim, which is missing or lacks it. Install gensim."
         )

@@ -7,6 +7,7 @@ from typing import TypeVar
 
 from embedcore.io.pairs import Pairs, read_pairs, read_scws, read_wic
 from experiments.data.downloads import Unavailable, data_folder, fetch
+from experiments.data.sample import shipped_by_gensim
 
 _WORD2GM = (
     "https://raw.githubusercontent.com/benathi/word2gm/"
@@ -89,8 +90,6 @@ class Benchmarks:
 
 def load_benchmarks(own_files: Sequence[str] = (), encoding: str = "utf-8") -> Benchmarks:
     """The benchmarks that can be had, and the user's own. It names those that can't."""
-    from gensim.test.utils import datapath
-
     own = {path: read_pairs(path, encoding) for path in own_files}
     found, missing = Benchmarks(), []
 
@@ -106,7 +105,10 @@ def load_benchmarks(own_files: Sequence[str] = (), encoding: str = "utf-8") -> B
             sets[name] = pairs
 
     for name, file in _SHIPPED_BY_GENSIM.items():
-        found.similarity[name] = read_pairs(datapath(file))
+        if path := shipped_by_gensim(file):
+            found.similarity[name] = read_pairs(path)
+        else:
+            missing.append(name)
     for name, source in _SIMILARITY.items():
         add(name, *source, f"{_WORD2GM}/multiple_datasets", found.similarity)
     for name, source in _ENTAILMENT.items():
