@@ -88,7 +88,6 @@ def test_a_senses_run_serves_as_the_gates_vectors(shop_job, prose_run, tmp_path,
 @pytest.mark.parametrize(
     ("job", "flags", "message"),
     [
-        ("shop", "model.experts=3", "must divide total_dim=8"),
         ("shop", "data.min_count=999", "Lower min_count"),
         ("prose", "data.min_count=999999", "Lower min_count"),
         ("shop", "model.total_dim=2000000", "This job needs about"),
@@ -195,3 +194,8 @@ def test_help_and_refusals_import_nothing_slow(command):
         print(slow & set(sys.modules))
     """
     assert subprocess.check_output([sys.executable, "-c", program], text=True).endswith("set()\n")
+
+
+def test_experts_need_not_divide_the_dimensions(shop_job, tmp_path):
+    model = facets.load(shop_job.run(tmp_path, "--config.model.experts=3") / "model.npz")
+    assert len(model.facet_names) == 3 and np.isfinite(model.vectors).all()
