@@ -14,6 +14,7 @@ from scipy import sparse
 from embedcore.errors import InputError, require, require_at_least
 from embedcore.names import NameIndex
 from embedcore.text import Text, Tokenizer, as_tokenizer, checked_texts, normalize
+from facets.contexts import context_vectors, sampling
 from facets.labels import Label, check_facet_name, classes_of
 
 if TYPE_CHECKING:
@@ -33,6 +34,7 @@ class Data:
     tokenizer: Tokenizer = Tokenizer()
     # For each taught facet, the classes of its labelled rows. `with_taught` sets it.
     taught: Mapping[str, Mapping[int, Sequence[str]]] = dataclasses.field(default_factory=dict)
+    contexts: np.ndarray | None = None  # [V, 50]; `with_contexts` sets it.
 
     @property
     def coverage(self) -> float:
@@ -74,6 +76,18 @@ class Data:
             lessons[name] = known
         return dataclasses.replace(self, taught=lessons)
 
+    def with_contexts(self, texts: Iterable[Text]) -> "Data":
+        """This data with vectors from the order of words in `texts`, if none is pre-trained.
+
+        `from_texts` calls it. Seeded and discovered facets are better for it.
+        """
+        if self.coverage:
+            return self
+        sample: list[Text] = []
+        collections.deque(sampling(texts, sample), maxlen=0)
+        contexts = context_vectors(sample, self.words, self.tokenizer)
+        return dataclasses.replace(self, contexts=contexts)
+
     @classmethod
     def from_texts(
         cls,
@@ -93,8 +107,9 @@ class Data:
         ('red', 'wine')
         """
         texts, tokenizer = checked_texts(texts, tokenizer)
-        counts, words = count_words(texts, tokenizer=tokenizer)
-        return cls.from_counts(
+        sample: list[Text] = []
+        counts, words = count_words(sampling(texts, sample), tokenizer=tokenizer)
+        data = cls.from_counts(
             counts,
             entities,
             words,
@@ -105,6 +120,7 @@ class Data:
             drop_uncovered=drop_uncovered,
             tokenizer=tokenizer,
         )
+        return data.with_contexts(sample)
 
     @classmethod
     def from_counts(

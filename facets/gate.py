@@ -14,6 +14,7 @@ from facets.options import Options
 
 GateParams = dict[str, Any]
 
+_BESIDE_CONTEXTS = 0.6  # The length of a vector derived from counts, beside one from word order.
 _FEWEST_BATCHES = 16  # In an epoch, so that a small vocabulary gets enough steps too.
 
 
@@ -115,14 +116,17 @@ def train_gate(
 
 
 def gate_inputs(
-    pretrained: Float[Array, "V P"], derived: Float[Array, "V D"]
+    pretrained: Float[Array, "V P"], derived: Float[Array, "V D"], contexts: Float[Array, "V C"]
 ) -> Float[Array, "V inputs"]:
     """Centred word vectors of one length, from `pretrained` where it has any.
 
     `derived` comes from a fit of the counts, so it reflects the words that a word occurs with.
-    A ridge regression from it fills the zero rows of `pretrained`.
+    A ridge regression from it fills the zero rows of `pretrained`. With no pre-trained vectors,
+    any `contexts` stand beside it.
     """
     vectors = unit(unit(derived) - unit(derived).mean(axis=0))
+    if contexts.shape[1]:
+        vectors = unit(jnp.hstack([contexts, _BESIDE_CONTEXTS * vectors]))
     if pretrained.shape[1]:
         covered = jnp.any(pretrained != 0, axis=1, keepdims=True)
         # Counting one word more keeps a lone covered word from vanishing.

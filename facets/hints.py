@@ -13,7 +13,9 @@ from facets.options import Options
 from facets.seeds import seed_columns
 
 _CANDIDATES = 2000  # Facets are discovered among so many of the commonest words.
-_RIDGE = 0.5  # Relative to the mean squared length of a labelled entity's features.
+_RIDGE = 0.25  # Relative to the mean squared length of a labelled entity's targets.
+_VECTOR_WEIGHT = 1.5  # Of the sum of its words' vectors, beside those targets.
+_BALANCE = 0.25  # A class's indicator is divided by this power of its share, to help rare ones.
 
 
 class Hints(NamedTuple):
@@ -21,6 +23,7 @@ class Hints(NamedTuple):
 
     seeds: Int[Array, "F seeds words"]  # Each seed's columns, the rarest first; -1 pads.
     taught: Float[Array, "F V classes"]  # Each word's evidence for each class; 0 if not taught.
+    contexts: Float[Array, "V C"]  # `Data.contexts`, if the recipe uses them; or else C = 0.
     candidates: Int[Array, " M"]  # The words among which the other facets are discovered.
 
 
@@ -39,8 +42,14 @@ def make_hints(data: Data, targets: sparse.csr_array, options: Options) -> Hints
     taught = np.zeros((len(names), len(data.words), classes), np.float32)
     for name, evidence in lessons.items():
         taught[names.index(name), :, : evidence.shape[1]] = evidence
-    fields: list[Any] = [seeds, taught, _candidates(data)]
+    fields: list[Any] = [seeds, taught, used_contexts(data, options), _candidates(data)]
     return Hints(*fields)
+
+
+def used_contexts(data: Data, options: Options) -> np.ndarray:
+    if data.contexts is None or data.coverage or options.recipe != "anchored":
+        return np.zeros((len(data.words), 0), np.float32)
+    return _centred_directions(data.contexts)
 
 
 def _candidates(data: Data) -> np.ndarray:
@@ -68,16 +77,17 @@ def _evidence(data: Data, targets: sparse.csr_array, facet: str, dim: int) -> np
     labels = data.taught[facet]
     cells = targets[list(labels)]
     classes = MultiLabelBinarizer().fit_transform(labels.values()).astype(np.float32)
-    classes /= np.sqrt(classes.mean(axis=0))  # A rare class counts for more than its size.
+    classes /= classes.mean(axis=0) ** _BALANCE
     if classes.shape[1] > dim:
         classes = classes @ randomized_svd(classes, dim, random_state=0)[2].T
-    vectors = _centred_directions(data.word_vectors)
+    vectors = data.word_vectors if data.coverage or data.contexts is None else data.contexts
+    vectors = _centred_directions(vectors)
 
     def regress(importance: np.ndarray) -> np.ndarray:
         words = cells @ sparse.diags_array(importance)
         sums = words @ vectors
         word_scale = (words.power(2).sum() / len(classes) + 1e-20) ** -0.5
-        sum_scale = (sums.var(axis=0).sum() + 1e-12) ** -0.5
+        sum_scale = _VECTOR_WEIGHT * (sums.var(axis=0).sum() + 1e-12) ** -0.5
         features = sparse.hstack([words * word_scale, sparse.csr_array(sums * sum_scale)], "csr")
         weights = Ridge(_RIDGE, solver="sparse_cg").fit(features, classes).coef_
         of_words, of_sums = np.split(np.atleast_2d(weights).T, [len(vectors)])
@@ -85,11 +95,11 @@ def _evidence(data: Data, targets: sparse.csr_array, facet: str, dim: int) -> np
 
     usefulness = np.linalg.norm(regress(np.ones(len(vectors), np.float32)), axis=1)
     require(usefulness.any(), f"No word tells the classes of {facet!r} apart. Label more entities.")
-    return regress(usefulness / usefulness.max())
+    return regress((usefulness / usefulness.max()) ** 2)
 
 
 def _centred_directions(vectors: np.ndarray) -> np.ndarray:
     """Unit vectors about their mean. A word with no vector keeps its zeros."""
     covered = vectors.any(axis=1, keepdims=True)
     directions = unit_rows(vectors)
-    return unit_rows(directions - directions.sum(axis=0) / (covered.sum() + 1)) * covered
+    return unit_rows(directions - directions.sum(axis=0) / float(covered.sum() + 1)) * covered

@@ -128,11 +128,11 @@ class Model:
         """Why two entities are alike or not: for each facet, their cosine and the words behind it.
 
         The words are among the facet's 256 top words. A model of version 0.1 did not keep who has
-        them, so it lists those along which each entity lies furthest.
+        them, so it gives only the cosines.
         """
         rows, likenesses = [self._described_row(name) for name in (first, second)], {}
         for facet, name in enumerate(self.facet_names):
-            one, other = (self._words_of(row, facet, topn) for row in rows)
+            one, other = (self._words_of(row, facet) for row in rows)
             similarity = float(np.dot(*unit_rows(self.facet(facet)[rows])))
             likenesses[name] = Likeness(
                 similarity,
@@ -329,12 +329,10 @@ class Model:
         scores[list(without)] = -np.inf
         return _ranking(self.entities, scores, topn)
 
-    def _words_of(self, row: int, facet: int, topn: int) -> list[str]:
+    def _words_of(self, row: int, facet: int) -> list[str]:
         """An entity's words in a facet, the weightiest first."""
         if self._mentions is None:
-            columns = self._columns(facet)
-            reach = self.word_vectors[:, columns] @ self.vectors[row, columns]
-            return [self.words[word] for word in top_k(reach * self.gate[facet], topn)]
+            return []
         words = self._mentions.words(row)
         words = words[self.gate[:, words].argmax(axis=0) == facet]
         return [self.words[word] for word in words[np.argsort(-self._salience[words])]]

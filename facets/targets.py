@@ -27,3 +27,11 @@ def make_targets(counts: sparse.csr_array, kind: str, idf: np.ndarray) -> sparse
 
 def with_values(matrix: sparse.csr_array, values: np.ndarray) -> sparse.csr_array:
     return sparse.csr_array((values, matrix.indices, matrix.indptr), matrix.shape)
+
+
+def fingerprint(counts: sparse.csr_array) -> np.ndarray:
+    """A few sums that change if the counts do, or only the order of their rows or columns."""
+    targets = with_values(counts, np.log1p(counts.data))
+    rng = np.random.default_rng(0)
+    left, right = (rng.standard_normal((size, 4), np.float32) for size in targets.shape)
+    return np.sum(left * (targets @ right), axis=0, dtype=np.float64).astype(np.float32)

@@ -36,6 +36,8 @@ def build_data(entities: Entities, source: Source, config: ConfigDict) -> Data:
         drop_uncovered=config.gate.drop_uncovered,
         tokenizer=entities.tokenizer,
     )
+    if entities.texts and config.model.anchored:
+        data = data.with_contexts(entities.texts)
     is_capped = len(data.words) == settings.max_words
     cap = " (the commonest; raise data.max_words for more)" if is_capped else ""
     print(f"Words: {len(data.words):,}{cap}, in {data.counts.nnz:,} non-zero cells")

@@ -20,8 +20,8 @@ PRESETS = {"MoEGloVe": facets.Options.paper, "MoEGloVe notebook": facets.Options
 # From the paper's method to ours. Each step keeps the changes of those before it.
 _STEPS: dict[str, dict[str, Any]] = {
     "The paper's method": {},
-    "+ ALS on all cells": {"solver": "als", "zero_weight": 1.0}
-    | {name: getattr(facets.Options, name) for name in ("start_epochs", "rounds", "expert_epochs")},
+    "+ ALS on all cells": {"solver": "als", "zero_weight": 1.0, "rounds": 6}
+    | {name: getattr(facets.Options, name) for name in ("start_epochs", "expert_epochs")},
     "+ tf-idf, no biases": {"target": "tfidf", "biases": False},
     "+ balanced E-step": {"balanced": True}
     | {name: getattr(facets.Options, name) for name in ("gate_hidden", "gate_epochs")},
@@ -29,7 +29,7 @@ _STEPS: dict[str, dict[str, Any]] = {
     "+ entity weights": {"reweight_entities": True},
     "+ denoising": {"denoise": True},
     "+ separated, normalised": {"separation": facets.Options.separation, "normalize": True},
-    "+ anchored experts": {"anchored": True},
+    "+ anchored experts": {"anchored": True, "rounds": facets.Options.rounds},
 }
 ABLATION = dict(zip(_STEPS, itertools.accumulate(_STEPS.values(), operator.or_), strict=True))
 ABLATION["The same, no EM rounds"] = ABLATION["+ anchored experts"] | {"rounds": 0}

@@ -31,8 +31,8 @@ from facets.training.state import Growth, State
 _SHARPNESS = 10.0  # β
 _ANCHORING = 0.3  # γ
 _BACKGROUND = 0.3  # A word with a centroid of this length is as likely to be in no facet.
-_PRIOR_CELLS = 15.0  # A centroid counts so many more entities at zero, which shrinks rare words'.
-_GROWTH = 0.8  # The weight of the words that an expert took, beside its anchor.
+_PRIOR_CELLS = 30.0  # A centroid counts so many more entities at zero, which shrinks rare words'.
+_GROWTH = 1.2  # The weight of the words that an expert took, beside its anchor.
 _CONTEXT = 0.5  # The weight of the starting fit's estimate, by which "yen" speaks of Japan.
 _CONTEXT_RIDGE = 0.1
 _OTHERS_RIDGE = 0.03
@@ -49,7 +49,9 @@ def begin(state: State, batch: Batch, options: Options) -> State:
         unit(state.gate_inputs), is_inferred, profiles, batch.word_mass, batch.hints, (count, dim)
     )
     growth = Growth(*anchors, jnp.zeros_like(anchors.vectors), anchors.nearness)
-    state = state._replace(entity_map=basis.entity_map, growth=growth)
+    # Cosines suffer more from noisy dimensions than squared errors do, so those shrink again.
+    kept = basis.spectrum / start.basis(state, batch, options).spectrum
+    state = state._replace(entity_map=basis.entity_map * kept, growth=growth)
     return _embed(state, anchors.vectors, batch)
 
 

@@ -19,12 +19,12 @@ _VALUE_SHARPNESS = 5.0  # Logits per unit of cosine, as a word chooses among a f
 _FACET_SHARPNESS = 20.0  # Likewise, as it chooses among the facets.
 _INFERRED = 0.7  # The trust in a vector that was inferred for a word with no pre-trained one.
 _DETAIL = 1.0  # The weight of a word's own vector beside its seed, so that unseeded values differ.
-_TAUGHT_DETAIL = 0.3
+_TAUGHT_DETAIL = 0.7  # The same, beside the evidence of labels.
 
 _FAMILY = 25  # A candidate facet is a common word and so many of its nearest neighbours.
 _DISCOVERED_SEEDS = 10
-_PW = 1.0
-_COH = 2
+_TAKEN = 0.2  # A word so near to a named facet starts no other.
+_MINOR = 0.05  # A direction with this share of a facet's main variance is half removed with it.
 
 
 class Anchors(NamedTuple):
@@ -52,33 +52,28 @@ def make_anchors(
     count, dim = shape
     named, trust = len(hints.seeds), jnp.where(is_inferred, _INFERRED, 1)
     reach = min(_REACH, -(-len(points) // count))
-    parts = []
-    taken = jnp.zeros((0, len(points)))
+
+    def detailed(nearness: Array, values: Array, weight: float) -> Array:
+        return jax.lax.map(lambda own: _with_detail(*own, points, mass, weight), (nearness, values))
+
+    anchors = Anchors(jnp.zeros((0, len(points), dim)), jnp.zeros((0, len(points))))
     if named:
         nearness, values = _around_seeds(hints.seeds, points, trust, reach)
-        seeded = jax.lax.map(
-            lambda own: _with_detail(*own, points, mass, _DETAIL), (nearness, values)
-        )
+        vectors = detailed(nearness, values, _DETAIL)
         if hints.taught.size:
             strength = jnp.linalg.norm(hints.taught, axis=-1)
             strength /= strength.max(axis=1, keepdims=True) + 1e-30
-            taught = jax.lax.map(
-                lambda own: _with_detail(*own, points, mass, _TAUGHT_DETAIL),
-                (strength**2, hints.taught),
-            )
-            seeded = jnp.concatenate([seeded, taught], axis=-1)
+            vectors = jnp.dstack([vectors, detailed(strength**2, hints.taught, _TAUGHT_DETAIL)])
             nearness = jnp.maximum(nearness, strength)
-        parts.append(Anchors(_reduced(seeded, mass, dim), taken := nearness))
-    if named < count:
-        seeds = discover_seeds(points, profiles, hints.candidates, taken, count - named)
-        nearness, values = _around_seeds(seeds[..., None], points, trust, reach)
-        nearness *= 1 - taken.max(axis=0, initial=0)
-        values *= 1 - taken.max(axis=0, initial=0)[:, None]
-        found = jax.lax.map(
-            lambda own: _with_detail(*own, points, mass, _DETAIL), (nearness, values)
-        )
-        parts.append(Anchors(_reduced(found, mass, dim), nearness))
-    return Anchors(*(jnp.concatenate(fields) for fields in zip(*parts, strict=True)))
+        anchors = Anchors(_reduced(vectors, mass, dim), nearness)
+    if named == count:
+        return anchors
+    seeds = discover_seeds(points, profiles, hints.candidates, anchors.nearness, count - named)
+    nearness, values = _around_seeds(seeds[..., None], points, trust, reach)
+    left = 1 - anchors.nearness.max(axis=0, initial=0)
+    vectors = detailed(left * nearness, left[:, None] * values, _DETAIL)
+    discovered = Anchors(_reduced(vectors, mass, dim), left * nearness)
+    return jax.tree.map(lambda *parts: jnp.concatenate(parts), anchors, discovered)
 
 
 def discover_seeds(
@@ -98,33 +93,30 @@ def discover_seeds(
         taken: Each word's nearness to the facets that the user named.
     """
     points, profiles, taken = points[candidates], profiles[candidates], taken[:, candidates]
-    size = min(_FAMILY, -(-len(candidates) // (count + len(taken))))
-    cosines, families = jax.lax.top_k(points @ points.T, size)
-    membership = jnp.maximum(cosines, 0) ** _COH
+    fair_share = max(len(candidates) // (count + len(taken)), 1)
+    cosines, families = jax.lax.top_k(points @ points.T, min(_FAMILY, fair_share))
+    membership = jnp.maximum(cosines, 0) ** 2
 
     def without(profiles: Array, explained: Float[Array, "words D"]) -> Array:
         squares, axes = principal_axes(explained.T @ explained)
-        return profiles - (profiles @ axes * (squares / (squares + 0.05 * squares[0]))) @ axes.T
+        return profiles - (profiles @ axes * (squares / (squares + _MINOR * squares[0]))) @ axes.T
 
     def choose(carry: tuple[Array, Array], _: None) -> tuple[tuple[Array, Array], Array]:
         profiles, is_free = carry
-        scaled = unit(profiles) * jnp.linalg.norm(profiles, axis=1, keepdims=True) ** _PW
-        members = scaled[families] * (membership * (is_free[families] + 1e-3))[..., None]
+        members = profiles[families] * (membership * (is_free[families] + 1e-3))[..., None]
         squares = jnp.sum(members**2, axis=-1)
         in_common = jnp.einsum("cmp,cp->cm", members, unit(members.sum(axis=1))) ** 2
-        best = jnp.argmax(jnp.sum(squares - in_common, axis=1))
-        seeds = families[best, jax.lax.top_k(squares[best], min(_DISCOVERED_SEEDS, size))[1]]
-        used = jax.lax.top_k(
-            jnp.max(points[seeds] @ points.T, axis=0),
-            min(2 * size, len(points) // (count + len(taken))) or 1,
-        )[1]
+        best = jnp.argmax(jnp.where(is_free, jnp.sum(squares - in_common, axis=1), -1))
+        seeds = families[best, jax.lax.top_k(squares[best], min(_DISCOVERED_SEEDS, fair_share))[1]]
+        closeness = jnp.max(points[seeds] @ points.T, axis=0)
+        _, used = jax.lax.top_k(closeness, min(2 * _FAMILY, fair_share))
         profiles = without(profiles, profiles[families[best]] * membership[best, :, None])
         return (profiles, is_free.at[used].set(False)), candidates[seeds]
 
     profiles, _ = jax.lax.scan(
         lambda left, near: (without(left, left * near[:, None]), None), profiles, taken
     )
-    return jax.lax.scan(choose, (profiles, taken.max(axis=0, initial=0) < 0.2), length=count)[1]
+    return jax.lax.scan(choose, (profiles, taken.max(axis=0, initial=0) < _TAKEN), length=count)[1]
 
 
 def _around_seeds(

@@ -8,10 +8,10 @@ most like its expert. A rotation changes no cosine of the whole space.
 import numpy as np
 from scipy import linalg
 
-_NAMED_FOCUS = 3.0  # The length of a seeded or taught expert, beside its share of the fit.
-_DISCOVERED_FOCUS = 0.3
+_NAMED_FOCUS = 4.0  # The length of a seeded or taught expert, beside its share of the fit.
+_DISCOVERED_FOCUS = 0.2  # Higher makes discovered facets purer, and the whole space worse.
 _FLATTENING = 0.25  # Variances go to the power 1 − 2·this, so that rare values count too.
-_NAMED_FLATTENING = 0.1
+_NAMED_FLATTENING = 0.1  # Less, since a named facet has to be pure.
 _ROTATION_STEPS = 30
 
 

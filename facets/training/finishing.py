@@ -18,7 +18,7 @@ from facets.model import Model
 from facets.options import Options
 from facets.seeds import seed_columns
 from facets.solvers.projection import regress_words, separating_map
-from facets.targets import inverse_frequency, make_targets, with_values
+from facets.targets import fingerprint, inverse_frequency, make_targets, with_values
 from facets.training.blending import blending_map
 from facets.training.state import State, resize_entities
 
@@ -47,7 +47,7 @@ def finish(state: State, data: Data, options: Options) -> Model:
     """
     options, state = options.with_room_for(data.taught), to_host(state)
     targets = make_targets(data.counts, options.target, inverse_frequency(data.counts))
-    _require_match(state, targets, options)
+    _require_match(state, data, targets, options)
     state = resize_entities(state, len(data.entities))
     finisher = {"anchored": _anchored, "projected": _projected, "separate": _separate}
     fitted = finisher[options.recipe](state, data, targets, options)
@@ -76,7 +76,7 @@ def finish(state: State, data: Data, options: Options) -> Model:
     )
 
 
-def _require_match(state: State, targets: sparse.csr_array, options: Options) -> None:
+def _require_match(state: State, data: Data, targets: sparse.csr_array, options: Options) -> None:
     (count, rows, dim), (entities, words) = state.experts.entity_vectors.shape, targets.shape
     require(
         (count, count * dim, state.growth is not None)
@@ -85,10 +85,13 @@ def _require_match(state: State, targets: sparse.csr_array, options: Options) ->
     )
     mass = np.ones(entities, np.float32) @ with_values(targets, targets.data**2)
     is_untouched = not state.word_mass.any()  # As when a loop of one's own set the experts.
+    is_alike = entities <= rows < entities + jax.device_count() and len(state.word_mass) == words
+    if is_alike and not is_untouched:
+        is_alike = np.allclose(state.word_mass, mass, rtol=1e-3, atol=1e-6)
+    if is_alike and state.fingerprint is not None:
+        is_alike = np.allclose(state.fingerprint, fingerprint(data.counts), 1e-4, 1e-3)
     require(
-        entities <= rows < entities + jax.device_count()
-        and len(state.word_mass) == words
-        and (is_untouched or np.allclose(state.word_mass, mass, rtol=1e-3, atol=1e-6)),
+        is_alike,
         "This state was trained on other data. Finish it with the data that train was given.",
     )
     require(

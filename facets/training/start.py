@@ -34,16 +34,21 @@ def entity_weights(state: State, batch: Batch, options: Options) -> Float[Array,
     return batch.described
 
 
-def denoised_basis(state: State, batch: Batch, options: Options) -> Basis:
+def basis(state: State, batch: Batch, options: Options) -> Basis:
     """The principal axes of the starting fit, for the recipes whose experts share it."""
-    basis = principal_basis(state.start, entity_weights(state, batch, options))
+    return principal_basis(state.start, entity_weights(state, batch, options))
+
+
+def denoised_basis(state: State, batch: Batch, options: Options) -> Basis:
+    noisy = basis(state, batch, options)
     row_mass = batch.word_mass.sum() / als.across_devices(batch.described.sum())
-    return denoised(basis, row_mass) if options.denoise else basis
+    return denoised(noisy, row_mass) if options.denoise else noisy
 
 
 def with_gate_inputs(state: State, basis: Basis, batch: Batch) -> State:
     """Gives the gate its word vectors. Those that are not pre-trained come from `basis`."""
-    inputs = gate_inputs(batch.word_vectors, basis.word_vectors * jnp.sqrt(basis.spectrum))
+    derived = basis.word_vectors * jnp.sqrt(basis.spectrum)
+    inputs = gate_inputs(batch.word_vectors, derived, batch.hints.contexts)
     return state._replace(gate_inputs=inputs, word_mass=batch.word_mass)
 
 

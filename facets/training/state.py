@@ -14,9 +14,11 @@ from embedcore.mesh import AXIS, REPLICATED
 from facets.data import Data
 from facets.experts import Expert
 from facets.gate import GateParams, init_gate
+from facets.hints import used_contexts
 from facets.options import Options
 from facets.seeds import explain_unknown, unknown_seeds
 from facets.solvers import adagrad
+from facets.targets import fingerprint
 
 
 class Growth(NamedTuple):
@@ -47,6 +49,7 @@ class State(NamedTuple):
     word_mass: Float[Array, " V"]  # The batch's, for `finish`.
     growth: Growth | None = None
     change: Float[Array, ""] | None = None  # The share of the words that the last E-step moved.
+    fingerprint: Float[Array, " 4"] | None = None  # Of the counts, for `finish` to check.
 
 
 def init(key: Array, data: Data, options: Options) -> State:
@@ -79,10 +82,12 @@ def init(key: Array, data: Data, options: Options) -> State:
         scale = 0.3 * dim**-0.5
         start = Expert(noise(entities, scale), noise(words, scale), *experts(1, 0)[2:])
         accumulators = tuple(experts(size, adagrad.INITIAL_ACCUMULATOR) for size in (1, count))
-    inputs = data.word_vectors.shape[1] or dim
+    inputs = data.word_vectors.shape[1] or dim + used_contexts(data, options).shape[1]
     epoch_key: Any = rng.integers(2**32, size=2, dtype=np.uint32)
     gate_params, gate_optimizer = init_gate(rng, inputs, options)
     growth_shapes = [(count, words, dim // count), (count, words)] * 2
+    growth = Growth(*(filled(*shape) for shape in growth_shapes))
+    of_counts: Any = fingerprint(data.counts)
     return State(
         epoch=filled().astype(np.int32),
         key=epoch_key,
@@ -98,10 +103,10 @@ def init(key: Array, data: Data, options: Options) -> State:
         gate_inputs=filled(words, inputs),
         word_weights=filled(words, value=1 / words),
         word_mass=filled(words),
-        growth=Growth(*(filled(*shape) for shape in growth_shapes))
-        if options.recipe == "anchored"
-        else None,
+        growth=growth if options.recipe == "anchored" else None,
+        # Version 0.1 kept neither of these. Its runs resume with a tolerance of 0.
         change=filled(value=1) if options.tolerance else None,
+        fingerprint=of_counts if options.tolerance else None,
     )
 
 

@@ -5,6 +5,7 @@ import dataclasses
 import numpy as np
 import pytest
 from scipy import linalg, stats
+from scipy.spatial import distance
 from sklearn.feature_extraction.text import TfidfTransformer
 from sklearn.metrics import f1_score, precision_recall_curve
 from sklearn.metrics.pairwise import cosine_similarity
@@ -13,7 +14,16 @@ from sklearn.tree import DecisionTreeClassifier
 import facets
 from embedcore.errors import InputError
 from facets import baselines
-from facets.evaluation import Embedding, classifiers, classify, induction_precision, make_task
+from facets.evaluation import (
+    Embedding,
+    best_pair,
+    classifiers,
+    classify,
+    induction_precision,
+    make_task,
+    make_triples,
+    switch_accuracy,
+)
 
 
 @pytest.fixture(scope="module")
@@ -138,3 +148,37 @@ def test_incremental_facets_rotate_one_attribute_into_the_first_block(planted, c
     tasks = (make_task(classes[:300], min_members=10) for classes in planted.labels.values())
     worse, better = sorted(induction_precision(first, task).mean() for task in tasks)
     assert better > 0.85 and worse < 0.6
+
+
+def test_triples_come_evenly_from_the_cells_that_are_large_enough():
+    cells = {"a1": 100, "a2": 5, "b1": 5, "b2": 5, "c1": 4, "c2": 9}
+    first, second = ([cell[side] for cell, n in cells.items() for _ in range(n)] for side in (0, 1))
+    first, second = first + [["a", "b"], None], second + ["1", "1"]
+    anchors, same_first, same_second = (
+        [first[row] + second[row] for row in rows] for rows in make_triples(first, second)
+    )
+    shares = {cell: anchors.count(cell) / 5000 for cell in set(anchors)}
+    assert shares == pytest.approx(dict.fromkeys(["a1", "a2", "b1", "b2"], 0.25), abs=0.03)
+    assert {*same_second} == {"a1", "a2", "b1", "b2", "c2"}
+    for anchor, one, other in zip(anchors, same_first, same_second, strict=True):
+        assert anchor[0] == one[0] != other[0] and anchor[1] == other[1] != one[1]
+    with pytest.raises(InputError, match="do not vary independently"):
+        make_triples(first, first)
+
+
+def test_switch_accuracy_counts_cosines_and_is_a_half_for_one_space(planted):
+    colour, place = planted.labels.values()
+    triples, noise = make_triples(colour, place, 200), np.random.default_rng(0).random((3, 301, 5))
+    spaces = noise + [0 * np.eye(5)[place], np.eye(5)[place] / 2, np.eye(5)[colour] / 2]
+
+    def is_right(space, anchor, own, other):
+        return distance.cosine(*space[[anchor, own]]) < distance.cosine(*space[[anchor, other]])
+
+    rights = [
+        [is_right(spaces[2], anchor, one, other), is_right(spaces[1], anchor, other, one)]
+        for anchor, one, other in zip(*triples, strict=True)
+    ]
+    assert switch_accuracy(spaces[2], spaces[1], triples) == pytest.approx(np.mean(rights))
+    assert switch_accuracy(spaces[1], spaces[1], triples) == pytest.approx(0.5)
+    assert switch_accuracy(0 * spaces[0], 0 * spaces[1], triples) == 0.5
+    assert best_pair(spaces, triples) == (2, 1)

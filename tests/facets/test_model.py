@@ -1,9 +1,10 @@
 """What a trained model answers, and how it is stored."""
 
-import doctest
 from pathlib import Path
 
+import jax
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import sparse
 from sklearn.base import clone
@@ -11,7 +12,6 @@ from sklearn.metrics.pairwise import cosine_similarity
 
 import facets
 from embedcore.errors import InputError
-from facets import evaluation
 from facets.encoder import Encoder
 
 
@@ -128,6 +128,28 @@ def test_the_transformer_embeds_texts_and_counts(planted, model):
     np.testing.assert_allclose(transformer.transform(counts), transformer.model_.vectors, atol=0.01)
 
 
-def test_the_evaluations_own_example_runs():
-    results = doctest.testmod(evaluation)
-    assert results.attempted and not results.failed
+def test_the_transformer_takes_generators_named_columns_and_any_random_state(planted, model):
+    data = planted.data
+    vectors = (data.words, data.word_vectors)
+    transformer = facets.FacetTransformer(2, 10, word_vectors=vectors, random_state=None)
+    assert transformer.fit_transform(iter(planted.texts)).shape == (301, 10)
+    with pytest.raises(InputError, match="Text 0 is a NoneType"):
+        transformer.fit([None, *planted.texts])
+
+    table = pd.DataFrame(data.counts.toarray(), columns=data.words)
+    found = transformer.set_params(random_state=0).fit_transform(table)
+    np.testing.assert_allclose(found, model.vectors, atol=1e-3)
+    with pytest.raises(ValueError, match="same order"):
+        transformer.transform(table.iloc[:, ::-1])
+
+
+def test_a_model_keeps_its_tokeniser(planted, options, tmp_path):
+    data = planted.data
+    words = [f"C++{word}" for word in data.words]
+    texts = [[f"C++{word}" for word in text.split()] for text in planted.texts]
+    data = facets.Data.from_texts(texts, word_vectors=(words, data.word_vectors))
+    facets.fit(jax.random.key(0), data, options).save(tmp_path / "model.npz")
+    model = facets.load(tmp_path / "model.npz")
+    np.testing.assert_allclose(
+        model.transform([" ".join(texts[7])])[0], model.vectors[7], atol=1e-3
+    )

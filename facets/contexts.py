@@ -1,0 +1,74 @@
+"""Word vectors from the words' neighbours in the texts, for a gate that has no pre-trained ones.
+
+Counts alone put "red" near the things that are red. Its neighbours in a sentence put it near
+"blue", which is what a facet needs.
+"""
+
+import collections
+from collections.abc import Iterable, Iterator, Sequence
+
+import numpy as np
+from scipy import sparse
+
+from embedcore.search import unit_rows
+from embedcore.text import Text, Tokenizer
+
+DIMENSIONS = 50
+_OFFSETS = (-2, -1, 1, 2)
+_NEIGHBOURS = 2000  # Only the commonest tokens, stop words included, count as neighbours.
+_SAMPLE_CHARACTERS = 10_000_000
+
+
+def sampling(texts: Iterable[Text], sample: list[Text]) -> Iterator[Text]:
+    """Yields `texts`, and leaves an evenly spaced sample of them, of bounded size, in `sample`."""
+
+    def characters(text: Text) -> int:
+        return len(text) if isinstance(text, str) else sum(map(len, text)) + len(text)
+
+    spacing, size = 1, 0
+    for row, text in enumerate(texts):
+        if row % spacing == 0:
+            sample.append(text)
+            size += characters(text)
+        if size > _SAMPLE_CHARACTERS and len(sample) > 1:
+            sample[:], spacing = sample[::2], 2 * spacing
+            size = sum(map(characters, sample))
+        yield text
+
+
+def context_vectors(
+    texts: Iterable[Text], words: Sequence[str], tokenizer: Tokenizer
+) -> np.ndarray:
+    """[V, 50]: the SVD of each word's positive PMI with the tokens up to two places from it.
+
+    The rows have length 1, or are zero for a word that `texts` lack.
+    """
+    from sklearn.preprocessing import normalize
+    from sklearn.utils.extmath import randomized_svd
+
+    edge = [""] * max(_OFFSETS)
+    tokens = [token for text in texts for token in [*tokenizer(text), *edge]]
+    common = collections.Counter(tokens).most_common(_NEIGHBOURS)
+    rows, columns = (
+        np.array([place.get(token, -1) for token in tokens], np.int32)
+        for listed in (words, [token for token, _ in common])
+        for place in [{token: index for index, token in enumerate(listed)}]
+    )
+    is_word, blocks = rows >= 0, []
+    for offset in _OFFSETS:
+        neighbours = np.roll(columns, -offset)
+        kept = is_word & (neighbours >= 0)
+        cells = np.ones(kept.sum(), np.float32), (rows[kept], neighbours[kept])
+        blocks.append(sparse.csr_array(cells, (len(words), len(common))))
+    pairs = sparse.hstack(blocks, "coo")
+    if not pairs.nnz:
+        return np.zeros((len(words), DIMENSIONS), np.float32)
+    # The power, from Levy et al. (2015), keeps rare neighbours from dominating.
+    of_words, of_neighbours = pairs.sum(axis=1), pairs.sum(axis=0) ** 0.75
+    expected = of_words[pairs.row] * of_neighbours[pairs.col] / of_neighbours.sum()
+    pairs.data = np.maximum(np.log(pairs.data / expected), 0)
+    left, spectrum, _ = randomized_svd(
+        normalize(pairs.tocsr()), DIMENSIONS, n_iter=4, random_state=0
+    )
+    vectors = unit_rows(left * np.sqrt(spectrum)) * (of_words > 0)[:, None]
+    return np.pad(vectors, [(0, 0), (0, DIMENSIONS - len(spectrum))]).astype(np.float32)

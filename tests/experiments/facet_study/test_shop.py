@@ -1,0 +1,144 @@
+"""What a shop does from the shell: teach and seed facets, then ask, add and export."""
+
+import json
+import shutil
+
+import numpy as np
+import openpyxl
+import pandas as pd
+import pytest
+
+import facets
+from configs.facet_settings import parse_seeds, seeds_setting
+from experiments import explore
+from experiments.facet_study.teaching import teach
+from experiments.runs import cli
+
+
+@pytest.fixture
+def ask(capsys):
+    def ask(*arguments):
+        capsys.readouterr()
+        explore.main([*map(str, arguments), "--json"])
+        return json.loads(capsys.readouterr().out)
+
+    return ask
+
+
+@pytest.fixture
+def workdir(shop_run, tmp_path):
+    return shutil.copytree(shop_run, tmp_path / "run")
+
+
+def read_text_table(path):
+    return pd.read_csv(path, dtype=str, keep_default_na=False)
+
+
+def test_a_column_teaches_one_facet_and_a_file_seeds_another(shop_job, tmp_path, capsys):
+    table = read_text_table(shop_job.data_path)
+    table["Town"] = [f"t{row % 4}" for row in range(len(table))]
+    table.to_csv(tmp_path / "shop.csv", index=False)
+    seeds, job = tmp_path / "seeds.txt", shop_job._replace(data_path=tmp_path / "shop.csv")
+    seeds.write_text('kind: kind0w1 "kind1w1 kind1w2"\r\n\r\n  kind2w1, kind9w9\r\n')
+    flags = ["model.taught=town", "model.taught_rows=8", f"model.seeds={seeds}", "evaluate"]
+    flags = [f"--config.{flag}" for flag in (*flags, "evaluation.classifiers=")]
+    workdir = job.run(tmp_path / "run", *flags)
+
+    printed, model = capsys.readouterr().out, facets.load(workdir / "model.npz")
+    assert "Unknown seed word 'kind9w9'" in printed and "Taught: town, by 8 rows" in printed
+    assert "Which facet follows which column" in printed
+    assert model.facet_names == ("kind", "town")
+    assert model.seeds[0] == ("kind0w1", "kind1w1 kind1w2", "kind2w1")
+    (switch,) = json.loads((workdir / "metrics.json").read_text())["switches"]
+    assert switch["columns"] == switch["facets"] and switch["switch_accuracy"] > 0.8
+
+    seeds.write_text("kind: kind0w1")
+    with pytest.raises(SystemExit, match="another run: model.seeds"):
+        job.run(workdir, *flags)
+    table["Town"] = table["Town"][::-1].tolist()
+    table.to_csv(tmp_path / "shop.csv", index=False)
+    with pytest.raises(SystemExit, match="the labels that teach"):
+        job.run(workdir, *flags)
+
+
+def test_rows_that_teach_are_not_scored():
+    labels = {"colour": [("red",), None, ("blue",), ("red",)], "size": [("s",)] * 4}
+    entities = facets.Entities(tuple("abcd"), ["x"] * 4, labels=labels)
+    config = cli.parse(["moe", "--config.model.taught=Colour"], "configs/wiki.py")[0]
+    data, unseen = teach(facets.Data.from_texts(entities.texts, entities.names), entities, config)
+    assert data.taught == {"Colour": {0: ["red"], 2: ["blue"], 3: ["red"]}}
+    assert unseen.labels == {"size": [None, ("s",), None, None]}
+
+
+def test_phrases_survive_the_command_line():
+    typed = 'place: "new zealand" japan "costa rica", "sri lanka" peru, topic: crude_oil'
+    config = cli.parse(["moe", f"--config.model.seeds={typed}"], "configs/wiki.py")[0]
+    places = ["new zealand", "japan", "costa rica", "sri lanka", "peru"]
+    expected = {"place": places, "topic": ["crude_oil"]}
+    assert parse_seeds(config.model.seeds) == parse_seeds(seeds_setting(expected)) == expected
+
+
+def test_weights_lists_and_explanations(ask, shop_run, tmp_path):
+    model, stock = explore.load_model(shop_run), ["NA", "007", "item 40", "item 41"]
+    (tmp_path / "stock.txt").write_text("\ufeff" + "\r\n".join(stock) + "\n\n", encoding="utf-8")
+    pd.DataFrame({"Name": stock, "left": 1}).to_csv(tmp_path / "stock.csv")
+    expected = model.most_similar(["null", "Café"], {0: 1, 1: -0.5}, among=stock)
+    for listed in tmp_path.glob("stock.*"):
+        found = ask(shop_run, "similar", "null", "Café", "--facet=0=1,1=-0.5", f"--among={listed}")
+        assert [(each["entity"], each["cosine"]) for each in found["neighbours"]] == expected
+    found = ask(shop_run, "explain", "NA", "007")["facets"]
+    assert [list(each.values()) for each in found] == [
+        [facet, *likeness] for facet, likeness in model.explain("NA", "007", 10).items()
+    ]
+    with pytest.raises(SystemExit, match="Weights go as in"):
+        ask(shop_run, "neighbours", "NA", "--facet=0=much")
+
+
+def test_all_neighbours_go_to_a_table(ask, shop_run, tmp_path):
+    expected = pd.DataFrame(explore.load_model(shop_run).neighbours(1, 2).columns())
+    for name in ("all.parquet", "all.csv"):
+        ask(shop_run, "all-neighbours", tmp_path / name, "--facet=1", "--topn=2")
+    pd.testing.assert_frame_equal(pd.read_parquet(tmp_path / "all.parquet"), expected)
+    written = read_text_table(tmp_path / "all.csv")
+    assert len(written) == 144 and "'=1+1" in set(written.entity) - set(expected.entity)
+    with pytest.raises(SystemExit, match="--overwrite"):
+        ask(shop_run, "all-neighbours", tmp_path / "all.csv")
+
+
+def test_a_model_is_added_to_and_renamed(ask, workdir, tmp_path):
+    before, table = explore.load_model(workdir), tmp_path / "new.csv"
+    table.write_text("sku,about\n008,kind1w3 town2w5\n009,unheardof\n")
+    columns = ["--name-column=sku", "--text-columns=about"]
+    ask(workdir, "add", table, *columns, f"--output={tmp_path / 'more.npz'}")
+    assert explore.load_model(workdir).entities == before.entities
+    assert "1 of them have no known word" in ask(workdir, "add", table, *columns)["message"]
+    with pytest.raises(SystemExit, match="already has 2"):
+        ask(workdir, "add", table, *columns)
+    table.write_text("name,word,count\n010,town2w5,1\n010,kind1w3,1\n010,unheardof,4\n")
+    ask(workdir, "add", table)
+    ask(workdir, "rename", "0=first")
+
+    after = explore.load_model(workdir)
+    assert after.facet_names[0] == "first" and after.entities[-3:] == ("008", "009", "010")
+    expected = before.transform(["kind1w3 town2w5", "", "kind1w3 town2w5"])
+    np.testing.assert_allclose(after.vectors[-3:], expected, atol=1e-6)
+    np.testing.assert_array_equal(
+        explore.load_model(tmp_path / "more.npz").vectors, after.vectors[:-1]
+    )
+
+
+def test_an_export_keeps_the_tables_other_columns(ask, shop_job, shop_run, tmp_path):
+    model, table = explore.load_model(shop_run), read_text_table(shop_job.data_path)
+    table["code"] = "007"
+    table[::-1].to_csv(tmp_path / "shop.csv", index=False)
+    for name in ("out.parquet", "out.xlsx"):
+        ask(shop_run, "export", tmp_path / name, f"--columns-of={tmp_path / 'shop.csv'}")
+    written = pd.read_parquet(tmp_path / "out.parquet")
+    for column in ("name", "text", "kind", "code"):
+        assert written[column].tolist() == table[column][:72].tolist()
+    assert written.x.tolist() == [row % 9 for row in range(72)]
+    np.testing.assert_array_equal(written.iloc[:, 6:], model.vectors[:72])
+    cell = openpyxl.load_workbook(tmp_path / "out.xlsx").active["C4"]
+    assert (cell.value, cell.data_type) == ("=toy", "s")
+    with pytest.raises(SystemExit, match="no room for other columns"):
+        ask(shop_run, "export", tmp_path / "out.txt", f"--columns-of={shop_job.data_path}")
