@@ -10,8 +10,10 @@ from scipy import sparse
 from embedcore.search import unit_rows
 from facets.targets import make_targets
 
-_SOFTNESS = 1.0  # Times a facet's mean squared length.
-EXPERT_SOFTNESS = 0.5  # The same, for the sums of an anchored expert.
+# To even out lengths, a vector is divided by the root of its squared length plus a softness, which
+# is one of these times the mean squared length.
+_SOFTNESS, _BLENDED_SOFTNESS = 1.0, 0.3
+EXPERT_SOFTNESS = 0.5
 
 
 def expert_vectors(targets: sparse.csr_array, words: np.ndarray) -> np.ndarray:
@@ -63,7 +65,8 @@ class Encoder:
         # Counting one entity more keeps identical entities from vanishing.
         centre = (points.sum(axis=0, dtype=np.float64) / (len(points) + 1)).astype(np.float32)
         squares = self._squared_lengths(points - centre).mean(axis=0)
-        return dataclasses.replace(self, centre=centre, softness=_SOFTNESS * squares + 1e-12)
+        softness = _SOFTNESS if self.blend is None else _BLENDED_SOFTNESS
+        return dataclasses.replace(self, centre=centre, softness=softness * squares + 1e-12)
 
     def normalized(self, raw: np.ndarray) -> np.ndarray:
         """Evens out the facets, softly: one in which an entity is faint is not blown up."""

@@ -35,6 +35,7 @@ _PRIOR_CELLS = 30.0  # A centroid counts so many more entities at zero, which sh
 _GROWTH = 1.2  # The weight of the words that an expert took, beside its anchor.
 _CONTEXT = 0.5  # The weight of the starting fit's estimate, by which "yen" speaks of Japan.
 _CONTEXT_RIDGE = 0.1
+_DENOISING = 0.75  # The power of its denoising factor by which a dimension of the context shrinks.
 _OTHERS_RIDGE = 0.03
 
 
@@ -51,7 +52,7 @@ def begin(state: State, batch: Batch, options: Options) -> State:
     growth = Growth(*anchors, jnp.zeros_like(anchors.vectors), anchors.nearness)
     # Cosines suffer more from noisy dimensions than squared errors do, so those shrink again.
     kept = basis.spectrum / start.basis(state, batch, options).spectrum
-    state = state._replace(entity_map=basis.entity_map * kept, growth=growth)
+    state = state._replace(entity_map=basis.entity_map * kept**_DENOISING, growth=growth)
     return _embed(state, anchors.vectors, batch)
 
 

@@ -10,7 +10,7 @@ from scipy import linalg
 
 _NAMED_FOCUS = 4.0  # The length of a seeded or taught expert, beside its share of the fit.
 _DISCOVERED_FOCUS = 0.2  # Higher makes discovered facets purer, and the whole space worse.
-_FLATTENING = 0.25  # Variances go to the power 1 − 2·this, so that rare values count too.
+_FLATTENING = 0.35  # Variances go to the power 1 − 2·this, so that rare values count too.
 _NAMED_FLATTENING = 0.1  # Less, since a named facet has to be pure.
 _ROTATION_STEPS = 30
 
