@@ -6,7 +6,7 @@ INSTALLED = $(VENV)/.installed
 .PHONY: demo test lint
 
 demo: $(INSTALLED)
-	$(BIN)/python -m experiments.moe --config.data.name=sample --workdir=runs/demo-facets --config.overwrite
+	$(BIN)/python -m experiments.moe --config=configs/demo.py --workdir=runs/demo-facets --config.overwrite
 	$(BIN)/python -m experiments.gmkl --config.data.name=sample --workdir=runs/demo-senses --config.overwrite
 	@printf '\nOpen runs/demo-facets/report.html and runs/demo-senses/report.html in a browser.\n'
 

@@ -94,9 +94,8 @@ def study_config(data_set: str, baselines: Iterable[str] = METHODS) -> ConfigDic
 
 
 def options_of(config: ConfigDict) -> Options:
-    model = {name: config.model[name] for name in _MODEL} | {
-        "seeds": parse_seeds(config.model.seeds)
-    }
+    model = {name: config.model[name] for name in _MODEL}
+    model["seeds"] = parse_seeds(config.model.seeds)
     gate = {f"gate_{name}": config.gate[name] for name in _GATE}
     functions = {"gate": config.gate.module or None, "e_step": config.train.e_step or None}
     return Options(**model, **gate, **config.train.to_dict() | functions)

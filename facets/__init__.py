@@ -1,10 +1,12 @@
 """Multi-facet entity embeddings: several small vector spaces per entity, by MoE-GloVe.
 
     data = facets.Data.from_texts(texts, names)
-    model = facets.fit(jax.random.key(0), data, facets.Options(experts=4))
-    model.most_similar("Paris", facet=2)
+    options = facets.Options(seeds={"colour": ["red", "blue"], "kind": ["shirt", "shoes"]})
+    model = facets.fit(jax.random.key(0), data, options)
+    model.most_similar("sku-1", facet={"colour": 1, "kind": -1})
 
-`facets.evaluation` scores any embedding, and `facets.baselines` has the paper's rivals.
+`facets.evaluation` scores any embedding, `facets.baselines` has the paper's rivals, and
+`facets.plots` draws a model.
 """
 
 import importlib
@@ -101,6 +103,8 @@ _LAZY = {
 
 
 def __getattr__(name: str) -> Any:
+    if name in ("baselines", "evaluation", "maps", "plots"):
+        return importlib.import_module(f"facets.{name}")
     for module, names in _LAZY.items():
         if name in names:
             return getattr(importlib.import_module(f"facets.{module}"), name)

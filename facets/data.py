@@ -51,7 +51,7 @@ class Data:
         from facets.experts import Cells
 
         listed = self.counts.tocoo()
-        return Cells(*listed.coords, listed.data)
+        return Cells(listed.row, listed.col, listed.data)
 
     def with_taught(self, taught: Mapping[str, Mapping[Any, Label]]) -> "Data":
         """This data with labels to learn facets from. `fit(..., taught=)` calls it.
@@ -199,7 +199,10 @@ def is_matrix(given: Any) -> bool:
     """Whether `given` is a table of counts, and not of texts or tokens."""
     if len(getattr(given, "shape", ())) != 2:
         return False
-    return sparse.issparse(given) or not any(isinstance(cell, str) for cell in np.ravel(given[:1]))
+    if sparse.issparse(given):
+        return True
+    first_row = np.asarray(given.head(1) if hasattr(given, "head") else given)[:1]
+    return not any(isinstance(cell, str) for cell in first_row.ravel())
 
 
 def checked_counts(counts: Any) -> sparse.csr_array:

@@ -6,7 +6,7 @@ import math
 import numbers
 import sys
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from scipy import sparse
@@ -27,7 +27,7 @@ FORMAT_VERSION = 2
 
 Facet = int | str
 Facets = Facet | Mapping[Facet, float] | None  # One facet, weights for several, or the full space.
-Texts = Iterable[Text] | sparse.sparray | np.ndarray
+Texts: TypeAlias = Iterable[Text] | sparse.sparray | np.ndarray
 
 
 class Likeness(NamedTuple):
@@ -254,7 +254,7 @@ class Model:
 
     def _counts(self, texts: Texts) -> sparse.csr_array:
         if not is_matrix(texts):
-            return count_words(texts, self.words, self.tokenizer)[0]  # type: ignore[arg-type]
+            return count_words(texts, self.words, self.tokenizer)[0]
         counts, headings = checked_counts(texts), list(map(str, getattr(texts, "columns", ())))
         if sorted(headings) == sorted(self.words):  # A DataFrame may have them in any order.
             column = {heading: index for index, heading in enumerate(headings)}
@@ -286,8 +286,9 @@ class Model:
             rows = [self._described_row(name) for name in listed.ravel().tolist()]
             return unit_rows(self.vectors[rows]).mean(axis=0), rows
         query = np.zeros(self.vectors.shape[1], np.float32)
-        is_whole = listed.size == len(query) or isinstance(facet, Mapping)
-        part = query if is_whole else query[self._columns(facet)]
+        part = query
+        if listed.size != len(query) and not isinstance(facet, Mapping):
+            part = query[self._columns(facet)]
         require(
             listed.size == len(part) and np.isfinite(listed).all() and listed.any(),
             f"A query vector is {len(query)} finite numbers, or {self.facet(0).shape[1]} for one "
@@ -307,7 +308,7 @@ class Model:
 
     def _allowed(self, among: Any) -> np.ndarray:
         """[N]: whether a query may return each entity."""
-        described = self._squared_lengths.any(axis=0)
+        described = self._squared_lengths.sum(axis=0) > 0
         if among is None:
             return described
         require(not isinstance(among, str), "among is a list of names, not one string.")

@@ -34,4 +34,4 @@ def fingerprint(counts: sparse.csr_array) -> np.ndarray:
     targets = with_values(counts, np.log1p(counts.data))
     rng = np.random.default_rng(0)
     left, right = (rng.standard_normal((size, 4), np.float32) for size in targets.shape)
-    return np.sum(left * (targets @ right), axis=0, dtype=np.float64).astype(np.float32)
+    return np.asarray(np.sum(left * (targets @ right), axis=0, dtype=np.float64), np.float32)

@@ -46,7 +46,7 @@ class FacetTransformer(TransformerMixin, BaseEstimator):
         if _is_texts(X):
             data = Data.from_texts(X, **settings)
             for of_counts in ("n_features_in_", "feature_names_in_"):
-                vars(self).pop(of_counts, None)
+                self.__dict__.pop(of_counts, None)
         else:
             counts = self._counts(X, reset=True)
             data = Data.from_counts(counts, words=self._column_names(), **settings)
@@ -96,12 +96,11 @@ class FacetTransformer(TransformerMixin, BaseEstimator):
 
 def _is_texts(X: Any) -> bool:
     """Whether `X` is meant as texts or lists of tokens. Anything else is checked as counts."""
-    if isinstance(X, Iterator | str | Mapping):
-        return True
     if len(getattr(X, "shape", ())) == 2:
         return not is_matrix(X)
-    rows = X if np.iterable(X) else ()
-    cells = (cell for row in rows for cell in (row if isinstance(row, list | tuple) else [row]))
-    return isinstance(
-        next((cell for cell in cells if cell is not None and cell == cell), ""), str
-    ) and np.iterable(X)
+    if isinstance(X, Iterator | str | Mapping):
+        return True
+    if not np.iterable(X):
+        return False
+    cells = (cell for row in X for cell in (row if isinstance(row, list | tuple) else [row]))
+    return any(isinstance(cell, str) for cell in cells)

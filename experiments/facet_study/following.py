@@ -22,7 +22,7 @@ def switch_records(model: Model, entities: Entities) -> list[dict[str, Any]]:
     named = {column_key(name): index for index, name in enumerate(model.facet_names)}
     for columns in itertools.combinations(list(entities.labels)[:_MOST_COLUMNS], 2):
         try:
-            triples = make_triples(*(entities.labels[column] for column in columns))
+            triples = make_triples(entities.labels[columns[0]], entities.labels[columns[1]])
         except InputError as error:
             print(f"No switch accuracy for {' and '.join(columns)}. {error}")
             continue

@@ -1,6 +1,5 @@
 """What a person reads first: each facet's words, and some entities' neighbours in each."""
 
-import itertools
 from collections.abc import Sequence
 
 import numpy as np
@@ -28,7 +27,8 @@ def entities_to_show(data: Data, asked: Sequence[object]) -> list[str]:
 def words_table(model: Model) -> Table:
     """For a seeded facet it lists the words that grew from the seeds."""
     rows = []
-    for name, seeds in itertools.zip_longest(model.facet_names, model.seeds, fillvalue=()):
+    for index, name in enumerate(model.facet_names):
+        seeds = model.seeds[index] if model.seeds else ()
         words = [word for word, _ in model.top_words(name, _WORDS + len(seeds))]
         grown = " ".join([word for word in words if word not in seeds][:_WORDS])
         rows.append([name, len(seeds) or None, grown])

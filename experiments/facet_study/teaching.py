@@ -33,7 +33,7 @@ def _read_seeds(path: str, encoding: str) -> tuple[str, ...]:
     with one_file(path) as file:
         text = file.read_text(encoding)
     if Path(path).suffix.lower() == ".txt":
-        return seeds_setting(parse_seeds(filter(str.strip, text.splitlines())))
+        return seeds_setting(parse_seeds(line for line in text.splitlines() if line.strip()))
     form = 'It should be like {"place": ["japan", "new zealand"], "topic": ["oil"]}.'
     try:
         seeds = json.loads(text)

@@ -192,7 +192,8 @@ def rename(
 ) -> str:
     require(all("=" in each for each in names), "Give each as OLD=NEW, as in 0=colour.")
     target = sheets.writable(output, overwrite) if output else model_file
-    renamed = model.rename(dict(each.split("=", 1) for each in names))
+    pairs: list[Any] = [each.split("=", 1) for each in names]
+    renamed = model.rename(dict(pairs))
     renamed.save(target)
     return f"The facets of {target} are now: {', '.join(renamed.facet_names)}."
 

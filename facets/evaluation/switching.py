@@ -57,7 +57,7 @@ def make_triples(
     rng = np.random.default_rng(seed)
 
     def pick(choices: Sequence) -> tuple:
-        return choices[rng.integers(len(choices))]
+        return choices[int(rng.integers(len(choices)))]
 
     anchors = [pick(usable) for _ in range(draws)]
     drawn = [anchors, *([pick(partners[cell][side]) for cell in anchors] for side in (0, 1))]

@@ -4,6 +4,7 @@ A facet's seeds are some of its values, such as red and blue. The words near the
 vectors belong to the facet too, and which seed a word is nearest says which value it stands for.
 """
 
+import functools
 from typing import NamedTuple
 
 import jax
@@ -54,7 +55,8 @@ def make_anchors(
     reach = min(_REACH, -(-len(points) // count))
 
     def detailed(nearness: Array, values: Array, weight: float) -> Array:
-        return jax.lax.map(lambda own: _with_detail(*own, points, mass, weight), (nearness, values))
+        extend = functools.partial(_with_detail, points=points, mass=mass, weight=weight)
+        return jax.lax.map(lambda own: extend(*own), (nearness, values))
 
     anchors = Anchors(jnp.zeros((0, len(points), dim)), jnp.zeros((0, len(points))))
     if named:
@@ -109,7 +111,7 @@ def discover_seeds(
         best = jnp.argmax(jnp.where(is_free, jnp.sum(squares - in_common, axis=1), -1))
         seeds = families[best, jax.lax.top_k(squares[best], min(_DISCOVERED_SEEDS, fair_share))[1]]
         closeness = jnp.max(points[seeds] @ points.T, axis=0)
-        _, used = jax.lax.top_k(closeness, min(2 * _FAMILY, fair_share))
+        used = jax.lax.top_k(closeness, min(2 * _FAMILY, fair_share))[1]
         profiles = without(profiles, profiles[families[best]] * membership[best, :, None])
         return (profiles, is_free.at[used].set(False)), candidates[seeds]
 

@@ -1,6 +1,8 @@
 """What a trained model answers, and how it is stored."""
 
+import functools
 from pathlib import Path
+from types import SimpleNamespace
 
 import jax
 import numpy as np
@@ -9,8 +11,11 @@ import pytest
 from scipy import sparse
 from sklearn.base import clone
 from sklearn.metrics.pairwise import cosine_similarity
+from sklearn.utils.estimator_checks import check_estimator
+from sklearn.utils.extmath import safe_sparse_dot
 
 import facets
+import facets.transformer
 from embedcore.errors import InputError
 from facets.encoder import Encoder
 
@@ -141,6 +146,18 @@ def test_the_transformer_takes_generators_named_columns_and_any_random_state(pla
     np.testing.assert_allclose(found, model.vectors, atol=1e-3)
     with pytest.raises(ValueError, match="same order"):
         transformer.transform(table.iloc[:, ::-1])
+
+
+def test_the_transformer_passes_scikit_learns_checks(monkeypatch):
+    def linear_model(_, data, options):
+        """The checks use dozens of shapes, and a real fit would compile for each."""
+        axes = np.ones((len(data.words), 2), np.float32).cumsum(axis=0)
+        transform = functools.partial(safe_sparse_dot, b=axes)
+        vectors = transform(data.counts)
+        return SimpleNamespace(words=data.words, transform=transform, vectors=vectors)
+
+    monkeypatch.setattr(facets.transformer, "fit", linear_model)
+    check_estimator(facets.FacetTransformer(), on_skip=None)
 
 
 def test_a_model_keeps_its_tokeniser(planted, options, tmp_path):
