@@ -23,6 +23,7 @@ from facets.experts import e_step as posterior
 from facets.gate import unit
 from facets.options import Options
 from facets.solvers.als import across_devices
+from facets.solvers.projection import Basis, denoised
 from facets.solvers.ragged import Rows
 from facets.training import start
 from facets.training.anchors import make_anchors, of_unit_mass
@@ -41,7 +42,8 @@ _OTHERS_RIDGE = 0.03
 
 def begin(state: State, batch: Batch, options: Options) -> State:
     """Anchors the experts, and embeds the entities by their anchors alone."""
-    basis = start.denoised_basis(state, batch, options)
+    noisy = start.basis(state, batch, options)
+    basis = denoised(noisy, _noise(noisy, batch)) if options.denoise else noisy
     state = start.with_gate_inputs(state, basis, batch)
     profiles = basis.word_vectors * basis.spectrum / jnp.sqrt(batch.word_mass + 1e-12)[:, None]
     is_inferred = ~batch.word_vectors.any(axis=1) & batch.word_vectors.any()
@@ -51,9 +53,16 @@ def begin(state: State, batch: Batch, options: Options) -> State:
     )
     growth = Growth(*anchors, jnp.zeros_like(anchors.vectors), anchors.nearness)
     # Cosines suffer more from noisy dimensions than squared errors do, so those shrink again.
-    kept = basis.spectrum / start.basis(state, batch, options).spectrum
+    kept = basis.spectrum / noisy.spectrum
     state = state._replace(entity_map=basis.entity_map * kept**_DENOISING, growth=growth)
     return _embed(state, anchors.vectors, batch)
+
+
+def _noise(basis: Basis, batch: Batch) -> Float[Array, ""]:
+    """A row's mean squared length, or less if the fit leaves too little unexplained to be noise."""
+    mass = batch.word_mass.sum()
+    left = jnp.clip(4 * (mass - jnp.sum(basis.spectrum**2)), 0, mass)
+    return left / across_devices(batch.described.sum())
 
 
 def e_step(state: State, batch: Batch, options: Options) -> tuple[State, Float[Array, "K V"]]:
@@ -106,16 +115,21 @@ def _centroids(entities: Float[Array, "K N d"], batch: Batch) -> Float[Array, "K
     points = _evened(entities / _spread(entities, batch), batch)
     points /= _spread(points, batch)
     totals = across_devices(_weighted_sums(batch.by_word, points))
-    prior = _PRIOR_CELLS * batch.word_totals.sum() / batch.word_frequency.sum()
+    prior = _prior_cells(batch) * batch.word_totals.sum() / batch.word_frequency.sum()
     return (
         _unexplained(totals, points, len(batch.hints.seeds)) / (batch.word_totals + prior)[:, None]
     )
 
 
+def _prior_cells(batch: Batch) -> Float[Array, ""]:
+    """Among few entities every word is rare, and must still be able to join a facet."""
+    return jnp.minimum(_PRIOR_CELLS, across_devices(batch.described.sum()) / 10)
+
+
 def _errors(
     centroids: Float[Array, "K V d"], nearness: Float[Array, "K V"], batch: Batch
 ) -> Float[Array, "K V"]:
-    by_chance = batch.word_frequency / (batch.word_frequency + _PRIOR_CELLS) ** 2
+    by_chance = batch.word_frequency / (batch.word_frequency + _prior_cells(batch)) ** 2
     lengths = jnp.sqrt(jnp.maximum(jnp.sum(centroids**2, axis=-1) - by_chance, 0))
     claims, named = lengths + _ANCHORING * nearness, len(batch.hints.seeds)
     # The facets that the user asked for choose first.

@@ -24,6 +24,7 @@ _TAUGHT_DETAIL = 0.7  # The same, beside the evidence of labels.
 
 _FAMILY = 25  # A candidate facet is a common word and so many of its nearest neighbours.
 _DISCOVERED_SEEDS = 10
+_WEAKEST_SEED = 0.02  # Beside the strongest. A weaker word tells nothing that is not known.
 _TAKEN = 0.2  # A word so near to a named facet starts no other.
 _MINOR = 0.05  # A direction with this share of a facet's main variance is half removed with it.
 
@@ -93,6 +94,9 @@ def discover_seeds(
 
     Args:
         taken: Each word's nearness to the facets that the user named.
+
+    Returns:
+        The seeds' columns. -1 pads.
     """
     points, profiles, taken = points[candidates], profiles[candidates], taken[:, candidates]
     fair_share = max(len(candidates) // (count + len(taken)), 1)
@@ -110,10 +114,12 @@ def discover_seeds(
         in_common = jnp.einsum("cmp,cp->cm", members, unit(members.sum(axis=1))) ** 2
         best = jnp.argmax(jnp.where(is_free, jnp.sum(squares - in_common, axis=1), -1))
         seeds = families[best, jax.lax.top_k(squares[best], min(_DISCOVERED_SEEDS, fair_share))[1]]
+        strengths = jnp.sum(profiles[seeds] ** 2, axis=1) * (is_free[seeds] + 1e-3)
+        is_weak = strengths < _WEAKEST_SEED * strengths.max()
         closeness = jnp.max(points[seeds] @ points.T, axis=0)
         used = jax.lax.top_k(closeness, min(2 * _FAMILY, fair_share))[1]
         profiles = without(profiles, profiles[families[best]] * membership[best, :, None])
-        return (profiles, is_free.at[used].set(False)), candidates[seeds]
+        return (profiles, is_free.at[used].set(False)), jnp.where(is_weak, -1, candidates[seeds])
 
     profiles, _ = jax.lax.scan(
         lambda left, near: (without(left, left * near[:, None]), None), profiles, taken

@@ -9,7 +9,7 @@ from facets.experts import Expert, glove_weight
 from facets.gate import gate_inputs
 from facets.options import Options
 from facets.solvers import adagrad, als
-from facets.solvers.projection import Basis, denoised, principal_basis
+from facets.solvers.projection import Basis, principal_basis
 from facets.training.state import State
 
 
@@ -37,12 +37,6 @@ def entity_weights(state: State, batch: Batch, options: Options) -> Float[Array,
 def basis(state: State, batch: Batch, options: Options) -> Basis:
     """The principal axes of the starting fit, for the recipes whose experts share it."""
     return principal_basis(state.start, entity_weights(state, batch, options))
-
-
-def denoised_basis(state: State, batch: Batch, options: Options) -> Basis:
-    noisy = basis(state, batch, options)
-    row_mass = batch.word_mass.sum() / als.across_devices(batch.described.sum())
-    return denoised(noisy, row_mass) if options.denoise else noisy
 
 
 def with_gate_inputs(state: State, basis: Basis, batch: Batch) -> State:

@@ -225,6 +225,15 @@ def test_a_gate_and_an_e_step_of_ones_own_are_what_trains(planted):
         facets.init(KEY, planted.data, facets.Options(2, 10, gate=lambda _: LinearGate(3)))
 
 
+def test_a_discovered_facet_leaves_out_what_a_seeded_one_explains():
+    kinds = ["wine grape", "car engine", "cheese milk"]
+    places = ["paris france", "rome italy", "kyoto japan", "lima peru"]
+    data = facets.Data.from_texts([f"{kind} {place}" for kind in kinds for place in places])
+    model = facets.fit(KEY, data, facets.Options(2, 6, {"place": "paris rome kyoto lima"}))
+    in_place = {word for word, share in zip(model.words, model.gate[0], strict=True) if share > 0.5}
+    assert in_place == set(" ".join(places).split())
+
+
 def test_the_sizes_need_no_arithmetic():
     assert facets.Options(experts=3).total_dim == 102
     options = facets.Options(seeds={letter: [letter] for letter in "abcdef"})
