@@ -23,7 +23,7 @@ from experiments.runs.workdir import Workdir
 from experiments.sense_study.catalog import load_benchmarks
 from experiments.sense_study.tables import UNKNOWN_WORDS, neighbours_table, score_tables
 from experiments.views.report import write_report
-from mixtures.training import estimate_memory
+from mixtures.training.loop import estimate_memory
 
 __all__ = ["main", "run"]
 

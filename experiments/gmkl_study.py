@@ -21,7 +21,8 @@ from experiments.runs import cli
 from experiments.runs.recorded import with_recorded_settings
 from experiments.runs.tables import Table
 from experiments.runs.workdir import Workdir
-from experiments.sense_study import baseline, catalog, tables
+from experiments.sense_study import catalog, tables
+from mixtures import baselines
 
 __all__ = ["main", "run"]
 
@@ -55,7 +56,7 @@ def run(config: ConfigDict, workdir: PathLike) -> list[Table]:
             own = with_recorded_settings(_config_of(method, config), folder.path / method, BEFORE)
             models[method] = train(own, folder.path / method, corpus, source)
         if "skip-gram" in models:
-            models["skip-gram+"] = baseline.adjusted(models["skip-gram"], corpus)
+            models["skip-gram+"] = baselines.adjusted(models["skip-gram"], corpus)
         results = [
             tables.neighbours_table(model, evaluation.words, f"{method}: neighbours of each sense")
             for method, model in models.items()
@@ -90,7 +91,7 @@ def _train_skip_gram(
         del config[section]
     with Workdir(workdir, config, source) as folder:
         if not folder.is_finished:
-            folder.publish(baseline.fit_skip_gram(corpus, joblib.cpu_count(), config.seed), [])
+            folder.publish(baselines.fit_skip_gram(corpus, joblib.cpu_count(), config.seed), [])
     return mixtures.load(workdir / "model.npz")
 
 

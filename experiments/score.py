@@ -16,9 +16,9 @@ import mixtures
 from experiments.data.vectors import load_word_vectors
 from experiments.runs.cli import short_errors
 from experiments.runs.tables import Table
-from experiments.sense_study.baseline import as_model
 from experiments.sense_study.catalog import load_benchmarks
 from experiments.sense_study.tables import UNKNOWN_WORDS, score_tables
+from mixtures.baselines import as_model
 
 __all__ = ["main", "score"]
 

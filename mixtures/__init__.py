@@ -6,12 +6,13 @@ from embedcore.io import Pairs, documents, load_word_vectors, read_corpus, read_
 from embedcore.text import Tokenizer
 from mixtures.bounds import Mixture, kl_approx, kl_bounds, log_expected_likelihood
 from mixtures.energies import log_energy, max_margin_loss, softmax_loss
-from mixtures.fitting import batches, finish, fit
 from mixtures.gaussians import Gaussian, gaussian_entropy, gaussian_kl, gaussian_product
 from mixtures.model import Model, load
 from mixtures.options import PAPER, Options
-from mixtures.sampling import Batch
-from mixtures.training import Info, State, init, step, train
+from mixtures.training.fitting import batches, finish, fit
+from mixtures.training.loop import train
+from mixtures.training.sampling import Batch
+from mixtures.training.steps import Info, State, init, step
 
 __all__ = [
     "PAPER",

@@ -2,7 +2,11 @@
 
 import numpy as np
 
-from mixtures.sampling import keep_probabilities, noise_probabilities, subsampling_threshold
+from mixtures.training.sampling import (
+    keep_probabilities,
+    noise_probabilities,
+    subsampling_threshold,
+)
 
 _CONCENTRATION = 4.0  # The log-likelihood that a unit of cosine is worth.
 _TRUST = 0.7  # With _CONCENTRATION, it gives the least log loss on WiC's train split.

@@ -20,8 +20,10 @@ from experiments.benchmark import generated
 from experiments.benchmark.isolation import Figures, best_of, timed
 from experiments.data.corpora import load_corpus
 from experiments.data.sources import locate
-from experiments.sense_study import baseline, catalog, measures
-from mixtures.sampling import RUN, subsampling_threshold, words_per_epoch
+from experiments.sense_study import catalog
+from mixtures import baselines
+from mixtures.evaluation import pairs as pair_scores
+from mixtures.training.sampling import RUN, subsampling_threshold, words_per_epoch
 
 CORES_PER_DEVICE = gmkl.CORES_PER_DEVICE  # For `measure`.
 MEN_GOAL = 63
@@ -75,11 +77,11 @@ def skip_gram_rate(data: str) -> Figures:
     corpus = _load(data)
     ours = mixtures.Options()
     subsample = subsampling_threshold(corpus.counts, ours.subsample, ours.least_kept)
-    model = baseline.untrained_skip_gram(corpus, subsample, joblib.cpu_count())
-    with baseline.as_file(corpus) as path:
-        seconds, kept = timed(lambda: baseline.train_skip_gram(model, corpus, path, epochs=1))
+    model = baselines.untrained_skip_gram(corpus, subsample, joblib.cpu_count())
+    with baselines.as_file(corpus) as path:
+        seconds, kept = timed(lambda: baselines.train_skip_gram(model, corpus, path, epochs=1))
     # A window drawn from 1 to 10 on either side holds 11 words on average.
-    return {"pairs/s": kept * (baseline.WINDOW + 1) / seconds, "words/s": kept / seconds}
+    return {"pairs/s": kept * (baselines.WINDOW + 1) / seconds, "words/s": kept / seconds}
 
 
 def _time_to_goal(fit: Callable[[int], tuple[float, mixtures.Model]]) -> Figures:
@@ -89,7 +91,7 @@ def _time_to_goal(fit: Callable[[int], tuple[float, mixtures.Model]]) -> Figures
         return {}
     for epochs in range(1, _MOST_EPOCHS + 1):
         seconds, model = fit(epochs)
-        if (score := measures.similarity(model, men)) >= MEN_GOAL:
+        if (score := pair_scores.similarity(model, men)) >= MEN_GOAL:
             break
     return {"epochs": epochs, "s": seconds, "MEN": score}
 
@@ -106,12 +108,12 @@ def gm_kl_time_to_goal(data: str) -> Figures:
 
 def skip_gram_time_to_goal(data: str) -> Figures:
     corpus = _load(data)
-    with baseline.as_file(corpus) as path:
+    with baselines.as_file(corpus) as path:
 
         def fit(epochs: int) -> tuple[float, mixtures.Model]:
-            model = baseline.untrained_skip_gram(corpus, baseline.SUBSAMPLE, joblib.cpu_count())
-            seconds, _ = timed(lambda: baseline.train_skip_gram(model, corpus, path, epochs))
-            return seconds, baseline.from_gensim(model, corpus)
+            model = baselines.untrained_skip_gram(corpus, baselines.SUBSAMPLE, joblib.cpu_count())
+            seconds, _ = timed(lambda: baselines.train_skip_gram(model, corpus, path, epochs))
+            return seconds, baselines.from_gensim(model, corpus)
 
         return _time_to_goal(fit)
 

@@ -7,9 +7,10 @@ import numpy as np
 from embedcore.errors import require_choice
 from embedcore.io.pairs import Pairs
 from experiments.runs.tables import Table
-from experiments.sense_study import catalog, measures
+from experiments.sense_study import catalog
 from experiments.sense_study.catalog import Benchmarks
 from mixtures import Model
+from mixtures.evaluation import pairs as pair_scores
 
 UNKNOWN_WORDS = {
     "drop": "Pairs with an unknown word are dropped.",
@@ -55,7 +56,7 @@ def score_tables(
     """`published` names the methods whose figures in the paper to show."""
     require_choice("evaluation.unknown", unknown, UNKNOWN_WORDS)
     if unknown == "unk":
-        models = {name: measures.with_unknown_row(model) for name, model in models.items()}
+        models = {name: pair_scores.with_unknown_row(model) for name, model in models.items()}
     note = UNKNOWN_WORDS[unknown]
     tables = [_similarity(models, benchmarks.similarity, published, note)]
     if benchmarks.scws:
@@ -68,7 +69,7 @@ def score_tables(
 
 
 def _coverage(models: Sequence[Model], pairs: Pairs) -> str:
-    known = dict.fromkeys(int(measures.is_known(model, pairs).sum()) for model in models)
+    known = dict.fromkeys(int(pair_scores.is_known(model, pairs).sum()) for model in models)
     return f"{', '.join(map(str, known))}/{len(pairs.gold)}"
 
 
@@ -84,7 +85,7 @@ def _similarity(
         for method in published
     ]
     scores = {
-        name: [measures.similarity(model, pairs) for model in models.values()]
+        name: [pair_scores.similarity(model, pairs) for model in models.values()]
         + [column.get(name, np.nan) for column in figures]
         for name, pairs in sets.items()
     }
@@ -101,7 +102,7 @@ def _similarity(
 def _scws(models: Models, pairs: Pairs, published: Sequence[str], note: str) -> Table:
     def row(name: str, model: Model) -> list[object]:
         scores = [
-            measures.similarity(model, pairs, metric)
+            pair_scores.similarity(model, pairs, metric)
             if _has_variances(model) or "KL" not in metric
             else None
             for metric in catalog.PUBLISHED_METRICS
@@ -110,7 +111,7 @@ def _scws(models: Models, pairs: Pairs, published: Sequence[str], note: str) -> 
             name,
             _coverage([model], pairs),
             *scores,
-            measures.similarity_in_context(model, pairs),
+            pair_scores.similarity_in_context(model, pairs),
         ]
 
     rows = [row(name, model) for name, model in models.items()]
@@ -124,7 +125,7 @@ def _scws(models: Models, pairs: Pairs, published: Sequence[str], note: str) -> 
 
 def _wic(models: Models, train: Pairs, dev: Pairs) -> Table:
     rows = [
-        [name, _coverage([model], dev), measures.same_sense_accuracy(model, train, dev)]
+        [name, _coverage([model], dev), pair_scores.same_sense_accuracy(model, train, dev)]
         for name, model in models.items()
     ]
     note = "The threshold comes from the train split. Chance is 50."
@@ -136,12 +137,12 @@ def _entailment(models: Models, sets: Mapping[str, Pairs]) -> list[Table]:
     for set_name, pairs in sets.items():
         for name, model in models.items():
             detection, direction = (
-                measures.detection(model, pairs),
-                measures.direction(model, pairs),
+                pair_scores.detection(model, pairs),
+                pair_scores.direction(model, pairs),
             )
             if not _has_variances(model):
                 detection = detection._replace(ap_entails=np.nan)
-                direction = measures.Direction(direction.frequency)
+                direction = pair_scores.Direction(direction.frequency)
             detections.append([set_name, name, _coverage([model], pairs), *detection])
             true_pairs = _coverage([model], pairs.where(pairs.gold))
             directions.append([set_name, name, true_pairs, *direction])

@@ -5,10 +5,11 @@ import pytest
 from scipy.special import expit
 
 from embedcore.search import unit_rows
-from mixtures import Corpus, Mixture, Model, patterns
-from mixtures.breadth import fit_breadth, generality
-from mixtures.fitting import whiten
-from mixtures.word_forms import pool_word_forms
+from mixtures import Corpus, Mixture, Model
+from mixtures.training import patterns
+from mixtures.training.breadth import fit_breadth, generality
+from mixtures.training.whitening import whiten
+from mixtures.training.word_forms import pool_word_forms
 
 
 def test_full_whitening_leaves_equal_variances_of_the_same_total():

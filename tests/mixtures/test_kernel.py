@@ -9,9 +9,9 @@ import pytest
 
 from mixtures import Gaussian, Options, max_margin_loss, softmax_loss
 from mixtures.energies import ENERGIES, ONE_COMPONENT_ENERGIES, one_sense_loss, senses_of
-from mixtures.kernel import run_loss, window_weights
-from mixtures.pairwise import log_el_and_kl
-from mixtures.sampling import NO_DOCUMENT
+from mixtures.kernel.pairwise import log_el_and_kl
+from mixtures.kernel.window import run_loss, window_weights
+from mixtures.training.sampling import NO_DOCUMENT
 
 WORDS, TOKENS = 3, 7
 

@@ -4,8 +4,9 @@ import jax
 import numpy as np
 import pytest
 
-from mixtures import PAPER, Corpus, batches, sampling
-from mixtures.sampling import NO_DOCUMENT, RUN
+from mixtures import PAPER, Corpus, batches
+from mixtures.training import sampling
+from mixtures.training.sampling import NO_DOCUMENT, RUN
 
 
 def stacked(corpus, **changes):

@@ -8,8 +8,9 @@ from jax.export import export
 
 import mixtures
 from embedcore.mesh import REPLICATED, device_mesh, place, to_host
-from mixtures import PAPER, InputError, Options, training
-from mixtures.sampling import Sampler
+from mixtures import PAPER, InputError, Options
+from mixtures.training import loop
+from mixtures.training.sampling import Sampler
 
 KEY = jax.random.key(0)
 SMALL = Options(dim=8, window=4, subsample=0.0, epochs=6, batch_words=160)  # 5 runs, on 4 devices.
@@ -53,13 +54,13 @@ def test_the_paper_s_method_learns_topics_within_its_variance_bounds(topics):
 
 
 def test_resuming_changes_nothing_and_compiles_nothing(topics, model):
-    compiled = training.train_chunk._cache_size()
+    compiled = loop.train_chunk._cache_size()
     states = [
         to_host(s) for s, _ in mixtures.train(mixtures.init(KEY, topics, SMALL), topics, SMALL)
     ]
     resumed = mixtures.finish(last_state(states[1], topics, SMALL), topics, SMALL)
     np.testing.assert_equal(resumed.params, model.params)
-    assert training.train_chunk._cache_size() == compiled
+    assert loop.train_chunk._cache_size() == compiled
 
 
 def test_several_devices_agree_with_a_plain_loop_of_steps_on_one(topics):
@@ -96,7 +97,7 @@ each_recipe = pytest.mark.parametrize(
 @each_recipe
 @pytest.mark.parametrize("platform", ["tpu", "cuda"])
 def test_lowering_for_accelerators(topics, options, platform):
-    lower = export(training.train_chunk, platforms=[platform])
+    lower = export(loop.train_chunk, platforms=[platform])
     module = lower(*abstract_arguments(topics, options, 999_983)).mlir_module()
 
     assert "f64" not in module
@@ -108,7 +109,7 @@ def test_lowering_for_accelerators(topics, options, platform):
 
 @each_recipe
 def test_a_step_copies_no_table(topics, options):
-    lowered = training.train_chunk.lower(*abstract_arguments(topics, options, 4_000_000))
+    lowered = loop.train_chunk.lower(*abstract_arguments(topics, options, 4_000_000))
     memory = lowered.compile({"xla_backend_optimization_level": 0}).memory_analysis()
     assert memory.temp_size_in_bytes < 4_000_000  # Under a byte a word.
     assert memory.alias_size_in_bytes > 0.99 * memory.output_size_in_bytes

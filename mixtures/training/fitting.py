@@ -10,12 +10,14 @@ from jaxtyping import Array
 from embedcore.corpus import Corpus
 from embedcore.mesh import to_host
 from embedcore.search import top_k
-from mixtures.breadth import fit_breadth
 from mixtures.model import Model
 from mixtures.options import Options
-from mixtures.sampling import Batch, Sampler, chunks_per_epoch
-from mixtures.training import State, init, train
-from mixtures.word_forms import pool_word_forms
+from mixtures.training.breadth import fit_breadth
+from mixtures.training.loop import train
+from mixtures.training.sampling import Batch, Sampler, chunks_per_epoch
+from mixtures.training.steps import State, init
+from mixtures.training.whitening import whiten
+from mixtures.training.word_forms import pool_word_forms
 
 _WELL_TRAINED_WORDS = 20_000  # The commonest, whose means set the centre and the covariance.
 
@@ -54,18 +56,3 @@ def adjust_means(means: np.ndarray, data: Corpus, options: Options) -> np.ndarra
     if options.word_forms:
         means = pool_word_forms(means, data.words, data.counts, options.word_forms)
     return means
-
-
-def whiten(means: np.ndarray, rows: np.ndarray, power: float) -> np.ndarray:
-    """Centres on `rows`, and shrinks their strongest directions, keeping their total variance.
-
-    Training sees only distances, so the origin that a cosine depends on is otherwise arbitrary.
-    """
-    sample = means[rows].reshape(-1, means.shape[-1]).astype(np.float64)
-    centre = sample.mean(0)
-    variances, axes = np.linalg.eigh((sample - centre).T @ (sample - centre))
-    # With fewer words than dimensions some variances are 0.
-    variances = np.maximum(variances, 1e-3 * variances.max() + 1e-30)
-    scales = variances**-power
-    scales *= np.sqrt(variances.sum() / np.sum(variances * scales**2))
-    return (means - centre.astype(means.dtype)) @ (axes * scales @ axes.T).astype(means.dtype)

@@ -10,7 +10,7 @@ from sklearn import metrics
 
 from embedcore.io.pairs import Pairs
 from embedcore.search import top_k, unit_rows
-from mixtures import Model
+from mixtures.model import Model
 
 _UNKNOWN = "<unk>"
 

@@ -15,9 +15,9 @@ from jaxtyping import Array, Float, Int
 from mixtures.bounds import Mixture, product_term, variational_term
 from mixtures.energies import one_sense_loss, senses_of
 from mixtures.gaussians import Gaussian
+from mixtures.kernel.pairwise import log_el_and_kl
 from mixtures.options import Options
-from mixtures.pairwise import log_el_and_kl
-from mixtures.sampling import NO_DOCUMENT
+from mixtures.training.sampling import NO_DOCUMENT
 
 
 def window_weights(

@@ -8,8 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from mixtures import Corpus, Mixture, Model, Options
-from mixtures.fitting import adjust_means
+from embedcore.corpus import Corpus
+from mixtures.bounds import Mixture
+from mixtures.model import Model
+from mixtures.options import Options
+from mixtures.training.fitting import adjust_means
 
 WINDOW = 10
 SUBSAMPLE = 1e-4

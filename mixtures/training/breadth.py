@@ -8,7 +8,7 @@ import numpy as np
 from embedcore.corpus import Corpus
 from embedcore.search import top_k, unit_rows
 from mixtures.bounds import Mixture
-from mixtures.patterns import candidate_pairs, singulars
+from mixtures.training.patterns import candidate_pairs, singulars
 
 _FUNCTION_WORDS = 100  # The commonest words, which a phrase's slots catch by accident.
 _RELATED = 0.5  # The least MaxCos of a pair that is believed.

@@ -1,36 +1,24 @@
-"""Adagrad over batches of runs, on every device there is."""
+"""The training state, and one Adagrad step on a batch of runs."""
 
 import functools
 import math
-from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.sharding import Mesh, PartitionSpec
 from jaxtyping import Array
 
 from embedcore.adagrad import update_rows
 from embedcore.corpus import Corpus
-from embedcore.errors import DivergenceError, require
-from embedcore.mesh import AXIS, REPLICATED, device_mesh, place
-from embedcore.progress import Progress
+from embedcore.errors import require
 from mixtures.bounds import Mixture
-from mixtures.kernel import run_loss, window_weights
+from mixtures.kernel.window import run_loss, window_weights
 from mixtures.options import Options
-from mixtures.sampling import (
-    NO_DOCUMENT,
+from mixtures.training.sampling import (
     RUN,
     Batch,
-    Sampler,
-    batch_words,
-    chunks_per_epoch,
-    negatives_per_run,
 )
-
-_BY_RUN = PartitionSpec(None, AXIS)  # Of a chunk, whose axes are steps, runs and positions.
 
 
 class State(NamedTuple):
@@ -137,79 +125,3 @@ def _update(
     limits = math.log(options.min_variance), math.log(options.max_variance)
     bounded = table.log_variances.at[ids].set(jnp.clip(table.log_variances[ids], *limits))
     return table._replace(log_variances=bounded), accumulators
-
-
-@functools.partial(jax.jit, static_argnames=("options", "mesh"), donate_argnames="state")
-def train_chunk(
-    state: State, chunk: Batch, total: int | Array, options: Options, mesh: Mesh
-) -> tuple[State, Info]:
-    """Scans `step` over a chunk, one of `total`. The Info has a value per step."""
-
-    def on_each_device(state: State, chunk: Batch, total: int | Array) -> tuple[State, Info]:
-        steps = jnp.shape(chunk.tokens)[0]
-        elapsed = (state.chunks + jnp.arange(steps, dtype=jnp.float32) / steps) / total
-        scales = 1 - elapsed if options.decay else jnp.ones_like(elapsed)
-        state, info = jax.lax.scan(
-            lambda state, x: step(state, x[0], options, rate_scale=x[1], axis_name=AXIS),
-            state,
-            (chunk, scales),
-        )
-        return state._replace(chunks=state.chunks + 1), jax.lax.psum(info, AXIS)
-
-    return jax.shard_map(
-        on_each_device,
-        mesh=mesh,
-        in_specs=(REPLICATED, _BY_RUN, REPLICATED),
-        out_specs=REPLICATED,
-        check_vma=False,
-    )(state, chunk, total)
-
-
-def train(state: State, data: Corpus, options: Options) -> Iterator[tuple[State, Progress]]:
-    """Trains from where `state` stopped, and yields after each chunk of the corpus.
-
-    A yielded state is donated when the loop goes on: copy it in order to keep it.
-    """
-    mesh, total = device_mesh(), options.epochs * chunks_per_epoch(data)
-    state = place(state, mesh, REPLICATED)
-    sampler = Sampler(np.asarray(state.key), data, options)
-    first = int(state.chunks)
-
-    def on_devices(number: int) -> Batch:
-        spare = ((0, 0), (0, -sampler.runs % mesh.size), (0, 0))
-        fills = Batch(tokens=0, documents=NO_DOCUMENT, reach=0, negatives=0)
-        chunk = jax.tree.map(
-            lambda field, fill: np.pad(field, spare, constant_values=fill),
-            sampler.chunk(number),
-            fills,
-        )
-        return place(chunk, mesh, _BY_RUN)
-
-    for number, chunk in enumerate(_prefetched(on_devices, range(first, total)), first):
-        state, info = train_chunk(state, chunk, total, options, mesh)
-        # Totalled on the host, where float64 keeps counting.
-        loss, weight, pairs = (np.asarray(x).sum(dtype=np.float64) for x in info)
-        if not np.isfinite(loss):
-            raise DivergenceError(
-                f"The loss is not finite. Lower learning_rate from {options.learning_rate}."
-            )
-        yield state, Progress(number + 1, total, float(loss / max(weight, 1)), int(pairs))
-
-
-def _prefetched(make: Callable[[int], Batch], numbers: range, ahead: int = 4) -> Iterator[Batch]:
-    with ThreadPoolExecutor(ahead) as pool:
-        pending = [pool.submit(make, number) for number in numbers[:ahead]]
-        for number in numbers:
-            if number + ahead in numbers:
-                pending.append(pool.submit(make, number + ahead))
-            yield pending.pop(0).result()
-
-
-def estimate_memory(data: Corpus, options: Options) -> int:
-    """Bytes on each device: the tables, their accumulators, a checkpoint's copy, and a step."""
-    row = options.dim * (2 if options.covariance == "diagonal" else 1) + 2
-    tables = len(data.words) * (options.components + options.separate_contexts) * row
-    others = RUN + 2 * options.window + negatives_per_run(options)
-    per_cell = 20 + (2 * options.dim if options.covariance == "diagonal" else 0)
-    cells = batch_words(data, options) * others * options.components**2
-    return 4 * (4 * tables + cells * per_cell)

@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 
 from embedcore.io.pairs import Pairs
-from experiments.sense_study import measures
 from experiments.sense_study.catalog import Benchmarks
 from experiments.sense_study.tables import score_tables
 from mixtures import Mixture, Model
+from mixtures.evaluation import pairs as pair_scores
 
 # Each word's count, the angles of its two senses, and its log variance.
 WORDS = {
@@ -39,29 +39,29 @@ LABELLED = pairs_of(
 
 
 def test_similarity_with_either_treatment_of_unknown_words(model):
-    assert measures.similarity(model, RATED) == pytest.approx(50)
+    assert pair_scores.similarity(model, RATED) == pytest.approx(50)
     # The unknown row is that of "seal", so the ranks are 4 3 1 2 against 3 4 2 1.
-    assert measures.similarity(measures.with_unknown_row(model), RATED) == pytest.approx(60)
-    assert np.isnan(measures.similarity(model, pairs_of(("x", "y", 1.0))))
+    assert pair_scores.similarity(pair_scores.with_unknown_row(model), RATED) == pytest.approx(60)
+    assert np.isnan(pair_scores.similarity(model, pairs_of(("x", "y", 1.0))))
 
 
 def test_detection(model):
-    found = measures.detection(model, LABELLED)  # By MaxCos: false, true, true.
+    found = pair_scores.detection(model, LABELLED)  # By MaxCos: false, true, true.
     assert found[:4] == pytest.approx((200 / 3, 200 / 3, 80, 100 * (1 / 2 + 2 / 3) / 2))
 
 
 def test_direction(model):
-    assert measures.direction(model, LABELLED)[:3] == (50, 100, 100)
+    assert pair_scores.direction(model, LABELLED)[:3] == (50, 100, 100)
 
 
 def test_contexts_tell_senses_apart(model):
     pet, rock = ((["seal", other, other], 0) for other in ("dog", "stone"))
     wic = pairs_of(("seal", "seal", True, (pet, pet)), ("seal", "seal", False, (pet, rock)))
-    assert measures.same_sense_accuracy(model, wic, wic) == 100
+    assert pair_scores.same_sense_accuracy(model, wic, wic) == 100
     alone = (["cat"], 0)
     sides = [(9.0, pet), (5.0, (["seal"], 0)), (1.0, rock)]
     scws = pairs_of(*(("seal", "cat", gold, (side, alone)) for gold, side in sides))
-    assert measures.similarity_in_context(model, scws) == pytest.approx(100)
+    assert pair_scores.similarity_in_context(model, scws) == pytest.approx(100)
 
 
 def test_every_score_comes_with_its_coverage(model):
