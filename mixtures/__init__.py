@@ -5,6 +5,7 @@ from embedcore.errors import InputError
 from embedcore.io import Pairs, documents, load_word_vectors, read_corpus, read_pairs
 from embedcore.text import Tokenizer
 from mixtures.bounds import Mixture, kl_approx, kl_bounds, log_expected_likelihood
+from mixtures.density import log_prob, sample
 from mixtures.energies import log_energy, max_margin_loss, softmax_loss
 from mixtures.gaussians import Gaussian, gaussian_entropy, gaussian_kl, gaussian_product
 from mixtures.model import Model, load
@@ -12,7 +13,7 @@ from mixtures.options import PAPER, Options
 from mixtures.training.fitting import batches, finish, fit
 from mixtures.training.loop import train
 from mixtures.training.sampling import Batch
-from mixtures.training.steps import Info, State, init, step
+from mixtures.training.steps import Info, State, batch_loss, init, step
 
 __all__ = [
     "PAPER",
@@ -22,11 +23,13 @@ __all__ = [
     "Info",
     "InputError",
     "Mixture",
+    "MixtureEmbed",
     "Model",
     "Options",
     "Pairs",
     "State",
     "Tokenizer",
+    "batch_loss",
     "batches",
     "documents",
     "finish",
@@ -41,10 +44,21 @@ __all__ = [
     "load_word_vectors",
     "log_energy",
     "log_expected_likelihood",
+    "log_prob",
     "max_margin_loss",
     "read_corpus",
     "read_pairs",
+    "sample",
     "softmax_loss",
     "step",
     "train",
 ]
+
+
+def __getattr__(name: str) -> object:
+    # flax is slow to import, and only the layer needs it.
+    if name == "MixtureEmbed":
+        from mixtures.layer import MixtureEmbed
+
+        return MixtureEmbed
+    raise AttributeError(f"module 'mixtures' has no attribute {name!r}")

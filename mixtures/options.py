@@ -3,7 +3,7 @@
 import dataclasses
 
 from embedcore.errors import require, require_at_least, require_choice, require_positive
-from mixtures.energies import ENERGIES, ONE_COMPONENT_ENERGIES
+from mixtures.energies import ENERGIES, ONE_COMPONENT_ENERGIES, Energy, Loss
 
 _COUNTS = ("components", "dim", "negatives", "window", "epochs", "batch_words")
 
@@ -16,13 +16,14 @@ class Options:
     components: int = 2
     dim: int = 50
     covariance: str = "spherical"  # Or "diagonal".
-    energy: str = "gm_kl"  # See `log_energy`.
+    energy: str | Energy = "gm_kl"  # See `log_energy`. Or f(word, context) -> log E.
     separate_contexts: bool = True  # Contexts get a table of their own, of single Gaussians.
 
     # The loss.
-    loss: str = "softmax"  # Or "max_margin", which gives each pair one negative.
+    # "max_margin" gives each pair one negative. Or f(true log E, negatives' log E) -> its loss.
+    loss: str | Loss = "softmax"
     margin: float = 1.0  # Of "max_margin".
-    negatives: int = 16  # Of "softmax". A run of 32 words shares them.
+    negatives: int = 16  # Of any other loss. A run of 32 words shares them.
     noise_exponent: float = 0.5  # Negatives are drawn by count to this power.
     sense_sharpness: float = 1.0  # β of `one_sense_loss`. At 0, each pair meets the whole mixture.
 
@@ -54,8 +55,10 @@ class Options:
             return {name: getattr(self, name) for name in names}
 
         require_choice("covariance", self.covariance, ("spherical", "diagonal"))
-        require_choice("energy", self.energy, ENERGIES)
-        require_choice("loss", self.loss, ("softmax", "max_margin"))
+        if not callable(self.energy):
+            require_choice("energy", self.energy, ENERGIES)
+        if not callable(self.loss):
+            require_choice("loss", self.loss, ("softmax", "max_margin"))
         require_choice("window_shape", self.window_shape, ("linear", "dynamic"))
         for name, value in named(*_COUNTS).items():
             require(value == int(value), f"{name} must be a whole number, not {value}.")

@@ -4,18 +4,14 @@ It scores each word against each token of the run and each negative, as one matr
 what lies outside a window. The words stay on the last axis, along which XLA vectorises.
 """
 
-import functools
-from collections.abc import Sequence
-
 import jax
 import jax.numpy as jnp
-from jax.nn import log_softmax, softmax
 from jaxtyping import Array, Float, Int
 
-from mixtures.bounds import Mixture, product_term, variational_term
+from embedcore.errors import require
+from mixtures.bounds import Mixture
 from mixtures.energies import one_sense_loss, senses_of
-from mixtures.gaussians import Gaussian
-from mixtures.kernel.pairwise import log_el_and_kl
+from mixtures.kernel.energies import by_component, log_energies, log_sum_exp
 from mixtures.options import Options
 from mixtures.training.sampling import NO_DOCUMENT
 
@@ -40,78 +36,21 @@ def run_loss(
     tokens, (count, components) = len(weights), words.logits.shape
     logits, chooses_sense = words.logits.T, options.sense_sharpness > 0 and components > 1
     if chooses_sense:
-        words = jax.tree.map(_by_component, senses_of(words))
+        words = jax.tree.map(by_component, senses_of(words))
         weights = jnp.tile(weights, (1, components))
 
-    energies = log_energies(words, others, options.energy)
+    energies = log_energies(words, others, options.energy, is_exact=callable(options.loss))
     true, false = energies[:tokens], energies[tokens:]
-    if options.loss == "max_margin":
+    if callable(options.loss):
+        losses = jax.vmap(jax.vmap(options.loss), (0, None))(true, false.T)
+        require(losses.shape == true.shape, "A loss returns one number for a pair, not an array.")
+    elif options.loss == "max_margin":
         losses = jax.nn.relu(options.margin - true + false)
     else:
         gap = jax.nn.logsumexp(false, axis=0) - true
-        losses = _log_sum_exp([gap, jnp.zeros_like(gap)])
+        losses = log_sum_exp([gap, jnp.zeros_like(gap)])
     losses = jnp.sum(weights * losses, axis=0)
 
     if chooses_sense:
         losses = one_sense_loss(logits, losses.reshape(components, count), options.sense_sharpness)
     return losses.sum()
-
-
-def log_energies(words: Mixture, contexts: Mixture, energy: str) -> Float[Array, "contexts words"]:
-    """log E of every pair, less a term in the word alone, which cancels from every loss."""
-    x, y = (
-        Gaussian(_by_component(m.means), _by_component(m.log_variances)) for m in (contexts, words)
-    )
-    # Lists over the components, here and below, of what broadcasts to [contexts, words].
-    log_q = [column[:, None] for column in log_softmax(contexts.logits).T]
-    log_p = list(log_softmax(words.logits).T)
-
-    def by_pair(matrix: Array) -> list[list[Array]]:
-        """The [j][i] blocks, for component j of the context and component i of the word."""
-        return [jnp.split(rows, len(log_p), axis=1) for rows in jnp.split(matrix, len(log_q))]
-
-    log_el_matrix, kl_matrix = log_el_and_kl(x, y, y_first=energy != "gm_kl_reverse")
-    log_el, minus_kl = by_pair(log_el_matrix), by_pair(-kl_matrix)
-    if energy == "w2g_kl":
-        return -kl_matrix
-    if energy in ("w2g", "w2gm"):
-        return _mixed(log_q, [_mixed(log_p, row) for row in log_el])
-    if energy == "gm_kl":
-        by_word_component = zip(*log_el, strict=True), zip(*minus_kl, strict=True)
-        return _cross_term(log_p, log_q, *(list(blocks) for blocks in by_word_component))
-    return _cross_term(log_q, log_p, log_el, minus_kl) - jax.vmap(_own_term)(contexts)[:, None]
-
-
-def _cross_term(
-    log_p: Sequence[Array],
-    log_q: Sequence[Array],
-    log_el: Sequence[Sequence[Array]],
-    minus_kl: Sequence[Sequence[Array]],
-) -> Array:
-    """½ Σ_i p_i·(A_i(g) + B_i(g)), so that −approx KL(f ‖ g) is this less `_own_term(f)`."""
-    terms = [
-        jnp.exp(log_p_i) * (_mixed(log_q, a) + _mixed(log_q, b))
-        for log_p_i, a, b in zip(log_p, log_el, minus_kl, strict=True)
-    ]
-    return 0.5 * functools.reduce(jnp.add, terms)
-
-
-def _own_term(f: Mixture) -> Array:
-    return 0.5 * jnp.sum(softmax(f.logits) * (product_term(f, f) + variational_term(f, f)))
-
-
-def _mixed(log_weights: Sequence[Array], log_values: Sequence[Array]) -> Array:
-    return _log_sum_exp([w + v for w, v in zip(log_weights, log_values, strict=True)])
-
-
-def _log_sum_exp(terms: Sequence[Array]) -> Array:
-    """Over a short list, as elementwise operations that fuse and whose gradient reuses the exps."""
-    if len(terms) == 1:
-        return terms[0]
-    peak = jax.lax.stop_gradient(functools.reduce(jnp.maximum, terms))
-    return peak + jnp.log(functools.reduce(jnp.add, [jnp.exp(term - peak) for term in terms]))
-
-
-def _by_component(field: Array) -> Array:
-    """[n, C, ...] to [C·n, ...]: all first components, then all second ones."""
-    return field.swapaxes(0, 1).reshape(-1, *field.shape[2:])

@@ -34,7 +34,7 @@ def keep_probabilities(counts: np.ndarray, threshold: float) -> np.ndarray:
     """√(t/f) + t/f for a word of frequency f, at most 1. A threshold of 0 keeps everything."""
     if threshold == 0:
         return np.ones(len(counts))
-    ratio = threshold * counts.sum() / counts
+    ratio = threshold * counts.sum() / np.maximum(counts, 1)
     return np.minimum(1, np.sqrt(ratio) + ratio)
 
 
@@ -56,7 +56,7 @@ def chunks_per_epoch(corpus: Corpus) -> int:
 
 def negatives_per_run(options: Options) -> int:
     """For "max_margin", a run as long as that of the tokens: one for each context's place."""
-    return options.negatives if options.loss == "softmax" else RUN + 2 * options.window
+    return RUN + 2 * options.window if options.loss == "max_margin" else options.negatives
 
 
 def words_per_epoch(corpus: Corpus, options: Options) -> float:

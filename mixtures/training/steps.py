@@ -2,11 +2,10 @@
 
 import functools
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jaxtyping import Array
 
 from embedcore.adagrad import update_rows
@@ -73,25 +72,31 @@ def step(
 ) -> tuple[State, Info]:
     """One Adagrad step on the rows that `batch` touches. Jit it, and donate `state`.
 
-    Under `shard_map`, `axis_name` is the axis that splits the runs. Each device then applies
-    every device's row gradients to its own copy of the tables.
+        G += g²,   θ −= learning_rate · rate_scale · g / √G
+
+    g is the gradient of the batch's summed loss, and G the accumulator (Duchi et al. 2011).
+
+    Args:
+        state: From `init`, or from the last step.
+        batch: From `batches`.
+        options: Static under `jit`.
+        rate_scale: For a schedule of your own.
+        axis_name: Under `shard_map`, the axis that splits the runs. Each device then applies
+            every device's row gradients to its own copy of the tables.
+
+    Example:
+        >>> from mixtures import batches
+        >>> corpus, key = Corpus.from_texts(["red wine and blue cheese"] * 9), jax.random.key(0)
+        >>> options = Options(dim=2, subsample=0.0)
+        >>> state, batch = init(key, corpus, options), next(batches(key, corpus, options))
+        >>> state, info = jax.jit(step, static_argnums=2)(state, batch, options)
+        >>> int(info.pairs)
+        180
     """
-    weights = jax.vmap(functools.partial(window_weights, options=options))(
-        batch.documents, batch.reach
-    )
-    other_ids = jnp.hstack([batch.tokens, batch.negatives])
-    trained = np.s_[:, options.window : options.window + RUN]
-    is_tied = state.contexts is None
-    tables = (state.params, state.contexts)
-    ids = (other_ids, None) if is_tied else (other_ids[trained], other_ids)
-
-    def batch_loss(rows: tuple[Mixture, Mixture]) -> Array:
-        words, others = rows
-        if is_tied:
-            words, others = jax.tree.map(lambda field: field[trained], words), words
-        return jax.vmap(functools.partial(run_loss, options=options))(words, others, weights).sum()
-
-    loss, gradients = jax.value_and_grad(batch_loss)(tuple(map(_gather, tables, ids)))
+    tables, weights = (state.params, state.contexts), _weights(batch, options)
+    ids = _ids(batch, options, is_tied=state.contexts is None)
+    rows = tuple(map(_gather, tables, ids))
+    loss, gradients = jax.value_and_grad(_summed_loss)(rows, weights, options)
     ids, gradients = jax.tree.map(lambda x: jax.lax.collapse(x, 0, 2), (ids, gradients))
     if axis_name is not None:
         ids, gradients = jax.lax.all_gather((ids, gradients), axis_name, tiled=True)
@@ -102,6 +107,55 @@ def step(
     )
     state = state._replace(params=params, contexts=contexts, accumulators=accumulators)
     return state, Info(loss, weights.sum(), jnp.count_nonzero(weights))
+
+
+def batch_loss(params: Mixture, contexts: Mixture | None, batch: Batch, options: Options) -> Array:
+    """The mean loss of a batch's pairs, for `jax.grad` and any optax optimiser.
+
+        L = Σ weight(w, c) · loss(w, c) / Σ weight(w, c),   over each word w and its contexts c
+
+    Its gradient is as large as the tables, where `step` touches only the batch's rows.
+
+    Args:
+        params: The words' mixtures, with a leading word axis, as in a `State`.
+        contexts: The contexts' mixtures, or None if words serve as their own contexts.
+        batch: From `batches`.
+        options: Its energy, loss and window apply. Static under `jit`.
+
+    Example:
+        >>> from mixtures import batches
+        >>> corpus, key = Corpus.from_texts(["red wine and blue cheese"] * 9), jax.random.key(0)
+        >>> options = Options(dim=2, subsample=0.0)
+        >>> state, batch = init(key, corpus, options), next(batches(key, corpus, options))
+        >>> gradient = jax.jit(jax.grad(batch_loss), static_argnums=3)
+        >>> gradient(state.params, state.contexts, batch, options).means.shape
+        (5, 1, 2)
+    """
+    weights = _weights(batch, options)
+    rows = tuple(map(_gather, (params, contexts), _ids(batch, options, contexts is None)))
+    return _summed_loss(rows, weights, options) / jnp.maximum(weights.sum(), 1)
+
+
+def _weights(batch: Batch, options: Options) -> Array:
+    weigh = functools.partial(window_weights, options=options)
+    return jax.vmap(weigh)(batch.documents, batch.reach)
+
+
+def _trained(runs: Array, options: Options) -> Array:
+    return runs[:, options.window : options.window + RUN]
+
+
+def _ids(batch: Batch, options: Options, is_tied: bool) -> tuple[Array, Array | None]:
+    """The rows that a batch needs of the words' table, and of the contexts'."""
+    ids = jnp.hstack([batch.tokens, batch.negatives])
+    return (ids, None) if is_tied else (_trained(ids, options), ids)
+
+
+def _summed_loss(rows: tuple[Any, ...], weights: Array, options: Options) -> Array:
+    words, others = rows
+    if others is None:
+        words, others = jax.tree.map(lambda field: _trained(field, options), words), words
+    return jax.vmap(functools.partial(run_loss, options=options))(words, others, weights).sum()
 
 
 def _gather(table: Mixture | None, ids: Array | None) -> Mixture | None:
