@@ -8,11 +8,14 @@ from configs import common
 from configs.tracking import tracked
 from mixtures import Options
 
-_MODEL = ("components", "dim", "covariance", "energy", "separate_contexts")
-_FINISH = ("whitening", "word_forms", "breadth")
+_MODEL = ("components", "split", "dim", "covariance", "energy", "separate_contexts")
+_FINISH = (
+    *("context_share", "whitening", "word_forms"),
+    *("min_uses", "sense_likeness", "examples", "breadth"),
+)
 
 # For each setting added since the first release, the value that behaves as that release did.
-BEFORE: dict[str, object] = {**common.BEFORE}
+BEFORE: dict[str, object] = {**common.BEFORE, "model.split": False, "finish.context_share": 0.0}
 
 
 def config_for(options: Options) -> ConfigDict:
@@ -25,7 +28,14 @@ def _sections(options: Options) -> ConfigDict:
     config.model = {name: settings.pop(name) for name in _MODEL}
     config.finish = {name: settings.pop(name) for name in _FINISH}
     config.train = settings
-    config.evaluation = {"files": (), "unknown": "drop", "words": ()}
+    config.evaluation = {
+        "files": (),
+        "senses": (),
+        "pseudo_words": False,
+        "unknown": "drop",
+        "words": (),
+    }
+    config.start = ""
     return config
 
 

@@ -4,31 +4,22 @@ python -m experiments.gmkl
 python -m experiments.gmkl --config.data.path=corpus.txt --workdir=runs/mine
 """
 
-import functools
 
-import jax
 from ml_collections import ConfigDict
 
 import mixtures
 from configs.sense_settings import BEFORE, options_of
 from embedcore.archive import PathLike
 from embedcore.errors import require_choice
-from experiments.data.corpora import load_corpus
-from experiments.data.sources import Source
 from experiments.runs import cli
-from experiments.runs.devices import require_memory
-from experiments.runs.recorded import with_recorded_settings
-from experiments.runs.training import train_resumably
-from experiments.runs.workdir import Workdir
-from experiments.sense_study.catalog import load_benchmarks
-from experiments.sense_study.tables import UNKNOWN_WORDS, neighbours_table, score_tables
-from experiments.views.report import write_report
-from mixtures.training.loop import estimate_memory
 
 __all__ = ["main", "run"]
 
 SETTINGS = {
     "model.components": "The most senses that a word can have",
+    "model.split": "False trains all components from the start, as the papers do",
+    "finish.sense_likeness": "Raise it for more senses; it needs no retraining",
+    "start": "A run or a model.npz to go on from, or a file of word vectors to begin with",
     "model.dim": "Dimensions of each component",
     "model.covariance": "spherical or diagonal",
     "model.energy": "gm_kl, gm_kl_reverse, w2gm, w2g or w2g_kl",
@@ -38,53 +29,28 @@ SETTINGS = {
     "train.learning_rate": "Adagrad's",
     "train.batch_words": "Words a step; 0 suits the device",
     "evaluation.files": "Your own files of word pairs, each with a rating or True/False",
-    "evaluation.unknown": "drop pairs with an unknown word, or share one unk row",
+    "evaluation.senses": "Your own tables of word, sense, text and position",
+    "evaluation.pseudo_words": "Tests the senses with no labels, by training a second time",
+    "evaluation.unknown": "drop pairs with an unknown word, share one unk row, or guess",
     "evaluation.words": "The words whose senses to print",
 }
-
-_FREE = ("finish", "evaluation")  # Changing these needs no retraining.
 
 # Every device repeats a step's update, so on a CPU two cores do better as one device than as two.
 CORES_PER_DEVICE = 2
 
 
-def run(config: ConfigDict, workdir: PathLike) -> mixtures.Model:
+def run(config: ConfigDict, workdir: PathLike) -> "mixtures.Model":
     """Trains, scores and writes a model. It resumes or returns one that `workdir` has."""
+    # Imported here, so that --help and a mistyped flag do not wait for JAX.
+    from experiments.data.corpora import load_corpus
+    from experiments.runs.recorded import with_recorded_settings
+    from experiments.sense_study.one_run import train
+    from experiments.sense_study.tables import UNKNOWN_WORDS
+
     config = with_recorded_settings(config, workdir, BEFORE)
     options_of(config)  # A bad setting is refused before the corpus is read.
     require_choice("evaluation.unknown", config.evaluation.unknown, UNKNOWN_WORDS)
     return train(config, workdir, *load_corpus(config.data, config.data.default), show_tables=True)
-
-
-def train(
-    config: ConfigDict,
-    workdir: PathLike,
-    corpus: mixtures.Corpus,
-    source: Source,
-    show_tables: bool = False,
-) -> mixtures.Model:
-    options, evaluation = options_of(config), config.evaluation
-    require_memory(estimate_memory(corpus, options), "Lower model.dim or raise data.min_count.")
-
-    with Workdir(workdir, config, source, "train.epochs", _FREE, before=BEFORE) as folder:
-        if folder.is_finished:
-            return mixtures.load(folder.path / "model.npz")
-        benchmarks = config.evaluate and load_benchmarks(
-            evaluation.files, config.data.pairs_encoding or config.data.encoding
-        )
-
-        trainer = functools.partial(mixtures.train, data=corpus, options=options)
-        start = mixtures.init(jax.random.key(config.seed), corpus, options)
-        state, history = train_resumably(folder, start, trainer, unit="pairs")
-        model = mixtures.finish(state, corpus, options)
-
-        tables = [neighbours_table(model, evaluation.words)]
-        if benchmarks:
-            tables += score_tables({"this model": model}, benchmarks, evaluation.unknown)
-        folder.publish(model, history, tables, report=write_report)
-    for table in tables if show_tables else []:
-        print(f"\n{table}")
-    return model
 
 
 def main() -> None:

@@ -21,7 +21,8 @@ from experiments.runs import cli
 from experiments.runs.recorded import with_recorded_settings
 from experiments.runs.tables import Table
 from experiments.runs.workdir import Workdir
-from experiments.sense_study import catalog, tables
+from experiments.sense_study import catalog, one_run, tables
+from experiments.sense_study.sense_tables import sense_tables
 from mixtures import baselines
 
 __all__ = ["main", "run"]
@@ -44,15 +45,13 @@ def run(config: ConfigDict, workdir: PathLike) -> list[Table]:
         require_choice("study.methods", method, METHODS)
     require_choice("evaluation.unknown", evaluation.unknown, tables.UNKNOWN_WORDS)
     corpus, source = load_corpus(config.data, config.data.default)
-    benchmarks = config.evaluate and catalog.load_benchmarks(
-        evaluation.files, config.data.pairs_encoding or config.data.encoding
-    )
+    benchmarks = config.evaluate and catalog.benchmarks_of(config)
 
     with Workdir(workdir, config, source) as folder:
         models = {}
         for method in methods:
             print(f"\n{method}")
-            train = _train_skip_gram if method == "skip-gram" else gmkl.train
+            train = _train_skip_gram if method == "skip-gram" else one_run.train
             own = with_recorded_settings(_config_of(method, config), folder.path / method, BEFORE)
             models[method] = train(own, folder.path / method, corpus, source)
         if "skip-gram" in models:
@@ -65,6 +64,7 @@ def run(config: ConfigDict, workdir: PathLike) -> list[Table]:
         if benchmarks:
             published = [method for method in methods if method in catalog.PUBLISHED_SCWS]
             results += tables.score_tables(models, benchmarks, evaluation.unknown, published)
+            results += sense_tables(models, benchmarks, corpus)
         folder.write_json("metrics.json", {"format_version": 1, "data": source, "tables": results})
     print("", *results, f"Trained on {source.description}.", sep="\n\n")
     return results

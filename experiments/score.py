@@ -13,10 +13,13 @@ from contextlib import redirect_stdout
 from pathlib import Path
 
 import mixtures
-from experiments.data.vectors import load_word_vectors
+from configs.common import corpus_config
+from experiments.data.corpora import load_corpus
 from experiments.runs.cli import short_errors
 from experiments.runs.tables import Table
 from experiments.sense_study.catalog import load_benchmarks
+from experiments.sense_study.opening import open_model
+from experiments.sense_study.sense_tables import sense_tables, topic_table
 from experiments.sense_study.tables import UNKNOWN_WORDS, score_tables
 from mixtures.baselines import as_model
 
@@ -28,16 +31,41 @@ def score(
     pairs: Sequence[str] = (),
     unknown: str = "drop",
     encoding: str = "utf-8",
+    *,
+    senses: Sequence[str] = (),
+    corpus: str = "",
+    topics: Sequence[str] = (),
 ) -> list[Table]:
-    """`models` are workdirs, model.npz files or files of vectors; `pairs` are extra benchmarks."""
-    opened = {name: _open(Path(name).expanduser(), encoding) for name in models}
-    return score_tables(opened, load_benchmarks(pairs, encoding), unknown)
+    """The tables of scores.
+
+    Args:
+        models: Workdirs, model.npz files or files of vectors.
+        pairs: Your own files of word pairs.
+        unknown: What becomes of unknown words: "drop", "unk" or "guess".
+        encoding: Of your files.
+        senses: Your own tables of labelled uses.
+        corpus: A data set's name or a path, on which the baseline for senses is fitted.
+        topics: A table's path, its column of texts and its column of labels.
+    """
+    opened = {name: _open(name, encoding) for name in models}
+    benchmarks = load_benchmarks(pairs, encoding, senses)
+    tables = score_tables(opened, benchmarks, unknown)
+    tables += sense_tables(opened, benchmarks, _corpus(corpus, encoding) if corpus else None)
+    if topics:
+        path, text_column, label_column = topics
+        tables.append(topic_table(opened, path, text_column, label_column, encoding))
+    return tables
 
 
-def _open(path: Path, encoding: str) -> mixtures.Model:
-    if path.is_dir() or path.suffix == ".npz":
-        return mixtures.load(path / "model.npz" if path.is_dir() else path)
-    return as_model(*load_word_vectors(path, encoding))
+def _open(path: str, encoding: str) -> mixtures.Model:
+    opened = open_model(path, encoding)
+    return opened if isinstance(opened, mixtures.Model) else as_model(*opened)
+
+
+def _corpus(name: str, encoding: str) -> mixtures.Corpus:
+    data = corpus_config("text8").data
+    data["path" if Path(name).expanduser().exists() else "name"], data.encoding = name, encoding
+    return load_corpus(data, data.default)[0]
 
 
 def _as_json(table: Table) -> dict[str, object]:
@@ -55,14 +83,18 @@ def main(argv: Sequence[str] | None = None) -> None:
     add = parser.add_argument
     add("models", nargs="+", help="workdirs, model.npz files, or files of word vectors")
     add("--pairs", nargs="+", action="extend", default=[], help="your own files of word pairs")
-    add("--unknown", choices=UNKNOWN_WORDS, default="drop", help="drop their pairs, or share a row")
+    add("--senses", nargs="+", action="extend", default=[], help="your own labelled uses")
+    add("--corpus", default="", help="a data set or a path, for the baseline of the senses")
+    add("--topics", nargs=3, default=(), metavar=("TABLE", "TEXT", "LABEL"), help="scores encode")
+    add("--unknown", choices=UNKNOWN_WORDS, default="drop", help="what becomes of unknown words")
     add("--encoding", default="utf-8", help="of your files")
     add("--json", action="store_true", help="print JSON")
     with short_errors():
-        arguments = parser.parse_args(argv)
+        arguments = vars(parser.parse_args(argv))
+        wants_json = arguments.pop("json")
         with redirect_stdout(sys.stderr):  # Notices are not part of the result.
-            tables = score(arguments.models, arguments.pairs, arguments.unknown, arguments.encoding)
-        if arguments.json:
+            tables = score(**arguments)
+        if wants_json:
             print(json.dumps([*map(_as_json, tables)], indent=1))
         else:
             print(*tables, sep="\n\n")

@@ -1,23 +1,31 @@
-"""gensim's skip-gram on the very tokens that we train on, and plain vectors as a Model."""
+"""Rivals: gensim's skip-gram on the very tokens that we train on, and senses by k-means."""
 
 import contextlib
+import dataclasses
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from embedcore.corpus import Corpus
+from embedcore.search import unit_rows
 from mixtures.bounds import Mixture
 from mixtures.model import Model
 from mixtures.options import Options
+from mixtures.training.breadth import find_kinds, sense_breadth
+from mixtures.training.clustering import sums
 from mixtures.training.fitting import adjust_means
+from mixtures.uses import BLANK, stretches, without_the_word
+
+__all__ = ["WideWindow", "adjusted", "as_model", "fit_skip_gram"]
 
 WINDOW = 10
 SUBSAMPLE = 1e-4
 _LONGEST_SENTENCE = 10_000  # gensim drops what follows.
 _ADJUSTMENTS = Options(whitening=0.375, word_forms=4.0)  # Tuned for skip-gram on MEN and MT-771.
+_CLUSTERS, _SAME_SENSE, _MOST_USES, _HALF_WEIGHT_FREQUENCY = 4, 0.5, 1000, 1e-4  # Of WideWindow.
 
 
 def as_model(words: Sequence[str], vectors: np.ndarray, counts: np.ndarray | None = None) -> Model:
@@ -55,7 +63,8 @@ def untrained_skip_gram(corpus: Corpus, subsample: float, workers: int, seed: in
 
 
 def from_gensim(skip_gram: Any, corpus: Corpus) -> Model:
-    return as_model(corpus.words, skip_gram.wv[list(corpus.words)], corpus.counts)
+    model = as_model(corpus.words, skip_gram.wv[list(corpus.words)], corpus.counts)
+    return dataclasses.replace(model, tokenizer=corpus.tokenizer)
 
 
 def train_skip_gram(skip_gram: Any, corpus: Corpus, path: str, epochs: int) -> int:
@@ -72,6 +81,77 @@ def fit_skip_gram(corpus: Corpus, workers: int, seed: int = 0) -> Model:
 
 
 def adjusted(skip_gram: Model, corpus: Corpus) -> Model:
-    """With our whitening and pooling of word forms, which need no mixture."""
+    """With all of our passes that need no senses: whitening, word forms, and breadth."""
     means = adjust_means(np.asarray(skip_gram.params.means), corpus, _ADJUSTMENTS)
-    return as_model(corpus.words, means[:, 0], corpus.counts)
+    kinds = find_kinds(means, corpus, corpus.counts, is_split=True)
+    params, sizes = skip_gram.params._replace(means=means), np.ones(len(means), int)
+    params = sense_breadth(params, sizes, corpus.words, corpus.counts, kinds)
+    return Model(corpus.words, corpus.counts, params, tokenizer=corpus.tokenizer, kinds=kinds)
+
+
+class WideWindow:
+    """Senses by k-means on a word's uses, each the average of the vectors within 20 words.
+
+    Four clusters are made, and those whose centres have a cosine of 0.5 or more merge.
+
+    Args:
+        model: Gives the vectors.
+        corpus: Gives the uses.
+        words: Those to cluster. It knows no others.
+    """
+
+    def __init__(self, model: Model, corpus: Corpus, words: Iterable[str]) -> None:
+        self._tokenizer = corpus.tokenizer
+        self._rows = {word: row for row, word in enumerate(corpus.words)}
+        weights = 1 / (1 + corpus.counts / corpus.counts.sum() / _HALF_WEIGHT_FREQUENCY)
+        zeros = np.zeros(model.params.means.shape[-1], np.float32)
+        vectors = np.stack([model.vector(w) if w in model else zeros for w in corpus.words])
+        self._table = np.vstack([vectors * weights[:, None].astype(np.float32), zeros])
+
+        wanted = sorted({self._row(word) for word in words} - {BLANK})
+        positions = np.flatnonzero(np.isin(corpus.tokens, wanted, kind="table"))
+        positions = np.random.default_rng(0).permutation(positions)
+        owners = corpus.tokens[positions]
+        windows = {
+            row: stretches(corpus.tokens, corpus.ends, positions[owners == row][:_MOST_USES])
+            for row in wanted
+        }
+        self._senses = {row: self._clusters(self._uses(own)) for row, own in windows.items()}
+
+    def __contains__(self, word: str) -> bool:
+        return self._row(word) in self._senses
+
+    def senses(self, word: str) -> dict[int, float]:
+        return dict(enumerate(self._senses[self._row(word)][1].tolist()))
+
+    def disambiguate(
+        self, word: str, context: Sequence[str], *, position: int | None = None
+    ) -> np.ndarray:
+        """1 for the sense whose centre is nearest."""
+        ids, at = np.array([*map(self._row, context)]), position or 0
+        ids[at] = self._row(word)
+        use = self._uses(stretches(ids, np.array([len(ids)]), np.array([at])))[0]
+        centres = self._senses[self._row(word)][0]
+        return np.eye(len(centres))[np.argmax(centres @ use)]
+
+    def _row(self, word: str) -> int:
+        return self._rows.get(self._tokenizer.normalize(word), BLANK)
+
+    def _uses(self, windows: np.ndarray) -> np.ndarray:
+        return unit_rows(self._table[without_the_word(windows)].sum(axis=1))
+
+    @staticmethod
+    def _clusters(uses: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The senses' centres and shares."""
+        from sklearn.cluster import KMeans
+
+        count = min(_CLUSTERS, len(np.unique(uses, axis=0)))
+        labels = KMeans(count, n_init=1, random_state=0).fit_predict(uses)
+        while True:
+            labels = np.unique(labels, return_inverse=True)[1]
+            centres = unit_rows(sums(uses, labels))
+            cosines = np.triu(centres @ centres.T, 1)
+            if cosines.max() < _SAME_SENSE:
+                return centres, np.bincount(labels) / len(labels)
+            kept, merged = np.unravel_index(cosines.argmax(), cosines.shape)
+            labels[labels == merged] = kept

@@ -10,6 +10,7 @@ from jaxtyping import Array, Float
 from embedcore.errors import require, require_choice
 from mixtures.bounds import Mixture, component_kls, kl_approx, log_expected_likelihood
 from mixtures.gaussians import Scalar
+from mixtures.options import ONE_COMPONENT_ENERGIES
 
 Energy = Callable[[Mixture, Mixture], Scalar]  # From a word and a context to log E.
 Loss = Callable[[Scalar, Float[Array, " negatives"]], Scalar]  # From log energies to a pair's loss.
@@ -21,7 +22,6 @@ ENERGIES: dict[str, Energy] = {
     "w2g": log_expected_likelihood,
     "w2g_kl": lambda word, context: -component_kls(word, context)[..., 0, 0],
 }
-ONE_COMPONENT_ENERGIES = ("w2g", "w2g_kl")
 
 
 def log_energy(word: Mixture, context: Mixture, *, energy: str | Energy = "gm_kl") -> Scalar:

@@ -2,7 +2,8 @@
 
 import dataclasses
 import functools
-from collections.abc import Callable, Mapping, Sequence
+import json
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import jax
@@ -12,86 +13,121 @@ from embedcore import archive
 from embedcore.errors import require, require_choice
 from embedcore.names import NameIndex
 from embedcore.search import top_k, unit_rows
-from embedcore.text import normalize, tokenize
-from mixtures import scores
-from mixtures.bounds import Mixture, component_kls
-from mixtures.disambiguation import Disambiguator
+from embedcore.text import Text, Tokenizer, checked_texts
+from mixtures import guessing, kinds, scores, storage
+from mixtures.bounds import Mixture
+from mixtures.inventory import Inventory, first_rows
+from mixtures.neighbours import Match, SenseTable
+from mixtures.reading import Reader, Tag
+from mixtures.uses import BLANK
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = storage.FORMAT_VERSION
 
-_SAME_SENSE = 0.75  # Components whose means have this cosine or more count as one sense.
+Query = str | np.ndarray | Sequence[float]  # A word, or a vector of the model's dimensions.
+Words = Query | Sequence[str]
 
-Words = str | Sequence[str]
 
-
+@jax.tree_util.register_pytree_node_class
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
 class Model:
-    """A Gaussian mixture for each word. Queries ignore case, as the tokeniser does."""
+    """A Gaussian mixture for each word. It spells a query as its tokeniser does, ignoring case.
+
+    It is a pytree of its arrays, so it passes through `jit`, where `params` and `mixture` work.
+
+    Example:
+        >>> means = np.float32([[[1, 0], [0, 1]], [[1, 0], [1, 0]], [[0, 1], [0, 1]]])
+        >>> params = Mixture(np.zeros((3, 2), "f"), means, np.zeros((3, 2, 1), "f"))
+        >>> model = Model(("rock", "jazz", "stone"), np.array([9, 7, 5]), params)
+        >>> model.senses("rock"), model.senses("jazz")
+        ({0: 0.5, 1: 0.5}, {0: 1.0})
+        >>> model.most_similar("rock", sense=1, topn=1)
+        [('stone', 0, 1.0)]
+    """
 
     words: tuple[str, ...]
     counts: np.ndarray
     params: Mixture  # Of NumPy arrays, with a leading word axis.
     settings: Mapping[str, Any] = dataclasses.field(default_factory=dict)  # Its Options.
     specificity: np.ndarray | None = None  # [words, C]: each mean's length, as training left it.
+    tokenizer: Tokenizer = Tokenizer()
+    inventory: Inventory | None = None  # From the option `split`.
+    kinds: np.ndarray | None = None  # [3, pairs]: narrow word, broad word, and phrases that say so.
+    converged: bool | None = None  # Whether the last epoch changed the loss by under 1%, if known.
 
     def __repr__(self) -> str:
         words, components, dim = self.params.means.shape
         return f"<mixtures.Model: {words} words, {components} components of {dim} dimensions>"
 
     def __contains__(self, word: str) -> bool:
-        return word in self._rows or normalize(word) in self._rows
+        return word in self._rows or self.tokenizer.normalize(str(word)) in self._rows
 
     def index(self, word: str) -> int:
         """The row of `word` in `params`. The KeyError for an unknown word offers close ones."""
-        return self._rows[word if word in self._rows else normalize(word)]
+        return self._rows[word if word in self._rows else self.tokenizer.normalize(str(word))]
 
     def mixture(self, word: str) -> Mixture:
         """The word's distribution, for `kl_approx` and the other pure functions."""
         row = self.index(word)
         return jax.tree.map(lambda field: field[row], self.params)
 
-    def senses(self, word: str) -> dict[int, float]:
-        """The word's distinct senses and their weights, heaviest first.
-
-        Components that coincide are one sense, which has the number of the heaviest.
-        """
+    def vector(self, word: str, sense: int | None = None) -> np.ndarray:
+        """The direction, of length 1, of one sense's mean or of the whole mixture's."""
         row = self.index(word)
-        weights, directions = self._weights[row], self._directions[row]
-        senses: dict[int, float] = {}
-        for component in np.argsort(-weights, kind="stable").tolist():
-            twins = (s for s in senses if directions[s] @ directions[component] >= _SAME_SENSE)
-            sense = next(twins, component)
-            senses[sense] = senses.get(sense, 0) + float(weights[component])
-        return senses
+        if sense is None:
+            return self._table.vectors[row].copy()
+        return unit_rows(self._query(word, sense).means[0])
+
+    def senses(self, word: str) -> dict[int, float]:
+        """The word's senses and their shares of its uses, commonest first.
+
+        A sense has the number of its component. Components that coincide are one sense.
+        """
+        return self._table.senses(self.index(word))
+
+    def examples(self, word: str) -> dict[int, list[str]]:
+        """For each sense, a few typical stretches of the corpus, as the tokens that trained."""
+        row, inventory = self.index(word), self.inventory
+        require(inventory is not None, "This model keeps no examples. Train one with split=True.")
+        assert inventory is not None
+        first = self._first_examples[row]
+        return {
+            sense: [
+                " ".join(self.words[token] for token in example if token != BLANK)
+                for example in inventory.examples[first + sense].tolist()
+                if max(example) != BLANK
+            ]
+            for sense in self.senses(word)
+        }
 
     def most_similar(
-        self, word: str, sense: int | None = None, topn: int = 10, *, metric: str = "cosine"
-    ) -> list[tuple[str, int, float]]:
-        """The nearest (word, sense, score) to one sense of `word`, or to any of them.
+        self, word: Query, sense: int | None = None, topn: int = 10, *, metric: str = "cosine"
+    ) -> list[Match]:
+        """The nearest (word, sense, score) to a vector, to one sense of a word, or to any of them.
 
         Each word appears once, in its nearest sense. `metric` is "cosine" between means, or
         "kl" for −KL(query ‖ neighbour).
         """
         require_choice("metric", metric, ("cosine", "kl"))
-        row, (count, components, dim) = self.index(word), self.params.means.shape
-        require(
-            sense is None or sense in range(components),
-            f"sense must be from 0 to {components - 1}, not {sense!r}.",
+        score = self._table.cosines if metric == "cosine" else self._table.minus_kls
+        return self._table.best(score(self._query(word, sense)).max(0), topn, self._own_rows(word))
+
+    def analogy(self, a: Query, b: Query, c: Query, topn: int = 10) -> list[Match]:
+        """`a` is to `b` as `c` is to what? The (word, sense, cosine) nearest to b − a + c."""
+        first, second, third = (
+            self.vector(each) if isinstance(each, str) else unit_rows(self._query(each).means[0])
+            for each in (a, b, c)
         )
-        chosen = slice(None) if sense is None else slice(sense, sense + 1)
-        if metric == "cosine":
-            flat = self._directions[row, chosen] @ self._directions.reshape(-1, dim).T
-            by_sense = flat.max(0).reshape(count, components)
-        else:
-            kls = np.asarray(_kls_from(self.mixture(word), self._on_device))
-            by_sense = -kls[:, chosen].min(1)
-        # Far quicker than a maximum along so short an axis.
-        by_word = functools.reduce(np.maximum, by_sense.T).copy()
-        by_word[row] = -np.inf
-        return [
-            (self.words[best], int(by_sense[best].argmax()), float(by_word[best]))
-            for best in top_k(by_word, topn)
-        ]
+        return self._table.best_whole(second - first + third, topn, self._own_rows(a, b, c))
+
+    def hypernyms(self, word: Query, sense: int | None = None, topn: int = 10) -> list[Match]:
+        """The (word, sense, score) that `word`, or one sense of it, is likeliest a kind of."""
+        scored = kinds.relatives(self._table, self.kinds, self._query(word, sense), broader=True)
+        return self._table.best(scored, topn, self._own_rows(word))
+
+    def hyponyms(self, word: Query, sense: int | None = None, topn: int = 10) -> list[Match]:
+        """The (word, sense, score) that are likeliest kinds of `word`, or of one sense of it."""
+        scored = kinds.relatives(self._table, self.kinds, self._query(word, sense), broader=False)
+        return self._table.best(scored, topn, self._own_rows(word))
 
     def most_ambiguous(self, topn: int = 10, *, among: int = 5000) -> list[tuple[str, float]]:
         """Of the `among` commonest words, those whose senses are furthest apart and all in use.
@@ -100,109 +136,149 @@ class Model:
         times the square of the lower `specificity`, which is small for a vague word like "which".
         """
         rows = top_k(self.counts, among)
-        weights, directions = self._weights[rows], self._directions[rows]
+        weights, directions = self._table.weights[rows], unit_rows(self.params.means[rows])
         squares = np.ones_like(weights) if self.specificity is None else self.specificity[rows] ** 2
         distances = 1 - directions @ directions.swapaxes(1, 2)
         distances *= np.minimum(squares[:, None], squares[..., None]) / (squares.mean() + 1e-30)
         spread = np.einsum("wi,wij,wj->w", weights, distances, weights)
         return [(self.words[rows[best]], float(spread[best])) for best in top_k(spread, topn)]
 
-    def disambiguate(
-        self, word: str, context: str | Sequence[str], *, position: int | None = None
-    ) -> np.ndarray:
+    def disambiguate(self, word: str, context: Text, *, position: int | None = None) -> np.ndarray:
         """The probability of each component of `word` in `context`, a text or a list of tokens.
 
         `position` is the word's place among the tokens, by default its first. If it isn't
         among them, all count equally; if none is known, the result is the word's weights.
         """
-        row = self.index(word)
-        tokens = tokenize(context) if isinstance(context, str) else list(map(normalize, context))
-        if position is None and normalize(word) in tokens:
-            position = tokens.index(normalize(word))
+        row, tokenizer = self.index(word), self.tokenizer
+        is_text = isinstance(context, str)
+        tokens = tokenizer(context) if is_text else list(map(tokenizer.normalize, context))
+        if position is None and self.words[row] in tokens:
+            position = tokens.index(self.words[row])
         require(
             position is None or position in range(len(tokens)),
             f"position {position} is outside the context's {len(tokens)} tokens.",
         )
-        rows = np.array([self._rows.get(token, -1) for token in tokens], int)
-        return self._disambiguator.probabilities(row, rows, position)
+        if position is not None and not is_text:
+            before, after = tokenizer(tokens[:position]), tokenizer(tokens[position + 1 :])
+            tokens, position = [*before, tokens[position], *after], len(before)
+        return self._reader.probabilities(row, tokens, position)
 
-    def similarity(self, a: Words, b: Words, metric: str = "avg_cos") -> Any:
+    def tag(self, text: Text) -> list[Tag]:
+        """Each token of a text as (token, sense, probability). An unknown one has no sense."""
+        return next(self.tag_all([text]))
+
+    def tag_all(self, texts: Iterable[Text]) -> Iterator[list[Tag]]:
+        """`tag` for each text. It reads them in batches, which is faster, in bounded memory."""
+        return self._reader.tags(self._tokenized(texts))
+
+    def encode(self, texts: Iterable[Text]) -> np.ndarray:
+        """[len(texts), D]: the average of the senses that each text calls for, of length 1.
+
+        Rare words count most. A text with no known word gets zeros.
+        """
+        return self._reader.vectors(self._tokenized(texts))
+
+    def similarity(self, a: Words, b: Words, metric: str | None = None) -> Any:
         """A float for two words, or an array for lists, which are paired in order.
 
-        `metric` is "avg_cos", "max_cos", "kl_approx" or "kl_comp"; or "AvgCos" and so on.
+        `metric` is "mean_cos", "avg_cos", "max_cos", "kl_approx" or "kl_comp"; or "AvgCos" and
+        so on. The default is `default_metric`.
         """
+        metric = metric or self.default_metric
         names = {name.replace("_", ""): name for name in scores.SIMILARITIES}
         metric = names.get(metric.lower().replace("_", ""), metric)
         require_choice("metric", metric, scores.SIMILARITIES)
-        return self._score(scores.SIMILARITIES[metric], a, b)
+        return scores.in_pairs(scores.SIMILARITIES[metric], self._side(a), self._side(b))
+
+    @property
+    def default_metric(self) -> str:
+        """The cosine of the mixtures' means if the words were split, or else the paper's AvgCos."""
+        return "avg_cos" if self.inventory is None else "mean_cos"
 
     def entails(self, a: Words, b: Words) -> Any:
         """From 0 to 1, how much `a` looks like a kind of `b`. It is a ranking, not a probability.
 
         The larger of `entails(a, b)` and `entails(b, a)` gives the direction.
         """
-        return self._score(scores.entailment, a, b)
+        return scores.in_pairs(scores.entailment, self._side(a), self._side(b))
+
+    def with_guesses(self, words: Iterable[str]) -> "Model":
+        """A Model that also has those of `words` whose form is close to known words'."""
+        require(not isinstance(words, str), "Give a list of words, not one string.")
+        unknown = dict.fromkeys(self.tokenizer.normalize(w) for w in words if w not in self)
+        guessed = guessing.guesses(list(unknown), self.words, self.counts, self._table.vectors)
+        return dataclasses.replace(self, **guessing.extended(self, guessed)) if guessed else self
+
+    def is_guess(self, word: str) -> bool:
+        """Whether the corpus lacked `word`, so that its vector is a guess."""
+        return bool(self.counts[self.index(word)] == 0)
 
     def save(self, path: archive.PathLike) -> None:
-        header = {"words": self.words, "settings": dict(self.settings)}
-        arrays = {"counts": self.counts, **self.params._asdict()}
-        if self.specificity is not None:
-            arrays["specificity"] = self.specificity
-        archive.write(path, "mixtures", FORMAT_VERSION, header, arrays)
+        """Writes a `model.npz` atomically."""
+        storage.write(path, {f.name: getattr(self, f.name) for f in dataclasses.fields(self)})
 
-    def _score(self, function: Callable[[Mixture, Mixture], Any], a: Words, b: Words) -> Any:
-        first, second = (
-            np.array(self.index(side) if isinstance(side, str) else [*map(self.index, side)], int)
-            for side in (a, b)
-        )
+    def tree_flatten(self) -> tuple[tuple[Any, ...], tuple[Any, ...]]:
+        arrays = self.counts, self.params, self.specificity, self.inventory, self.kinds
+        return arrays, (self.words, json.dumps(dict(self.settings)), self.tokenizer, self.converged)
+
+    @classmethod
+    def tree_unflatten(cls, static: tuple[Any, ...], arrays: tuple[Any, ...]) -> "Model":
+        words, settings, tokenizer, converged = static
+        counts, params, specificity, inventory, kinds = arrays
+        extras = specificity, tokenizer, inventory, kinds, converged
+        return cls(words, counts, params, json.loads(settings), *extras)
+
+    def _query(self, word: Query, sense: int | None = None) -> Mixture:
+        """The senses asked about. A vector is one sense of the typical length and variance."""
+        if not isinstance(word, str):
+            require(sense is None, "A vector has no senses: leave out sense.")
+            return self._table.at(word)
+        components = self.params.logits.shape[1]
         require(
-            first.shape == second.shape or () in (first.shape, second.shape),
-            f"The lists to pair have {first.size} and {second.size} words.",
+            sense is None or sense in range(components),
+            f"sense must be from 0 to {components - 1}, not {sense!r}.",
         )
-        shape = np.broadcast_shapes(first.shape, second.shape)
-        size = int(np.prod(shape))
+        chosen = slice(None) if sense is None else slice(sense, sense + 1)
+        return Mixture(*(np.asarray(field[chosen]) for field in self.mixture(word)))
 
-        def mixtures(rows: np.ndarray) -> Mixture:
-            # Padded to a power of two, so that few batch sizes are ever compiled.
-            padded = np.resize(rows, 1 << size.bit_length())
-            return jax.tree.map(lambda field: field[padded], self.params)
+    def _side(self, words: Any) -> Mixture:
+        if isinstance(words, str):
+            return self.mixture(words)
+        words = list(words)
+        if words and np.asarray(words[0]).dtype.kind == "f":
+            return jax.tree.map(lambda field: field[0], self._table.at(words))
+        rows = np.array([*map(self.index, words)], int)
+        return jax.tree.map(lambda field: field[rows], self.params)
 
-        result = np.asarray(_each_pair(function, mixtures(first), mixtures(second)))[:size]
-        return result if shape else float(result[0])
+    def _own_rows(self, *queries: Query) -> list[int]:
+        return [self.index(query) for query in queries if isinstance(query, str)]
+
+    def _tokenized(self, texts: Iterable[Text]) -> Iterator[list[str]]:
+        tokenizer = self.tokenizer
+        return (
+            tokenizer(text if isinstance(text, str) else list(map(tokenizer.normalize, text)))
+            for text in checked_texts(texts)[0]
+        )
 
     @functools.cached_property
     def _rows(self) -> NameIndex:
         return NameIndex(self.words, "word", "Words seen under min_count times are left out.")
 
     @functools.cached_property
-    def _directions(self) -> np.ndarray:
-        return unit_rows(np.asarray(self.params.means))
+    def _table(self) -> SenseTable:
+        sizes = None if self.inventory is None else np.asarray(self.inventory.sizes)
+        return SenseTable(self.words, jax.tree.map(np.asarray, self.params), sizes)
 
     @functools.cached_property
-    def _weights(self) -> np.ndarray:
-        logits = np.asarray(self.params.logits)
-        return np.exp(logits - np.logaddexp.reduce(logits, axis=1, keepdims=True))
+    def _reader(self) -> Reader:
+        counts, inventory = jax.tree.map(np.asarray, (self.counts, self.inventory))
+        return Reader(self._rows, counts, self._table, inventory)
 
     @functools.cached_property
-    def _on_device(self) -> Mixture:
-        return jax.device_put(self.params)
-
-    @functools.cached_property
-    def _disambiguator(self) -> Disambiguator:
-        return Disambiguator(self._directions, self._weights, self.counts)
+    def _first_examples(self) -> np.ndarray:
+        return first_rows(self._table.sizes)
 
 
 def load(path: archive.PathLike) -> Model:
     """Opens a `model.npz` written by this or any earlier release."""
-    header, arrays = archive.read(path, "mixtures", FORMAT_VERSION)
-    params = Mixture(*(arrays[field] for field in Mixture._fields))
-    words, settings = tuple(header["words"]), header["settings"]
-    return Model(words, arrays["counts"], params, settings, arrays.get("specificity"))
-
-
-@functools.partial(jax.jit, static_argnums=0)
-def _each_pair(function: Callable[[Mixture, Mixture], Any], f: Mixture, g: Mixture) -> jax.Array:
-    return jax.vmap(function)(f, g)
-
-
-_kls_from = jax.jit(jax.vmap(component_kls, in_axes=(None, 0)))
+    return Model(**storage.read(path))

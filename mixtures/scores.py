@@ -1,20 +1,33 @@
 """How alike two words are, and whether one entails the other. Higher is more so."""
 
+import functools
 from collections.abc import Callable
+from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Float
 
+from embedcore.errors import require
 from mixtures.bounds import Mixture, component_kls, kl_approx
 from mixtures.gaussians import Scalar
 
+_CONTAINMENT_SLOPE = 40.0
+
+
+def _unit(means: Array) -> Array:
+    return means * jax.lax.rsqrt(jnp.sum(means**2, -1, keepdims=True) + 1e-30)
+
 
 def component_cosines(f: Mixture, g: Mixture) -> Float[Array, "i j"]:
-    def unit(means: Array) -> Array:
-        return means * jax.lax.rsqrt(jnp.sum(means**2, -1, keepdims=True) + 1e-30)
+    return jnp.matmul(_unit(f.means), _unit(g.means).T, precision="highest")
 
-    return jnp.matmul(unit(f.means), unit(g.means).T, precision="highest")
+
+def mean_cosine(f: Mixture, g: Mixture) -> Scalar:
+    """The cosine between Σ_i p_i·μ_i and Σ_j q_j·μ_j."""
+    first, second = (jnp.sum(jax.nn.softmax(m.logits)[:, None] * m.means, 0) for m in (f, g))
+    return jnp.sum(_unit(first) * _unit(second))
 
 
 SIMILARITIES: dict[str, Callable[[Mixture, Mixture], Scalar]] = {
@@ -22,6 +35,7 @@ SIMILARITIES: dict[str, Callable[[Mixture, Mixture], Scalar]] = {
     "avg_cos": lambda f, g: component_cosines(f, g).mean(),
     "kl_approx": lambda f, g: -kl_approx(f, g),
     "kl_comp": lambda f, g: -component_kls(f, g).min(),
+    "mean_cos": mean_cosine,
 }
 
 
@@ -43,4 +57,21 @@ def entailment(f: Mixture, g: Mixture) -> Scalar:
     return related * jax.nn.sigmoid(_CONTAINMENT_SLOPE * containment(f, g))
 
 
-_CONTAINMENT_SLOPE = 40.0
+def in_pairs(score: Callable[[Mixture, Mixture], Scalar], f: Mixture, g: Mixture) -> Any:
+    """A float for two mixtures, or an array if either has a leading axis."""
+    sizes = [len(m.logits) for m in (f, g) if m.logits.ndim > 1]
+    require(len(set(sizes)) < 2, f"The lists to pair have {' and '.join(map(str, sizes))} words.")
+    size = sizes[0] if sizes else 1
+
+    def filled(m: Mixture) -> Mixture:
+        # To a power of two, so that few batch sizes are ever compiled.
+        skipped, count = m.logits.ndim - 1, 1 << size.bit_length()
+        return Mixture(*(np.resize(field, (count, *field.shape[skipped:])) for field in m))
+
+    result = np.asarray(_each_pair(score, filled(f), filled(g)))[:size]
+    return result if sizes else float(result[0])
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def _each_pair(score: Callable[[Mixture, Mixture], Scalar], f: Mixture, g: Mixture) -> Array:
+    return jax.vmap(score)(f, g)

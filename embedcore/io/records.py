@@ -96,11 +96,14 @@ def as_text(cell: Any) -> str:
 
 
 def read_rows(
-    shards: Iterable[tables.Table], columns: Sequence[str], reading: Reading
+    shards: Iterable[tables.Table],
+    columns: Sequence[str],
+    reading: Reading,
+    optional: Sequence[str] = (),
 ) -> Iterator[Row]:
     """Streams the rows that are not empty. Each of `shards` must have `columns`."""
     reading.columns += [column for column in columns if column not in reading.columns]
-    keys = set(map(column_key, columns))
+    keys = set(map(column_key, [*columns, *optional]))
     for table in shards:
         # Any JSON record may bring a new column.
         found = dict.fromkeys(table.columns)

@@ -1,11 +1,15 @@
 """The word benchmarks: where each comes from, and the figures published for it."""
 
 import dataclasses
+import functools
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TypeVar
 
+from ml_collections import ConfigDict
+
 from embedcore.io.pairs import Pairs, read_pairs, read_scws, read_wic
+from embedcore.io.senses import LabelledUses, read_uses, read_words
 from experiments.data.downloads import Unavailable, data_folder, fetch
 from experiments.data.sample import shipped_by_gensim
 
@@ -61,6 +65,9 @@ _ENTAILMENT = {
 }
 _SCWS_SHA256 = "b371cee6142e6be9fad9129a2b6cc7e3b945b7bc931b355051043fb438c16000"
 
+_SENSES = {"CoarseWSD-20": "coarsewsd20.jsonl.gz", "TWSI": "twsi.jsonl.gz"}
+_WORD_LISTS = {"homonyms": "homonyms.txt", "plain words": "plain.txt"}
+
 TUNING_SETS = ("MEN", "MT-771")
 
 # Spearman × 100 on text8, from arXiv 1911.06118.
@@ -86,9 +93,23 @@ class Benchmarks:
     entailment: dict[str, Pairs] = dataclasses.field(default_factory=dict)
     scws: Pairs | None = None
     wic: tuple[Pairs, Pairs] | None = None  # Its train and dev splits.
+    senses: dict[str, LabelledUses] = dataclasses.field(default_factory=dict)
+    word_lists: dict[str, list[str]] = dataclasses.field(default_factory=dict)
+
+    def sense_words(self) -> set[str]:
+        return set().union(
+            *(uses.words for uses in self.senses.values()), *self.word_lists.values()
+        )
 
 
-def load_benchmarks(own_files: Sequence[str] = (), encoding: str = "utf-8") -> Benchmarks:
+def benchmarks_of(config: ConfigDict) -> Benchmarks:
+    encoding, evaluation = config.data.pairs_encoding or config.data.encoding, config.evaluation
+    return load_benchmarks(evaluation.files, encoding, evaluation.get("senses", ()))
+
+
+def load_benchmarks(
+    own_files: Sequence[str] = (), encoding: str = "utf-8", own_senses: Sequence[str] = ()
+) -> Benchmarks:
     """The benchmarks that can be had, and the user's own. It names those that can't."""
     own = {path: read_pairs(path, encoding) for path in own_files}
     found, missing = Benchmarks(), []
@@ -116,19 +137,30 @@ def load_benchmarks(own_files: Sequence[str] = (), encoding: str = "utf-8") -> B
     scws = "SCWS-ratings.txt", f"{_WORD2GM}/ehuang_sim_wcontext/SCWS/ratings.txt", _SCWS_SHA256
     found.scws = attempt("SCWS", lambda: read_scws(_fetch(*scws)))
     found.wic = attempt("WiC", lambda: (_wic("train"), _wic("dev")))
+    for name, file in _SENSES.items():
+        if uses := attempt(name, functools.partial(_from_senses, read_uses, file)):
+            found.senses[name] = uses
+    for name, file in _WORD_LISTS.items():
+        if words := attempt(name, functools.partial(_from_senses, read_words, file)):
+            found.word_lists[name] = words
+    found.senses |= {path: read_uses(path, encoding) for path in own_senses}
     for path, pairs in own.items():
         (found.entailment if pairs.gold.dtype == bool else found.similarity)[path] = pairs
 
     if missing:
         print(
-            f"Skipping {', '.join(missing)}: not in {data_folder() / 'benchmarks'}, "
-            "and not downloaded."
+            f"Skipping {', '.join(missing)}: not in {data_folder() / 'benchmarks'} or "
+            f"{data_folder() / 'senses'}, and not downloaded."
         )
     return found
 
 
 def _fetch(file: str, url: str | None = None, checksum: str | None = None) -> Path:
     return fetch(f"benchmarks/{file}", url, checksum)
+
+
+def _from_senses(read: Callable[[Path], _Read], file: str) -> _Read:
+    return read(fetch(f"senses/{file}", None, None))
 
 
 def _wic(split: str) -> Pairs:

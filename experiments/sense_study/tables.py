@@ -15,6 +15,7 @@ from mixtures.evaluation import pairs as pair_scores
 UNKNOWN_WORDS = {
     "drop": "Pairs with an unknown word are dropped.",
     "unk": "All unknown words share one row.",
+    "guess": "Unknown words are guessed from their form where it allows, or else dropped.",
 }
 _AMBIGUOUS = ("rock", "star", "plane", "bank", "phone")
 
@@ -36,7 +37,10 @@ def neighbours_table(
             word,
             sense,
             weight,
-            ", ".join(f"{w}:{s}" for w, s, _ in model.most_similar(word, sense, 7)),
+            ", ".join(
+                f"{other}:{its}" if len(model.senses(other)) > 1 else other
+                for other, its, _ in model.most_similar(word, sense, 7)
+            ),
         ]
         for word in words
         if word in model
@@ -44,7 +48,7 @@ def neighbours_table(
     ]
     absent = ", ".join(word for word in words if word not in model)
     note = f"Not in the vocabulary: {absent}." if absent else ""
-    return Table(title, ["word", "sense", "weight", "word:sense"], rows, note)
+    return Table(title, ["word", "sense", "share", "neighbours"], rows, note)
 
 
 def score_tables(
@@ -57,6 +61,10 @@ def score_tables(
     require_choice("evaluation.unknown", unknown, UNKNOWN_WORDS)
     if unknown == "unk":
         models = {name: pair_scores.with_unknown_row(model) for name, model in models.items()}
+    elif unknown == "guess":
+        sets = [*benchmarks.similarity.values(), *benchmarks.entailment.values()]
+        sets += [benchmarks.scws] if benchmarks.scws else []
+        models = {name: pair_scores.with_guesses(model, sets) for name, model in models.items()}
     note = UNKNOWN_WORDS[unknown]
     tables = [_similarity(models, benchmarks.similarity, published, note)]
     if benchmarks.scws:
@@ -93,10 +101,17 @@ def _similarity(
     held_out = [name for name in catalog.PUBLISHED_SETS if name not in catalog.TUNING_SETS]
     if set(held_out) <= set(sets):
         rows.append(["mean", "", *np.mean([scores[name] for name in held_out], axis=0)])
+        if any(model.inventory for model in models.values()):
+            plain = [
+                np.mean([pair_scores.similarity(model, sets[name], "AvgCos") for name in held_out])
+                for model in models.values()
+            ]
+            rows.append(["mean, by AvgCos", "", *plain, *rows[-1][2 + len(models) :]])
         note += f" The mean leaves out the tuning sets, {' and '.join(catalog.TUNING_SETS)}."
     columns = ["set", "known pairs", *models, *(f"paper's {method}" for method in published)]
     note += " SL is SimLex-999 and WS is WordSim-353. The paper trained on text8."
-    return Table("Word similarity: Spearman × 100, by AvgCos", columns, rows, note)
+    note += " A model of split words uses the cosine of its mixtures' means, and others AvgCos."
+    return Table("Word similarity: Spearman × 100", columns, rows, note)
 
 
 def _scws(models: Models, pairs: Pairs, published: Sequence[str], note: str) -> Table:

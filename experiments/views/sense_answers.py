@@ -1,12 +1,11 @@
 """What `experiments.explore` asks a model of words' senses."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from embedcore.errors import require
-from embedcore.text import normalize, tokenize
 from experiments.runs.tables import Table
-from experiments.views import exports
+from experiments.views import exports, tagged_files
 from experiments.views.answers import Answer, Command
 
 if TYPE_CHECKING:
@@ -27,32 +26,80 @@ def ambiguous(model: "mixtures.Model", topn: int) -> Answer:
     return {"words": Table("Most ambiguous words", columns, rows)}
 
 
+def word_senses(model: "mixtures.Model", word: str) -> Answer:
+    senses = model.senses(word)
+    rows = [[sense, share, _described(model, word, sense)] for sense, share in senses.items()]
+    answer = {"senses": Table(f"The senses of {word}", ["sense", "share", "neighbours"], rows)}
+    if model.inventory:
+        rows = [[sense, text] for sense, texts in model.examples(word).items() for text in texts]
+        answer["examples"] = Table("From the corpus", ["sense", "example"], rows)
+    return answer
+
+
 def word_neighbours(
-    model: "mixtures.Model", name: str, sense: int | None, metric: str, topn: int
+    model: "mixtures.Model", name: str, sense: int | None, metric: str, topn: int, guess: bool
 ) -> Answer:
-    rows = [
-        [own, *match]
-        for own in (model.senses(name) if sense is None else [sense])
-        for match in model.most_similar(name, own, topn, metric=metric)
-    ]
+    model, note = _knowing(model, [name], guess)
+    rows = _by_sense(model, name, sense, lambda s: model.most_similar(name, s, topn, metric=metric))
     columns = ["sense", "word", "its sense", "cosine" if metric == "cosine" else "minus KL"]
-    return {"neighbours": Table(f"Neighbours of {name}", columns, rows)}
+    return {"neighbours": Table(f"Neighbours of {name}", columns, rows, note)}
+
+
+def near_vector(model: "mixtures.Model", numbers: Sequence[float], topn: int) -> Answer:
+    rows = model.most_similar(numbers, topn=topn)
+    return {"neighbours": Table("Nearest to the vector", ["word", "its sense", "cosine"], rows)}
+
+
+def hypernyms(model: "mixtures.Model", word: str, sense: int | None, topn: int) -> Answer:
+    rows = _by_sense(model, word, sense, lambda own: model.hypernyms(word, own, topn))
+    columns = ["sense", "word", "its sense", "score"]
+    return {"hypernyms": Table(f"What {word} may be a kind of", columns, rows)}
+
+
+def hyponyms(model: "mixtures.Model", word: str, sense: int | None, topn: int) -> Answer:
+    rows = _by_sense(model, word, sense, lambda own: model.hyponyms(word, own, topn))
+    return {"hyponyms": Table(f"Kinds of {word}", ["sense", "word", "its sense", "score"], rows)}
+
+
+def analogy(
+    model: "mixtures.Model", first: str, second: str, third: str, topn: int, guess: bool
+) -> Answer:
+    model, note = _knowing(model, [first, second, third], guess)
+    rows, title = model.analogy(first, second, third, topn), f"{first} : {second} = {third} : ?"
+    return {"analogy": Table(title, ["word", "its sense", "cosine"], rows, note)}
 
 
 def sense_in_context(model: "mixtures.Model", word: str, sentence: Sequence[str]) -> Answer:
-    tokens = tokenize(" ".join(sentence))
+    tokens = model.tokenizer(" ".join(sentence))
     probabilities = model.disambiguate(word, tokens)
     require(
-        any(token in model and token != normalize(word) for token in tokens),
+        any(token in model and token != model.tokenizer.normalize(word) for token in tokens),
         "The model knows no other word of that sentence. Give a longer one.",
     )
     rows = [
         [sense, float(probabilities[sense]), _described(model, word, sense)]
         for sense in (-probabilities).argsort(kind="stable").tolist()
+        if not model.inventory or sense in model.senses(word)
     ]
-    note = "Its components coincide: it has one sense." if len(model.senses(word)) == 1 else ""
+    note = "It has one sense." if len(model.senses(word)) == 1 else ""
     title = f"The sense of {word} in this sentence"
     return {"senses": Table(title, ["sense", "probability", "neighbours"], rows, note)}
+
+
+def tag(model: "mixtures.Model", text: Sequence[str]) -> Answer:
+    def described(token: str, sense: int | None) -> list[str]:
+        is_split = sense is not None and len(model.senses(token)) > 1
+        return _described(model, token, sense or 0) if is_split else []
+
+    rows = [[*tag, described(*tag[:2])] for tag in model.tag(" ".join(text))]
+    columns = ["token", "sense", "probability", "neighbours"]
+    return {"tokens": Table("Each token's sense", columns, rows, "An unknown word has no sense.")}
+
+
+def encode(model: "mixtures.Model", text: Sequence[str]) -> Answer:
+    (vector,) = model.encode([" ".join(text)])
+    require(vector.any(), "The model knows no word of that text.")
+    return {"vector": Table("The text's vector", ["value"], vector[:, None].tolist())}
 
 
 def entailment(model: "mixtures.Model", first: str, second: str) -> Answer:
@@ -64,11 +111,30 @@ def entailment(model: "mixtures.Model", first: str, second: str) -> Answer:
     }
 
 
-def similarity(model: "mixtures.Model", first: str, second: str) -> Answer:
+def similarity(model: "mixtures.Model", first: str, second: str, guess: bool) -> Answer:
     from mixtures.scores import SIMILARITIES
 
+    model, note = _knowing(model, [first, second], guess)
     rows = [[metric, model.similarity(first, second, metric)] for metric in SIMILARITIES]
-    return {"similarity": Table(f"Similarity of {first} and {second}", ["metric", "score"], rows)}
+    return {
+        "similarity": Table(f"Similarity of {first} and {second}", ["metric", "score"], rows, note)
+    }
+
+
+def _by_sense(
+    model: "mixtures.Model", word: str, sense: int | None, ask: Callable[[int], Sequence[Any]]
+) -> list[list[Any]]:
+    senses = model.senses(word) if sense is None else [sense]
+    return [[own, *match] for own in senses for match in ask(own)]
+
+
+def _knowing(
+    model: "mixtures.Model", words: Sequence[str], guess: bool
+) -> tuple["mixtures.Model", str]:
+    """The model, with guesses for `words` if they are wanted, and a note that names them."""
+    model = model.with_guesses(words) if guess else model
+    guessed = ", ".join(word for word in words if model.is_guess(word))
+    return model, guessed and f"A guess from the word's form, as the corpus lacked it: {guessed}."
 
 
 def _described(model: "mixtures.Model", word: str, sense: int) -> list[str]:
@@ -81,14 +147,29 @@ def export(model: "mixtures.Model", path: str, rows: str, overwrite: bool) -> st
 
 COMMANDS = {
     "words": Command("the most ambiguous words (the default command)", ambiguous),
+    "senses": Command("a word's senses, with their shares and examples", word_senses),
+    "near": Command("the senses nearest to a vector", near_vector),
     "neighbours": Command("a word's neighbours, sense by sense", word_neighbours),
     "sense": Command("a word's sense in a sentence", sense_in_context),
+    "tag": Command("the sense of each token of a text", tag),
+    "tag-file": Command("tags every text of a file", tagged_files.tag_file),
+    "encode": Command("the vector of a text", encode),
+    "encode-file": Command("the vector of every text of a file", tagged_files.encode_file),
+    "analogy": Command("first is to second as third is to what", analogy),
+    "hypernyms": Command("what a word is a kind of", hypernyms),
+    "hyponyms": Command("the kinds of a word", hyponyms),
     "entails": Command("which word is a kind of the other", entailment),
     "similarity": Command("how alike two words are", similarity),
     "export": Command("writes the vectors for other programs", export),
 }
 ARGUMENTS: dict[str, dict[str, Any]] = {
     "sentence": {"nargs": "+"},
+    "numbers": {"nargs": "+", "type": float},
+    "source": {"help": "Any file or folder of text that a run could train on"},
+    "target": {"help": "tag-file: .txt or .jsonl. encode-file: .npy, or any format of export"},
+    "guess": {"default": False, "action": "store_true", "help": "Senses: guess unknown words"},
+    "text_column": {"default": "text", "help": "Of a table"},
+    "encoding": {"default": "utf-8", "help": "Of the file to read"},
     "sense": {"default": None, "type": int, "help": "Senses: only this one"},
     "metric": {"default": "cosine", "choices": ["cosine", "kl"], "help": "Senses: what is near"},
     "rows": {

@@ -1,1 +1,23 @@
-"""Scores of any model."""
+"""Scores of any model: on word pairs, on labelled senses, on pseudo-words and on topics."""
+
+from embedcore.io.senses import LabelledUses, read_uses
+from mixtures.evaluation.pairs import detection, direction, similarity, similarity_in_context
+from mixtures.evaluation.pseudo import pseudo_scores, pseudo_words, unrelated_groups
+from mixtures.evaluation.senses import mean_parameters, sense_agreement, split_share
+from mixtures.evaluation.topics import topic_accuracy
+
+__all__ = [
+    "LabelledUses",
+    "detection",
+    "direction",
+    "mean_parameters",
+    "pseudo_scores",
+    "pseudo_words",
+    "read_uses",
+    "sense_agreement",
+    "similarity",
+    "similarity_in_context",
+    "split_share",
+    "topic_accuracy",
+    "unrelated_groups",
+]

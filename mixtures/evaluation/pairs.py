@@ -1,15 +1,16 @@
 """One model's scores on one benchmark, × 100. A score that the pairs can't give is NaN."""
 
 import dataclasses
+from collections.abc import Iterable
 from typing import NamedTuple
 
-import jax
 import numpy as np
 from scipy.stats import spearmanr
 from sklearn import metrics
 
 from embedcore.io.pairs import Pairs
 from embedcore.search import top_k, unit_rows
+from mixtures.guessing import extended
 from mixtures.model import Model
 
 _UNKNOWN = "<unk>"
@@ -24,9 +25,13 @@ def is_known(model: Model, pairs: Pairs) -> np.ndarray:
 def with_unknown_row(model: Model) -> Model:
     """Adds one row for every unknown word, as word2gm does: the mean of the rarest tenth."""
     rare = top_k(-model.counts, max(1, len(model.words) // 10))
-    params = jax.tree.map(lambda x: np.concatenate([x, x[rare].mean(0)[None]]), model.params)
-    counts = np.append(model.counts, model.counts.min())
-    return Model((*model.words, _UNKNOWN), counts, params)
+    mean = model.params.means[rare].mean(axis=(0, 1))
+    return dataclasses.replace(model, **extended(model, {_UNKNOWN: mean}))
+
+
+def with_guesses(model: Model, sets: Iterable[Pairs]) -> Model:
+    """Adds the words of `sets` for which their form allows a guess."""
+    return model.with_guesses(word for pairs in sets for word in (*pairs.first, *pairs.second))
 
 
 def scorable(model: Model, pairs: Pairs) -> Pairs:
@@ -45,7 +50,8 @@ def spearman(scores: np.ndarray, gold: np.ndarray) -> float:
     return 100 * float(spearmanr(scores, gold).statistic)
 
 
-def similarity(model: Model, pairs: Pairs, metric: str = "AvgCos") -> float:
+def similarity(model: Model, pairs: Pairs, metric: str | None = None) -> float:
+    """Spearman × 100 between people's ratings and `model.similarity`, on the known pairs."""
     pairs = scorable(model, pairs)
     return spearman(model.similarity(pairs.first, pairs.second, metric), pairs.gold)
 
@@ -123,6 +129,7 @@ def _frequency_rule(model: Model, pairs: Pairs) -> np.ndarray:
 
 
 def detection(model: Model, pairs: Pairs) -> Detection:
+    """How well the model tells pairs whose first word entails the second from other pairs."""
     pairs = scorable(model, pairs)
     if len(set(pairs.gold)) < 2:
         return Detection()
@@ -143,6 +150,7 @@ def detection(model: Model, pairs: Pairs) -> Detection:
 
 
 def direction(model: Model, pairs: Pairs) -> Direction:
+    """How often the model says which word of a true pair is the broader."""
     pairs = scorable(model, pairs.where(pairs.gold))
     narrow, broad = pairs.first, pairs.second
 

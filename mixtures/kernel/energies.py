@@ -12,15 +12,14 @@ from mixtures.bounds import Mixture, product_term, variational_term
 from mixtures.energies import ENERGIES, Energy, log_energy
 from mixtures.gaussians import Gaussian
 from mixtures.kernel.pairwise import log_el_and_kl
-
-_FAST = ("gm_kl", "gm_kl_reverse", "w2gm", "w2g", "w2g_kl")
+from mixtures.options import ENERGY_NAMES
 
 
 def log_energies(
     words: Mixture, contexts: Mixture, energy: str | Energy, *, is_exact: bool = True
 ) -> Float[Array, "contexts words"]:
     """Unless `is_exact`, it may lack a term in the word alone, which our losses cancel."""
-    if energy not in _FAST:
+    if energy not in ENERGY_NAMES:
         columns = jax.tree.map(lambda field: field[:, None], contexts)
         return log_energy(words, columns, energy=energy if callable(energy) else ENERGIES[energy])
     energies = _by_matrix_products(words, contexts, str(energy))

@@ -1,41 +1,80 @@
-"""Variances that say how general a word is.
+"""Variances that say how general a word, or one sense of it, is.
 
 A window is symmetric, so it can't tell which of two words is the broader. Phrases can.
 """
+
+from collections.abc import Sequence
 
 import numpy as np
 
 from embedcore.corpus import Corpus
 from embedcore.search import top_k, unit_rows
 from mixtures.bounds import Mixture
+from mixtures.inventory import first_rows, in_use, padded
 from mixtures.training.patterns import candidate_pairs, singulars
 
 _FUNCTION_WORDS = 100  # The commonest words, which a phrase's slots catch by accident.
 _RELATED = 0.5  # The least MaxCos of a pair that is believed.
+_RELATED_IF_SPLIT = 0.4  # One trained component has lower cosines than the best of several.
 _FREQUENCY_PRIOR = 0.6  # Generality per unit of log count, before any phrase is seen.
 _PRIOR_STRENGTH = 0.3
+_SHARE_PRIOR = 0.2  # A sense's generality per unit of log share, beside its word's.
 _LOG_VARIANCE_PER_GENERALITY = 0.1
+# Between split words the variances must outweigh the senses that the two don't share.
+_LOG_VARIANCE_IF_SPLIT = 0.5
 # Above about 1, the entropy in `kl_approx` outweighs its distances and reverses the direction.
 _TOTAL_VARIANCE = 0.25
 
 
-def fit_breadth(params: Mixture, corpus: Corpus) -> Mixture:
+def find_kinds(means: np.ndarray, corpus: Corpus, counts: np.ndarray, is_split: bool) -> np.ndarray:
+    """[3, pairs]: the rows of a narrow and a broad word, singular, and how many phrases say so."""
+    singular = singulars(corpus.words)
+    pairs = np.stack(candidate_pairs(corpus, singular != np.arange(len(singular))))
+    function_words = top_k(counts, min(_FUNCTION_WORDS, len(counts) // 10))
+    pairs = pairs[:, ~np.isin(pairs, function_words).any(axis=0)]
+    related = _closest_senses(means, *pairs)[2] > (_RELATED_IF_SPLIT if is_split else _RELATED)
+    return np.vstack(np.unique(singular[pairs[:, related]], axis=1, return_counts=True))
+
+
+def word_breadth(
+    params: Mixture, words: Sequence[str], counts: np.ndarray, kinds: np.ndarray
+) -> Mixture:
     """Makes KL(narrow ‖ broad) the smaller direction, by the size of each word's covariances.
 
     The means get length 1, so that a KL reflects angles and breadth and not how common a word is.
     """
-    singular = singulars(corpus.words)
-    narrow, broad = candidate_pairs(corpus, singular != np.arange(len(singular)))
-    believed = _is_plausible(narrow, broad, params.means, corpus.counts)
-    counts = np.bincount(singular, corpus.counts, len(singular))[singular]
-    prior = _FREQUENCY_PRIOR * np.log(counts)
-    levels = generality(singular[narrow[believed]], singular[broad[believed]], prior)[singular]
-
-    shapes = params.log_variances - params.log_variances.mean(-1, keepdims=True)
-    sizes = np.log(_TOTAL_VARIANCE / params.means.shape[-1])
-    sizes += _LOG_VARIANCE_PER_GENERALITY * (levels - levels.mean())
-    log_variances = (shapes + sizes[:, None, None]).astype(np.float32)
+    levels = _word_levels(singulars(words), counts, kinds)
+    sizes = _LOG_VARIANCE_PER_GENERALITY * (levels - levels.mean())
+    log_variances = _resized(params.log_variances, sizes[:, None], params.means.shape[-1])
     return Mixture(params.logits, unit_rows(params.means), log_variances)
+
+
+def sense_breadth(
+    params: Mixture, sizes: np.ndarray, words: Sequence[str], counts: np.ndarray, kinds: np.ndarray
+) -> Mixture:
+    """The same for split words. A phrase is about the closest senses of its two words.
+
+    A word's means are scaled together, which keeps the direction of their weighted mean.
+    """
+    singular, first = singulars(words), first_rows(sizes)
+    owner, component = np.nonzero(in_use(sizes, params.logits.shape[1]))
+    logits, means, log_variances = (field[owner, component] for field in params)
+    prior = _word_levels(singular, counts, kinds)[owner] + _SHARE_PRIOR * logits
+
+    own, other, _ = _closest_senses(params.means, *kinds[:2])
+    narrow, broad = first[kinds[0]] + own, first[kinds[1]] + other
+    levels = generality(np.repeat(narrow, kinds[2]), np.repeat(broad, kinds[2]), prior)
+    plural = np.flatnonzero(singular[owner] != owner)
+    of_singular = singular[owner[plural]]
+    cosines = np.einsum("sd,scd->sc", means[plural], unit_rows(params.means[of_singular]))
+    nearest = np.where(in_use(sizes[of_singular], cosines.shape[1]), cosines, -np.inf).argmax(1)
+    levels[plural] = levels[first[of_singular] + nearest]
+
+    squares = np.bincount(owner, np.exp(logits) * np.sum(means**2, axis=1))
+    means /= np.sqrt(squares + 1e-30)[owner, None]
+    widths = _LOG_VARIANCE_IF_SPLIT * (levels - levels.max())
+    senses = Mixture(logits, means, _resized(log_variances, widths, means.shape[-1]))
+    return padded(senses, sizes, params.logits.shape[1])
 
 
 def generality(narrow: np.ndarray, broad: np.ndarray, prior: np.ndarray) -> np.ndarray:
@@ -55,13 +94,25 @@ def generality(narrow: np.ndarray, broad: np.ndarray, prior: np.ndarray) -> np.n
     return minimize(objective, prior, jac=True, method="L-BFGS-B").x
 
 
-def _is_plausible(
-    narrow: np.ndarray, broad: np.ndarray, means: np.ndarray, counts: np.ndarray
-) -> np.ndarray:
-    directions, related = unit_rows(means), np.zeros(len(narrow), bool)
-    for start in range(0, len(narrow), 2**16):
-        part = slice(start, start + 2**16)
-        cosines = directions[narrow[part]] @ directions[broad[part]].swapaxes(1, 2)
-        related[part] = cosines.max((1, 2)) > _RELATED
-    function_words = top_k(counts, min(_FUNCTION_WORDS, len(counts) // 10))
-    return related & ~np.isin(narrow, function_words) & ~np.isin(broad, function_words)
+def _word_levels(singular: np.ndarray, counts: np.ndarray, kinds: np.ndarray) -> np.ndarray:
+    prior = _FREQUENCY_PRIOR * np.log(np.bincount(singular, counts, len(singular))[singular])
+    narrow, broad = np.repeat(kinds[:2], kinds[2], axis=1)
+    return generality(narrow, broad, prior)[singular]
+
+
+def _resized(log_variances: np.ndarray, log_sizes: np.ndarray, dim: int) -> np.ndarray:
+    shapes = log_variances - log_variances.mean(-1, keepdims=True)
+    return (shapes + np.log(_TOTAL_VARIANCE / dim) + log_sizes[..., None]).astype(np.float32)
+
+
+def _closest_senses(means: np.ndarray, a: np.ndarray, b: np.ndarray) -> tuple[np.ndarray, ...]:
+    """For each pair of words: the closest component of each, and the cosine between the two."""
+    components, best, cosine = means.shape[1], np.zeros(len(a), int), np.zeros(len(a))
+    for start in range(0, len(a), 2**13):
+        part = slice(start, start + 2**13)
+        cosines = unit_rows(means[a[part]]) @ unit_rows(means[b[part]]).swapaxes(1, 2)
+        cosines = cosines.reshape(-1, components**2)
+        # A spare component repeats an earlier one, which must win despite rounding.
+        best[part] = (cosines - 1e-5 * np.arange(components**2)).argmax(axis=1)
+        cosine[part] = cosines.max(axis=1)
+    return *np.divmod(best, components), cosine

@@ -59,6 +59,19 @@ def train(state: State, data: Corpus, options: Options) -> Iterator[tuple[State,
     """Trains from where `state` stopped, and yields after each chunk of the corpus.
 
     A yielded state is donated when the loop goes on: copy it in order to keep it.
+
+    Args:
+        state: From `init`, or one that was yielded earlier.
+        data: The corpus. A chunk is about a million of its tokens.
+        options: `epochs` is the total, with those that `state` has had.
+
+    Example:
+        >>> from mixtures import init
+        >>> corpus = Corpus.from_texts(["red wine and blue cheese"] * 9)
+        >>> options = Options(dim=2, epochs=1)
+        >>> state = init(jax.random.key(0), corpus, options)
+        >>> [(progress.done, progress.total) for _, progress in train(state, corpus, options)]
+        [(1, 1)]
     """
     mesh, total = device_mesh(), options.epochs * chunks_per_epoch(data)
     state = place(state, mesh, REPLICATED)
@@ -98,8 +111,9 @@ def _prefetched(make: Callable[[int], Batch], numbers: range, ahead: int = 4) ->
 def estimate_memory(data: Corpus, options: Options) -> int:
     """Bytes on each device: the tables, their accumulators, a checkpoint's copy, and a step."""
     row = options.dim * (2 if options.covariance == "diagonal" else 1) + 2
-    tables = len(data.words) * (options.components + options.separate_contexts) * row
+    tables = len(data.words) * (options.trained_components + options.separate_contexts) * row
     others = RUN + 2 * options.window + negatives_per_run(options)
     per_cell = 20 + (2 * options.dim if options.covariance == "diagonal" else 0)
-    cells = batch_words(data, options) * others * options.components**2
-    return 4 * (4 * tables + cells * per_cell)
+    cells = batch_words(data, options) * others * options.trained_components**2
+    model = 2 * len(data.words) * options.components * row
+    return 4 * (max(4 * tables, 2 * tables + model) + cells * per_cell)

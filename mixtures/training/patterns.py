@@ -3,7 +3,7 @@
 They are matched on token ids, with no tagger: a plural ending stands in for "is a noun".
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
@@ -19,7 +19,7 @@ _PIECE = 2**22
 _Pairs = tuple[np.ndarray, np.ndarray]
 
 
-def singulars(words: tuple[str, ...]) -> np.ndarray:
+def singulars(words: Sequence[str]) -> np.ndarray:
     """For each word, the row of its singular if it looks like a plural, or else its own."""
     rows = {word: row for row, word in enumerate(words)}
 

@@ -34,7 +34,7 @@ class Info(NamedTuple):
     pairs: Array
 
 
-def init(key: Array, data: Corpus, options: Options) -> State:
+def random_state(key: Array, data: Corpus, options: Options) -> State:
     """Equal weights, equal variances, and means from U(±initial_scale·√(3/D))."""
     require(len(data.words) > 1, "The vocabulary has one word. Give more text or lower min_count.")
     require(
@@ -53,7 +53,7 @@ def init(key: Array, data: Corpus, options: Options) -> State:
             jnp.full((*shape, variances), math.log(options.initial_variance), jnp.float32),
         )
 
-    params = table(words_key, options.components)
+    params = table(words_key, options.trained_components)
     contexts = table(contexts_key, 1) if options.separate_contexts else None
     accumulators = jax.tree.map(
         lambda field: jnp.full_like(field, options.initial_accumulator), (params, contexts)
@@ -85,7 +85,7 @@ def step(
             every device's row gradients to its own copy of the tables.
 
     Example:
-        >>> from mixtures import batches
+        >>> from mixtures import batches, init
         >>> corpus, key = Corpus.from_texts(["red wine and blue cheese"] * 9), jax.random.key(0)
         >>> options = Options(dim=2, subsample=0.0)
         >>> state, batch = init(key, corpus, options), next(batches(key, corpus, options))
@@ -123,7 +123,7 @@ def batch_loss(params: Mixture, contexts: Mixture | None, batch: Batch, options:
         options: Its energy, loss and window apply. Static under `jit`.
 
     Example:
-        >>> from mixtures import batches
+        >>> from mixtures import batches, init
         >>> corpus, key = Corpus.from_texts(["red wine and blue cheese"] * 9), jax.random.key(0)
         >>> options = Options(dim=2, subsample=0.0)
         >>> state, batch = init(key, corpus, options), next(batches(key, corpus, options))

@@ -182,7 +182,7 @@ def test_text_that_needs_segmenting_gets_a_warning(prose_job, tmp_path, capsys):
         assert ("needs segmenting" in capsys.readouterr().err) == is_unspaced
 
 
-@pytest.mark.parametrize("command", ["moe"])
+@pytest.mark.parametrize("command", ["moe", "gmkl"])
 def test_help_and_refusals_import_nothing_slow(command):
     program = f"""if True:
         import contextlib, sys

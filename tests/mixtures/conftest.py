@@ -1,7 +1,8 @@
+import jax
 import numpy as np
 import pytest
 
-from mixtures import Corpus, Mixture
+from mixtures import Corpus, Mixture, Options, fit
 
 
 @pytest.fixture
@@ -29,3 +30,13 @@ def topics():
     words[0].append("rock")
     words[1].append("rock")
     return Corpus.from_texts(" ".join(rng.choice(words[row % 4], 25)) for row in range(600))
+
+
+@pytest.fixture(scope="session")
+def small():
+    return Options(dim=8, window=4, subsample=0.0, epochs=6, batch_words=160)
+
+
+@pytest.fixture(scope="session")
+def split_model(topics, small):
+    return fit(jax.random.key(0), topics, small)

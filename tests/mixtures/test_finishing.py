@@ -6,8 +6,9 @@ from scipy.special import expit
 
 from embedcore.search import unit_rows
 from mixtures import Corpus, Mixture, Model
+from mixtures.inventory import Inventory, padded
 from mixtures.training import patterns
-from mixtures.training.breadth import fit_breadth, generality
+from mixtures.training.breadth import find_kinds, generality, sense_breadth, word_breadth
 from mixtures.training.whitening import whiten
 from mixtures.training.word_forms import pool_word_forms
 
@@ -64,9 +65,36 @@ def test_phrases_outweigh_frequency_in_every_direction_score():
     corpus = Corpus.from_texts(["animals such as dog"] * 9 + ["dog"] * 40 + ["animal"], 1)
     rng, size = np.random.default_rng(0), len(corpus.words)
     means = np.repeat(1 + 0.7 * rng.normal(size=(size, 1, 50)), 2, axis=1)
-    params = fit_breadth(Mixture(np.zeros((size, 2)), means, np.zeros((size, 2, 1))), corpus)
+    params = Mixture(np.zeros((size, 2)), means, np.zeros((size, 2, 1)))
+    kinds = find_kinds(means, corpus, corpus.counts, is_split=False)
+    params = word_breadth(params, corpus.words, corpus.counts, kinds)
     model = Model(corpus.words, corpus.counts, params)
     assert model.entails("dog", "animal") > 0.5 > model.entails("animal", "dog")
     assert model.similarity("dog", "animal", "kl_approx") > model.similarity(
         "animal", "dog", "kl_approx"
     )
+
+
+def test_each_sense_gets_a_breadth_of_its_own():
+    """A seal is a kind of animal, and a stamp is a kind of seal."""
+    texts = ["animals such as seal", "seals such as stamp"] * 9 + ["animal"]
+    corpus = Corpus.from_texts(texts, 1)
+    axes = {"animal": [0], "animals": [0], "seal": [0, 1], "seals": [1], "stamp": [1]}
+    of_words = [axes.get(word, [2]) for word in corpus.words]
+    sizes = np.array([*map(len, of_words)])
+    means = np.eye(20)[np.concatenate(of_words)]
+    means += 0.12 * np.random.default_rng(0).normal(size=means.shape)
+    senses = Mixture(-np.log(np.repeat(sizes, sizes)), means, np.zeros((len(means), 1)))
+    params = padded(senses, sizes, 3)
+
+    kinds = find_kinds(params.means, corpus, corpus.counts, is_split=True)
+    params = sense_breadth(params, sizes, corpus.words, corpus.counts, kinds)
+    inventory = Inventory(sizes, np.zeros((len(means), 0, 1), int), np.zeros((2, 0)), None)
+    model = Model(corpus.words, corpus.counts, params, inventory=inventory, kinds=kinds)
+
+    animal, emblem = model.mixture("seal").log_variances[:2, 0]
+    assert animal < emblem == model.mixture("seals").log_variances[0, 0]
+    assert min(model.entails("seal", "animal"), model.entails("stamp", "seal")) > 0.5
+    assert model.hypernyms("seal", 0, topn=1)[0][:2] == ("animal", 0)
+    assert model.hyponyms("seal", 1, topn=1)[0][:2] == ("stamp", 0)
+    assert model.hypernyms("stamp", topn=1)[0][:2] == ("seal", 1)

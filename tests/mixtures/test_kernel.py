@@ -43,7 +43,7 @@ def plain_loss(words, others, weights, options):
     + [("gm_kl", "softmax", 0.7, (3, 1))],
 )
 def test_values_and_gradients(random_mixture, covariance, energy, loss, sharpness, components):
-    options = Options(energy=energy, loss=loss, sense_sharpness=sharpness, components=components[0])
+    options = Options(energy=energy, loss=loss, sense_sharpness=sharpness)
     words = random_mixture(components[0], 4, covariance, (WORDS,))
     others = random_mixture(components[1], 4, covariance, (2 * TOKENS,))
     weights = np.random.default_rng(0).choice(np.float32([0, 0.5, 1]), (TOKENS, WORDS))

@@ -13,7 +13,10 @@ from mixtures.training import loop
 from mixtures.training.sampling import Sampler
 
 KEY = jax.random.key(0)
-SMALL = Options(dim=8, window=4, subsample=0.0, epochs=6, batch_words=160)  # 5 runs, on 4 devices.
+# Components that train from the start, in 5 runs a batch on 4 devices.
+SMALL = Options(
+    components=2, split=False, dim=8, window=4, subsample=0.0, epochs=6, batch_words=160
+)
 SMALL_PAPER = dataclasses.replace(PAPER, dim=8, window=4, subsample=0.0, batch_words=128)
 
 
@@ -37,12 +40,21 @@ def test_a_word_of_two_topics_gets_a_sense_for_each(model):
     stone = by_sense.index({"stone"})
     assert model.disambiguate("rock", "Stone1 stone2, ROCK stone3 unheardof")[stone] > 0.8
     assert model.disambiguate("rock", "music1 music2 rock music3")[stone] < 0.2
+    tokens = ["stone1", "rock", "stone2", "unheardof"]
+    probability = model.disambiguate("rock", tokens)[stone]
+    assert model.tag(tokens)[1::2] == [
+        ("rock", stone, pytest.approx(probability)),
+        ("unheardof", None, 0),
+    ]
 
 
 def test_the_defaults_learn_from_a_small_corpus(topics):
     model = mixtures.fit(KEY, topics)
     for word in ("food0", "sport1", "music2", "stone3"):
-        assert {topic_of(w) for w, *_ in model.most_similar(word, topn=5)} == {topic_of(word)}
+        assert {topic_of(w) for w, *_ in model.most_similar(word, topn=5)} - {"rock"} == {
+            topic_of(word)
+        }
+    assert [word for word in model.words if len(model.senses(word)) > 1] == ["rock"]
 
 
 def test_the_paper_s_method_learns_topics_within_its_variance_bounds(topics):
@@ -133,9 +145,14 @@ def test_text_without_contexts_is_refused(texts, message):
 @pytest.mark.parametrize(
     "setting",
     [
-        *({"components": 0}, {"dim": 2.5}, {"covariance": "full"}, {"energy": "w2g"}),
+        *(
+            {"components": 0},
+            {"dim": 2.5},
+            {"covariance": "full"},
+            {"energy": "w2g", "split": False},
+        ),
         *({"learning_rate": float("nan")}, {"min_variance": 0.0}, {"max_variance": 0.01}),
-        *({"subsample": -1.0}, {"whitening": 0.6}),
+        *({"subsample": -1.0}, {"whitening": 0.6}, {"sense_likeness": 2.0}, {"min_uses": 3}),
     ],
     ids=str,
 )

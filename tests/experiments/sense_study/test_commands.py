@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import mixtures
-from experiments import gmkl_study, score
+from experiments import gmkl, gmkl_study, score
 from experiments.runs.cli import load_config
 
 
@@ -57,3 +57,29 @@ def test_scoring_a_workdir_beside_a_word2vec_file(prose_run, ratings, tmp_path, 
 def test_scoring_what_is_not_there():
     with pytest.raises(SystemExit, match=r"no model at absent\.npz"):
         score.main(["absent.npz"])
+
+
+def test_scoring_senses_and_topics_beside_the_baseline(prose_run, tmp_path, capsys):
+    texts = {topic: f"{topic}1 rock {topic}2 {topic}3" for topic in ("music", "stone")}
+    rows = [f"rock,{topic},{text},1,test" for topic, text in texts.items()] * 20
+    uses = tmp_path / "uses.csv"
+    uses.write_text("\n".join(["word,sense,text,position,split", *rows, "rock,x,a rock,1,train"]))
+    (tmp_path / "text.txt").write_text("\n".join([*texts.values()] * 20))
+    flags = ["--senses", uses, "--corpus", tmp_path / "text.txt", "--topics", uses, "text", "sense"]
+    score.main([str(prose_run), *map(str, flags), "--json"])
+    *_, senses, topics = json.loads(capsys.readouterr().out)
+    assert [row[:2] for row in senses["rows"]] == [[str(prose_run), 1], ["wide window", 1]]
+    assert topics["rows"] == [[str(prose_run), 100]]
+
+
+def test_a_run_goes_on_from_another(prose_run, tmp_path):
+    (tmp_path / "more.txt").write_text("stone1 granite stone2 stone3 granite stone4\n" * 200)
+    first, config = mixtures.load(prose_run / "model.npz"), load_config("text8")
+    config.data.path, config.start, config.evaluate = (
+        str(tmp_path / "more.txt"),
+        str(prose_run),
+        False,
+    )
+    model = gmkl.run(config, tmp_path / "more")
+    assert model.words == (*first.words, "granite")
+    assert model.similarity("granite", "stone5") > model.similarity("granite", "music5")

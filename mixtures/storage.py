@@ -1,0 +1,65 @@
+"""A Model's fields in `model.npz`.
+
+Format 1 has `counts`, a Mixture's three fields, and perhaps `specificity`. Format 2 adds the
+tokeniser, `kinds` and the inventory. With an inventory, the Mixture has a row for each sense.
+"""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from embedcore import archive
+from embedcore.text import Tokenizer
+from mixtures.bounds import Mixture
+from mixtures.inventory import Inventory, in_use, padded
+from mixtures.uses import Encoder, Network, Projection
+
+FORMAT_VERSION = 2
+
+_ENCODER_PARTS = {"network": Network, "topic": Projection, "slot": Projection}
+
+
+def write(path: archive.PathLike, fields: Mapping[str, Any]) -> None:
+    params, inventory = fields["params"], fields["inventory"]
+    header = {
+        "words": fields["words"],
+        "settings": dict(fields["settings"]),
+        "tokenizer": fields["tokenizer"].to_json(),
+        "converged": fields["converged"],
+        "components": params.logits.shape[1],
+    }
+    arrays = {name: fields[name] for name in ("counts", "specificity", "kinds")}
+    if inventory is not None:
+        is_sense = in_use(np.asarray(inventory.sizes), header["components"])
+        params = Mixture(*(np.asarray(field)[is_sense] for field in params))
+        arrays |= inventory._asdict()
+        for name, part in zip(_ENCODER_PARTS, arrays.pop("encoder") or (), strict=False):
+            arrays |= {f"{name}_{field}": array for field, array in part._asdict().items()}
+    present = {name: array for name, array in arrays.items() if array is not None}
+    archive.write(path, "mixtures", FORMAT_VERSION, header, present | params._asdict())
+
+
+def read(path: archive.PathLike) -> dict[str, Any]:
+    header, arrays = archive.read(path, "mixtures", FORMAT_VERSION)
+    params, inventory = Mixture(*(arrays[field] for field in Mixture._fields)), None
+    if "sizes" in arrays:
+        params = padded(params, arrays["sizes"], header["components"])
+        encoder = _encoder(arrays) if "network_hidden" in arrays else None
+        inventory = Inventory(arrays["sizes"], arrays["examples"], arrays["centres"], encoder)
+    return {
+        "words": tuple(header["words"]),
+        "settings": header["settings"],
+        "tokenizer": Tokenizer.from_json(header.get("tokenizer")),
+        "converged": header.get("converged"),
+        "params": params,
+        "inventory": inventory,
+        **{name: arrays.get(name) for name in ("counts", "specificity", "kinds")},
+    }
+
+
+def _encoder(arrays: Mapping[str, np.ndarray]) -> Encoder:
+    def part(name: str, kind: Any) -> Any:
+        return kind(*(arrays[f"{name}_{field}"] for field in kind._fields))
+
+    return Encoder(*(part(name, kind) for name, kind in _ENCODER_PARTS.items()))

@@ -1,0 +1,142 @@
+"""Going on from a trained model, or from someone's word vectors."""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+import numpy as np
+
+from embedcore.corpus import Corpus
+from embedcore.errors import require
+from embedcore.search import unit_rows
+from mixtures.bounds import Mixture
+from mixtures.inventory import first_centres, first_rows
+from mixtures.model import Model
+from mixtures.options import Options
+from mixtures.training.splitting import Senses
+from mixtures.training.steps import State
+from mixtures.uses import BLANK
+
+Start = Model | tuple[Sequence[str], np.ndarray]
+
+_SQUARED_LENGTH = 12.0  # Of a trained mean, in units of its variance, roughly.
+_ACCUMULATED_A_USE = 50.0  # Adagrad then moves a word about as far as its new uses warrant.
+_ASSUMED_USES = 20  # Behind a word's pre-trained vector.
+
+
+def shape_of(start: Start) -> dict[str, Any]:
+    """The options `components`, `dim` and `split` that suit `start`."""
+    if not isinstance(start, Model):
+        return {"components": Options.components, "dim": _checked(start)[1].shape[1], "split": True}
+    _, components, dim = start.params.means.shape
+    return {"components": components, "dim": dim, "split": start.inventory is not None}
+
+
+def options_of(start: Start) -> Options:
+    """The recipe to go on with: a model's own, or the default in the vectors' dimensions."""
+    if not isinstance(start, Model):
+        return Options(**shape_of(start))
+    names = {field.name for field in dataclasses.fields(Options)}
+    settings = {name: value for name, value in start.settings.items() if name in names}
+    require(
+        not any(str(value).startswith("<") for value in settings.values()),
+        "start was trained with a function of your own: give its Options again.",
+    )
+    return Options(**settings | shape_of(start))
+
+
+def with_words_of(start: Model, corpus: Corpus, min_count: int = 1) -> Corpus:
+    """The corpus in the model's vocabulary, followed by its new words of `min_count` uses."""
+    rows = {word: row for row, word in enumerate(start.words)}
+    for word, count in zip(corpus.words, corpus.counts.tolist(), strict=True):
+        if count >= min_count:
+            rows.setdefault(word, len(rows))
+    if tuple(rows) == corpus.words:
+        return corpus
+    tokens = np.array([rows.get(word, BLANK) for word in corpus.words], np.int32)[corpus.tokens]
+    ends = corpus.ends - np.flatnonzero(tokens == BLANK).searchsorted(corpus.ends)
+    tokens = tokens[tokens != BLANK]
+    require(len(tokens), "The new text has no word of the model, and no new one that is common.")
+    counts = np.bincount(tokens, minlength=len(rows))
+    return Corpus(tuple(rows), counts, tokens, np.unique(ends[ends > 0]), corpus.tokenizer)
+
+
+def started(state: State, corpus: Corpus, options: Options, start: Start) -> State:
+    """Known words begin at their vectors, and move the less the more text lies behind them."""
+    words: Sequence[str]
+    if isinstance(start, Model):
+        words, means, uses = start.words, start.params.means, start.counts
+        if options.split or means.shape[1] != options.components:
+            means = np.einsum("wc,wcd->wd", _shares(start), means)[:, None]
+    else:
+        words, vectors = _checked(start)
+        means, uses = (vectors - vectors.mean(axis=0))[:, None], np.full(len(words), _ASSUMED_USES)
+    require(
+        means.shape[-1] == options.dim,
+        f"start has {means.shape[-1]} dimensions, so dim must be that, not {options.dim}.",
+    )
+    theirs: dict[str, int] = {}
+    for row, word in enumerate(words):
+        theirs.setdefault(corpus.tokenizer.normalize(word), row)
+    theirs |= {word: row for row, word in enumerate(words)}
+    rows = [row for row, word in enumerate(corpus.words) if word in theirs]
+    require(rows, "start has no word of the corpus. Do the two spell words alike?")
+    sources = [theirs[corpus.words[row]] for row in rows]
+    means = np.sqrt(_SQUARED_LENGTH * options.initial_variance) * unit_rows(means[sources])
+
+    state = jax.tree.map(np.array, state)
+    if means.shape[1] == options.trained_components:
+        state.params.means[rows] = 0  # Otherwise the noise stays, and lets the components part.
+    state.params.means[rows] += means
+    state.accumulators[0].means[rows] += _ACCUMULATED_A_USE * uses[sources, None, None]
+    if state.contexts is not None:
+        state.contexts.means[rows] = means.mean(axis=1, keepdims=True)
+    if isinstance(start, Model) and means.shape[1] > 1:
+        state.params.logits[rows] = start.params.logits[sources]
+    return state
+
+
+def settled_senses(start: Model, corpus: Corpus, options: Options) -> dict[int, Senses]:
+    """The model's senses, for every word that the new text does not use more than the old did."""
+    inventory, shares = start.inventory, _shares(start)
+    if inventory is None or not options.split:
+        return {}
+    sizes, known = inventory.sizes, len(start.words)
+    is_settled = corpus.counts[:known] < np.maximum(options.min_uses, start.counts + 1)
+    first, centres = first_rows(sizes), first_centres(sizes)
+    missing = max(0, options.examples - inventory.examples.shape[1])
+    examples = np.pad(inventory.examples, ((0, 0), (0, missing), (0, 0)), constant_values=BLANK)
+    require(
+        sizes.max() <= options.components,
+        f"start has words of {sizes.max()} senses, so components must be at least that.",
+    )
+
+    def senses(row: int) -> Senses:
+        size, own = sizes[row], Mixture(*(field[row, : sizes[row]] for field in start.params))
+        mean = shares[row, :size] @ own.means
+        return Senses(
+            shares[row, :size],
+            inventory.centres[centres[row] :][:size],
+            examples[first[row] :][:size, : options.examples],
+            (own.means - mean) / np.linalg.norm(mean),
+        )
+
+    return {row: senses(row) for row in np.flatnonzero(is_settled & (start.counts > 0)).tolist()}
+
+
+def _shares(model: Model) -> np.ndarray:
+    logits = np.asarray(model.params.logits)
+    return np.exp(logits - np.logaddexp.reduce(logits, axis=1, keepdims=True))
+
+
+def _checked(start: object) -> tuple[Sequence[str], np.ndarray]:
+    is_pair = isinstance(start, tuple | list) and len(start) == 2
+    require(is_pair, "start is a Model, or (words, vectors) as from load_word_vectors.")
+    assert isinstance(start, tuple | list)
+    words, vectors = list(start[0]), np.asarray(start[1], np.float32)
+    require(
+        vectors.ndim == 2 and len(vectors) == len(words) and np.isfinite(vectors).all(),
+        f"start needs a finite vector for each of its {len(words)} words, not {vectors.shape}.",
+    )
+    return words, vectors
