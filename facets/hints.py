@@ -76,12 +76,14 @@ def _evidence(data: Data, targets: sparse.csr_array, facet: str, dim: int) -> np
 
     labels = data.taught[facet]
     cells = targets[list(labels)]
-    classes = MultiLabelBinarizer().fit_transform(labels.values()).astype(np.float32)
-    classes /= classes.mean(axis=0) ** _BALANCE
-    if classes.shape[1] > dim:
-        classes = classes @ randomized_svd(classes, dim, random_state=0)[2].T
-    vectors = data.word_vectors if data.coverage or data.contexts is None else data.contexts
-    vectors = _centred_directions(vectors)
+    members = MultiLabelBinarizer(sparse_output=True).fit_transform(labels.values())
+    members = members @ sparse.diags_array(np.ravel(members.mean(axis=0)) ** -_BALANCE)
+    if members.shape[1] > dim:
+        classes = members @ randomized_svd(members, dim, random_state=0)[2].T
+    else:
+        classes = members.toarray()
+    classes = classes.astype(np.float32)
+    vectors = _centred_directions(data.word_vectors)
 
     def regress(importance: np.ndarray) -> np.ndarray:
         words = cells @ sparse.diags_array(importance)
