@@ -31,6 +31,13 @@ def guesses(
     return found
 
 
+def are_forms(a: str, b: str) -> bool:
+    """Whether one is the other with a short ending, as "kings" and "kingship" are "king"."""
+    stem, word = sorted((a, b), key=len)
+    longest = 1 if len(stem) < _SHORTEST_STEM else _LONGEST_ENDING - 1
+    return word.startswith(stem) and len(word) - len(stem) <= longest
+
+
 def _relatives(
     word: str, ordered: Sequence[str], known: Mapping[str, int]
 ) -> Iterator[tuple[str, float]]:

@@ -112,22 +112,29 @@ class Model:
         return self._table.best(score(self._query(word, sense)).max(0), topn, self._own_rows(word))
 
     def analogy(self, a: Query, b: Query, c: Query, topn: int = 10) -> list[Match]:
-        """`a` is to `b` as `c` is to what? The (word, sense, cosine) nearest to b − a + c."""
+        """`a` is to `b` as `c` is to what? The (word, sense, cosine) nearest to b − a + c.
+
+        Other forms of the three words are left out, unless `a` and `b` begin alike.
+        """
         first, second, third = (
             self.vector(each) if isinstance(each, str) else unit_rows(self._query(each).means[0])
             for each in (a, b, c)
         )
-        return self._table.best_whole(second - first + third, topn, self._own_rows(a, b, c))
+        is_about_forms = (
+            isinstance(a, str) and isinstance(b, str) and a[:3].lower() == b[:3].lower()
+        )
+        excluded = self._own_rows(a, b, c) if is_about_forms else self._rows_of_forms(a, b, c)
+        return self._table.best_whole(second - first + third, topn, excluded)
 
     def hypernyms(self, word: Query, sense: int | None = None, topn: int = 10) -> list[Match]:
         """The (word, sense, score) that `word`, or one sense of it, is likeliest a kind of."""
         scored = kinds.relatives(self._table, self.kinds, self._query(word, sense), broader=True)
-        return self._table.best(scored, topn, self._own_rows(word))
+        return self._table.best(scored, topn, self._rows_of_forms(word))
 
     def hyponyms(self, word: Query, sense: int | None = None, topn: int = 10) -> list[Match]:
         """The (word, sense, score) that are likeliest kinds of `word`, or of one sense of it."""
         scored = kinds.relatives(self._table, self.kinds, self._query(word, sense), broader=False)
-        return self._table.best(scored, topn, self._own_rows(word))
+        return self._table.best(scored, topn, self._rows_of_forms(word))
 
     def most_ambiguous(self, topn: int = 10, *, among: int = 5000) -> list[tuple[str, float]]:
         """Of the `among` commonest words, those whose senses are furthest apart and all in use.
@@ -252,6 +259,15 @@ class Model:
 
     def _own_rows(self, *queries: Query) -> list[int]:
         return [self.index(query) for query in queries if isinstance(query, str)]
+
+    def _rows_of_forms(self, *queries: Query) -> list[int]:
+        own = [self.words[row] for row in self._own_rows(*queries)]
+        stems = tuple(word[:3] for word in own)
+        return [
+            row
+            for row, word in enumerate(self.words)
+            if word.startswith(stems) and any(guessing.are_forms(word, each) for each in own)
+        ]
 
     def _tokenized(self, texts: Iterable[Text]) -> Iterator[list[str]]:
         tokenizer = self.tokenizer

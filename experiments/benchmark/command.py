@@ -64,6 +64,11 @@ def _quality(arguments: argparse.Namespace, _: Figures) -> list[Table]:
     return [_table(title, rows, ["epochs", "s", "MEN", *_MEMORY], note)]
 
 
+def _tagging(arguments: argparse.Namespace, _: Figures) -> list[Table]:
+    rows = {"tag_all": measure(words.tagging_rate, arguments.corpus)}
+    return [_table(f"Tagging senses in {arguments.corpus}", rows, ["tokens/s"], "With tokenising.")]
+
+
 def _facets(arguments: argparse.Namespace, ceilings: Figures) -> list[Table]:
     rows, has_peer = {}, importlib.util.find_spec("implicit") is not None
     for data in arguments.entities:
@@ -113,6 +118,7 @@ _PARTS = {
     "words": _words,
     "facets": _facets,
     "quality": _quality,
+    "tagging": _tagging,
     "scale": _scale,
     "launch": _launch,
 }

@@ -1,5 +1,6 @@
 """Measurements of the mixtures trainer and of gensim's skip-gram."""
 
+import collections
 import functools
 import os
 import subprocess
@@ -11,6 +12,7 @@ from pathlib import Path
 
 import jax
 import joblib
+import numpy as np
 
 import mixtures
 from configs.text8 import get_config
@@ -28,6 +30,7 @@ from mixtures.training.sampling import RUN, subsampling_threshold, words_per_epo
 CORES_PER_DEVICE = gmkl.CORES_PER_DEVICE  # For `measure`.
 MEN_GOAL = 63
 _MOST_EPOCHS = 10
+_TAGGED_TOKENS = 1_000_000
 _SECONDS = 20  # Of training, over which a rate is taken.
 
 
@@ -59,7 +62,7 @@ def _rate(corpus: mixtures.Corpus, options: mixtures.Options) -> Figures:
     chunks_in_epoch = progress.total / options.epochs
     words = words_per_epoch(corpus, options) * (len(pairs) - 1) / chunks_in_epoch / seconds
     # The kernel's matrix product, and the two of its gradient.
-    cells = options.components * (RUN + 2 * options.window + options.negatives)
+    cells = options.trained_components * (RUN + 2 * options.window + options.negatives)
     width = options.dim * (2 if options.covariance == "diagonal" else 1)
     return {
         "pairs/s": rate,
@@ -116,6 +119,17 @@ def skip_gram_time_to_goal(data: str) -> Figures:
             return seconds, baselines.from_gensim(model, corpus)
 
         return _time_to_goal(fit)
+
+
+def tagging_rate(data: str) -> Figures:
+    """From texts to tags, with a model of one epoch: the rate depends little on its quality."""
+    corpus = _load(data)
+    model = mixtures.fit(jax.random.key(0), corpus, mixtures.Options(epochs=1))
+    words, tokens = np.array(corpus.words, object), corpus.tokens[:_TAGGED_TOKENS]
+    texts = [" ".join(words[part]) for part in np.array_split(tokens, 1 + len(tokens) // 100)]
+    model.tag(texts[0])
+    seconds, _ = timed(lambda: collections.deque(model.tag_all(texts), maxlen=0))
+    return {"tokens/s": len(tokens) / seconds}
 
 
 def generated_epoch(tokens: int, words: int) -> Figures:

@@ -21,7 +21,7 @@ _PRIOR_STRENGTH = 0.3
 _SHARE_PRIOR = 0.2  # A sense's generality per unit of log share, beside its word's.
 _LOG_VARIANCE_PER_GENERALITY = 0.1
 # Between split words the variances must outweigh the senses that the two don't share.
-_LOG_VARIANCE_IF_SPLIT = 0.5
+_LOG_VARIANCE_IF_SPLIT = 0.3
 # Above about 1, the entropy in `kl_approx` outweighs its distances and reverses the direction.
 _TOTAL_VARIANCE = 0.25
 

@@ -220,3 +220,11 @@ def test_a_model_keeps_its_tokeniser(tmp_path):
     Model(plain.words, plain.counts, plain.params, tokenizer=tokenizer).save(tmp_path / "m.npz")
     model = mixtures.load(tmp_path / "m.npz")
     assert "New York" in model and model.tag("In New York") == [("in", 0, 1), ("new_york", 0, 1)]
+
+
+def test_an_analogy_skips_mere_forms_unless_it_is_about_forms():
+    words = {"man": (1, 0), "mans": (1, 0.1), "woman": (1, 0.2), "king": (0, 1), "kings": (0, 1.1)}
+    words["queen"] = (0.3, 1)
+    model = baselines.as_model([*words], np.float32([*words.values()]))
+    assert model.analogy("man", "woman", "king")[0][0] == "queen"
+    assert model.analogy("man", "mans", "king")[0][0] == "kings"

@@ -94,7 +94,7 @@ def test_a_question_about_entities_prints_a_table_and_imports_nothing_heavy(shop
         ("shop", "neighbours NA --facet=9", "The facets are 0"),
         ("shop", "neighbours NA --sense=0", "--sense does not apply"),
         ("shop", "neighbours NA --topn=0", "--topn must be"),
-        ("shop", "entails a b", "commands are: words, neighbours, induce"),
+        ("shop", "entails a b", "commands are: words, neighbours"),
         ("shop", "export out.npz", "must name a format"),
         ("senses", "neighbours rokc", "Close matches: 'rock'.*min_count"),
         ("senses", "neighbours rock --sense=2", "from 0 to 1"),
