@@ -10,12 +10,12 @@ from mixtures import Options
 
 _MODEL = ("components", "split", "dim", "covariance", "energy", "separate_contexts")
 _FINISH = (
-    *("context_share", "whitening", "word_forms"),
+    *("context_share", "whitening", "substitutes", "word_forms"),
     *("min_uses", "sense_likeness", "examples", "breadth"),
 )
 
 # For each setting added since the first release, the value that behaves as that release did.
-BEFORE: dict[str, object] = {**common.BEFORE, "model.split": False, "finish.context_share": 0.0}
+BEFORE: dict[str, object] = {**common.BEFORE, "model.split": False}
 
 
 def config_for(options: Options) -> ConfigDict:

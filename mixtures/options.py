@@ -55,7 +55,7 @@ class Options:
     least_kept: float = 0.25  # `subsample` rises until it keeps this share of the tokens.
 
     # The optimiser.
-    epochs: int = 8
+    epochs: int = 6
     batch_words: int = 0  # Words a step, over all devices. 0 suits the back end.
     learning_rate: float = 0.1
     variance_rate: float = 0.05  # Of the learning rate.
@@ -67,8 +67,9 @@ class Options:
     max_variance: float = 5.0
 
     # After training, in this order.
-    context_share: float = 0.5  # Of a word's mean as a context, which is added to its own.
-    whitening: float = 0.2  # Centres the means, and divides by their covariance to this power.
+    context_share: float = 0.25  # Of `split`. So much of a word's mean as a context is added to it.
+    whitening: float = 0.1  # Centres the means, and divides by their covariance to this power.
+    substitutes: float = 0.8  # Of `split`. How far a word turns to those that fit in its place.
     word_forms: float = 2.0  # How strongly forms of a word, such as plurals, pool their evidence.
     min_uses: int = 50  # Of `split`. A rarer word keeps one sense.
     sense_likeness: float = 0.38  # Of `split`. Uses more alike are one sense: raise it for more.
@@ -101,7 +102,9 @@ class Options:
         require_at_least(1, **named("components", "dim", "negatives", "window", "epochs"))
         require_at_least(0, **named("margin", "noise_exponent", "sense_sharpness", "subsample"))
         require_at_least(0, **named("batch_words", "variance_rate"))
-        require_at_least(0, **named("context_share", "whitening", "word_forms", "examples"))
+        require_at_least(
+            0, **named("context_share", "whitening", "substitutes", "word_forms", "examples")
+        )
         require_at_least(15, min_uses=self.min_uses)
         require(
             -1 <= self.sense_likeness <= 1,
@@ -140,7 +143,6 @@ PAPER = Options(
     decay=False,
     initial_accumulator=0.1 * 128**2,  # 0.1, for the mean loss of a batch of 128.
     initial_scale=1.0,
-    context_share=0.0,
     whitening=0.0,
     word_forms=0.0,
     breadth=False,

@@ -11,7 +11,6 @@ from embedcore import functions
 from embedcore.corpus import Corpus
 from embedcore.errors import require
 from embedcore.mesh import to_host
-from embedcore.search import top_k
 from embedcore.text import Text
 from mixtures.model import Model
 from mixtures.options import Options
@@ -22,11 +21,11 @@ from mixtures.training.sampling import Batch, Sampler, chunks_per_epoch
 from mixtures.training.splitting import split_words
 from mixtures.training.start import Start
 from mixtures.training.steps import State
-from mixtures.training.whitening import whiten
+from mixtures.training.substitutes import add_substitutes
+from mixtures.training.whitening import well_trained, whiten
 from mixtures.training.word_forms import pool_word_forms
 
 _MIN_COUNT = 5
-_WELL_TRAINED_WORDS = 20_000  # The commonest, whose means set the centre and the covariance.
 _CONVERGED = 0.01  # The share by which the loss may still fall in the last epoch.
 
 
@@ -139,7 +138,7 @@ def finish(
         counts[: len(earlier.words)] += earlier.counts
         counts = np.maximum(counts, 1)
     else:
-        shared = 0 if contexts is None else options.context_share * contexts.means
+        shared = options.context_share * contexts.means if contexts and options.split else 0
         params = params._replace(means=adjust_means(params.means + shared, data, options))
     specificity = np.linalg.norm(params.means, axis=-1)
 
@@ -170,7 +169,9 @@ def finish(
 
 def adjust_means(means: np.ndarray, data: Corpus, options: Options) -> np.ndarray:
     if options.whitening:
-        means = whiten(means, top_k(data.counts, _WELL_TRAINED_WORDS), options.whitening)
+        means = whiten(means, well_trained(data.counts), options.whitening)
+    if options.substitutes and options.split:
+        means = add_substitutes(means, data, options.substitutes)
     if options.word_forms:
         means = pool_word_forms(means, data.words, data.counts, options.word_forms)
     return means

@@ -24,7 +24,7 @@ _MOST_WORDS = 50_000  # The commonest may be split. This bounds the time and the
 _LEAST_WORDS = 8  # With fewer to compare, nothing says what an unrelated use looks like.
 _GROUPS, _GROUP_USES = 4000, 50  # The words, and the uses of each, that the projections see.
 _PASSAGE = 4096  # Tokens. A longer document counts as several.
-_VAGUE = 0.58  # Of the median word's focus.
+_VAGUE = 0.64  # Of the median word's focus.
 _RIDGE = 1e-2  # Of the mean squared feature.
 _PIECE = 2**22
 

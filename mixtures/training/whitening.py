@@ -2,6 +2,15 @@
 
 import numpy as np
 
+from embedcore.search import top_k
+
+_WELL_TRAINED_WORDS = 20_000
+
+
+def well_trained(counts: np.ndarray) -> np.ndarray:
+    """The rows of the commonest words, whose means set the centre and the covariance."""
+    return top_k(counts, _WELL_TRAINED_WORDS)
+
 
 def whiten(means: np.ndarray, rows: np.ndarray, power: float) -> np.ndarray:
     """Centres on `rows`, and shrinks their strongest directions, keeping their total variance.

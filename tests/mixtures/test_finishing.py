@@ -7,7 +7,7 @@ from scipy.special import expit
 from embedcore.search import unit_rows
 from mixtures import Corpus, Mixture, Model
 from mixtures.inventory import Inventory, padded
-from mixtures.training import patterns
+from mixtures.training import patterns, substitutes
 from mixtures.training.breadth import find_kinds, generality, sense_breadth, word_breadth
 from mixtures.training.whitening import whiten
 from mixtures.training.word_forms import pool_word_forms
@@ -98,3 +98,25 @@ def test_each_sense_gets_a_breadth_of_its_own():
     assert model.hypernyms("seal", 0, topn=1)[0][:2] == ("animal", 0)
     assert model.hyponyms("seal", 1, topn=1)[0][:2] == ("stamp", 0)
     assert model.hypernyms("stamp", topn=1)[0][:2] == ("seal", 1)
+
+
+def test_followers_are_counted_within_documents_and_across_pieces(monkeypatch):
+    monkeypatch.setattr(substitutes, "_PIECE", 4)
+    texts = [text.split() for text in ("a b c a b", "c", "b a", "a a c b")]
+    corpus, expected = Corpus.from_texts(texts, 1), np.zeros((3, 3))
+    for text in texts:
+        for first, second in zip(text, text[2:], strict=False):
+            expected[corpus.words.index(first), corpus.words.index(second)] += 1
+    np.testing.assert_equal(substitutes._followers(corpus, 2).toarray(), expected)
+
+
+def test_words_that_fill_one_place_come_together():
+    frames = {"a {} barks": ("dog", "pup"), "we {} fast": ("run", "eat")}
+    texts = [frame.format(word) for frame, words in frames.items() for word in words]
+    corpus = Corpus.from_texts(texts, 1)
+    means = np.eye(8, dtype=np.float32)[:, None]
+    vectors = dict(
+        zip(corpus.words, substitutes.add_substitutes(means, corpus, 1)[:, 0], strict=True)
+    )
+    assert vectors["dog"] @ vectors["pup"] > 0.5 > 0.1 > vectors["dog"] @ vectors["run"]
+    assert np.linalg.norm(vectors["dog"]) == pytest.approx(1)
