@@ -111,10 +111,13 @@ class Model:
         score = self._table.cosines if metric == "cosine" else self._table.minus_kls
         return self._table.best(score(self._query(word, sense)).max(0), topn, self._own_rows(word))
 
-    def analogy(self, a: Query, b: Query, c: Query, topn: int = 10) -> list[Match]:
+    def analogy(
+        self, a: Query, b: Query, c: Query, topn: int = 10, *, among: int = 20_000
+    ) -> list[Match]:
         """`a` is to `b` as `c` is to what? The (word, sense, cosine) nearest to b − a + c.
 
-        Other forms of the three words are left out, unless `a` and `b` begin alike.
+        Only the `among` commonest words can answer, since rare ones are near too much. Other
+        forms of the three are left out, unless `a` and `b` begin alike.
         """
         first, second, third = (
             self.vector(each) if isinstance(each, str) else unit_rows(self._query(each).means[0])
@@ -124,6 +127,7 @@ class Model:
             isinstance(a, str) and isinstance(b, str) and a[:3].lower() == b[:3].lower()
         )
         excluded = self._own_rows(a, b, c) if is_about_forms else self._rows_of_forms(a, b, c)
+        excluded += np.argsort(-self.counts, kind="stable")[among:].tolist()
         return self._table.best_whole(second - first + third, topn, excluded)
 
     def hypernyms(self, word: Query, sense: int | None = None, topn: int = 10) -> list[Match]:

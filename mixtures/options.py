@@ -72,7 +72,7 @@ class Options:
     substitutes: float = 0.8  # Of `split`. How far a word turns to those that fit in its place.
     word_forms: float = 2.0  # How strongly forms of a word, such as plurals, pool their evidence.
     min_uses: int = 50  # Of `split`. A rarer word keeps one sense.
-    sense_likeness: float = 0.38  # Of `split`. Uses more alike are one sense: raise it for more.
+    sense_likeness: float = 0.37  # Of `split`. Uses more alike are one sense: raise it for more.
     examples: int = 3  # Of `split`. Stretches of the corpus that the model keeps for each sense.
     breadth: bool = True  # Refits the variances to how general each sense is.
 

@@ -28,7 +28,11 @@ def cluster_uses(
         likeness: The word is split if some clusters are less alike than this.
     """
     count = np.clip(len(uses) // _USES_A_CLUSTER, 3, max(_MOST_CLUSTERS, most + 2))
-    levels = _merges(uses, _k_means(rng, uses - uses.mean(axis=0), count), passages)
+    # One passage's uses are far from independent, and one long article should make no sense alone.
+    passages = _renumbered(passages)
+    weights = np.bincount(passages)[passages].astype(uses.dtype) ** -0.5
+    weights /= weights.mean()
+    levels = _merges(uses, weights, _k_means(rng, uses, weights, count), passages)
     levels = [(alike, labels) for alike, labels in levels if labels.max() < most]
     if all(alike >= likeness for alike, _ in levels):
         return np.zeros(len(uses), int)
@@ -40,7 +44,11 @@ def sums(uses: np.ndarray, labels: np.ndarray) -> np.ndarray:
     return (np.arange(labels.max() + 1)[:, None] == labels).astype(uses.dtype) @ uses
 
 
-def _k_means(rng: np.random.Generator, points: np.ndarray, count: int) -> np.ndarray:
+def _k_means(
+    rng: np.random.Generator, uses: np.ndarray, weights: np.ndarray, count: int
+) -> np.ndarray:
+    """By cosine, about the word's mean use."""
+    points = (uses - weights @ uses / len(uses)) * weights[:, None]
     labels = rng.integers(count, size=len(points))
     for _ in range(_ROUNDS):
         labels = (points @ unit_rows(sums(points, labels)).T).argmax(axis=1)
@@ -48,42 +56,45 @@ def _k_means(rng: np.random.Generator, points: np.ndarray, count: int) -> np.nda
 
 
 def _merges(
-    uses: np.ndarray, labels: np.ndarray, passages: np.ndarray
+    uses: np.ndarray, weights: np.ndarray, labels: np.ndarray, passages: np.ndarray
 ) -> list[tuple[float, np.ndarray]]:
     """Each clustering on the way down to one cluster, with the likeness of its closest two."""
-    levels, passages = [], _renumbered(passages)
+    levels, weighted = [], uses * weights[:, None]
     while (labels := _renumbered(labels)).max():
-        sizes, totals = np.bincount(labels), sums(uses, labels)
-        likeness = cosines_without_noise(totals, sizes) + _rarity(labels, sizes, passages)[:, None]
+        sizes, totals = np.bincount(labels, weights), sums(weighted, labels)
+        likeness = cosines_without_noise(totals, sizes, np.bincount(labels, weights**2))
+        likeness += _rarity(labels, sizes, passages)[:, None]
         np.fill_diagonal(likeness, -np.inf)
         merged, kept = np.unravel_index(likeness.argmax(), likeness.shape)
         levels.append((float(likeness[merged, kept]), labels))
 
         totals[kept] += totals[merged]
         sizes[kept] += sizes[merged]
-        totals, sizes = np.delete(totals, merged, axis=0), np.delete(sizes, merged)
-        labels = (CONCENTRATION * uses @ unit_rows(totals).T + np.log(sizes)).argmax(axis=1)
+        remains = np.arange(len(sizes)) != merged
+        cosines = uses @ unit_rows(totals[remains]).T
+        labels = (CONCENTRATION * cosines + np.log(sizes[remains])).argmax(axis=1)
     return levels
 
 
-def cosines_without_noise(totals: np.ndarray, sizes: np.ndarray) -> np.ndarray:
-    """Between sums of unit vectors, with each one's product with itself left out of the lengths.
+def cosines_without_noise(totals: np.ndarray, sizes: np.ndarray, squares: np.ndarray) -> np.ndarray:
+    """Between sums of uses, with each use's product with itself, `squares`, left out.
 
     Those products hold the noise, which would make any two small clusters look distinct.
     """
     products = totals @ totals.T + _COMMON_GROUND * np.outer(sizes, sizes)
-    lengths = np.sqrt(np.maximum(np.diag(products) - sizes, 1e-6))
+    lengths = np.sqrt(np.maximum(np.diag(products) - squares, 1e-6))
     return products / lengths / lengths[:, None]
 
 
 def _rarity(labels: np.ndarray, sizes: np.ndarray, passages: np.ndarray) -> np.ndarray:
-    """Shares count uses and passages equally, so that one long article makes no sense alone."""
+    """A cluster's share is the mean of its share of the uses and its share of the passages."""
     occurs = np.zeros((len(sizes), passages.max() + 1), bool)
     occurs[labels, passages] = True
     shares = (sizes / len(labels) + occurs.sum(axis=1) / occurs.sum()) / 2
-    is_too_small = sizes < max(_LEAST_USES, _LEAST_SHARE * len(labels))
+    is_too_small = np.bincount(labels) < max(_LEAST_USES, _LEAST_SHARE * len(labels))
     return _RARITY * np.maximum(0, np.log(_SMALL / shares)) + 10 * is_too_small
 
 
 def _renumbered(labels: np.ndarray) -> np.ndarray:
+    """From 0, with no gaps."""
     return np.unique(labels, return_inverse=True)[1]

@@ -153,7 +153,7 @@ def test_noise_does_not_part_two_samples_of_one_cluster():
     points = unit_rows(np.eye(200)[0] + 0.2 * np.random.default_rng(0).normal(size=(80, 200)))
     totals = points.reshape(2, 40, -1).sum(axis=1)
     assert unit_rows(totals[0]) @ unit_rows(totals[1]) < 0.87
-    assert clustering.cosines_without_noise(totals, np.array([40, 40]))[0, 1] > 0.95
+    assert clustering.cosines_without_noise(totals, *np.full((2, 2), 40))[0, 1] > 0.95
 
 
 def test_a_vague_word_is_left_whole():
