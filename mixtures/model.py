@@ -257,7 +257,7 @@ class Model:
             return self.mixture(words)
         words = list(words)
         if words and np.asarray(words[0]).dtype.kind == "f":
-            return jax.tree.map(lambda field: field[0], self._table.at(words))
+            return self._table.at(words)
         rows = np.array([*map(self.index, words)], int)
         return jax.tree.map(lambda field: field[rows], self.params)
 
