@@ -1,28 +1,39 @@
-"""report.html: one file that shows a run, and needs no network."""
+"""report.html: one file that shows a run to a reader who is new to it, and needs no network."""
 
-import io
-from collections.abc import Mapping
-from pathlib import Path
+import collections
+import itertools
+from collections.abc import Mapping, Sequence
+from pathlib import Path, PureWindowsPath
 from typing import Any
 
 import jinja2
-import numpy as np
 
 import facets
 from embedcore.archive import PathLike, replacing
 from embedcore.colours import PALETTE
 from embedcore.io.described import Entities
+from experiments.facet_study.verdicts import summary_tables
+from experiments.runs import verdicts
+from experiments.runs.flat import flatten
 from experiments.runs.tables import Table, format_column
-from experiments.runs.workdir import flatten
 from experiments.views import page_data
-from mixtures.ellipses import ambiguous_words
+from experiments.views.facet_data import MOST_ATTRIBUTES
+from experiments.views.following import following_tables
+from experiments.views.phases import phases
+from experiments.views.terms import terms_of
 
 __all__ = ["write_report"]
 
-_TOP_WORDS = 24
+_TOP_WORDS = 20
 _AMBIGUOUS_WORDS = 40
 _FAMILIAR_ENTITIES = ("Paris", "Alaska: Geography")
 _FAMILIAR_WORDS = ("rock", "star", "bank", "plane")
+# Tables of words and neighbours. The page has its own, so these show only without JavaScript.
+_LISTINGS = ("Facets", "Neighbours", "Neighbours of each sense")
+_PATH_SETTINGS = (
+    *("data.path", "data.labels", "gate.vectors"),
+    *("start", "evaluation.files", "evaluation.senses"),
+)
 
 
 def write_report(
@@ -34,21 +45,31 @@ def write_report(
 ) -> Path:
     """Writes the report of a facets or mixtures model, and returns its path.
 
-    `config` and `metrics` are as in the workdir's JSON files. The labels and coordinates of
-    `entities` serve the maps.
+    `config` and `metrics` are as in the workdir's JSON files. `entities` gives the labels,
+    coordinates and texts. The page quotes the data unless `config` has `report_text` off.
     """
+    settings, history = flatten(config), metrics["history"]
+    file_names = _file_names(settings)
+    tables = [Table(**_without_folders(table, file_names)) for table in metrics["tables"]]
     if isinstance(model, facets.Model):
-        template, unit, own = "facets.html", "cells", _about_facets(model, config, entities)
+        template, own = "facets/page.html", _about_facets(model, settings, entities)
+        if all(table.title != verdicts.TITLE for table in tables):
+            labels = entities.labels if entities else {}
+            tables += summary_tables(metrics.get("scores", ()), labels, len(model.entities))
     else:
-        template, unit, own = "senses.html", "pairs", _about_senses(model, config)
-    history = metrics["history"]
+        template, own = "senses/page.html", _about_senses(model, settings)
+    summary = next((table for table in tables if table.title == verdicts.TITLE), None)
     page = _templates().get_template(template)
     html = page.render(
         source=metrics["data"],
         seconds=sum(step["seconds"] for step in history),
-        curves=_curves(history, unit),
-        tables=[Table(**table) for table in metrics["tables"]],
-        settings=_by_section(config, metrics["inputs"]),
+        phases=phases(history, config),
+        converged=model.converged,
+        summary=summary,
+        tally=collections.Counter(row[-1] for row in summary.rows) if summary else None,
+        tables=[table for table in tables if table.title not in (*_LISTINGS, verdicts.TITLE)],
+        listings=[table for table in tables if table.title in _LISTINGS],
+        settings=_by_section(_without_folders(settings | dict(metrics["inputs"]), file_names)),
         palette=PALETTE,
         **own,
     )
@@ -59,60 +80,58 @@ def write_report(
 
 
 def _about_facets(
-    model: facets.Model, config: Mapping[str, Any], entities: Entities | None
+    model: facets.Model, settings: Mapping[str, Any], entities: Entities | None
 ) -> dict[str, Any]:
-    owners = model.gate.argmax(axis=0)
     cards = [
-        {
-            "name": name,
-            "size": int((owners == index).sum()),
-            "top": model.top_words(index, _TOP_WORDS),
-            "best": model.best_modelled_words(index, _TOP_WORDS // 3),
-        }
-        for index, name in enumerate(model.facet_names)
+        {"name": name, "seeds": seeds, "top": [w for w, _ in model.top_words(name, _TOP_WORDS)]}
+        for name, seeds in itertools.zip_longest(model.facet_names, model.seeds, fillvalue=())
     ]
-    figures = {
-        "entities": len(model.entities),
-        "words": len(model.words),
-        "facets": len(cards),
-        "dimensions": model.vectors.shape[1],
-    }
-    undescribed = [model.entities[row] for row in np.flatnonzero(~model.vectors.any(axis=1))]
-    examples = [*map(str, flatten(config).get("evaluation.entities", ())), *_FAMILIAR_ENTITIES]
-    data = page_data.of_facets(model, entities, examples)
-    return {"figures": figures, "cards": cards, "undescribed": undescribed, "data": data}
-
-
-def _about_senses(model: Any, config: Mapping[str, Any]) -> dict[str, Any]:
-    words, components, dim = model.params.means.shape
-    ambiguous = ambiguous_words(model, _AMBIGUOUS_WORDS)
-    asked = flatten(config).get("evaluation.words", ())
-    examples = [*asked, *_FAMILIAR_WORDS, *(word for word, _ in ambiguous)]
+    labels = dict(list(entities.labels.items())[:MOST_ATTRIBUTES]) if entities else {}
+    examples = [*map(str, settings.get("evaluation.entities", ())), *_FAMILIAR_ENTITIES]
+    data = page_data.of_facets(model, entities, examples, settings.get("report_text", True))
     return {
-        "figures": {"words": words, "components": components, "dimensions": dim},
-        "ambiguous": ambiguous,
-        "data": page_data.of_senses(model, examples),
+        "model": model,
+        "cards": cards,
+        "undescribed": int((~model.vectors.any(axis=1)).sum()),
+        "following": following_tables(model, labels),
+        "quotes": bool(data["texts"]),
+        "data": data,
     }
 
 
-def _curves(history: list[dict[str, Any]], unit: str) -> str:
-    """An SVG element. It holds only our own text."""
-    import matplotlib
+def _about_senses(model: Any, settings: Mapping[str, Any]) -> dict[str, Any]:
+    from mixtures.ellipses import ambiguous_words
 
-    from experiments.views.plots import plot_history
-
-    svg = io.StringIO()
-    no_metadata = dict.fromkeys(["Creator", "Date", "Format", "Type"])
-    with matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": "facetmix"}):
-        plot_history(history, unit).savefig(svg, format="svg", metadata=no_metadata)
-    return svg.getvalue()[svg.getvalue().index("<svg") :]
+    ambiguous = [word for word, _ in ambiguous_words(model, _AMBIGUOUS_WORDS)]
+    examples = [*map(str, settings.get("evaluation.words", ())), *_FAMILIAR_WORDS, *ambiguous]
+    data = page_data.of_senses(model, examples, settings.get("report_text", True))
+    return {"model": model, "ambiguous": ambiguous, "quotes": bool(data["examples"]), "data": data}
 
 
-def _by_section(config: Mapping[str, Any], inputs: Mapping[str, str]) -> dict[str, dict[str, str]]:
+def _file_names(settings: Mapping[str, Any]) -> dict[str, str]:
+    """Each path among the settings, longest first, with its last part."""
+    given = (settings.get(key) or () for key in _PATH_SETTINGS)
+    paths = [str(path) for own in given for path in ([own] if isinstance(own, str) else own)]
+    # A Windows path is cut at either kind of slash.
+    names = {path: PureWindowsPath(path).name for path in sorted(paths, key=len, reverse=True)}
+    return {path: name for path, name in names.items() if name}
+
+
+def _without_folders(value: Any, file_names: Mapping[str, str]) -> Any:
+    if isinstance(value, Mapping):
+        return {key: _without_folders(each, file_names) for key, each in value.items()}
+    if isinstance(value, list | tuple):
+        return [_without_folders(each, file_names) for each in value]
+    for path, name in file_names.items() if isinstance(value, str) else ():
+        value = value.replace(path, name)
+    return value
+
+
+def _by_section(settings: Mapping[str, Any]) -> dict[str, dict[str, str]]:
     sections: dict[str, dict[str, str]] = {}
-    for key, value in (flatten(config) | dict(inputs)).items():
+    for key, value in settings.items():
         section, _, name = key.rpartition(".")
-        shown = ", ".join(map(str, value)) if isinstance(value, list | tuple) else str(value)
+        shown = ", ".join(map(str, value)) if isinstance(value, list) else str(value)
         if shown and key != "format_version":
             sections.setdefault(section or "run", {})[name] = shown
     return sections
@@ -122,6 +141,19 @@ def _formatted_rows(table: Table) -> list[tuple[str, ...]]:
     return list(zip(*map(format_column, zip(*table.rows, strict=True)), strict=True))
 
 
+def _alignments(table: Table) -> list[str]:
+    def is_number(cell: Any) -> bool:
+        return isinstance(cell, int | float) or str(cell).lstrip("-")[:1].isdigit()
+
+    columns = list(zip(table.columns, *table.rows, strict=True))
+    return ["text"] + ["number" if any(map(is_number, own[1:])) else "text" for own in columns[1:]]
+
+
+def _percentages(values: Sequence[float], low: float, high: float) -> list[float]:
+    """Where each value lies between two ends."""
+    return [round(100 * (value - low) / (high - low), 2) if high > low else 50 for value in values]
+
+
 def _templates() -> jinja2.Environment:
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).with_name("templates")),
@@ -129,7 +161,14 @@ def _templates() -> jinja2.Environment:
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
+        keep_trailing_newline=True,
     )
     environment.policies["json.dumps_kwargs"] = page_data.JSON_STYLE
-    environment.filters |= {"formatted_rows": _formatted_rows, "grouped": "{:,}".format}
+    environment.filters |= {
+        "alignments": _alignments,
+        "formatted_rows": _formatted_rows,
+        "grouped": "{:,}".format,
+        "percentages": _percentages,
+        "terms": terms_of,
+    }
     return environment

@@ -1,0 +1,74 @@
+"""Numbers and text as a page carries them, and what they cost. `unpack.js` reads the numbers."""
+
+import json
+import string
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+JSON_STYLE: dict[str, Any] = {"ensure_ascii": False, "separators": (",", ":")}
+SCALE_DIGITS = 3
+
+Packed = dict[str, Any]
+
+_ALPHABET = np.frombuffer(f"{string.ascii_letters}{string.digits}+/".encode(), np.uint8)
+
+
+def packed(array: ArrayLike, digits: int) -> Packed:
+    """Each number as so many base-64 digits. Floats are rounded to even steps, and may be NaN."""
+    values = np.ravel(array)
+    if values.dtype.kind in "iub":
+        codes, low, step, missing = values, 0.0, 1.0, -1
+    else:
+        is_known, missing = np.isfinite(values), 64**digits - 1
+        known = values[is_known]
+        low, high = (float(known.min()), float(known.max())) if known.size else (0, 0)
+        step = (high - low) / (missing - 1) or 1
+        codes = np.where(is_known, np.rint((values - low) / step), missing)
+    places = (codes.astype(np.int32)[:, None] >> 6 * np.arange(digits, dtype=np.int32)) & 63
+    text = _ALPHABET[places].tobytes().decode()
+    return {"text": text, "digits": digits, "low": low, "step": step, "missing": missing}
+
+
+def packed_rows(matrix: ArrayLike, digits: int) -> Packed:
+    """Each row has a scale of its own, so that a short one is as exact as a long one."""
+    rows = np.asarray(matrix)
+    scales = np.abs(rows).max(axis=1, initial=0)
+    scaled = rows / np.where(scales > 0, scales, 1)[:, None]
+    return packed(scaled, digits) | {"scales": packed(scales, SCALE_DIGITS)}
+
+
+def packed_bits(flags: np.ndarray) -> Packed:
+    """Rows of flags, six to a digit."""
+    padded = np.pad(flags, ((0, 0), (0, -flags.shape[1] % 6)))
+    return packed(np.packbits(padded.reshape(-1, 6), axis=1, bitorder="little"), 1)
+
+
+def cost(value: Any) -> int:
+    """The bytes that `value` takes in the page, with a comma after it."""
+    text = json.dumps(value, **JSON_STYLE)
+    escapes = 5 * sum(map(text.count, "<>&'"))  # Each of these is written as six characters.
+    return len(text.encode(errors="replace")) + escapes + 1
+
+
+def count_that_fit(costs: Iterable[int], room: float) -> int:
+    """How many of the first items fit. It reads no further."""
+    count = 0
+    for each in costs:
+        if (room := room - each) < 0:
+            break
+        count += 1
+    return count
+
+
+def excerpt(text: str, room: int) -> str:
+    """The start of `text`, in at most `room` bytes of the page."""
+    start = " ".join(text[: 4 * room].split())
+    shown = start if len(text) <= 4 * room else f"{start} …"
+    while start and cost(shown) > room:
+        start = start[: min(len(start) - 1, len(start) * room // cost(shown) - 4)]
+        start = start.rpartition(" ")[0] or start
+        shown = f"{start} …"
+    return shown if start else ""

@@ -1,0 +1,120 @@
+"""What the script of the senses' page knows: each sense, its examples, and how to tag a text."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from embedcore.search import unit_rows
+from experiments.views import packing
+from experiments.views.packing import cost, packed, packed_rows
+from mixtures import Model, disambiguation, inventory, uses
+from mixtures.ellipses import DEVIATIONS, NEIGHBOURS
+from mixtures.neighbours import SenseTable
+
+_LEAST_EXAMPLE_COUNT = 40  # A rarer word's neighbours are noise.
+_SHARE_FOR_QUOTES = 0.2  # Of the page, if the words alone could fill it.
+_SPLIT_FIRST = 30  # A split word is quoted as readily as a plain one that is so much commoner.
+_QUOTES_A_SENSE = 2  # The featured words have all of theirs.
+
+
+def sense_data(model: Model, featured: Sequence[str], quotes: bool, room: int) -> dict[str, Any]:
+    """A cell is one row of the model's `SenseTable`: a sense, or a trained component."""
+    table, counts = model._table, np.asarray(model.counts)
+    dim, variances = table.params.means.shape[2], table.params.log_variances.shape[2]
+    tagger = _split_tagger(model.inventory) if model.inventory else _trained_tagger(model, table)
+    room -= cost(tagger)
+    quotes = bool(quotes and model.inventory and model.inventory.examples.size)
+    for_words = room * (1 - _SHARE_FOR_QUOTES * quotes)
+
+    width = model.inventory.centres.shape[1] if model.inventory else 0
+    numbers = table.sizes * (dim + variances + width * (table.sizes > 1))
+    extras = table.sizes * (packing.SCALE_DIGITS * (1 + (table.sizes > 1)) + 3) + 3
+    order = np.argsort(-counts, kind="stable")
+    costs = (extras[row] + numbers[row] + cost(model.words[row]) for row in order)
+    rows = order[: packing.count_that_fit(costs, for_words)]
+    words, sizes = [model.words[row] for row in rows], table.sizes[rows]
+    used = cost(words) + np.sum(extras[rows] + numbers[rows])
+    digits = 2 if used + numbers[rows].sum() <= for_words else 1
+    room -= used + (digits - 1) * numbers[rows].sum()
+
+    owners, components = np.nonzero(inventory.in_use(sizes, table.weights.shape[1]))
+    cells = rows[owners], components
+    if model.inventory:
+        centres = (inventory.first_centres(table.sizes)[cells[0]] + components)[sizes[owners] > 1]
+        tagger["centres"] = packed_rows(model.inventory.centres[centres], digits)
+        word_weights = uses.Lexicon.of(table.vectors, counts).weights
+        # The network knows a frequent word by its row in the model, which need not be by count.
+        frequent = rows[: np.flatnonzero(rows < tagger["frequentWords"]).max(initial=-1) + 1]
+        tagger["rows"] = packed(np.minimum(frequent, tagger["frequentWords"]), 3)
+    else:
+        word_weights = model._reader._disambiguator._informativeness
+    common = set(words[: np.count_nonzero(counts >= _LEAST_EXAMPLE_COUNT)])
+    spelt = [model.words[model.index(word)] for word in featured if word in model]
+    sound = [word for word in spelt if word in common] or words[:1]
+    return {
+        "names": words,
+        "omitted": len(model.words) - len(words),
+        "first": words.index(max(sound, key=lambda word: len(model.senses(word)) > 1)),
+        "sizes": packed(sizes, 1),
+        "senses": packed(components if model.inventory else table.sense_of[cells], 1),
+        "weights": packed(table.weights[cells], 2),
+        "means": packed_rows(table.params.means[cells], digits),
+        "logVariances": packed(table.params.log_variances[cells], digits),
+        "wordWeights": packed(word_weights[rows], 2),
+        "examples": _examples(model, rows, set(sound), room) if quotes else {},
+        "tokenizer": {"name": model.tokenizer.name, "hasPhrases": bool(model.tokenizer.phrases)},
+        "tagger": tagger,
+        "deviations": DEVIATIONS,
+        "neighbours": NEIGHBOURS,
+    }
+
+
+def _examples(model: Model, rows: np.ndarray, featured: set[str], room: int) -> dict[str, Any]:
+    """By a word's place in the page, the stretches of each of its senses, until `room` is full."""
+    is_split = model._table.sizes[rows] > 1
+    worth = model.counts[rows] * np.where(is_split, _SPLIT_FIRST, 1.0)
+    worth[[model.words[row] in featured for row in rows]] = np.inf
+    examples = {}
+    for place in np.argsort(-worth, kind="stable").tolist():
+        word = model.words[rows[place]]
+        most = None if word in featured else _QUOTES_A_SENSE if is_split[place] else 1
+        own = [texts[:most] for texts in model.examples(word).values()]
+        if (room := room - cost(own) - cost(str(place))) < 0:
+            break
+        examples[str(place)] = own
+    return examples
+
+
+def _split_tagger(senses: inventory.Inventory) -> dict[str, Any]:
+    """For `split_tagger.js`."""
+    if senses.encoder is None:
+        return {"frequentWords": 0}
+    network, *projections = senses.encoder
+    matrices = {name: np.atleast_2d(array) for name, array in network._asdict().items()}
+    for name, (centre, matrix) in zip(["topic", "slot"], projections, strict=True):
+        matrices |= {f"{name}Centre": centre[None], f"{name}Matrix": matrix}
+    return {
+        "matrices": {name: packed_rows(matrix, 2) for name, matrix in matrices.items()},
+        "frequentWords": len(network.frequent) - 1,
+        "reach": uses.REACH,
+        "near": uses.NEAR.tolist(),
+        "nearness": uses._NEARNESS.tolist(),
+        "topicWeight": uses._TOPIC_WEIGHT,
+        "concentration": inventory.CONCENTRATION,
+        "halfTrusted": inventory._HALF_TRUSTED,
+    }
+
+
+def _trained_tagger(model: Model, table: SenseTable) -> dict[str, Any]:
+    """For `trained_tagger.js`. The background's words may be too rare for the page to hold."""
+    background = model._reader._disambiguator._background
+    directions = unit_rows(table.params.means[background])
+    return {
+        "background": packed_rows(directions.reshape(-1, directions.shape[2]), 1),
+        "backgroundWeights": packed(table.weights[background], 2),
+        "backgroundWords": len(background),
+        "reach": disambiguation._REACH,
+        "concentration": disambiguation._CONCENTRATION,
+        "trust": disambiguation._TRUST,
+    }

@@ -1,0 +1,22 @@
+// As embedcore.text.Tokenizer.
+
+function tokenize(text) {
+  const { name, hasPhrases } = DATA.tokenizer;
+  if (name === "words") {
+    const typeset = /(?:(?![\p{Lm}ªº])[\p{L}\p{Nd}\p{Radical}])+/gu;
+    text = text.replaceAll("\u2060", "").replace(typeset, (run) => run.normalize("NFKC"));
+  }
+  const plain = text.normalize("NFC").replaceAll("\xad", "").replaceAll("İ", "i").toLowerCase();
+  const tokens = name === "whitespace" ? text.match(/\S+/g) : plain.match(/[\p{L}\p{N}][\p{L}\p{N}\p{M}\u200c\u200d]*/gu);
+  return hasPhrases ? withPhrases(tokens ?? []) : tokens ?? [];
+}
+
+function withPhrases(tokens) {
+  const joined = [];
+  for (let at = 0; at < tokens.length; at++) {
+    const pair = `${tokens[at]}_${tokens[at + 1]}`, isPhrase = at + 1 < tokens.length && ROW_OF.has(pair);
+    joined.push(isPhrase ? pair : tokens[at]);
+    at += isPhrase;
+  }
+  return joined;
+}
