@@ -22,6 +22,7 @@ def _base_config(default_data: str, **data: object) -> ConfigDict:
             "overwrite": False,
             "checkpoint_seconds": 60.0,
             "tensorboard": False,
+            "report_text": True,
             "data": {
                 "default": default_data,  # Unlike a name, this may give way to `sample`.
                 "name": "",

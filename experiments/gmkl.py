@@ -4,7 +4,6 @@ python -m experiments.gmkl
 python -m experiments.gmkl --config.data.path=corpus.txt --workdir=runs/mine
 """
 
-
 from ml_collections import ConfigDict
 
 import mixtures

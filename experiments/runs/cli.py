@@ -50,6 +50,7 @@ _RUN_SETTINGS = {
     "evaluate": "Whether to score the model",
     "overwrite": "Replace the run in the workdir",
     "tensorboard": "Write training curves to the workdir's tensorboard/",
+    "report_text": "Whether report.html may quote your texts",
 }
 
 

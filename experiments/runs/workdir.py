@@ -38,7 +38,7 @@ _IGNORED = (
 # Settings that change the evaluation, but not the training.
 _FREE = (
     *("evaluate", "data.labels", "data.labels_encoding", "data.label_columns"),
-    *("data.label_separators", "data.coordinate_columns"),
+    *("data.label_separators", "data.coordinate_columns", "report_text"),
 )
 _WAYS_OUT = "Choose another --workdir, or replace that run with --config.overwrite."
 

@@ -27,8 +27,7 @@ class Panel {
     });
     this.scale = element("div", { className: "scale note" });
     this.ringed = link({ at: "explorer" }, { className: "ringed" });
-    const about = space ? WORDS_OF[space - 1].slice(0, 3).map((word) => DATA.words[word]).join(", ") : "";
-    const title = element("h3", {}, isolated(SPACES[space]), " ", note(about));
+    const title = element("h3", {}, isolated(SPACES[space]));
     byId("panels").append(element("div", { className: "card" }, title, this.ringed, this.canvas, this.scale));
   }
 

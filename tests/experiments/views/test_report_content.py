@@ -1,0 +1,146 @@
+"""What a report says and holds, which needs no browser."""
+
+import dataclasses
+import html
+import json
+import re
+import shutil
+
+import numpy as np
+import pytest
+
+import facets
+import mixtures
+from embedcore.io.described import Entities
+from experiments.explore import load_model
+from experiments.facet_study.verdicts import summary_tables
+from experiments.runs.tables import Table
+from experiments.views import page_data
+from experiments.views.following import following_tables
+from experiments.views.packing import cost, excerpt
+from experiments.views.phases import phases
+from experiments.views.report import write_report
+from experiments.views.terms import terms_of
+
+SOURCE = {"name": "mine", "description": "mine", "fingerprint": "0", "is_stand_in": False}
+
+
+def written(folder, model, config=None, entities=None, **more):
+    metrics = {"data": SOURCE, "inputs": {}, "history": [], "tables": [], **more}
+    return write_report(folder, model, config or {}, metrics, entities).read_text(encoding="utf-8")
+
+
+def prose_of(page):
+    return " ".join(html.unescape(re.sub(r"<[^>]*>", "", page.split("<script")[0])).split())
+
+
+def records(measure, **by_method):
+    return [
+        {"method": method.replace("_", " "), "attribute": "kind", "measure": measure}
+        | {"by_class": dict(enumerate(scores))}
+        for method, scores in by_method.items()
+    ]
+
+
+def test_a_run_writes_its_report(prose_run):
+    page = (prose_run / "report.html").read_text(encoding="utf-8")
+    assert json.loads((prose_run / "metrics.json").read_bytes())["data"]["description"] in page
+    assert "камень" in page and "was not scored" in page and str(prose_run.parent) not in page
+
+
+def test_the_page_opens_with_losses_and_ties_against_the_best_baseline(shop_run, tmp_path):
+    scores = records("SVM", This_model=[0.9, 0.5], LSA=[0.6, 0.7], GloVe=[0.1, 0.1])
+    scores += records("Induction", This_model=[0.2, 0.3], LSA=[0.3, 0.3], GloVe=[0.6, 0.7])
+    (table,) = summary_tables(scores, {"kind": [("a",)] * 400 + [None] * 9}, 409)
+    # The gaps .3 and −.2 have a standard error of .25. Equal gaps leave 1/√400.
+    assert [row[1:] for row in table.rows] == [
+        pytest.approx([0.7, "LSA", 0.65, 0.5, "tie"]),
+        pytest.approx([0.25, "GloVe", 0.65, 0.05, "loss"]),
+    ]
+    prose = prose_of(written(tmp_path, load_model(shop_run), scores=scores))
+    assert "0 wins, 1 tie and 1 loss." in prose and "0.250 against 0.650 for GloVe" in prose
+    assert "LSA Latent semantic analysis" in prose
+
+
+def test_a_table_explains_its_own_terms():
+    table = Table("Scores", ["Method", "DT1"], [["LSA", 0.5], ["MoEGloVe, published", 0.4]])
+    assert list(terms_of(table)) == ["DT1, DT3", "LSA", "MoEGloVe", "published"]
+
+
+def test_each_label_goes_to_the_facet_that_holds_it(shop_run):
+    rows = np.arange(73)
+    vectors = np.hstack([np.eye(4)[rows % 3], np.eye(4)[rows % 4]])
+    model = dataclasses.replace(facets.load(shop_run / "model.npz"), vectors=vectors)
+    labels = {"kind": rows % 3, "town": rows % 4, "id": rows}
+    overview, kinds, _ = following_tables(
+        model, {name: [(str(code),) for code in codes] for name, codes in labels.items()}
+    )
+    first, second = model.facet_names
+    assert [row[:2] for row in overview.rows] == [["kind", first], ["town", second]]
+    assert overview.rows[0][2] == overview.rows[1][3] == 100
+    assert [row[-1] for row in kinds.rows] == pytest.approx([100 * n / 72 for n in (24, 23, 23)])
+
+
+def test_the_curve_is_in_epochs_and_rounds():
+    history = [{"done": n, "total": 6, "loss": 1 / n} for n in range(1, 7)]
+    start, rounds = phases(history, {"train": {"start_epochs": 2, "expert_epochs": 2}})
+    assert (start.unit, start.times, start.losses) == ("epoch", [1, 2], [1, 0.5])
+    assert (rounds.unit, rounds.times) == ("round", [0.5, 1, 1.5, 2])
+    (words,) = phases(history, {"train": {"epochs": 3}})
+    assert (words.unit, words.times) == ("epoch", [0.5, 1, 1.5, 2, 2.5, 3])
+
+
+def test_files_are_named_without_their_folders(planted_senses, tmp_path):
+    files = ["/home/ann/pairs.csv", "C:\\Users\\ann\\more.csv"]
+    config = {"data": {"path": "/home/ann/texts/", "label_separators": "/|"}, "start": "~ann/first"}
+    tables = [{"title": "Mine", "columns": ["set", f"ARI on {files[1]}"], "rows": [[files[0], 1]]}]
+    page = written(
+        tmp_path, planted_senses, config | {"evaluation": {"files": files}}, tables=tables
+    )
+    assert not re.search(r"\bann\b", page)
+    assert all(text in page for text in [">texts<", ">first<", "pairs.csv, more.csv", ">/|<"])
+
+
+def test_a_setting_keeps_the_texts_out(shop_run, prose_run, tmp_path):
+    shop, words = load_model(shop_run), load_model(prose_run)
+    entities = Entities(shop.entities, ["a private remark"] * len(shop.entities))
+    for model, text in [(shop, "a private remark"), (words, words.examples("rock")[0][0])]:
+        for quotes in [True, False]:
+            page = written(tmp_path, model, {"report_text": quotes}, entities)
+            assert (text in page) == quotes == ("quotes no text" not in page)
+
+
+def test_the_setting_rewrites_a_finished_runs_report(shop_job, shop_run, tmp_path, capsys):
+    folder = shop_job.run(shutil.copytree(shop_run, tmp_path / "run"), "--config.report_text=False")
+    assert "Resuming" in capsys.readouterr().out
+    assert '"texts":null' in (folder / "report.html").read_text(encoding="utf-8")
+
+
+def test_an_excerpt_fits_and_starts_with_the_prose():
+    prose = "Paris is a city <by> the Seine, said Éloïse. " * 9
+    assert excerpt(" A  short\ntext", 100) == "A short text"
+    assert excerpt(f"Flag\nMayor: X\n\n{prose}\n\nMore", 100).startswith("… Paris is a city <by>")
+    for text in [prose, "字" * 500, "<" * 500, ""]:
+        assert all(cost(excerpt(text, room)) <= room for room in range(3, 300, 7))
+        assert len(excerpt(text, 100)) >= min(len(text), 10)
+
+
+def test_a_large_vocabulary_keeps_its_commonest_words_under_10_mb(tmp_path):
+    count = 9000
+    means = np.random.default_rng(0).standard_normal((count, 2, 300), np.float32)
+    params = mixtures.Mixture(np.zeros((count, 2)), means, means / 10)
+    model = mixtures.Model(tuple(f"<{n}>" for n in range(count)), np.arange(count) + 1, params)
+    page = written(tmp_path, model)
+    assert 9e6 < len(page.encode()) < 10e6
+    assert "commonest words" in page
+    assert r'"\u003c8999\u003e"' in page and r'"\u003c0\u003e"' not in page
+
+
+def test_many_entities_are_sampled_to_fit(shop_run, monkeypatch):
+    model = facets.load(shop_run / "model.npz")
+    entities = Entities(model.entities, ["long <text> " * 99] * 73, labels={"a": [("b",)] * 73})
+    monkeypatch.setattr(page_data, "MAX_BYTES", 9000)
+    data = page_data.of_facets(model, entities, ["item 70"])
+    assert 10 < len(data["names"]) == 72 - data["omitted"] < 50
+    assert data["names"][data["first"]] == "item 70"
+    assert cost(data) < 9000 + 1000  # The keys, and each array's scale, are not counted.
