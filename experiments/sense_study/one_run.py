@@ -15,8 +15,10 @@ from experiments.runs.training import train_resumably
 from experiments.runs.workdir import Workdir
 from experiments.sense_study.catalog import benchmarks_of
 from experiments.sense_study.opening import open_model
+from experiments.sense_study.references import recorded_skip_gram
 from experiments.sense_study.sense_tables import pseudo_word_table, sense_tables
 from experiments.sense_study.tables import neighbours_table, score_tables
+from experiments.sense_study.verdicts import summary_tables
 from experiments.views.report import write_report
 from mixtures.training.fitting import corpus_for
 from mixtures.training.loop import estimate_memory
@@ -57,7 +59,11 @@ def train(
         tables = [neighbours_table(model, evaluation.words)]
         if benchmarks:
             tables += sense_tables({"this model": model}, benchmarks, corpus)
-            tables += score_tables({"this model": model}, benchmarks, evaluation.unknown)
+            recorded = recorded_skip_gram(source.name, model, evaluation.unknown)
+            tables += score_tables(
+                {"this model": model}, benchmarks, evaluation.unknown, recorded=recorded
+            )
+            tables += summary_tables(tables, benchmarks)
         if evaluation.get("pseudo_words"):
             print("Training again, with pseudo-words.", flush=True)
             plain = benchmarks.word_lists.get("plain words", ()) if benchmarks else ()

@@ -20,7 +20,7 @@ _CLASS_COLOURS = (
     *PALETTE,
     *("#00666b", "#ffab91", "#b9a3f0", "#5d6b00", "#9c0060", "#8ec5ff", "#c9a26b", "#5f6672"),
 )
-_LEAST_EXCERPT, _MOST_EXCERPT = 100, 700  # Bytes.
+_LEAST_EXCERPT, _MOST_EXCERPT = 100, 500  # Bytes.
 _MOST_UNDESCRIBED = 200
 
 
@@ -34,11 +34,14 @@ def facet_data(
     count, dim = len(model.facet_names), model.vectors.shape[1]
     is_described = model.vectors.any(axis=1)
     undescribed = [model.entities[row] for row in np.flatnonzero(~is_described)]
-    columns = _reason_columns(model)
+    columns = np.zeros(0, int) if model._mentions is None else model._mentions.columns
+    owners = model.gate[:, columns].argmax(axis=0)
+    word_vectors = model.word_vectors.reshape(len(model.words), count, -1)[columns, owners]
     data: dict[str, Any] = {
         "facets": model.facet_names,
         "words": [model.words[column] for column in columns],
-        "wordFacets": model.gate[:, columns].argmax(axis=0).tolist(),
+        "wordFacets": owners.tolist(),
+        "wordDirections": packing.packed_rows(unit_rows(word_vectors), 2),
         "undescribed": undescribed[:_MOST_UNDESCRIBED],
         "colours": _CLASS_COLOURS,
         "grey": GREY,
@@ -72,7 +75,7 @@ def facet_data(
         "omitted": len(order) - len(rows),
         "first": first[0] if first else None,
         "vectors": packing.packed_rows(blocks.reshape(-1, dim // count), digits),
-        "mentions": packing.packed_bits(_mentions(model, rows, columns)),
+        "mentions": packing.packed_bits(_mentions(model, rows)),
         "texts": None if texts is None else [packing.excerpt(texts[r], text_room) for r in rows],
         "layouts": [packed(maps.layout(vectors[rows]), 2) for _, vectors in maps.spaces(model)],
         "coordinates": packed(places * 1.0, 2) if np.isfinite(places).all(axis=1).any() else None,
@@ -94,17 +97,8 @@ def _attribute(name: str, labels: Sequence[Classes]) -> dict[str, Any]:
     }
 
 
-def _reason_columns(model: Model) -> np.ndarray:
-    """The words that `Model.explain` can give as reasons, in its order."""
-    if model._mentions is None:
-        return np.zeros(0, int)
-    columns = model._mentions.columns
-    return columns[np.argsort(-model._salience[columns], kind="stable")]
-
-
-def _mentions(model: Model, rows: Sequence[int], columns: np.ndarray) -> np.ndarray:
-    """[rows, columns]: which entity has which word."""
+def _mentions(model: Model, rows: Sequence[int]) -> np.ndarray:
+    """Which entity has which of the words that `Model.explain` can give as reasons."""
     if model._mentions is None:
         return np.zeros((len(rows), 0), np.uint8)
-    flags = np.unpackbits(model._mentions.bits[rows], axis=1)
-    return flags[:, model._mentions.columns.searchsorted(columns)]
+    return np.unpackbits(model._mentions.bits[rows], axis=1, count=len(model._mentions.columns))

@@ -14,21 +14,32 @@ from facets import Model, maps
 _NEIGHBOURS = 10
 _MOST_ENTITIES, _MOST_CLASSES, _LEAST_MEMBERS = 5000, 15, 5
 _MOST_QUERIES = 200  # Of each class.
+_NOTE = (
+    f"Of a class member's {_NEIGHBOURS} nearest entities, the percentage in that class, averaged "
+    f"over the {_MOST_CLASSES} largest classes. Higher is better, and Chance is what random "
+    "neighbours would give. Facets within two standard errors of the best tie with it. Up to "
+    f"{_MOST_ENTITIES:,} labelled entities take part, including any that taught a facet."
+)
 
 
 def following_tables(model: Model, labels: Mapping[str, Sequence[Classes]]) -> list[Table]:
-    """A table for each label column that has two classes of some size."""
-    tables = (_table(model, name, own) for name, own in labels.items())
-    return [table for table in tables if table]
+    """An overview, then a table for each label column that has two classes of some size."""
+    found = {name: lines for name, own in labels.items() if (lines := _lines(model, name, own))}
+    columns = ["Best facet", *model.facet_names, "All facets", "Chance"]
+    overview = [lines[0] for lines in found.values()]
+    tables = [Table("% of neighbours in the same class", ["Label", *columns], overview, _NOTE)]
+    tables += [Table(name, ["Class", *columns], lines[1:]) for name, lines in found.items()]
+    return tables if found else []
 
 
-def _table(model: Model, attribute: str, labels: Sequence[Classes]) -> Table | None:
+def _lines(model: Model, attribute: str, labels: Sequence[Classes]) -> list[list[Any]]:
+    """The mean over the classes, then each class."""
     is_usable = model.vectors.any(axis=1) & np.array([own is not None for own in labels])
     rows = np.random.default_rng(0).permutation(np.flatnonzero(is_usable))[:_MOST_ENTITIES]
     sizes = collections.Counter(name for row in rows for name in labels[row] or ())
     classes = [name for name, size in sizes.most_common(_MOST_CLASSES) if size >= _LEAST_MEMBERS]
     if len(classes) < 2:
-        return None
+        return []
     members = np.array([[name in (labels[row] or ()) for row in rows] for name in classes])
     spaces = [unit_rows(vectors[rows]) for _, vectors in maps.spaces(model)]
     shares = np.array([[_agreement(space, own) for space in spaces] for own in members])
@@ -38,24 +49,14 @@ def _table(model: Model, attribute: str, labels: Sequence[Classes]) -> Table | N
         by_facet = own[1:]
         noise = 2 * np.sqrt(by_facet.max() * (1 - by_facet.max()) / queries)
         leaders = np.flatnonzero(by_facet >= by_facet.max() - noise)
-        best = ", ".join(model.facet_names[facet] for facet in leaders)
+        best = f"a tie of {len(leaders)}" if len(leaders) > 1 else model.facet_names[leaders[0]]
         if by_facet.max() - noise <= chance:
             best = "none"
-        elif len(leaders) == len(by_facet) > 1:
-            best = "all tie"
         return [name, best, *(100 * by_facet).tolist(), 100 * float(own[0]), 100 * float(chance)]
 
     queries = np.minimum(members.sum(axis=1), _MOST_QUERIES)
-    lines = [line("mean of the classes", shares.mean(axis=0), chances.mean(), queries.sum())]
-    lines += map(line, classes, shares, chances, queries)
-    columns = ["Class", "Best facet", *model.facet_names, "All facets", "Chance"]
-    note = (
-        f"Of a member's {_NEIGHBOURS} nearest entities, the percentage in the same class. Higher "
-        "is better, and Chance is what random neighbours would give. Facets within two standard "
-        f"errors of the best share its place. It covers the {len(classes)} largest classes, among "
-        f"{len(rows):,} labelled entities, any that taught a facet included."
-    )
-    return Table(attribute, columns, lines, note)
+    lines = [line(attribute, shares.mean(axis=0), chances.mean(), queries.sum())]
+    return [*lines, *map(line, classes, shares, chances, queries)]
 
 
 def _agreement(directions: np.ndarray, is_member: np.ndarray) -> float:

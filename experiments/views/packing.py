@@ -1,6 +1,7 @@
 """Numbers and text as a page carries them, and what they cost. `unpack.js` reads the numbers."""
 
 import json
+import re
 import string
 from collections.abc import Iterable
 from typing import Any
@@ -14,6 +15,8 @@ SCALE_DIGITS = 3
 Packed = dict[str, Any]
 
 _ALPHABET = np.frombuffer(f"{string.ascii_letters}{string.digits}+/".encode(), np.uint8)
+_PARAGRAPH = re.compile(r"\S.*?(?=\n\s*\n|\Z)", re.DOTALL)
+_SEARCHED, _LEAST_PROSE = 6000, 25  # Characters, and words.
 
 
 def packed(array: ArrayLike, digits: int) -> Packed:
@@ -64,11 +67,21 @@ def count_that_fit(costs: Iterable[int], room: float) -> int:
 
 
 def excerpt(text: str, room: int) -> str:
-    """The start of `text`, in at most `room` bytes of the page."""
-    start = " ".join(text[: 4 * room].split())
-    shown = start if len(text) <= 4 * room else f"{start} …"
+    """`text` or else the start of its prose, in at most `room` bytes of the page."""
+    start = shown = " ".join(text[: 4 * room].split())
+    if len(text) > 4 * room or cost(shown) > room:
+        # An article may open with captions and a box of facts.
+        prose = next(filter(_is_prose, _PARAGRAPH.finditer(text, 0, _SEARCHED)), None)
+        skipped = prose.start() if prose else 0
+        start = "… " * bool(text[:skipped].strip()) + " ".join(text[skipped:][: 4 * room].split())
+        shown = f"{start} …"
     while start and cost(shown) > room:
-        start = start[: min(len(start) - 1, len(start) * room // cost(shown) - 4)]
+        start = start[: max(0, len(start) * room // cost(shown) - 2)]
         start = start.rpartition(" ")[0] or start
         shown = f"{start} …"
     return shown if start else ""
+
+
+def _is_prose(paragraph: re.Match[str]) -> bool:
+    words, lines = paragraph[0].split(), paragraph[0].count("\n") + 1
+    return len(words) >= max(_LEAST_PROSE, 8 * lines) and words[-1].endswith(".")

@@ -97,7 +97,11 @@ def test_words_and_curves(shop_run):
     assert [label.get_text() for label in second.get_yticklabels()] == [
         *dict(model.top_words(1, 5))
     ]
-    history = [{"done": n, "loss": 1 / n, "work": 10, "seconds": n} for n in [1, 2]]
+    history = [{"done": n, "total": 2, "loss": 1 / n, "work": 10, "seconds": n} for n in [1, 2]]
     losses, speeds = plots.plot_history(history).axes
     assert losses.lines[0].get_xydata().tolist() == [[1, 1], [2, 0.5]]
     assert speeds.lines[0].get_xydata().tolist() == [[1, 10], [2, 5]]
+    config = {"train": {"start_epochs": 1, "expert_epochs": 1}}
+    start, rounds = plots.plot_history(history, config=config).axes
+    assert (start.get_xlabel(), rounds.get_xlabel()) == ("epoch", "round")
+    assert rounds.lines[0].get_xydata().tolist() == [[1, 0.5]]

@@ -1,7 +1,6 @@
 """The report in a real browser, against the Python model's own answers."""
 
 import dataclasses
-import json
 from urllib.parse import urlencode
 
 import numpy as np
@@ -13,14 +12,15 @@ from embedcore.io.described import Entities
 from embedcore.search import unit_rows
 from embedcore.text import Tokenizer
 from experiments.views import page_data
+from experiments.views.packing import cost
 from experiments.views.report import write_report
 from mixtures.ellipses import sense_ellipses
 from mixtures.inventory import Inventory, padded
-from mixtures.uses import Encoder, Network, Projection
+from mixtures.uses import NEAR, Encoder, Network, Projection
 from tests.experiments.views.browsing import PHONE, Page, chromium
 
 MARKUP = "<img src=x onerror=\"document.title='run'\">"
-ENTER, DOWN, RIGHT = "\ue007", "\ue015", "\ue014"
+ENTER, DOWN, LEFT = "\ue007", "\ue015", "\ue012"
 NAMES = (
     *("Søren Kierkegaard", "Wave–particle duality", "Albert Einstein", "Oxygen", "Café"),
     *("Sacraments", "The Merchant of Venice", "C", "C++", "Москва"),
@@ -84,7 +84,7 @@ def split_model():
     sizes = np.array([3, 2, 2, 1] + [1, 2] * 18)
     shares = np.concatenate([np.sort(random.dirichlet([9] * size))[::-1] for size in sizes])
     senses = mixtures.Mixture(np.log(shares), normal(len(shares), 8), normal(len(shares), 1) - 4)
-    inputs = 6 * (8 + 3) + 8
+    inputs = len(NEAR) * (8 + 3) + 8
     network = Network(normal(13, 3), normal(inputs, 9), normal(9), normal(9, 8), normal(inputs, 8))
     encoder = Encoder(network, *(Projection(normal(8, scale=0.2), normal(8, 8)) for _ in "12"))
     centres = unit_rows(normal(16) + normal(sizes[sizes > 1].sum(), 16, scale=0.2))
@@ -117,11 +117,11 @@ def test_an_entity_has_the_models_neighbours_and_reasons(open_page, shop_run, sh
         card = f"#lists .card:nth-child({place})"
         assert_ranks_as(page, card, dict(shop.most_similar(name, facet, topn=100)))
         if facet:
-            words = [
-                shop.explain(name, each, 3)[facet].words for each in page.texts(f"{card} a bdi")
-            ]
-            expected = [", ".join(own) or "no main word in common" for own in words]
-            assert page.texts(f"{card} .reason") == expected
+            others, reasons = page.texts(f"{card} a bdi"), page.texts(f"{card} .reason")
+            for other, reason in zip(others, reasons, strict=True):
+                shared = shop.explain(name, other, 999)[facet].words
+                shown = [] if reason == "no main word in common" else reason.split(", ")
+                assert set(shown) <= set(shared) and len(shown) == min(3, len(shared))
             top = page.texts(f"#words .card:nth-child({place - 1}) .chip")
             assert top[:10] == [word for word, _ in shop.top_words(facet)]
     for weight in [1, -1]:
@@ -140,7 +140,7 @@ def test_the_address_holds_the_view(open_page, named_report):
 
     views = [view()]
     page.search("Café")
-    for control in ["[name=facet1][value='-1']", "#colour [value='0']", "#legend button", "#large"]:
+    for control in ["[name=facet1][value='1']", "#colour [value='0']", "#legend button", "#large"]:
         page.find(control).click()
     views.append(view())
     neighbour = page.find("#lists a")
@@ -167,13 +167,14 @@ def test_a_search_finds_the_entry_or_says_that_it_is_absent(open_page, named_rep
     page = open_page(named_report)
     certain = ["Soren Kierkegaard", "wave-particle duality", " oxygen. ", "CAFE", "c++", "москва"]
     assert [*map(page.search, certain)] == [NAMES[row] for row in (0, 1, 3, 4, 8, 9)]
-    offers = {"Einstein Albert": 2, "oxigen": 3, "ramen": 5, "Nice": 6, "C#": 7, "Einstien": 2}
+    offers = {"Einstein Albert": 2, "oxigen": 3, "ramen": 5, "Nice": 6, "Einstien": 2}
     for typed, row in offers.items():
         assert page.search(typed) == "Москва"
         assert page.message.startswith(f"“{typed}” is not in this model.")
         assert NAMES[row] in page.texts("#message a")
     page.find("#message a").click()
     assert (page.chosen, page.message) == ("Albert Einstein", "")
+    assert page.search("C#") == "Albert Einstein"
 
     for typed, said in [("ramen", "not in this model"), ("Oxygen", "Still showing")]:
         page.find("#query").click()
@@ -198,8 +199,8 @@ def test_the_keyboard_keeps_its_place(open_page, named_report):
     assert page.each(":focus", "e.id") == ["chosen"] and page.is_in_view(":focus")
     page.find("#legend button").send_keys(ENTER)
     assert page.each(":focus", "e.ariaPressed") == ["true"] and page.is_in_view(":focus")
-    page.find("[name=facet1]:checked").send_keys(RIGHT)
-    assert page.each(":focus", "e.value") == ["-1"] and "unlike" in page.texts("#mixed h4")[0]
+    page.find("[name=facet1]:checked").send_keys(LEFT)
+    assert page.each(":focus", "e.value") == ["0"] and "unlike" not in page.texts("#mixed h4")[0]
 
 
 def test_only_the_dots_in_sight_are_picked(open_page, named_report):
@@ -292,9 +293,9 @@ def test_a_sentence_is_tagged_as_the_library_tags_it(
     model = planted_senses if kind == "trained" else split_model
     words, tolerance = model.words, 0.005
     if kind == "cut":  # Too small for all the words, so the vectors are also rounded more.
-        whole = len(json.dumps(page_data.of_senses(model, []), **page_data.JSON_STYLE))
-        monkeypatch.setattr(page_data, "MAX_BYTES", whole // 4)
-        words, tolerance = page_data.of_senses(model, [])["names"], 0.05
+        network = cost(page_data.of_senses(model, [])["tagger"] | {"centres": "", "rows": ""})
+        monkeypatch.setattr(page_data, "MAX_BYTES", network + 1800)
+        words, tolerance = page_data.of_senses(model, [])["names"], 0.15
         assert 10 < len(words) < len(model.words)
     random = np.random.default_rng(0)
     spelt = [*(word for word in words if word.isalnum()), *["rock"] * 4 * ("rock" in words), "zzz"]
@@ -307,12 +308,11 @@ def test_a_sentence_is_tagged_as_the_library_tags_it(
     expected = [tag for text in texts for tag in model.tag(text)]
     tags = page.script("return arguments[0].flatMap(tag)", texts)
     assert sum(0.1 < probability < 0.9 for *_, probability in expected) >= 5
+    errors = []
     for tag, (token, sense, probability) in zip(tags, expected, strict=True):
-        assert (tag["token"], tag["probability"]) == (
-            token,
-            pytest.approx(probability, abs=tolerance),
-        )
-        assert tag["sense"] == sense or probability < 0.5 + tolerance
+        assert tag["token"] == token and (tag["sense"] == sense or probability < 0.5 + tolerance)
+        errors.append(abs(tag["probability"] - probability))
+    assert max(errors) < tolerance and np.mean(errors) < tolerance / 8
 
 
 def test_a_typed_sentence_is_tagged_by_a_trained_model(open_page, prose_run):

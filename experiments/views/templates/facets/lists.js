@@ -1,6 +1,6 @@
 // The chosen entity, and its neighbours: in each facet, and in the reader's mix of them.
 
-const NEIGHBOURS = 8, REASONS = 3, OWN_WORDS = 6;
+const NEIGHBOURS = 8, REASONS = 3, OWN_WORDS = 5;
 const SPACES = ["All facets", ...DATA.facets];
 let cosines; // With the chosen entity, in each of SPACES.
 
@@ -47,7 +47,7 @@ function showMix(row, weights) {
 
 // In the address, a letter for each facet: alike, ignore or unlike.
 const WEIGHT_OF = { a: 1, i: 0, u: -1 };
-const weightsIn = (mix = "") => FACETS.map((facet) => WEIGHT_OF[mix[facet]] ?? (facet ? 0 : 1));
+const weightsIn = (mix = "") => FACETS.map((facet) => WEIGHT_OF[mix[facet]] ?? [1, -1][facet] ?? 0);
 
 byId("mix").onchange = () => amend({
   mix: FACETS.map((facet) => "uia"[Number(byId("mix").elements[`facet${facet}`].value) + 1]).join(""),

@@ -3,6 +3,7 @@
 const FACETS = range(DATA.facets.length), ROWS = range(NAMES.length);
 const BLOCKS = unpackRows(DATA.vectors), LENGTHS = BLOCKS.map(norm);
 const MENTIONS = unpack(DATA.mentions), DIGITS_AN_ENTITY = Math.ceil(DATA.words.length / 6);
+const WORD_DIRECTIONS = unpackRows(DATA.wordDirections);
 const WORDS_OF = FACETS.map((facet) => range(DATA.words.length).filter((word) => DATA.wordFacets[word] === facet));
 
 // The cosines of every entity with one: in the full space, then in each facet.
@@ -25,8 +26,11 @@ function mixedScores(byFacet, weights) {
 
 const mentions = (row, word) => (MENTIONS[row * DIGITS_AN_ENTITY + Math.floor(word / 6)] >> word % 6) & 1;
 
-// The facet's words that all of `rows` have, the weightiest first.
+// The facet's words that all of `rows` have. A long text has most of them, so those come first
+// that point most nearly the way of every one of `rows`.
 function sharedWords(rows, facet, count) {
-  return WORDS_OF[facet].filter((word) => rows.every((row) => mentions(row, word)))
-    .slice(0, count).map((word) => DATA.words[word]);
+  const words = WORDS_OF[facet].filter((word) => rows.every((row) => mentions(row, word)));
+  const directions = rows.map((row) => unit(BLOCKS[row * FACETS.length + facet]));
+  const fits = words.map((word) => Math.min(...directions.map((own) => dot(own, WORD_DIRECTIONS[word]))));
+  return best(fits, count).map((index) => DATA.words[words[index]]);
 }
