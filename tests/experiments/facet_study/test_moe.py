@@ -133,7 +133,7 @@ def test_options_survive_a_config():
 
 def test_every_config_has_valid_settings():
     files = Path(configs.__file__).parent.glob("*.py")
-    loaded = (cli.load_config(str(path)) for path in files if "get_config" in path.read_text())
+    loaded = (cli.load_config(str(path)) for path in files if "def get_config" in path.read_text())
     ours = [config for config in loaded if "gate" in config]
     assert len(ours) >= 10
     for config in ours:
