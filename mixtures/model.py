@@ -211,7 +211,8 @@ class Model:
 
         The larger of `entails(a, b)` and `entails(b, a)` gives the direction.
         """
-        return scores.in_pairs(scores.entailment, self._side(a), self._side(b))
+        score = scores.split_entailment if self.inventory else scores.entailment
+        return scores.in_pairs(score, self._side(a), self._side(b))
 
     def with_guesses(self, words: Iterable[str]) -> "Model":
         """A Model that also has those of `words` whose form is close to known words'."""

@@ -51,10 +51,15 @@ def containment(f: Mixture, g: Mixture) -> Scalar:
     return (outside - inside) / (outside + inside + 1e-30)
 
 
-def entailment(f: Mixture, g: Mixture) -> Scalar:
+def entailment(f: Mixture, g: Mixture, slope: float = _CONTAINMENT_SLOPE) -> Scalar:
     """From 0 to 1: how related the closest senses are, times how surely f's lies within g's."""
     related = (1 + component_cosines(f, g).max()) / 2
-    return related * jax.nn.sigmoid(_CONTAINMENT_SLOPE * containment(f, g))
+    return related * jax.nn.sigmoid(slope * containment(f, g))
+
+
+def split_entailment(f: Mixture, g: Mixture) -> Scalar:
+    """The variances of split words differ three times as much, so the slope is a third."""
+    return entailment(f, g, _CONTAINMENT_SLOPE / 3)
 
 
 def in_pairs(score: Callable[[Mixture, Mixture], Scalar], f: Mixture, g: Mixture) -> Any:

@@ -68,7 +68,7 @@ def fit_network(
     dim, shape = lexicon.directions.shape[1], (_STEPS_A_CHUNK, _BATCH)
     chunks = int(np.clip(_PASSES * len(positions) // np.prod(shape), 1, _MOST_CHUNKS))
     order = np.resize(rng.permutation(positions), (chunks, np.prod(shape)))
-    params = _first_network(rng, dim), np.eye(dim, dtype=np.float32)
+    params = _first_network(rng, len(corpus.words), dim), np.eye(dim, dtype=np.float32)
     state, directions = (params, _adam().init(params)), jnp.asarray(lexicon.directions)
     rates = np.linspace(_LEARNING_RATE, 0, chunks * _STEPS_A_CHUNK, False, dtype=np.float32)
     for part, part_rates in zip(order, np.split(rates, chunks), strict=True):
@@ -82,13 +82,13 @@ def fit_network(
     return jax.tree.map(np.array, state[0][0])
 
 
-def _first_network(rng: np.random.Generator, dim: int) -> Network:
+def _first_network(rng: np.random.Generator, words: int, dim: int) -> Network:
     def normal(scale: float, *shape: int) -> np.ndarray:
         return scale * rng.standard_normal(shape, np.float32)
 
     inputs = len(NEAR) * (dim + _FREQUENT_WIDTH) + dim
     return Network(
-        frequent=normal(0.1, _FREQUENT_WORDS + 1, _FREQUENT_WIDTH),
+        frequent=normal(0.1, min(words, _FREQUENT_WORDS) + 1, _FREQUENT_WIDTH),
         hidden=normal(0.3, inputs, _HIDDEN),
         bias=np.zeros(_HIDDEN, np.float32),
         output=normal(0.5 * _HIDDEN**-0.5, _HIDDEN, dim),

@@ -56,7 +56,7 @@ def test_phrases_give_narrow_and_broad_words(texts, expected):
 
 
 def test_generality_balances_its_evidence_against_its_prior():
-    levels = generality(np.zeros(4, int), np.ones(4, int), prior=np.array([1.0, 0.0, 5.0]))
+    levels = generality(np.zeros(4, int), np.ones(4, int), np.array([1.0, 0.0, 5.0]), 0.3)
     pull = 4 * expit(levels[0] - levels[1])
     assert 0.3 * (levels - [1, 0, 5]) == pytest.approx([-pull, pull, 0], abs=1e-3)
 

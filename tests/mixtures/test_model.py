@@ -86,3 +86,15 @@ def test_a_context_of_unknown_words_leaves_the_weights(model):
 def test_bad_questions_are_explained(model, ask, message):
     with pytest.raises(InputError, match=message):
         ask(model)
+
+
+def test_format_2_opens_whole():
+    model = mixtures.load(Path(__file__).with_name("model_v2.npz"))
+    assert model.words == ("rock", "jazz", "new_york") and "New York" in model
+    assert model.senses("rock") == pytest.approx({0: 0.75, 1: 0.25})
+    assert model.params.means[0].tolist() == [[1, 0], [0, 1], [1, 0]]
+    assert model.examples("rock") == {0: ["jazz rock"], 1: ["rock new_york"]}
+    assert (model.kinds.tolist(), model.converged) == ([[1], [0], [4]], True)
+    # Both views are the topic, so the use is at cosine 1 to one centre and 0 to the other.
+    odds = 0.25 / 0.75 * np.exp(28 / 3)
+    assert model.tag("Rock, New York")[0] == ("rock", 1, pytest.approx(odds / (1 + odds), 1e-5))

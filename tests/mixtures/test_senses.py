@@ -166,7 +166,7 @@ def test_a_vague_word_is_left_whole():
 
 def test_the_guessing_loss_is_a_cross_entropy():
     rng = np.random.default_rng(0)
-    network, table = encoder._first_network(rng, 3), unit_rows(rng.normal(size=(9, 3)))
+    network, table = encoder._first_network(rng, 9, 3), unit_rows(rng.normal(size=(9, 3)))
     near, topic, words = rng.integers(9, size=(4, len(uses.NEAR))), table[:4], np.arange(4)
     scores = 10 * unit_rows(uses.slots(network, table, near, topic)) @ table[words].T
     chances = softmax(np.hstack([scores.diagonal()[:, None], scores]), axis=1)[:, 0]
