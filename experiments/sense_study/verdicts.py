@@ -14,7 +14,7 @@ from experiments.sense_study.references import correlation_noise, noise_of_mean,
 
 Row = dict[str, Any]
 
-_NOTE = "Scores are out of 100, and the noise is two standard errors of the model's."
+_NOTE = "Scores are out of 100, and the noise is two standard errors of the model's score."
 _RIVALS = ("skip-gram", "skip-gram+")
 
 

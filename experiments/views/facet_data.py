@@ -32,7 +32,7 @@ def facet_data(
     texts = entities.texts if entities and quotes else None
     coordinates = entities.coordinates if entities else None
     count, dim = len(model.facet_names), model.vectors.shape[1]
-    is_described = model.vectors.any(axis=1)
+    is_described = np.asarray(model.vectors.any(axis=1))
     undescribed = [model.entities[row] for row in np.flatnonzero(~is_described)]
     columns = np.zeros(0, int) if model._mentions is None else model._mentions.columns
     owners = model.gate[:, columns].argmax(axis=0)

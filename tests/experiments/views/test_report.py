@@ -318,6 +318,8 @@ def test_a_sentence_is_tagged_as_the_library_tags_it(
 def test_a_typed_sentence_is_tagged_by_a_trained_model(open_page, prose_run):
     model, page = mixtures.load(prose_run / "model.npz"), open_page(prose_run / "report.html")
     text = "stone1 камень rock stone2 unheard"
+    assert page.find("#sentence").get_property("value") == model.examples("rock")[1][0]
+    page.find("#sentence").clear()
     page.find("#sentence").send_keys(text)
     page.wait_for(lambda: page.texts("#tags .unknown") == ["unheard"])
     assert page.texts("#tags a") == [f"rock:{model.tag(text)[2][1]}"]

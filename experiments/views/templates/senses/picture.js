@@ -50,7 +50,8 @@ function drawLabel(each, isAsked, taken, frame) {
 }
 
 function showPicture(asked) {
-  const width = byId("ellipses").clientWidth, frame = { width, height: Math.min(520, Math.round(1.1 * width)) };
+  const width = Math.max(200, byId("ellipses").clientWidth);
+  const frame = { width, height: Math.min(520, Math.round(1.1 * width)) };
   const senses = sensesOf(asked), count = Math.max(3, Math.floor(width / PIXELS_A_LABEL / senses.length));
   const shown = senses.map((each, group) => ({ ...each, row: asked, group }));
   senses.forEach(({ cell }, group) => {

@@ -26,18 +26,19 @@ function hintFor(row, sense) {
 }
 
 function showTags(text) {
-  if (byId("sentence").value !== text) byId("sentence").value = text;
+  if (byId("sentence").value.trim() !== text.trim()) byId("sentence").value = text;
   const tags = tag(text), ambiguous = tags.filter(({ group }) => group !== undefined);
   const marked = ({ token, row, sense, group }) => (row === undefined ? element("span", { className: "unknown" }, token)
     : group === undefined ? token
       : link(choosingSense(row, sense), { style: `--colour:${colourOf(group)}` }, senseName(row, sense)));
   byId("tags").replaceChildren(...tags.flatMap((each) => [marked(each), " "]));
   const readings = ranking(ambiguous.map(({ row, sense, probability }) => (
-    { label: senseName(row, sense), changes: choosingSense(row, sense), score: `${percent(probability)} sure`, reason: hintFor(row, sense) })));
+    { label: senseName(row, sense), changes: choosingSense(row, sense), score: `${probability > 0.99 ? "over 99%" : percent(probability)} sure`, reason: hintFor(row, sense) })));
   byId("readings").replaceChildren(ambiguous.length || !tags.length ? readings : note("No word here has several senses."));
 }
 
 // Browsers limit how often the address may change, so it waits for a pause in the typing.
+// An emptied box is kept as a space, or else the example would come back.
 let typing;
-const submitSentence = () => (clearTimeout(typing), amend({ text: byId("sentence").value }));
+const submitSentence = () => (clearTimeout(typing), amend({ text: byId("sentence").value || " " }));
 byId("sentence").oninput = () => (clearTimeout(typing), (typing = setTimeout(submitSentence, PAUSE_MS)));
