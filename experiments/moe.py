@@ -45,6 +45,7 @@ def run(config: ConfigDict, workdir: PathLike) -> facets.Model:
     from experiments.facet_study import following, scoring, summary, teaching
     from experiments.facet_study.inputs import build_data
     from experiments.facet_study.tables import score_records, score_tables
+    from experiments.facet_study.verdicts import summary_tables
     from experiments.runs.devices import require_memory
     from experiments.runs.recorded import with_recorded_settings
     from experiments.runs.training import train_resumably
@@ -83,6 +84,7 @@ def run(config: ConfigDict, workdir: PathLike) -> facets.Model:
             scores = study.run(model, folder)
             records = score_records(tasks, scores)
             tables += score_tables(study, scores, source.name)
+            tables += summary_tables(records, unseen.labels, len(model.entities))
         facts = {"switches": switches, "coverage": data.coverage, "converged": model.converged}
         report = functools.partial(write_report, entities=entities)
         folder.publish(model, history, tables, report, scores=records, **facts)

@@ -154,10 +154,8 @@ def _similarity(
     note += " A model of split words uses the cosine of its mixtures' means, and others AvgCos."
     if published:
         note += f" {_ABOUT_PAPER}"
-        note += (
-            " It also kept the unknown pairs, and dropping them raises a score, on RW by far."
-            * (unknown != "unk")
-        )
+        if unknown != "unk":
+            note += " Dropping pairs also flatters a score beside them, above all on RW."
     return Table("Word similarity: Spearman × 100", headings, rows, note)
 
 

@@ -84,7 +84,9 @@ def _about_facets(
 ) -> dict[str, Any]:
     cards = [
         {"name": name, "seeds": seeds, "top": [w for w, _ in model.top_words(name, _TOP_WORDS)]}
-        for name, seeds in zip(model.facet_names, itertools.chain(model.seeds, itertools.repeat(())), strict=False)
+        for name, seeds in zip(
+            model.facet_names, itertools.chain(model.seeds, itertools.repeat(())), strict=False
+        )
     ]
     labels = dict(list(entities.labels.items())[:MOST_ATTRIBUTES]) if entities else {}
     examples = [*map(str, settings.get("evaluation.entities", ())), *_FAMILIAR_ENTITIES]

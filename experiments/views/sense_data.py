@@ -15,7 +15,8 @@ from mixtures.neighbours import SenseTable
 _LEAST_EXAMPLE_COUNT = 40  # A rarer word's neighbours are noise.
 _SHARE_FOR_QUOTES = 0.2  # Of the page, if the words alone could fill it.
 _SPLIT_FIRST = 30  # A split word is quoted as readily as a plain one that is so much commoner.
-_QUOTES_A_SENSE = 2  # The featured words have all of theirs.
+_NEXT_QUOTE = 12  # A word's next example is worth so much less than the one before.
+_SHORT_REACH = 6  # Tokens on either side. Only the featured words' examples are whole.
 
 
 def sense_data(model: Model, featured: Sequence[str], quotes: bool, room: int) -> dict[str, Any]:
@@ -72,18 +73,29 @@ def sense_data(model: Model, featured: Sequence[str], quotes: bool, room: int) -
 
 def _examples(model: Model, rows: np.ndarray, featured: set[str], room: int) -> dict[str, Any]:
     """By a word's place in the page, the stretches of each of its senses, until `room` is full."""
-    is_split = model._table.sizes[rows] > 1
-    worth = model.counts[rows] * np.where(is_split, _SPLIT_FIRST, 1.0)
-    worth[[model.words[row] in featured for row in rows]] = np.inf
-    examples = {}
-    for place in np.argsort(-worth, kind="stable").tolist():
-        word = model.words[rows[place]]
-        most = None if word in featured else _QUOTES_A_SENSE if is_split[place] else 1
-        own = [texts[:most] for texts in model.examples(word).values()]
-        if (room := room - cost(own) - cost(str(place))) < 0:
+    assert model.inventory
+    words, most = [model.words[row] for row in rows], model.inventory.examples.shape[1]
+    worth = model.counts[rows] * np.where(model.inventory.sizes[rows] > 1, _SPLIT_FIRST, 1.0)
+    worth[[word in featured for word in words]] = np.inf
+    wanted = np.argsort(-np.ravel(worth[:, None] / _NEXT_QUOTE ** np.arange(most)), kind="stable")
+    examples: dict[str, list[list[str]]] = {}
+    for place, number in zip(*divmod(wanted, most), strict=True):
+        word, key = words[place], str(place)
+        own = [texts[: number + 1] for texts in model.examples(word).values()]
+        if word not in featured:
+            own = [[_shortened(text, word) for text in texts] for texts in own]
+        room -= cost(own) - (cost(examples[key]) if key in examples else -cost(key))
+        if room < 0:
             break
-        examples[str(place)] = own
+        examples[key] = own
     return examples
+
+
+def _shortened(text: str, word: str) -> str:
+    tokens = text.split(" ")
+    places = (place for place, token in enumerate(tokens) if token == word)
+    middle = min(places, key=lambda place: abs(2 * place + 1 - len(tokens)), default=0)
+    return " ".join(tokens[max(0, middle - _SHORT_REACH) : middle + _SHORT_REACH + 1])
 
 
 def _split_tagger(senses: inventory.Inventory) -> dict[str, Any]:

@@ -84,7 +84,7 @@ def test_seeded_facets_are_scored_by_group_of_classes(shop_job, tmp_path):
     seeds = "--config.model.seeds=what: kind0w1, kind1w1 kind2w1"
     shop_job.run(tmp_path, *SCORED, seeds, "--config.evaluation.classifiers=")
     assert facets.load(tmp_path / "model.npz").facet_names[0] == "what"
-    *_, of_kind, table = metrics_of(tmp_path)["tables"]
+    *_, of_kind, table, _ = metrics_of(tmp_path)["tables"]
     assert of_kind["columns"] == ["Method", "Induction"]
     assert table["columns"][3:] == ["Facet what", "This model", "LSA"]
     groups = dict(tables._class_groups(["uk", "West-Germany", "usa"], {"british", "germany"}))

@@ -1,6 +1,9 @@
 """The report in a real browser, against the Python model's own answers."""
 
 import dataclasses
+import json
+import tarfile
+from pathlib import Path
 from urllib.parse import urlencode
 
 import numpy as np
@@ -11,6 +14,7 @@ import mixtures
 from embedcore.io.described import Entities
 from embedcore.search import unit_rows
 from embedcore.text import Tokenizer
+from experiments.explore import load_model
 from experiments.views import page_data
 from experiments.views.packing import cost
 from experiments.views.report import write_report
@@ -18,6 +22,7 @@ from mixtures.ellipses import sense_ellipses
 from mixtures.inventory import Inventory, padded
 from mixtures.uses import NEAR, Encoder, Network, Projection
 from tests.experiments.views.browsing import PHONE, Page, chromium
+from tests.release import survey
 
 MARKUP = "<img src=x onerror=\"document.title='run'\">"
 ENTER, DOWN, LEFT = "\ue007", "\ue015", "\ue012"
@@ -349,3 +354,16 @@ def test_the_smallest_models_have_a_page(open_page, shop, tmp_path):
         small = dataclasses.replace(shop, entities=shop.entities[:count], vectors=alike)
         page = open_page(report_of(small, tmp_path))
         assert len(page.texts("#lists li")) == 3 * min(8, count - 1)
+
+
+@pytest.mark.parametrize("run", survey.RUNS)
+def test_the_releases_runs_have_a_page(open_page, run, tmp_path):
+    with tarfile.open(Path(survey.__file__).with_name("932394f.tar.xz")) as release:
+        release.extractall(tmp_path, filter="data")
+    folder = tmp_path / run
+    records = (json.loads((folder / f"{name}.json").read_bytes()) for name in ["config", "metrics"])
+    model = load_model(folder)
+    page = open_page(write_report(folder, model, *records))
+    name, *_ = model.most_similar(page.chosen)[0]
+    assert name in [label.partition(":")[0] for label in page.texts(".ranking bdi")]
+    assert "epochs" in page.texts("#training .axis span")
