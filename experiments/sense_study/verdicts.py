@@ -9,7 +9,7 @@ import numpy as np
 from embedcore.io.senses import LabelledUses
 from experiments.runs.tables import Table
 from experiments.runs.verdicts import Comparison, verdict_tables
-from experiments.sense_study.catalog import Benchmarks
+from experiments.sense_study.catalog import PUBLISHED_SETS, Benchmarks
 from experiments.sense_study.references import correlation_noise, noise_of_mean, share_noise
 
 Row = dict[str, Any]
@@ -74,11 +74,14 @@ def _in_context(rows: Sequence[Row]) -> Iterator[Comparison]:
 
 
 def _similarity(rows: Sequence[Row]) -> Iterator[Comparison]:
-    means = [row for row in rows if row["set"] == "mean"]
-    for row in means or rows:
-        ours = [*row.values()][2]
-        task = f"Likeness of words (Spearman, {'mean' if means else row['set']})"
-        rivals = {name: row[name] for name in _RIVALS if name in row} or {"chance": 0.0}
+    """The mean stands for the published lists, and the user's own are shown one by one."""
+    has_mean = any(row["set"] == "mean" for row in rows)
+    for row in rows:
+        if has_mean and row["set"] in PUBLISHED_SETS:
+            continue
+        ours, task = [*row.values()][2], f"Likeness of words (Spearman, {row['set']})"
+        rivals = {name: row[name] for name in _RIVALS if not np.isnan(row.get(name, np.nan))}
+        rivals = rivals or {"chance": 0.0}
         yield from (Comparison(task, ours, *rival, row["noise"]) for rival in rivals.items())
 
 

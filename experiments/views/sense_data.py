@@ -14,6 +14,7 @@ from mixtures.neighbours import SenseTable
 
 _LEAST_EXAMPLE_COUNT = 40  # A rarer word's neighbours are noise.
 _SHARE_FOR_QUOTES = 0.2  # Of the page, if the words alone could fill it.
+_MOST_FOR_TAGGER = 0.6  # Its network grows as the square of the dimensions.
 _SPLIT_FIRST = 30  # A split word is quoted as readily as a plain one that is so much commoner.
 _NEXT_QUOTE = 12  # A word's next example is worth so much less than the one before.
 _SHORT_REACH = 6  # Tokens on either side. Only the featured words' examples are whole.
@@ -24,11 +25,13 @@ def sense_data(model: Model, featured: Sequence[str], quotes: bool, room: int) -
     table, counts = model._table, np.asarray(model.counts)
     dim, variances = table.params.means.shape[2], table.params.log_variances.shape[2]
     tagger = _split_tagger(model.inventory) if model.inventory else _trained_tagger(model, table)
+    if cost(tagger) > room * _MOST_FOR_TAGGER:
+        tagger = {}
     room -= cost(tagger)
     quotes = bool(quotes and model.inventory and model.inventory.examples.size)
     for_words = room * (1 - _SHARE_FOR_QUOTES * quotes)
 
-    width = model.inventory.centres.shape[1] if model.inventory else 0
+    width = model.inventory.centres.shape[1] if model.inventory and tagger else 0
     numbers = table.sizes * (dim + variances + width * (table.sizes > 1))
     extras = table.sizes * (packing.SCALE_DIGITS * (1 + (table.sizes > 1)) + 3) + 3
     order = np.argsort(-counts, kind="stable")
@@ -41,7 +44,9 @@ def sense_data(model: Model, featured: Sequence[str], quotes: bool, room: int) -
 
     owners, components = np.nonzero(inventory.in_use(sizes, table.weights.shape[1]))
     cells = rows[owners], components
-    if model.inventory:
+    if not tagger:
+        word_weights = np.zeros(len(counts))
+    elif model.inventory:
         centres = (inventory.first_centres(table.sizes)[cells[0]] + components)[sizes[owners] > 1]
         tagger["centres"] = packed_rows(model.inventory.centres[centres], digits)
         word_weights = uses.Lexicon.of(table.vectors, counts).weights

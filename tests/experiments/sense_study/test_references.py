@@ -60,10 +60,10 @@ def test_skip_grams_record_serves_only_its_own_corpus(model):
 
 
 def test_every_score_has_its_reference_and_its_terms(model):
-    rated = pairs_with_first_word(np.random.default_rng(0).normal(-np.arange(300) % 300 % 200, 45))
+    rated = pairs_with_first_word(np.random.default_rng(0).normal(-np.arange(300), 45))
     labelled = pairs_with_first_word(np.arange(300) < 50)
     uses = LabelledUses(["a", "a", "b"], ["x", "y", "x"], [(["a"], 0)] * 3)
-    similarity = dict.fromkeys(catalog.PUBLISHED_SETS, rated)
+    similarity = dict.fromkeys(catalog.PUBLISHED_SETS, rated) | {"mine.csv": rated}
     benchmarks = catalog.Benchmarks(
         similarity, {"BLESS": labelled}, rated, (labelled, labelled), {"TWSI": uses}
     )
@@ -90,6 +90,7 @@ def test_every_score_has_its_reference_and_its_terms(model):
         ("wide window", "tie"),  # One word is too few to tell.
         ("chance", "win"),
         ("skip-gram+", "loss"),
+        ("chance", "win"),  # On the user's own list.
         ("skip-gram", "win"),
         ("skip-gram+", "tie"),
         ("likeness alone", "tie"),

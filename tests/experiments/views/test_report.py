@@ -15,7 +15,7 @@ from embedcore.io.described import Entities
 from embedcore.search import unit_rows
 from embedcore.text import Tokenizer
 from experiments.explore import load_model
-from experiments.views import page_data
+from experiments.views import page_data, sense_data
 from experiments.views.packing import cost
 from experiments.views.report import write_report
 from mixtures.ellipses import sense_ellipses
@@ -300,6 +300,7 @@ def test_a_sentence_is_tagged_as_the_library_tags_it(
     if kind == "cut":  # Too small for all the words, so the vectors are also rounded more.
         network = cost(page_data.of_senses(model, [])["tagger"] | {"centres": "", "rows": ""})
         monkeypatch.setattr(page_data, "MAX_BYTES", network + 1800)
+        monkeypatch.setattr(sense_data, "_MOST_FOR_TAGGER", 1)
         words, tolerance = page_data.of_senses(model, [])["names"], 0.15
         assert 10 < len(words) < len(model.words)
     random = np.random.default_rng(0)
@@ -318,6 +319,12 @@ def test_a_sentence_is_tagged_as_the_library_tags_it(
         assert tag["token"] == token and (tag["sense"] == sense or probability < 0.5 + tolerance)
         errors.append(abs(tag["probability"] - probability))
     assert max(errors) < tolerance and np.mean(errors) < tolerance / 8
+
+
+def test_a_tagger_that_is_too_large_is_left_out(open_page, split_model, tmp_path, monkeypatch):
+    monkeypatch.setattr(page_data, "MAX_BYTES", 3000)
+    page = open_page(report_of(split_model, tmp_path))
+    assert "too large" in page.find("#tagging").text and len(page.texts("#senses .card")) == 3
 
 
 def test_a_typed_sentence_is_tagged_by_a_trained_model(open_page, prose_run):

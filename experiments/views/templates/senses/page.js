@@ -25,7 +25,7 @@ function show(view) {
   redraw(showSenses, row);
   markSense(view.sense);
   redraw(showPicture, row, innerWidth);
-  redraw(showTags, view.text ?? DATA.examples[DATA.first]?.at(-1)[0] ?? "");
+  if (byId("sentence")) redraw(showTags, view.text ?? DATA.examples[DATA.first]?.at(-1)[0] ?? "");
 }
 
 for (const chip of byId("ambiguous-words").children) lead(chip, choosing(chip.textContent));
