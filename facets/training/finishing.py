@@ -130,15 +130,17 @@ def _anchored(state: State, data: Data, targets: sparse.csr_array, options: Opti
         state.experts.word_vectors,
     )
     named = len(options.named_facets(data.taught))
-    mixing = blending_map(context - context.mean(axis=0), experts, named)
-    of_context, of_experts = np.split(mixing, 2)
+    # Counting one entity more keeps identical entities from vanishing.
+    mean = context.mean(axis=0)
+    centre = mean * (len(context) / (len(context) + 1))
+    of_context, of_experts = np.split(blending_map(context - centre, experts, named), 2)
     raw = np.zeros((len(described), options.total_dim), np.float32)
-    raw[described] = (context - context.mean(axis=0)) @ of_context + _joined(experts) @ of_experts
+    raw[described] = (context - centre) @ of_context + _joined(experts) @ of_experts
 
     # An expert is its own sums, plus a map of the context, less their mean.
-    of_context = of_context + _joined(state.axes) @ of_experts
-    own = expert_vectors(targets, np.asarray(words))[described]
-    offset = -context.mean(axis=0) @ of_context - own.mean(axis=0) @ of_experts
+    own, axes = expert_vectors(targets, np.asarray(words))[described], _joined(state.axes)
+    offset = -centre @ of_context - (own.mean(axis=0) + mean @ axes) @ of_experts
+    of_context = of_context + axes @ of_experts
     encoder = _encoder(state.start, np.ones_like(state.gate[:1]), entity_map, data, options)
     blend = np.vstack([of_context, of_experts, offset])
     encoder = dataclasses.replace(encoder, expert_words=np.asarray(words), blend=blend)

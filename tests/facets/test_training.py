@@ -120,6 +120,7 @@ def test_degenerate_counts_give_a_finite_model(planted, options, kind):
     model = facets.fit(KEY, dataclasses.replace(planted.data, counts=counts), options)
     for array in (model.vectors, model.word_vectors, model.gate, model.errors):
         assert np.isfinite(array).all()
+    assert model.vectors[:300].any(axis=1).all()
 
 
 @pytest.mark.parametrize("options", [facets.Options(), PAPER], ids=["ours", "paper"])
