@@ -126,8 +126,8 @@ def load_benchmarks(
             sets[name] = pairs
 
     for name, file in _SHIPPED_BY_GENSIM.items():
-        if path := shipped_by_gensim(file):
-            found.similarity[name] = read_pairs(path)
+        if shipped := shipped_by_gensim(file):
+            found.similarity[name] = read_pairs(shipped)
         else:
             missing.append(name)
     for name, source in _SIMILARITY.items():
