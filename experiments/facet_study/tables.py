@@ -82,10 +82,19 @@ def _attribute_table(study: Study, scores: Scores, attribute: str, data_set: str
             printed = [figures[name] for name in classifiers]
             average = f"{np.mean(list(map(float, printed))):.2f}"
             rows.append([f"{method}, published", *printed, average, None])
+    chance = f"{_random_precision(task.labels[task.test]).mean():.3f}"
+    rows.append(["Chance", *[None] * (len(classifiers) + bool(classifiers)), chance])
     if evaluation.repeats > 1:
         note += f" ± is the standard deviation over {evaluation.repeats} seeds."
     columns = ["Method", *classifiers, *["Mean F1"] * bool(classifiers), INDUCTION]
     return Table(f"Scores: {attribute}", columns, rows, note)
+
+
+def _random_precision(members: np.ndarray) -> np.ndarray:
+    """Each class's expected average precision in a random order. `members` is [rows, classes]."""
+    rows, sizes = len(members), members.sum(axis=0)
+    others = (sizes - 1) / max(rows - 1, 1)  # The chance that a row before a member is one too.
+    return (sizes > 0) * (others + (1 - others) * np.mean(1 / np.arange(1, rows + 1)))
 
 
 def _seeded_table(study: Study, scores: Scores) -> Table:

@@ -50,6 +50,7 @@ def test_a_study_scores_every_method_with_every_seed(shop_job, workdir, capsys):
     assert "Top words" in printed and "no known word: 1, such as 'Blank'" in printed
     always = next(line for line in printed.splitlines() if line.startswith("Always yes"))
     assert always.split()[2:8] == ["0.500"] * 6
+    assert "\nChance " in printed and "\nIn short\n" in printed
 
 
 def test_a_stopped_study_keeps_its_scores(shop_job, workdir, monkeypatch):

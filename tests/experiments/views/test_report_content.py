@@ -2,17 +2,20 @@
 
 import dataclasses
 import html
+import itertools
 import json
 import re
 import shutil
 
 import numpy as np
 import pytest
+from sklearn.metrics import average_precision_score
 
 import facets
 import mixtures
 from embedcore.io.described import Entities
 from experiments.explore import load_model
+from experiments.facet_study.tables import _random_precision
 from experiments.facet_study.verdicts import summary_tables
 from experiments.runs.tables import Table
 from experiments.views import page_data
@@ -60,6 +63,13 @@ def test_the_page_opens_with_losses_and_ties_against_the_best_baseline(shop_run,
     prose = prose_of(written(tmp_path, load_model(shop_run), scores=scores))
     assert "0 wins, 1 tie and 1 loss." in prose and "0.250 against 0.650 for GloVe" in prose
     assert "LSA Latent semantic analysis" in prose
+
+
+def test_inductions_chance_is_the_mean_over_all_orders():
+    members = np.arange(5)[:, None] < [1, 2, 4]
+    orders = list(itertools.permutations(range(5)))
+    means = [np.mean([average_precision_score(own, o) for o in orders]) for own in members.T]
+    assert _random_precision(members) == pytest.approx(means)
 
 
 def test_a_table_explains_its_own_terms():
