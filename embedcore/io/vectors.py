@@ -98,6 +98,10 @@ def _mixture_means(path: Path) -> WordVectors:
     from scipy.special import softmax
 
     header, arrays = archive.read(path, "mixtures", _MIXTURES_VERSION)
+    if "sizes" in arrays:  # A row for each sense, whose logit is its log share.
+        weighted = np.exp(arrays["logits"])[:, None] * arrays["means"]
+        starts = np.cumsum(arrays["sizes"]) - arrays["sizes"]
+        return header["words"], np.add.reduceat(weighted, starts)
     weights = softmax(arrays["logits"], axis=-1)
     return header["words"], np.einsum("vc,vcd->vd", weights, arrays["means"])
 

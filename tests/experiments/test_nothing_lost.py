@@ -76,10 +76,11 @@ def test_two_processes_write_the_same_model_once(job, uninterrupted, tmp_path):
     assert [output.count("Wrote") for output in outputs] == [1, 0]
     assert {path.name for path in tmp_path.iterdir()} == RESULTS
     assert [path.name for path in (tmp_path / "checkpoints").iterdir()] == ["1"]
-    # Between processes, sums are taken in another order.
+    # Between processes, sums are taken in another order. The gate's many small steps magnify that.
     with np.load(uninterrupted / "model.npz") as one, np.load(tmp_path / "model.npz") as two:
         for name in one:
-            np.testing.assert_allclose(two[name], one[name], rtol=1e-3, atol=1e-3, err_msg=name)
+            slack = 1e-2 if name == "gate" else 1e-3
+            np.testing.assert_allclose(two[name], one[name], rtol=1e-3, atol=slack, err_msg=name)
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])

@@ -94,6 +94,8 @@ def test_format_2_opens_whole():
     assert model.senses("rock") == pytest.approx({0: 0.75, 1: 0.25})
     assert model.params.means[0].tolist() == [[1, 0], [0, 1], [1, 0]]
     assert model.examples("rock") == {0: ["jazz rock"], 1: ["rock new_york"]}
+    _, vectors = mixtures.load_word_vectors(Path(__file__).with_name("model_v2.npz"))
+    np.testing.assert_allclose(vectors, [[0.75, 0.25], [1, 0], [0, 1]], rtol=1e-6)
     assert (model.kinds.tolist(), model.converged) == ([[1], [0], [4]], True)
     # Both views are the topic, so the use is at cosine 1 to one centre and 0 to the other.
     odds = 0.25 / 0.75 * np.exp(28 / 3)
