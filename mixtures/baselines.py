@@ -24,7 +24,7 @@ __all__ = ["WideWindow", "adjusted", "as_model", "fit_skip_gram"]
 WINDOW = 10
 SUBSAMPLE = 1e-4
 _LONGEST_SENTENCE = 10_000  # gensim drops what follows.
-_ADJUSTMENTS = Options(whitening=0.375, word_forms=4.0)  # Tuned for skip-gram on MEN and MT-771.
+_ADJUSTMENTS = Options(whitening=0.375)  # Tuned for skip-gram on MEN and MT-771.
 _CLUSTERS, _SAME_SENSE, _MOST_USES, _HALF_WEIGHT_FREQUENCY = 4, 0.5, 1000, 1e-4  # Of WideWindow.
 
 
@@ -81,7 +81,7 @@ def fit_skip_gram(corpus: Corpus, workers: int, seed: int = 0) -> Model:
 
 
 def adjusted(skip_gram: Model, corpus: Corpus) -> Model:
-    """With all of our passes that need no senses: whitening, word forms, and breadth."""
+    """With all of our passes that need no senses: whitening, substitutes, word forms, breadth."""
     means = adjust_means(np.asarray(skip_gram.params.means), corpus, _ADJUSTMENTS)
     kinds = find_kinds(means, corpus, corpus.counts, is_split=True)
     params, sizes = skip_gram.params._replace(means=means), np.ones(len(means), int)
