@@ -9,7 +9,7 @@ import pytest
 from experiments.data import downloads
 from experiments.data.downloads import Unavailable, fetch
 
-BODY = gzip.compress(b"some words " * 100)
+BODY = gzip.compress(b"some words " * 100, mtime=0)
 SHA256 = hashlib.sha256(BODY).hexdigest()
 
 
