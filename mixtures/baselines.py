@@ -17,7 +17,7 @@ from mixtures.options import Options
 from mixtures.training.breadth import find_kinds, sense_breadth
 from mixtures.training.clustering import sums
 from mixtures.training.fitting import adjust_means
-from mixtures.uses import BLANK, stretches, without_the_word
+from mixtures.uses import BLANK, rarity_weights, stretches, without_the_word
 
 __all__ = ["WideWindow", "adjusted", "as_model", "fit_skip_gram"]
 
@@ -103,7 +103,7 @@ class WideWindow:
     def __init__(self, model: Model, corpus: Corpus, words: Iterable[str]) -> None:
         self._tokenizer = corpus.tokenizer
         self._rows = {word: row for row, word in enumerate(corpus.words)}
-        weights = 1 / (1 + corpus.counts / corpus.counts.sum() / _HALF_WEIGHT_FREQUENCY)
+        weights = rarity_weights(corpus.counts, _HALF_WEIGHT_FREQUENCY)
         zeros = np.zeros(model.params.means.shape[-1], np.float32)
         vectors = np.stack([model.vector(w) if w in model else zeros for w in corpus.words])
         self._table = np.vstack([vectors * weights[:, None].astype(np.float32), zeros])

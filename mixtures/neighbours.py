@@ -18,6 +18,12 @@ Match = tuple[str, int, float]  # A word, one of its senses, and a score.
 _SAME_SENSE = 0.75  # Trained components whose means have this cosine or more are one sense.
 
 
+def component_weights(params: Mixture) -> np.ndarray:
+    """[words, C]: the softmax of the logits, in NumPy."""
+    logits = np.asarray(params.logits)
+    return np.exp(logits - np.logaddexp.reduce(logits, axis=1, keepdims=True))
+
+
 class SenseTable:
     """`sizes` says how many components of each word are senses. None means all that differ."""
 
@@ -27,7 +33,7 @@ class SenseTable:
         self.sizes = np.full(count, components) if sizes is None else sizes
         self.first = first_rows(self.sizes)
         self.cells = np.nonzero(in_use(self.sizes, components))  # Each row's word and component.
-        self.weights = np.exp(params.logits - np.logaddexp.reduce(params.logits, 1, keepdims=True))
+        self.weights = component_weights(params)
 
     @functools.cached_property
     def gaussians(self) -> Gaussian:

@@ -58,9 +58,14 @@ class Lexicon(NamedTuple):
 
     @classmethod
     def of(cls, vectors: np.ndarray, counts: np.ndarray) -> "Lexicon":
-        weights = 1 / (1 + counts / counts.sum() / _HALF_WEIGHT_FREQUENCY)
+        weights = rarity_weights(counts, _HALF_WEIGHT_FREQUENCY)
         directions = np.pad(unit_rows(vectors).astype(np.float32), ((0, 1), (0, 0)))
         return cls(directions, np.pad(weights.astype(np.float32), (0, 1)))
+
+
+def rarity_weights(counts: np.ndarray, half_weight_frequency: float) -> np.ndarray:
+    """a / (a + frequency): near 1 for a rare word, and a half at the frequency a."""
+    return 1 / (1 + counts / counts.sum() / half_weight_frequency)
 
 
 def stretches(tokens: np.ndarray, ends: np.ndarray, positions: np.ndarray) -> Windows:

@@ -13,6 +13,7 @@ from embedcore.search import unit_rows
 from mixtures.bounds import Mixture
 from mixtures.inventory import first_centres, first_rows
 from mixtures.model import Model
+from mixtures.neighbours import component_weights
 from mixtures.options import Options
 from mixtures.training.splitting import Senses
 from mixtures.training.steps import State
@@ -68,7 +69,7 @@ def started(state: State, corpus: Corpus, options: Options, start: Start) -> Sta
     if isinstance(start, Model):
         words, means, uses = start.words, start.params.means, start.counts
         if options.split or means.shape[1] != options.components:
-            means = np.einsum("wc,wcd->wd", _shares(start), means)[:, None]
+            means = np.einsum("wc,wcd->wd", component_weights(start.params), means)[:, None]
     else:
         words, vectors = _checked(start)
         means, uses = (vectors - vectors.mean(axis=0))[:, None], np.full(len(words), _ASSUMED_USES)
@@ -99,7 +100,7 @@ def started(state: State, corpus: Corpus, options: Options, start: Start) -> Sta
 
 def settled_senses(start: Model, corpus: Corpus, options: Options) -> dict[int, Senses]:
     """The model's senses, for every word that the new text does not use more than the old did."""
-    inventory, shares = start.inventory, _shares(start)
+    inventory, shares = start.inventory, component_weights(start.params)
     if inventory is None or not options.split:
         return {}
     sizes, known = inventory.sizes, len(start.words)
@@ -123,11 +124,6 @@ def settled_senses(start: Model, corpus: Corpus, options: Options) -> dict[int, 
         )
 
     return {row: senses(row) for row in np.flatnonzero(is_settled & (start.counts > 0)).tolist()}
-
-
-def _shares(model: Model) -> np.ndarray:
-    logits = np.asarray(model.params.logits)
-    return np.exp(logits - np.logaddexp.reduce(logits, axis=1, keepdims=True))
 
 
 def _checked(start: object) -> tuple[Sequence[str], np.ndarray]:

@@ -9,6 +9,7 @@ import scipy.sparse
 from embedcore.corpus import Corpus
 from embedcore.search import unit_rows
 from mixtures.training.whitening import well_trained, whiten
+from mixtures.uses import rarity_weights
 
 _WEIGHT_BY_DISTANCE = {1: 1.0, 2: 0.5}
 _HALF_WEIGHT_FREQUENCY = 3e-3  # A commoner neighbour says less about the word.
@@ -23,7 +24,7 @@ def add_substitutes(means: np.ndarray, corpus: Corpus, strength: float) -> np.nd
     have it there. A word's substitutes are the average of its neighbours.
     """
     directions, rows = unit_rows(means[:, 0]), well_trained(corpus.counts)
-    weights = 1 / (1 + corpus.counts / corpus.counts.sum() / _HALF_WEIGHT_FREQUENCY)
+    weights = rarity_weights(corpus.counts, _HALF_WEIGHT_FREQUENCY)
     substitutes = np.zeros_like(directions)
     for distance, weight in _WEIGHT_BY_DISTANCE.items():
         followers = _followers(corpus, distance).sqrt()
