@@ -11,6 +11,7 @@ from embedcore.colours import PALETTE
 from embedcore.io.described import Classes
 from embedcore.search import unit_rows
 from facets.model import Model
+from facets.tsne import tsne
 
 _LANDMARKS = 900
 _LEAST_FOR_TSNE = 20
@@ -52,18 +53,7 @@ def _embed(points: np.ndarray) -> np.ndarray:
     principal = np.pad(principal, ((0, 0), (0, 2 - principal.shape[1])))
     if len(points) < _LEAST_FOR_TSNE or not principal.std():
         return principal
-    from sklearn.manifold import TSNE
-
-    tsne = TSNE(
-        perplexity=min(20, len(points) / 4),
-        early_exaggeration=3,
-        max_iter=350,
-        angle=0.8,
-        init=1e-4 * principal / principal.std(),
-        random_state=0,
-    )
-    with threadpool_limits(1):  # Again, for the OpenMP that the import has just loaded.
-        return tsne.fit_transform(points)
+    return tsne(points, principal / principal.std(), perplexity=min(20, len(points) / 4))
 
 
 def _among(points: np.ndarray, landmarks: np.ndarray, placed: np.ndarray) -> np.ndarray:

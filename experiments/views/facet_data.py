@@ -9,6 +9,7 @@ import numpy as np
 from embedcore.colours import GREY, PALETTE, SIMILARITY_COLOURS
 from embedcore.io.described import Classes, Entities
 from embedcore.search import unit_rows
+from embedcore.threads import on_every_core
 from experiments.views import packing
 from experiments.views.packing import cost, packed
 from facets import Model, maps
@@ -70,6 +71,7 @@ def facet_data(
     # Failing an example, the page opens on an entity of which every facet has something to say.
     evenest = np.argsort(-unit_rows(np.linalg.norm(blocks, axis=2)).min(axis=1))[:1].tolist()
     first = [rows.index(row) for row in asked if row in rows] + evenest
+    spaces = (vectors[rows] for _, vectors in maps.spaces(model))
     return data | {
         "names": [model.entities[row] for row in rows],
         "omitted": len(order) - len(rows),
@@ -77,7 +79,7 @@ def facet_data(
         "vectors": packing.packed_rows(blocks.reshape(-1, dim // count), digits),
         "mentions": packing.packed_bits(_mentions(model, rows)),
         "texts": None if texts is None else [packing.excerpt(texts[r], text_room) for r in rows],
-        "layouts": [packed(maps.layout(vectors[rows]), 2) for _, vectors in maps.spaces(model)],
+        "layouts": [packed(layout, 2) for layout in on_every_core(maps.layout, spaces)],
         "coordinates": packed(places * 1.0, 2) if np.isfinite(places).all(axis=1).any() else None,
         "attributes": [each | {"of": [each["of"][row] for row in rows]} for each in attributes],
     }
