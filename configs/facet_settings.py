@@ -51,6 +51,7 @@ BEFORE: dict[str, object] = {
     "train.independent_starts": False,
     "train.weighted_errors": False,
     "train.tolerance": 0.0,
+    "train.block_cells": 0,
 }
 
 

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
-from jaxtyping import Array, Float
+from jaxtyping import Array, Bool, Float
 
 from embedcore.errors import require
 from facets.options import Options
@@ -96,19 +96,23 @@ def train_gate(
     vectors: Float[Array, "V P"],
     responsibilities: Float[Array, "K V"],
     options: Options,
+    words: Any,
 ) -> tuple[GateParams, Any]:
-    """The gate's M-step. Scale a word's responsibilities to give it more or less weight."""
-    batches = max(_FEWEST_BATCHES, -(-len(vectors) // options.batch_size))
+    """The gate's M-step. Scale a word's responsibilities to give it more or less weight.
+
+    Only so many `words` are real. The rest have no responsibilities.
+    """
+    spacing = -(-words // options.batch_size)
+    batches = (max if isinstance(words, int) else jnp.maximum)(_FEWEST_BATCHES, spacing)
     size = min(options.batch_size, len(vectors))
     module = options.gate and options.gate(len(responsibilities))
 
     def descend(step: Array, carry: tuple[GateParams, Any]) -> tuple[GateParams, Any]:
         params, optimizer_state = carry
         # Evenly spaced words make a fair sample of a vocabulary in any order.
-        spacing = -(-len(vectors) // size)
-        words = step % spacing + spacing * jnp.arange(size)
-        batch = responsibilities.at[:, words].get(mode="fill", fill_value=0)
-        gradient = jax.grad(gate_loss)(params, vectors.at[words].get(mode="clip"), batch, module)
+        rows = step % spacing + spacing * jnp.arange(size)
+        batch = responsibilities.at[:, rows].get(mode="fill", fill_value=0)
+        gradient = jax.grad(gate_loss)(params, vectors.at[rows].get(mode="clip"), batch, module)
         updates, optimizer_state = _optimizer(options).update(gradient, optimizer_state)
         return optax.apply_updates(params, updates), optimizer_state
 
@@ -116,15 +120,18 @@ def train_gate(
 
 
 def gate_inputs(
-    pretrained: Float[Array, "V P"], derived: Float[Array, "V D"], contexts: Float[Array, "V C"]
+    pretrained: Float[Array, "V P"],
+    derived: Float[Array, "V D"],
+    contexts: Float[Array, "V C"],
+    is_word: Bool[Array, " V"],
 ) -> Float[Array, "V inputs"]:
     """Centred word vectors of one length, from `pretrained` where it has any.
 
     `derived` comes from a fit of the counts, so it reflects the words that a word occurs with.
     A ridge regression from it fills the zero rows of `pretrained`. With no pre-trained vectors,
-    any `contexts` stand beside it.
+    any `contexts` stand beside it. Spare words get zeros.
     """
-    vectors = unit(unit(derived) - unit(derived).mean(axis=0))
+    vectors = unit(unit(derived) - unit(derived).sum(axis=0) / is_word.sum()) * is_word[:, None]
     if contexts.shape[1]:
         vectors = unit(jnp.hstack([contexts, _BESIDE_CONTEXTS * vectors]))
     if pretrained.shape[1]:

@@ -12,6 +12,7 @@ from facets.data import Data, document_frequency
 from facets.options import Options
 from facets.seeds import seed_columns
 
+AMPLE_CANDIDATES = 50  # So many are used up by a discovered facet.
 _CANDIDATES = 2000  # Facets are discovered among so many of the commonest words.
 _RIDGE = 0.25  # Relative to the mean squared length of a labelled entity's targets.
 _VECTOR_WEIGHT = 1.5  # Of the sum of its words' vectors, beside those targets.
@@ -44,6 +45,18 @@ def make_hints(data: Data, targets: sparse.csr_array, options: Options) -> Hints
         taught[names.index(name), :, : evidence.shape[1]] = evidence
     fields: list[Any] = [seeds, taught, used_contexts(data, options), _candidates(data)]
     return Hints(*fields)
+
+
+def with_spare_words(hints: Hints, words: int, options: Options) -> Hints:
+    """Hints for so many `words`, of which those that `hints` lack are zero."""
+    spare, candidates = words - len(hints.contexts), np.asarray(hints.candidates)
+    # Among fewer, the number of candidates sets the size of a facet's family.
+    if spare and len(candidates) >= AMPLE_CANDIDATES * options.experts:
+        missing = min(_CANDIDATES, words) - len(candidates)
+        candidates = np.pad(candidates, (0, missing), constant_values=words - 1)
+    taught = np.pad(hints.taught, [(0, 0), (0, spare), (0, 0)])
+    fields: list[Any] = [taught, np.pad(hints.contexts, [(0, spare), (0, 0)]), candidates]
+    return Hints(hints.seeds, *fields)
 
 
 def used_contexts(data: Data, options: Options) -> np.ndarray:

@@ -45,6 +45,8 @@ class Options:
         gate: A network in place of the MLP. `gate(K)` is a flax module from word vectors [V, P]
             to logits [V, K].
         e_step: A function from the errors ε and the gate g to responsibilities, each [K, V].
+        block_cells: How many cells a device gathers at once; 0 suits the device. It changes
+            only the speed, the memory and the rounding.
     """
 
     experts: int = 4
@@ -76,6 +78,7 @@ class Options:
     tolerance: float = 0.05
     gate: Callable[[int], Any] | None = None
     e_step: Callable[[Any, Any], Any] | None = None
+    block_cells: int = 0
 
     def __post_init__(self) -> None:
         require_choice("target", self.target, ("tfidf", "log"))
@@ -83,6 +86,7 @@ class Options:
         require_at_least(
             0, zero_weight=self.zero_weight, negatives=self.negatives, tolerance=self.tolerance
         )
+        require_at_least(0, block_cells=self.block_cells)
         require(0 <= self.separation <= 1, f"separation is from 0 to 1, not {self.separation}.")
         require_at_least(
             1,

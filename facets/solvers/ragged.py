@@ -31,6 +31,7 @@ class Rows:
     chunk_rows: Int[Array, "blocks chunks"]
     chunk_starts: Int[Array, "blocks chunks"]
     chunk_length: int = dataclasses.field(metadata={"static": True})
+    used_blocks: Int[Array, " 1"] | None = None  # None if there is no spare block.
 
     def total(self, term: Callable[..., Array], by_column: Any, by_row: Any = None) -> Array:
         """For each row i, Σ_j term(value[i,j], by_column[j], by_row[i]) over its stored cells.
@@ -39,25 +40,28 @@ class Rows:
         block of gathered rows exists at a time.
         """
 
+        @jax.jit  # So that it is traced once, however often it is unrolled.
+        def cell_term(cell: Array, end: Array, own: Any) -> Array:
+            value, column = _take((self.values, self.columns), cell)
+            return jnp.where(cell < end, term(value, _take(by_column, column), own), 0)
+
         def chunk_sum(row: Array, start: Array) -> Array:
             own, end = _take(by_row, row), _take(self.pointers, row + 1)
-
-            def cell_term(offset: Any) -> Array:
-                value, column = _take((self.values, self.columns), start + offset)
-                result = term(value, _take(by_column, column), own)
-                return jnp.where(start + offset < end, result, 0)
-
             if self.chunk_length <= _LONGEST_UNROLLED:
                 # XLA's CPU back end fuses this into one vector loop: twice a reduction's speed.
-                return functools.reduce(operator.add, map(cell_term, range(self.chunk_length)))
-            return jax.vmap(cell_term)(jnp.arange(self.chunk_length, dtype=jnp.int32)).sum(axis=0)
+                terms = (cell_term(start + offset, end, own) for offset in range(self.chunk_length))
+                return functools.reduce(operator.add, terms)
+            cells = start + jnp.arange(self.chunk_length, dtype=jnp.int32)
+            return jax.vmap(cell_term, (0, None, None))(cells, end, own).sum(axis=0)
 
-        def add_block(sums: Array, block: tuple[Array, Array]) -> tuple[Array, None]:
-            return sums.at[block[0]].add(jax.vmap(chunk_sum)(*block), indices_are_sorted=True), None
+        def add_block(block: Array, sums: Array) -> Array:
+            rows, starts = _take((self.chunk_rows, self.chunk_starts), block)
+            return sums.at[rows].add(jax.vmap(chunk_sum)(rows, starts), indices_are_sorted=True)
 
-        one = jax.eval_shape(chunk_sum, self.chunk_rows[0, 0], self.chunk_starts[0, 0])
+        one = jax.eval_shape(cell_term, 0, 0, jax.tree.map(lambda table: table[0], by_row))
         sums = jnp.zeros((len(self.pointers) - 1, *one.shape), one.dtype)
-        return jax.lax.scan(add_block, sums, (self.chunk_rows, self.chunk_starts))[0]
+        blocks = len(self.chunk_rows) if self.used_blocks is None else self.used_blocks[0]
+        return jax.lax.fori_loop(0, blocks, add_block, sums)
 
 
 def _take(tables: Any, index: Array) -> Any:
@@ -67,16 +71,20 @@ def _take(tables: Any, index: Array) -> Any:
     )
 
 
-def stack_shards(shards: Sequence[sparse.csr_array], block: tuple[int, int]) -> Rows:
-    """Matrices of one shape, padded and joined so that splitting axis 0 gives each back."""
-    chunks, length = block
+def stack_shards(shards: Sequence[sparse.csr_array], block: tuple[int, int], room: int = 0) -> Rows:
+    """Matrices of one shape, padded and joined so that splitting axis 0 gives each back.
+
+    With `room` for so many cells in each, the arrays' shapes do not depend on the cells.
+    """
+    (chunks, length), last_row = block, shards[0].shape[0] - 1
     chunked = [_chunks(shard.indptr, length) for shard in shards]
-    most = max(1, *(len(rows) for rows, _ in chunked))
+    used = np.array([len(rows) for rows, _ in chunked], np.int32)
+    most = room // length + last_row + 1 if room else max(1, int(used.max()))
     chunks = min(chunks, most)
     slots = -(-most // chunks) * chunks
     # A chunk may read past its row's end, and a padding chunk starts there.
-    cells = max(shard.nnz for shard in shards) + length
-    last_row = shards[0].shape[0] - 1
+    cells = (room or max(shard.nnz for shard in shards)) + length
+    used_blocks: Any = -(-used // chunks) if room else None
 
     def join(parts: Sequence[np.ndarray], size: int, fill: int, dtype: type = np.int32) -> Any:
         joined: np.ndarray = np.full((len(parts), size), fill, dtype)
@@ -91,6 +99,7 @@ def stack_shards(shards: Sequence[sparse.csr_array], block: tuple[int, int]) -> 
         chunk_rows=join([rows for rows, _ in chunked], slots, last_row).reshape(-1, chunks),
         chunk_starts=join([at for _, at in chunked], slots, cells - length).reshape(-1, chunks),
         chunk_length=length,
+        used_blocks=used_blocks,
     )
 
 

@@ -47,9 +47,9 @@ def begin(state: State, batch: Batch, options: Options) -> State:
     state = start.with_gate_inputs(state, basis, batch)
     profiles = basis.word_vectors * basis.spectrum / jnp.sqrt(batch.word_mass + 1e-12)[:, None]
     is_inferred = ~batch.word_vectors.any(axis=1) & batch.word_vectors.any()
-    count, _, dim = state.axes.shape
+    points, shape = unit(state.gate_inputs), (len(state.axes), state.axes.shape[2])
     anchors = make_anchors(
-        unit(state.gate_inputs), is_inferred, profiles, batch.word_mass, batch.hints, (count, dim)
+        points, is_inferred, profiles, batch.word_mass, batch.hints, shape, batch.word_count
     )
     growth = Growth(*anchors, jnp.zeros_like(anchors.vectors), anchors.nearness)
     # Cosines suffer more from noisy dimensions than squared errors do, so those shrink again.
@@ -74,7 +74,7 @@ def e_step(state: State, batch: Batch, options: Options) -> tuple[State, Float[A
     pinned = state.growth.nearness**4  # A seed stays with its facet.
     shares = pinned + shares * (1 - pinned.max(axis=0))
     state = state._replace(growth=state.growth._replace(responsibilities=shares))
-    return state, shares * state.word_weights * len(state.word_weights)
+    return state, shares * state.word_weights * batch.word_count
 
 
 def m_step(state: State, batch: Batch, options: Options) -> tuple[State, Float[Array, ""]]:
@@ -88,6 +88,7 @@ def m_step(state: State, batch: Batch, options: Options) -> tuple[State, Float[A
     return state, batch.word_mass @ (1 - jnp.minimum(explained, 1))
 
 
+@jax.jit  # So that it is traced once for both of its callers.
 def _embed(state: State, words: Float[Array, "K V d"], batch: Batch) -> State:
     """The entity vectors that `words` give, and the centroids and errors that those leave."""
     assert state.growth is not None
@@ -101,7 +102,7 @@ def _embed(state: State, words: Float[Array, "K V d"], batch: Batch) -> State:
 
     centroids = _centroids(entities, batch)
     weights = jnp.sum(of_unit_mass(words, batch.word_mass) ** 2, axis=(0, 2)) * batch.word_mass
-    weights = jnp.sqrt(weights) + 1e-20
+    weights = (jnp.sqrt(weights) + 1e-20) * batch.is_word
     return state._replace(
         experts=state.experts._replace(entity_vectors=entities, word_vectors=words / spread),
         axes=axes,

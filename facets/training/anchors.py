@@ -12,7 +12,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
 from facets.gate import unit
-from facets.hints import Hints
+from facets.hints import AMPLE_CANDIDATES, Hints
 from facets.solvers.projection import principal_axes
 
 _REACH = 300  # How many words are near a facet's seeds.
@@ -41,6 +41,7 @@ def make_anchors(
     mass: Float[Array, " V"],
     hints: Hints,
     shape: tuple[int, int],
+    words: Int[Array, ""] | int,
 ) -> Anchors:
     """Anchors for the seeded and taught facets, and then for discovered ones.
 
@@ -50,10 +51,12 @@ def make_anchors(
         profiles: The kind of entity that each word describes, in the starting fit.
         mass: Each word's squared targets, summed over the entities.
         shape: The number of facets, and the dimensions of each.
+        words: How many are real. The rest are spare, and their points are zero.
     """
     count, dim = shape
     named, trust = len(hints.seeds), jnp.where(is_inferred, _INFERRED, 1)
-    reach = min(_REACH, -(-len(points) // count))
+    reach = jnp.minimum(jnp.minimum(_REACH, -(-words // count)), words - 1)
+    around = functools.partial(_around_seeds, points=points, trust=trust, reach=reach, words=words)
 
     def detailed(nearness: Array, values: Array, weight: float) -> Array:
         extend = functools.partial(_with_detail, points=points, mass=mass, weight=weight)
@@ -61,7 +64,7 @@ def make_anchors(
 
     anchors = Anchors(jnp.zeros((0, len(points), dim)), jnp.zeros((0, len(points))))
     if named:
-        nearness, values = _around_seeds(hints.seeds, points, trust, reach)
+        nearness, values = around(hints.seeds)
         vectors = detailed(nearness, values, _DETAIL)
         if hints.taught.size:
             strength = jnp.linalg.norm(hints.taught, axis=-1)
@@ -72,7 +75,7 @@ def make_anchors(
     if named == count:
         return anchors
     seeds = discover_seeds(points, profiles, hints.candidates, anchors.nearness, count - named)
-    nearness, values = _around_seeds(seeds[..., None], points, trust, reach)
+    nearness, values = around(seeds[..., None])
     left = 1 - anchors.nearness.max(axis=0, initial=0)
     vectors = detailed(left * nearness, left[:, None] * values, _DETAIL)
     discovered = Anchors(_reduced(vectors, mass, dim), left * nearness)
@@ -117,31 +120,34 @@ def discover_seeds(
         strengths = jnp.sum(profiles[seeds] ** 2, axis=1) * (is_free[seeds] + 1e-3)
         is_weak = strengths < _WEAKEST_SEED * strengths.max()
         closeness = jnp.max(points[seeds] @ points.T, axis=0)
-        used = jax.lax.top_k(closeness, min(2 * _FAMILY, fair_share))[1]
+        used = jax.lax.top_k(closeness, min(AMPLE_CANDIDATES, fair_share))[1]
         profiles = without(profiles, profiles[families[best]] * membership[best, :, None])
         return (profiles, is_free.at[used].set(False)), jnp.where(is_weak, -1, candidates[seeds])
 
     profiles, _ = jax.lax.scan(
         lambda left, near: (without(left, left * near[:, None]), None), profiles, taken
     )
-    return jax.lax.scan(choose, (profiles, taken.max(axis=0, initial=0) < _TAKEN), length=count)[1]
+    is_free = points.any(axis=1) & (taken.max(axis=0, initial=0) < _TAKEN)
+    return jax.lax.scan(choose, (profiles, is_free), length=count)[1]
 
 
 def _around_seeds(
     seeds: Int[Array, "F seeds words"],
     points: Float[Array, "V P"],
     trust: Float[Array, " V"],
-    reach: int,
+    reach: Int[Array, ""],
+    words: Int[Array, ""] | int,
 ) -> tuple[Float[Array, "F V"], Float[Array, "F V seeds"]]:
     """Each word's nearness to each facet, and its leaning to each seed, times that nearness."""
     is_real = seeds[..., 0] >= 0
     centres = unit(jnp.sum(points[seeds] * (seeds >= 0)[..., None], axis=2))
     cosines = jnp.einsum("vp,fsp->fvs", points, centres) * trust[:, None]
     # A seed, or the rarest word of a phrase, is as near as can be.
-    cosines = jnp.where(jnp.arange(len(points))[:, None] == seeds[:, None, :, 0], 1, cosines)
-    cosines = jnp.where(is_real[:, None], cosines, -1e4)
+    columns = jnp.arange(len(points))[:, None]
+    cosines = jnp.where(columns == seeds[:, None, :, 0], 1, cosines)
+    cosines = jnp.where(is_real[:, None] & (columns < words), cosines, -1e4)
     closest = jnp.maximum(cosines.max(axis=-1), -1)
-    edge = jax.lax.top_k(closest, min(reach + 1, len(points)))[0][:, -1:]
+    edge = jax.lax.top_k(closest, min(_REACH + 1, len(points)))[0][:, reach, None]
     edge = jnp.minimum(edge, 0.99)
     nearness = jnp.maximum(closest - edge, 0) / (1 - edge)
     nearness *= jax.nn.softmax(_FACET_SHARPNESS * closest, axis=0)

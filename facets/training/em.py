@@ -87,15 +87,22 @@ def _round_epoch(
 ) -> tuple[State, Array]:
     def open_round() -> State:
         assigned, targets = recipe.e_step(state, batch, options)
-        return _with_change(state, _gate_m_step(assigned, targets, options))
+        return _with_change(state, _gate_m_step(assigned, targets, batch, options))
 
     is_opening = (state.epoch - options.start_epochs) % options.expert_epochs == 0
     return recipe.m_step(jax.lax.cond(is_opening, open_round, lambda: state), batch, options)
 
 
-def _gate_m_step(state: State, targets: Float[Array, "K V"], options: Options) -> State:
+def _gate_m_step(
+    state: State, targets: Float[Array, "K V"], batch: Batch, options: Options
+) -> State:
     params, optimizer = train_gate(
-        state.gate_params, state.gate_optimizer, state.gate_inputs, targets, options
+        state.gate_params,
+        state.gate_optimizer,
+        state.gate_inputs,
+        targets,
+        options,
+        batch.word_count,
     )
     gate = gate_probabilities(
         params, state.gate_inputs, options.gate and options.gate(len(targets))

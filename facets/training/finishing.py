@@ -6,6 +6,7 @@ from typing import NamedTuple
 import jax
 import numpy as np
 from scipy import sparse
+from threadpoolctl import threadpool_limits
 
 from embedcore.errors import require
 from embedcore.mesh import to_host
@@ -133,7 +134,8 @@ def _anchored(state: State, data: Data, targets: sparse.csr_array, options: Opti
     # Counting one entity more keeps identical entities from vanishing.
     mean = context.mean(axis=0)
     centre = mean * (len(context) / (len(context) + 1))
-    of_context, of_experts = np.split(blending_map(context - centre, experts, named), 2)
+    with threadpool_limits(1, "blas"):  # Threads slow its many small decompositions.
+        of_context, of_experts = np.split(blending_map(context - centre, experts, named), 2)
     raw = np.zeros((len(described), options.total_dim), np.float32)
     raw[described] = (context - centre) @ of_context + _joined(experts) @ of_experts
 

@@ -13,15 +13,15 @@ from threadpoolctl import ThreadpoolController
 from embedcore.errors import DivergenceError
 from embedcore.mesh import place, to_host
 from embedcore.progress import Progress
-from facets.batch import prepare, training_mesh
+from facets.batch import chosen_block, make_batch, training_mesh
 from facets.data import Data
 from facets.labels import Label
 from facets.model import Model
 from facets.options import Options
-from facets.solvers.ragged import block_shape
+from facets.room import can_pad
 from facets.training.em import step
 from facets.training.finishing import finish
-from facets.training.state import State, init, resize_entities, state_specs
+from facets.training.state import State, init, resize_entities, resize_words, state_specs
 
 _DIVERGED = 1e6  # Times the error of predicting nothing.
 
@@ -50,22 +50,40 @@ def fit(
         (4, 4)
     """
     options, data = options or Options(), data.with_taught(taught or {})
-    state = init(key, data, options)
-    for latest, _ in train(state, data, options):
+    state, mesh = init(key, data, options), training_mesh(options)
+    for latest, _ in _padded_epochs(state, data, options, mesh):
         state = latest
-    return finish(state, data, options)
+    return finish(_trimmed(to_host(state), data.counts.shape, mesh.size), data, options)
 
 
 def train(
     state: State, data: Data, options: Options, *, mesh: Mesh | None = None
 ) -> Iterator[tuple[State, Progress]]:
     """Yields after each of the remaining epochs. Copy a state to keep it: the next reuses it."""
-    batch = prepare(data, options, mesh=mesh)
-    state = resize_entities(to_host(state), len(batch.described))
-    first = int(state.epoch)
-    state = jax.tree.map(
-        lambda leaf, spec: place(leaf, batch.mesh, spec), state, state_specs(state)
-    )
+    mesh = mesh or training_mesh(options)
+    for padded, progress in _padded_epochs(state, data, options, mesh):
+        if can_pad(options):
+            yield _compiled_trim(padded, data.counts.shape, mesh.size), progress
+        else:
+            yield resize_entities(padded, len(data.entities)), progress
+
+
+def _trimmed(state: State, shape: tuple[int, int], devices: int) -> State:
+    state = resize_entities(state, -(-shape[0] // devices), devices)
+    return resize_words(resize_entities(state, shape[0]), shape[1])
+
+
+_compiled_trim = jax.jit(_trimmed, static_argnums=(1, 2))
+
+
+def _padded_epochs(
+    state: State, data: Data, options: Options, mesh: Mesh
+) -> Iterator[tuple[State, Progress]]:
+    batch, devices = make_batch(data, options, mesh, can_pad(options)), mesh.size
+    state = resize_entities(to_host(state), -(-len(data.entities) // devices) * devices)
+    state = resize_entities(state, len(batch.described) // devices, devices)
+    state, first = resize_words(state, len(batch.word_mass)), int(state.epoch)
+    state = jax.tree.map(lambda leaf, spec: place(leaf, mesh, spec), state, state_specs(state))
     # So that more rounds need no compilation.
     of_a_step = dataclasses.replace(options, rounds=min(options.rounds, 1))
     thread_pools = ThreadpoolController()
@@ -79,14 +97,13 @@ def train(
             if not np.isfinite(float(info.confidence)):
                 remedy = "Lower gate_learning_rate"
             raise DivergenceError(f"Training diverged in epoch {epoch} (loss {loss:g}). {remedy}.")
-        progress = Progress(epoch, options._epochs, loss, data.counts.nnz)
-        yield resize_entities(state, len(data.entities)), progress
+        yield state, Progress(epoch, options._epochs, loss, data.counts.nnz)
 
 
 def estimate_memory(data: Data, options: Options) -> int:
     """About how many bytes a fit needs on each device."""
     options, mesh = options.with_room_for(data.taught), training_mesh(options)
-    chunks, length = block_shape(mesh.devices.flat[0].platform)
+    chunks, length = chosen_block(options, mesh)
     (entities, words), dim = data.counts.shape, options.total_dim + 2 * options.experts
     cells = (4 + 4 / length) * data.counts.nnz / mesh.size
     tables = 14 * dim * (entities / mesh.size + words) + options.experts * dim * (words + 4 * dim)

@@ -42,7 +42,7 @@ def basis(state: State, batch: Batch, options: Options) -> Basis:
 def with_gate_inputs(state: State, basis: Basis, batch: Batch) -> State:
     """Gives the gate its word vectors. Those that are not pre-trained come from `basis`."""
     derived = basis.word_vectors * jnp.sqrt(basis.spectrum)
-    inputs = gate_inputs(batch.word_vectors, derived, batch.hints.contexts)
+    inputs = gate_inputs(batch.word_vectors, derived, batch.hints.contexts, batch.is_word)
     return state._replace(gate_inputs=inputs, word_mass=batch.word_mass)
 
 

@@ -125,14 +125,14 @@ def state_specs(state: State) -> State:
     return _map_experts(lambda _: Expert(*specs), jax.tree.map(lambda _: REPLICATED, state))
 
 
-def resize_entities(state: State, size: int) -> State:
-    """Cuts the entity tables to `size` rows, or pads them with zeros."""
+def resize_entities(state: State, size: int, parts: int = 1) -> State:
+    """Cuts the entity tables to `size` rows, or pads them with zeros, in each of equal `parts`."""
 
     def resize(table: Any) -> Any:
-        if table.shape[1] >= size:
-            return table[:, :size] if table.shape[1] > size else table
-        widths = [(0, 0), (0, size - table.shape[1]), (0, 0)][: table.ndim]
-        return (np if isinstance(table, np.ndarray) else jnp).pad(table, widths)
+        if table.shape[1] == parts * size:
+            return table
+        count, _, *rest = table.shape
+        return _resized(table.reshape(count, parts, -1, *rest), 2, size).reshape(count, -1, *rest)
 
     return _map_experts(
         lambda experts: experts._replace(
@@ -141,6 +141,34 @@ def resize_entities(state: State, size: int) -> State:
         ),
         state,
     )
+
+
+def resize_words(state: State, size: int) -> State:
+    """Cuts the word tables to `size` rows, or pads them with words that have no weight."""
+
+    def resize(table: Any, axis: int = 1, fill: float = 0) -> Any:
+        return _resized(table, axis, size, fill)
+
+    return _map_experts(
+        lambda experts: experts._replace(
+            word_vectors=resize(experts.word_vectors), word_biases=resize(experts.word_biases)
+        ),
+        state,
+    )._replace(
+        errors=resize(state.errors),
+        gate=resize(state.gate, fill=1 / len(state.gate)),
+        gate_inputs=resize(state.gate_inputs, 0),
+        word_weights=resize(state.word_weights, 0),
+        word_mass=resize(state.word_mass, 0),
+        growth=jax.tree.map(resize, state.growth),
+    )
+
+
+def _resized(table: Any, axis: int, size: int, fill: float = 0) -> Any:
+    if (missing := size - table.shape[axis]) <= 0:
+        return table[(slice(None),) * axis + (slice(size),)] if missing else table
+    widths = [(0, missing * (each == axis)) for each in range(table.ndim)]
+    return (np if isinstance(table, np.ndarray) else jnp).pad(table, widths, constant_values=fill)
 
 
 def _map_experts(change: Any, state: State) -> State:
