@@ -9,11 +9,21 @@ def sum_repeats(
     ids: Int[Array, " n"], gradients: Float[Array, "n ..."], padding: int
 ) -> tuple[Int[Array, " n"], Float[Array, "n ..."]]:
     """Each distinct id once with its summed gradient, then `padding` with zeros."""
-    sorted_ids, order = jax.lax.sort_key_val(ids, jnp.arange(len(ids)), is_stable=False)
+    sorted_ids, order = _sorted(ids, padding)
     group = jnp.cumsum(jnp.diff(sorted_ids, prepend=sorted_ids[:1]) != 0)
     distinct = jnp.full_like(ids, padding).at[group].set(sorted_ids)
     summed = jax.ops.segment_sum(gradients[order], group, len(ids), indices_are_sorted=True)
     return distinct, summed
+
+
+def _sorted(ids: Int[Array, " n"], most: int) -> tuple[Int[Array, " n"], Int[Array, " n"]]:
+    """The ids, none above `most`, in order, and where each stood."""
+    bits, places = len(ids).bit_length(), jnp.arange(len(ids), dtype=ids.dtype)
+    if (most + 1) << bits > 2**31:
+        return jax.lax.sort_key_val(ids, places, is_stable=False)
+    # One array of integers sorts several times faster than keys with values.
+    packed = jax.lax.sort(ids << bits | places, is_stable=False)
+    return packed >> bits, packed & (1 << bits) - 1
 
 
 def update_rows(

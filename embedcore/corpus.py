@@ -12,10 +12,12 @@ import numpy as np
 
 from embedcore.errors import require
 from embedcore.text import Text, Tokenizer, as_tokenizer, checked_texts, require_short
+from embedcore.threads import ahead
 
 MAX_DISTINCT_WORDS = 30_000_000
 PHRASE_THRESHOLD = 0.5  # Halfway from chance to two words that only occur together.
-_BLOCK = 1 << 24  # Characters, or tokens, held in memory at a time.
+_BLOCK = 1 << 24  # Characters, or tokens, in a batch.
+_CUTTING_THREADS = 2  # They cut batches as fast as the main thread numbers them.
 
 # A stretch of text that cuts no token, and whether a document ends with it.
 Piece = tuple[str, bool]
@@ -110,10 +112,16 @@ def _number_as_seen(
     counts, stored = np.zeros(0, np.int64), 0
     all_ends = []
     tokenize = functools.lru_cache(maxsize=1 << 19)(tokenizer)
-    for batch in _batches(pieces):
+
+    def cut(batch: list[tuple[Text, bool]]) -> tuple[Any, Any, Any]:
         texts, ends_document = zip(*batch, strict=True)
-        if not tokenizer.phrases and all(isinstance(text, str) for text in texts):
-            ids, ends = _by_stretches(list(map(tokenizer.spaced, texts)), tokenize, number)
+        can_cut = not tokenizer.phrases and all(isinstance(text, str) for text in texts)
+        stretches = _stretches(list(map(tokenizer.spaced, texts))) if can_cut else None
+        return texts, ends_document, stretches
+
+    for texts, ends_document, stretches in ahead(cut, _batches(pieces), _CUTTING_THREADS):
+        if stretches:
+            ids, ends = _by_stretches(stretches, tokenize, number)
         else:
             ids, ends = _numbered(list(map(tokenizer, texts)), number)
         require(
@@ -149,10 +157,8 @@ def _numbered(
     return np.fromiter(map(number.__getitem__, tokens), np.int32), ends
 
 
-def _by_stretches(
-    spaced: list[bytes], tokenize: Callable[[str], list[str]], number: dict[str, int]
-) -> tuple[np.ndarray, np.ndarray]:
-    """`_numbered`, but faster: Arrow cuts at spaces, and Python sees each distinct stretch once."""
+def _stretches(spaced: list[bytes]) -> tuple[Any, np.ndarray]:
+    """What lies between the spaces, as an Arrow dictionary array, and where each text ends."""
     import pyarrow as pa
     import pyarrow.compute as pc
 
@@ -160,7 +166,18 @@ def _by_stretches(
     # By buffers, because Arrow's other ways in and out import pandas.
     buffers = [None, pa.py_buffer(offsets), pa.py_buffer(b"".join(spaced))]
     cut = pc.ascii_split_whitespace(pa.Array.from_buffers(pa.large_string(), len(spaced), buffers))
-    stretches = cut.values.dictionary_encode()
+    return cut.values.dictionary_encode(), np.from_dlpack(cut.offsets)[1:]
+
+
+def _by_stretches(
+    cut: tuple[Any, np.ndarray],
+    tokenize: Callable[[str], list[str]],
+    number: dict[str, int],
+) -> tuple[np.ndarray, np.ndarray]:
+    """`_numbered`, but faster: Python sees each distinct stretch once."""
+    import pyarrow as pa
+
+    stretches, text_ends = cut
     # A stretch is a token, unless it has unusual characters or is the empty end of a text.
     distinct = stretches.dictionary.to_pylist()
     tokens = [
@@ -172,7 +189,6 @@ def _by_stretches(
         for each in (np.pad(ends, (1, 0)), ids)
     )
     found = pa.ListArray.from_arrays(bounds, values).take(stretches.indices)
-    text_ends: Any = np.from_dlpack(cut.offsets)[1:]
     return np.from_dlpack(found.values), np.from_dlpack(found.offsets)[text_ends]
 
 

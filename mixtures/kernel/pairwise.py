@@ -26,8 +26,7 @@ def log_el_and_kl(x: Gaussian, y: Gaussian, *, y_first: bool) -> tuple[Matrix, M
     a_offset, b_offset = dim * (1 + a.log_variance.mean(-1)), dim * b.log_variance.mean(-1)
 
     if x.log_variance.shape[-1] == 1:
-        squares = jnp.sum(x.mean**2, -1)[:, None] + jnp.sum(y.mean**2, -1)
-        distances = squares - _dots(x.mean, 2 * y.mean)
+        distances = _squared_distances(x.mean, y.mean)
         total = x_variance + y_variance.T
         deviance = dim * jnp.log(total) + distances / total
         spread = jnp.expand_dims(dim * a_variance[:, 0], a_axis) + distances
@@ -42,6 +41,12 @@ def log_el_and_kl(x: Gaussian, y: Gaussian, *, y_first: bool) -> tuple[Matrix, M
 
     kl = 0.5 * (spread + jnp.expand_dims(b_offset, b_axis) - jnp.expand_dims(a_offset, a_axis))
     return -0.5 * (dim * LOG_2PI + deviance), kl
+
+
+def _squared_distances(x: Array, y: Array) -> Matrix:
+    # The maximum keeps XLA from fusing these sums into the product, which then takes twice as long.
+    x_squares, y_squares = (jnp.maximum(jnp.sum(each**2, -1), 0) for each in (x, y))
+    return _dots(x, -2 * y) + x_squares[:, None] + y_squares
 
 
 @jax.custom_vjp

@@ -29,7 +29,7 @@ def cluster_uses(
     """
     count = np.clip(len(uses) // _USES_A_CLUSTER, 3, max(_MOST_CLUSTERS, most + 2))
     # One passage's uses are far from independent, and one long article should make no sense alone.
-    passages = _renumbered(passages)
+    passages = np.unique(passages, return_inverse=True)[1]
     weights = np.bincount(passages)[passages].astype(uses.dtype) ** -0.5
     weights /= weights.mean()
     levels = _merges(uses, weights, _k_means(rng, uses, weights, count), passages)
@@ -51,7 +51,9 @@ def _k_means(
     points = (uses - weights @ uses / len(uses)) * weights[:, None]
     labels = rng.integers(count, size=len(points))
     for _ in range(_ROUNDS):
-        labels = (points @ unit_rows(sums(points, labels)).T).argmax(axis=1)
+        before, labels = labels, (points @ unit_rows(sums(points, labels)).T).argmax(axis=1)
+        if (labels == before).all():
+            break
     return labels
 
 
@@ -97,4 +99,4 @@ def _rarity(labels: np.ndarray, sizes: np.ndarray, passages: np.ndarray) -> np.n
 
 def _renumbered(labels: np.ndarray) -> np.ndarray:
     """From 0, with no gaps."""
-    return np.unique(labels, return_inverse=True)[1]
+    return (np.bincount(labels) > 0).cumsum()[labels] - 1

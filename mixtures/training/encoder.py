@@ -9,6 +9,7 @@ import numpy as np
 from jaxtyping import Array
 
 from embedcore.corpus import Corpus
+from embedcore.progress import AtStage, ignore_stage
 from mixtures import uses
 from mixtures.uses import NEAR, REACH, Encoder, Lexicon, Network, Projection
 
@@ -31,12 +32,13 @@ def fit_encoder(
     lexicon: Lexicon,
     positions: np.ndarray,
     groups: np.ndarray,
+    at_stage: AtStage = ignore_stage,
 ) -> Encoder:
     """Trains the network on the uses at `positions`, and fits the projections to `groups`.
 
     Each row of `groups` holds positions of one word.
     """
-    network = fit_network(rng, corpus, lexicon, positions)
+    network = fit_network(rng, corpus, lexicon, positions, at_stage)
     parts = [
         uses.views(network, lexicon, windows_at(corpus, part.ravel()))
         for part in np.array_split(groups, 1 + groups.size // 2**14)
@@ -63,7 +65,11 @@ def discriminant(groups: np.ndarray) -> Projection:
 
 
 def fit_network(
-    rng: np.random.Generator, corpus: Corpus, lexicon: Lexicon, positions: np.ndarray
+    rng: np.random.Generator,
+    corpus: Corpus,
+    lexicon: Lexicon,
+    positions: np.ndarray,
+    at_stage: AtStage,
 ) -> Network:
     dim, shape = lexicon.directions.shape[1], (_STEPS_A_CHUNK, _BATCH)
     chunks = int(np.clip(_PASSES * len(positions) // np.prod(shape), 1, _MOST_CHUNKS))
@@ -71,7 +77,8 @@ def fit_network(
     params = _first_network(rng, len(corpus.words), dim), np.eye(dim, dtype=np.float32)
     state, directions = (params, _adam().init(params)), jnp.asarray(lexicon.directions)
     rates = np.linspace(_LEARNING_RATE, 0, chunks * _STEPS_A_CHUNK, False, dtype=np.float32)
-    for part, part_rates in zip(order, np.split(rates, chunks), strict=True):
+    for number, (part, part_rates) in enumerate(zip(order, np.split(rates, chunks), strict=True)):
+        at_stage("learning to read contexts", number / chunks)
         stretches = uses.stretches(corpus.tokens, corpus.ends, part)
         windows = uses.without_the_word(stretches)
         topic = uses.topics(lexicon, windows) * (rng.random((len(part), 1)) > _TOPIC_DROPOUT)

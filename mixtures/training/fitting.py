@@ -11,6 +11,7 @@ from embedcore import functions
 from embedcore.corpus import Corpus
 from embedcore.errors import require
 from embedcore.mesh import to_host
+from embedcore.progress import AtStage, ignore_stage
 from embedcore.text import Text
 from mixtures.model import Model
 from mixtures.options import Options
@@ -113,6 +114,7 @@ def finish(
     *,
     start: Start | None = None,
     losses: Iterable[float] = (),
+    at_stage: AtStage = ignore_stage,
 ) -> Model:
     """The Model of a trained state: adjusts the means, splits the words, and fits the variances.
 
@@ -124,6 +126,7 @@ def finish(
         options: Those that it trained with, but for any that apply after training.
         start: As given to `init`.
         losses: Of each Progress from `train`, by which the Model says if it `converged`.
+        at_stage: Called now and then with a stage's name and its share done, to show progress.
 
     Example:
         >>> corpus, options = Corpus.from_texts(["red wine and blue cheese"] * 9), Options(dim=2)
@@ -138,6 +141,7 @@ def finish(
         counts[: len(earlier.words)] += earlier.counts
         counts = np.maximum(counts, 1)
     else:
+        at_stage("adjusting the means", 0)
         shared = options.context_share * contexts.means if contexts and options.split else 0
         params = params._replace(means=adjust_means(params.means + shared, data, options))
     specificity = np.linalg.norm(params.means, axis=-1)
@@ -146,10 +150,13 @@ def finish(
         encoder = earlier.inventory.encoder if earlier and earlier.inventory else None
         settled = starting.settled_senses(earlier, data, options) if earlier else {}
         rng = np.random.default_rng([*key.tolist(), 2])
-        params, inventory = split_words(rng, params, data, counts, options, encoder, settled)
+        params, inventory = split_words(
+            rng, params, data, counts, options, encoder, settled, at_stage
+        )
         specificity = np.repeat(specificity, options.components, axis=1)
 
     if options.breadth:
+        at_stage("fitting the variances", 0)
         kinds = breadth.find_kinds(params.means, data, counts, options.split)
         if earlier and earlier.kinds is not None:
             kinds = np.hstack([earlier.kinds, kinds])

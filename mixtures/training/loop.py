@@ -1,8 +1,7 @@
 """Steps over a whole corpus, on every device there is."""
 
 import functools
-from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterator
 
 import jax
 import jax.numpy as jnp
@@ -14,6 +13,7 @@ from embedcore.corpus import Corpus
 from embedcore.errors import DivergenceError
 from embedcore.mesh import AXIS, REPLICATED, device_mesh, place
 from embedcore.progress import Progress
+from embedcore.threads import ahead
 from mixtures.options import Options
 from mixtures.training.sampling import (
     NO_DOCUMENT,
@@ -39,11 +39,17 @@ def train_chunk(
         steps = jnp.shape(chunk.tokens)[0]
         elapsed = (state.chunks + jnp.arange(steps, dtype=jnp.float32) / steps) / total
         scales = 1 - elapsed if options.decay else jnp.ones_like(elapsed)
-        state, info = jax.lax.scan(
-            lambda state, x: step(state, x[0], options, rate_scale=x[1], axis_name=AXIS),
-            state,
-            (chunk, scales),
-        )
+        axis = AXIS if mesh.size > 1 else None
+
+        def batch_at(index: Array | int) -> Batch:
+            return jax.tree.map(lambda field: field[jnp.minimum(index, steps - 1)], chunk)
+
+        # Carrying the next batch keeps its slicing out of the kernel's loops, which then vectorise.
+        def advance(carry: tuple[State, Batch], index: Array) -> tuple[tuple[State, Batch], Info]:
+            state, info = step(*carry, options, rate_scale=scales[index], axis_name=axis)
+            return (state, batch_at(index + 1)), info
+
+        (state, _), info = jax.lax.scan(advance, (state, batch_at(0)), jnp.arange(steps))
         return state._replace(chunks=state.chunks + 1), jax.lax.psum(info, AXIS)
 
     return jax.shard_map(
@@ -75,8 +81,20 @@ def train(state: State, data: Corpus, options: Options) -> Iterator[tuple[State,
     """
     mesh, total = device_mesh(), options.epochs * chunks_per_epoch(data)
     state = place(state, mesh, REPLICATED)
-    sampler = Sampler(np.asarray(state.key), data, options)
-    first = int(state.chunks)
+    sampler, first = Sampler(np.asarray(state.key), data, options), int(state.chunks)
+    for number, chunk in enumerate(feed(sampler, range(first, total), mesh), first):
+        state, info = train_chunk(state, chunk, total, options, mesh)
+        # Totalled on the host, where float64 keeps counting.
+        loss, weight, pairs = (np.asarray(x).sum(dtype=np.float64) for x in info)
+        if not np.isfinite(loss):
+            raise DivergenceError(
+                f"The loss is not finite. Lower learning_rate from {options.learning_rate}."
+            )
+        yield state, Progress(number + 1, total, float(loss / max(weight, 1)), int(pairs))
+
+
+def feed(sampler: Sampler, numbers: range, mesh: Mesh) -> Iterator[Batch]:
+    """Those chunks, on the devices. Host threads make them a few ahead."""
 
     def on_devices(number: int) -> Batch:
         spare = ((0, 0), (0, -sampler.runs % mesh.size), (0, 0))
@@ -88,24 +106,7 @@ def train(state: State, data: Corpus, options: Options) -> Iterator[tuple[State,
         )
         return place(chunk, mesh, _BY_RUN)
 
-    for number, chunk in enumerate(_prefetched(on_devices, range(first, total)), first):
-        state, info = train_chunk(state, chunk, total, options, mesh)
-        # Totalled on the host, where float64 keeps counting.
-        loss, weight, pairs = (np.asarray(x).sum(dtype=np.float64) for x in info)
-        if not np.isfinite(loss):
-            raise DivergenceError(
-                f"The loss is not finite. Lower learning_rate from {options.learning_rate}."
-            )
-        yield state, Progress(number + 1, total, float(loss / max(weight, 1)), int(pairs))
-
-
-def _prefetched(make: Callable[[int], Batch], numbers: range, ahead: int = 4) -> Iterator[Batch]:
-    with ThreadPoolExecutor(ahead) as pool:
-        pending = [pool.submit(make, number) for number in numbers[:ahead]]
-        for number in numbers:
-            if number + ahead in numbers:
-                pending.append(pool.submit(make, number + ahead))
-            yield pending.pop(0).result()
+    return ahead(on_devices, numbers)
 
 
 def estimate_memory(data: Corpus, options: Options) -> int:

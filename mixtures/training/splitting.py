@@ -4,13 +4,17 @@ The senses' weighted mean keeps the direction of the word's own vector, so that 
 costs nothing in similarity.
 """
 
+import itertools
 from collections.abc import Iterator, Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from embedcore.corpus import Corpus
+from embedcore.progress import AtStage, ignore_stage
 from embedcore.search import top_k, unit_rows
+from embedcore.threads import ahead
 from mixtures import uses
 from mixtures.bounds import Mixture
 from mixtures.inventory import EXAMPLE_REACH, Inventory, first_rows, padded
@@ -57,6 +61,7 @@ def split_words(
     options: Options,
     encoder: Encoder | None = None,
     settled: Mapping[int, Senses] | None = None,
+    at_stage: AtStage = ignore_stage,
 ) -> tuple[Mixture, Inventory]:
     """Splits the words of `params`, which have one component each.
 
@@ -68,8 +73,11 @@ def split_words(
     rows = rows[corpus.counts[rows] >= options.min_uses]
     found: dict[int, Senses] = {}
     if len(rows) >= _LEAST_WORDS and options.components > 1:
-        encoder = encoder or _new_encoder(rng, corpus, lexicon, sample, rows)
-        found = dict(_cluster_words(rng, corpus, lexicon, encoder, sample, rows, options))
+        encoder = encoder or _new_encoder(rng, corpus, lexicon, sample, rows, at_stage)
+        shares_done = np.cumsum(sample.sizes[rows]) / sample.sizes[rows].sum()
+        for row, own in _cluster_words(rng, corpus, lexicon, encoder, sample, rows, options):
+            at_stage("clustering each word's uses", shares_done[len(found)])
+            found[row] = own
         found = _with_offsets(_without_vague_senses(found), lexicon.directions)
     found |= settled
 
@@ -106,11 +114,16 @@ def _draw(rng: np.random.Generator, corpus: Corpus, examples: int) -> _Sample:
 
 
 def _new_encoder(
-    rng: np.random.Generator, corpus: Corpus, lexicon: Lexicon, sample: _Sample, rows: np.ndarray
+    rng: np.random.Generator,
+    corpus: Corpus,
+    lexicon: Lexicon,
+    sample: _Sample,
+    rows: np.ndarray,
+    at_stage: AtStage,
 ) -> Encoder:
     chosen = rng.choice(rows, min(_GROUPS, len(rows)), replace=False)
     groups = np.stack([np.resize(sample.of(row), _GROUP_USES) for row in chosen])
-    return fit_encoder(rng, corpus, lexicon, sample.positions, groups)
+    return fit_encoder(rng, corpus, lexicon, sample.positions, groups, at_stage)
 
 
 def _cluster_words(
@@ -122,14 +135,19 @@ def _cluster_words(
     rows: np.ndarray,
     options: Options,
 ) -> Iterator[tuple[int, Senses]]:
-    for batch in np.array_split(rows, 1 + len(rows) // 32):
+    def encoded(batch: np.ndarray) -> Iterator[tuple[Any, ...]]:
         positions = np.concatenate([sample.of(row) for row in batch])
         stretches = uses.stretches(corpus.tokens, corpus.ends, positions)
-        encoded = uses.encode_uses(encoder, lexicon, uses.without_the_word(stretches))
+        vectors = uses.encode_uses(encoder, lexicon, uses.without_the_word(stretches))
         passages = corpus.ends.searchsorted(positions, side="right") + positions // _PASSAGE
         cuts = np.cumsum(sample.sizes[batch])[:-1]
-        by_word = (np.split(each, cuts) for each in (encoded, passages, stretches))
-        for row, own, places, texts in zip(batch.tolist(), *by_word, strict=True):
+        by_word = (np.split(each, cuts) for each in (vectors, passages, stretches))
+        return zip(batch.tolist(), *by_word, strict=True)
+
+    # Encoding runs beside the clustering, whose many small steps would gain nothing from threads.
+    batches = ahead(encoded, np.array_split(rows, 1 + len(rows) // 32), threads=1)
+    with threadpool_limits(1, "blas"):
+        for row, own, places, texts in itertools.chain.from_iterable(batches):
             labels = cluster_uses(rng, own, places, options.components, options.sense_likeness)
             sizes = np.bincount(labels)
             centres = sums(own, labels) / sizes[:, None].astype(np.float32)

@@ -175,6 +175,8 @@ def _update(
     rates = Mixture(logits=rate, means=rate, log_variances=rate * options.variance_rate)
     fields = zip(table, accumulators, gradients, rates, strict=True)
     updated = [update_rows(field, sums, ids, gradient, r) for field, sums, gradient, r in fields]
+    if table.logits.shape[1] == 1:  # A lone component's weight has no gradient.
+        updated[0] = table.logits, accumulators.logits
     table, accumulators = (Mixture(*each) for each in zip(*updated, strict=True))
     limits = math.log(options.min_variance), math.log(options.max_variance)
     bounded = table.log_variances.at[ids].set(jnp.clip(table.log_variances[ids], *limits))

@@ -5,10 +5,11 @@ import numpy as np
 import pytest
 
 from embedcore import archive
-from embedcore.adagrad import update_rows
+from embedcore.adagrad import sum_repeats, update_rows
 from embedcore.errors import InputError
 from embedcore.names import NameIndex
 from embedcore.search import top_k, unit_rows
+from embedcore.threads import ahead
 
 
 def test_row_updates_are_dense_adagrad_with_repeats_and_padding():
@@ -23,6 +24,23 @@ def test_row_updates_are_dense_adagrad_with_repeats_and_padding():
 
     np.testing.assert_allclose(new_sums, expected_sums, rtol=1e-5)
     np.testing.assert_allclose(new_table, table - 0.3 * dense[:6] / expected_sums**0.5, rtol=1e-5)
+
+
+@pytest.mark.parametrize("rows", [2**28 - 1, 2**28, 2**31 - 1])
+def test_repeats_are_summed_for_ids_too_large_to_pack(rows):
+    ids = np.array([rows - 1, 3, rows, rows - 1, 3], np.int32)
+    distinct, summed = sum_repeats(ids, np.array([1.0, 2, 0, 4, 8]), rows)
+    assert distinct.tolist() == [3, rows - 1, rows, rows, rows]
+    assert summed.tolist() == [10, 5, 0, 0, 0]
+
+
+def test_work_on_threads_keeps_its_order_reads_little_ahead_and_passes_errors_on():
+    numbers = iter(range(-5, 100))
+    results = ahead(lambda number: 60 // number, numbers, threads=2)
+    assert [next(results) for _ in range(5)] == [-12, -15, -20, -30, -60]
+    with pytest.raises(ZeroDivisionError):
+        next(results)
+    assert next(numbers) == 3
 
 
 @pytest.mark.parametrize("k", [-1, 0, 3, 50])
