@@ -49,6 +49,7 @@ def run(config: ConfigDict, workdir: PathLike) -> facets.Model:
     from experiments.runs.devices import require_memory
     from experiments.runs.recorded import with_recorded_settings
     from experiments.runs.training import train_resumably
+    from experiments.runs.waiting import waiting
     from experiments.runs.workdir import Workdir
     from experiments.views.report import write_report
 
@@ -73,18 +74,21 @@ def run(config: ConfigDict, workdir: PathLike) -> facets.Model:
             return facets.load(folder.path / "model.npz")
         train = functools.partial(facets.train, data=data, options=options)
         state, history = train_resumably(folder, start, train, unit="cells")
-        model = facets.finish(state, data, options)
+        with waiting("Finishing the model"):
+            model = facets.finish(state, data, options)
+        folder.save_model(model, history)
 
         tables = [summary.words_table(model), summary.neighbours_table(model, shown)]
-        switches = following.switch_records(model, unseen) if config.evaluate else []
-        tables += [following.switch_table(switches)] if switches else []
-        records = []
-        if tasks := config.evaluate and scoring.make_tasks(unseen, config.evaluation):
-            study = scoring.Study(data, options, tasks, config)
-            scores = study.run(model, folder)
-            records = score_records(tasks, scores)
-            tables += score_tables(study, scores, source.name)
-            tables += summary_tables(records, unseen.labels, len(model.entities))
+        with waiting("Scoring") as at_stage:
+            switches = following.switch_records(model, unseen) if config.evaluate else []
+            tables += [following.switch_table(switches)] if switches else []
+            records = []
+            if tasks := config.evaluate and scoring.make_tasks(unseen, config.evaluation):
+                study = scoring.Study(data, options, tasks, config)
+                scores = study.run(model, folder, at_stage)
+                records = score_records(tasks, scores)
+                tables += score_tables(study, scores, source.name)
+                tables += summary_tables(records, unseen.labels, len(model.entities))
         facts = {"switches": switches, "coverage": data.coverage, "converged": model.converged}
         report = functools.partial(write_report, entities=entities)
         folder.publish(model, history, tables, report, scores=records, **facts)

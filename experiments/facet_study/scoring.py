@@ -2,19 +2,18 @@
 
 import dataclasses
 import json
-import sys
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from ml_collections import ConfigDict
-from tqdm import tqdm
 
 import facets
 from configs.facet_settings import METHODS
 from embedcore import functions
 from embedcore.errors import InputError, require, require_at_least, require_choice
 from embedcore.io.described import Entities
+from embedcore.progress import AtStage
 from experiments.data.cache import digest
 from experiments.facet_study.methods import ABLATION, MODEL, PRESETS, Methods
 from experiments.runs.workdir import Workdir
@@ -117,7 +116,7 @@ class Study:
     def named_facets(self) -> list[str]:
         return self.options.named_facets(self.data.taught)
 
-    def run(self, model: facets.Model, folder: Workdir) -> Scores:
+    def run(self, model: facets.Model, folder: Workdir, at_stage: AtStage) -> Scores:
         """Scores `model`, its refits with other seeds, and the baselines.
 
         Each result is kept in `folder` as it comes, so a study that was stopped goes on.
@@ -126,14 +125,8 @@ class Study:
         ablation = ABLATION if evaluation.ablation else ()
         names = list(dict.fromkeys([MODEL, *evaluation.baselines, *ablation]))
         scores: Scores = {name: [] for name in names}
-        steps = tqdm(
-            self._steps(names),
-            "Scoring",
-            len(names) * evaluation.repeats,
-            leave=False,
-            disable=not sys.stderr.isatty() and "ipykernel" not in sys.modules,
-        )
-        for name, seed, methods in steps:
+        for step, (name, seed, methods) in enumerate(self._steps(names)):
+            at_stage(name, step / len(names) / evaluation.repeats)
             if name not in scores:
                 continue
             if (key := self._key(name, seed)) not in done:
@@ -141,7 +134,7 @@ class Study:
                     own = model if seed == self.config.seed else None
                     done[key] = self._score(name, methods, own)
                 except InputError as error:
-                    steps.write(f"{name} is left out. {error}")
+                    print(f"{name} is left out. {error}")
                     del scores[name]
                     continue
                 folder.write_json(_PARTIAL_FILE, {"format_version": _PARTIAL_VERSION, "done": done})

@@ -2,8 +2,10 @@
 
 import argparse
 import ast
+import atexit
 import contextlib
 import difflib
+import gc
 import inspect
 import os
 import re
@@ -25,6 +27,7 @@ from experiments.runs.flat import flatten
 
 __all__ = ["load_config", "main", "short_errors"]
 
+_OBJECTS_BETWEEN_COLLECTIONS = 50_000
 _FLAGS = {
     "config": "A config file; configs/NAME.py is also found among the installed ones",
     "workdir": "Gets the model, scores, report and checkpoints (default: runs/CONFIG-DATA)",
@@ -73,6 +76,9 @@ def main(
             return
         for path in filter(None, [config.data.path, config.data.get("labels")]):
             existing(path)
+        # The libraries make millions of lasting objects, which the collector would scan in vain.
+        gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+        atexit.register(gc.freeze)
         # Only now, so that help and refusals don't wait for them.
         import jax
 

@@ -2,7 +2,6 @@
 
 import contextlib
 import signal
-import sys
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
@@ -17,14 +16,13 @@ from embedcore.mesh import to_host
 from embedcore.progress import Progress
 from experiments.runs.curves import curves
 from experiments.runs.devices import gather
+from experiments.runs.waiting import SECONDS_BETWEEN_LOG_LINES, can_redraw, waiting
 from experiments.runs.workdir import History, Workdir
 
 __all__ = ["Interrupted", "train_resumably"]
 
 State = TypeVar("State")
 
-# A log file gets a line now and then, where a terminal or a notebook redraws one.
-_SECONDS_BETWEEN_LOG_LINES = 30
 _BAR = "Training {percentage:3.0f}%|{bar:20}| {elapsed}, {remaining} left{postfix}"
 
 
@@ -54,9 +52,12 @@ def train_resumably(
         _deferred_signals() as signals,
         contextlib.closing(_Bar(unit)) as bar,
         curves(None if jax.process_index() else workdir.curves, history, unit) as add_to_curves,
+        contextlib.ExitStack() as until_first_unit,
     ):
+        until_first_unit.enter_context(waiting("Compiling, and taking the first steps"))
         saved_at = started = time.monotonic()
         for state, progress in train(state):  # noqa: B020
+            until_first_unit.close()
             done, total, loss, work = progress
             seconds = time.monotonic() - started
             entry = {"done": int(done), "total": int(total), "loss": float(loss), "work": int(work)}
@@ -67,7 +68,10 @@ def train_resumably(
             # Clocks differ, and a signal may reach one host only, but all must act together.
             is_due, stop = gather(is_due, max(signals, default=0)).max(axis=0)
             if is_due or stop or done == total:
-                workdir.save(_finite(state), history, is_final=done == total)
+                if done == total:
+                    bar.close()
+                with waiting("Saving a checkpoint"):
+                    workdir.save(_finite(state), history, is_final=done == total)
                 saved_at, units_saved = time.monotonic(), len(history)
             if stop:
                 raise Interrupted(
@@ -127,14 +131,13 @@ class _Bar:
         rate = tqdm.format_sizeof(progress.work / max(seconds, 1e-9))
         status = f"loss {progress.loss:.4g}, {rate} {self._unit}/s"
         if self._bar is None:
-            redraws = sys.stderr.isatty() or "ipykernel" in sys.modules
             self._bar = tqdm(
                 total=progress.total,
                 initial=progress.done,
                 postfix=status,
                 bar_format=_BAR,
-                mininterval=0.2 if redraws else _SECONDS_BETWEEN_LOG_LINES,
-                maxinterval=_SECONDS_BETWEEN_LOG_LINES,
+                mininterval=0.2 if can_redraw() else SECONDS_BETWEEN_LOG_LINES,
+                maxinterval=SECONDS_BETWEEN_LOG_LINES,
                 miniters=1,
             )
         self._bar.set_postfix_str(status, refresh=False)

@@ -22,6 +22,7 @@ from experiments.runs.flat import flatten
 from experiments.runs.lock import Lock
 from experiments.runs.ownership import remove_leftovers, require_no_strangers
 from experiments.runs.tables import Table
+from experiments.runs.waiting import waiting
 
 __all__ = ["Workdir"]
 
@@ -119,6 +120,7 @@ class Workdir:
         self._before = _plain(before or {})
         self._resumes = False
         self._last_good: Path | None = None
+        self._saved_model: Any = None
 
     def __enter__(self) -> "Workdir":
         try:
@@ -235,6 +237,34 @@ class Workdir:
 
         self._writing(save)
 
+    def save_model(self, model: Any, history: History) -> None:
+        """Writes the model at once, for a run that has yet to score it and to `publish`."""
+
+        def save() -> None:
+            require_no_strangers(self.path)  # One may have appeared during training.
+            is_scored_again = self._has_results_of(history)
+            model.save(self.path / "model.npz")
+            if not is_scored_again:
+                # metrics.json marks a run as finished. Neither may describe another model.
+                for name in ("metrics.json", "report.html"):
+                    (self.path / name).unlink(missing_ok=True)
+                self._write_json("config.json", self._config)
+
+        self._writing(save)
+        self._saved_model = model
+        print(f"Model saved to {self.path / 'model.npz'}.", flush=True)
+
+    def _has_results_of(self, history: History) -> bool:
+        """Whether the finished run here differs from this one only in how it is scored."""
+        finished = _finished_run(self.path)
+        if finished is None or finished["history"] != _plain(history) or self._conflicts(finished):
+            return False
+        return not any(map(affects_model, self._changes(finished)))
+
+    @property
+    def _config(self) -> dict[str, Any]:
+        return {"format_version": FORMAT_VERSION, **self._run["config"]}
+
     def publish(
         self,
         model: Any,
@@ -244,19 +274,20 @@ class Workdir:
         **more_metrics: Any,
     ) -> None:
         """Writes the results. `report` is called with the path, model, config and metrics."""
-        config = {"format_version": FORMAT_VERSION, **self._run["config"]}
+        if model is not self._saved_model:
+            self.save_model(model, history)
         stamp = {"data": self._run["data"], "inputs": self._run["inputs"]}
         results = _plain({"history": history, "tables": list(tables), **more_metrics})
         metrics = {"format_version": FORMAT_VERSION, **stamp, **results}
 
         def publish() -> None:
-            require_no_strangers(self.path)  # One may have appeared during training.
-            model.save(self.path / "model.npz")
-            # metrics.json marks a run as finished, so the old one goes first and the new one last.
+            require_no_strangers(self.path)
+            # The old mark of a finished run goes first, and the new one last.
             (self.path / "metrics.json").unlink(missing_ok=True)
-            self._write_json("config.json", config)
+            self._write_json("config.json", self._config)
             if report:
-                report(self.path, model, config, metrics)
+                with waiting("Writing the report"):
+                    report(self.path, model, self._config, metrics)
             self._write_json("metrics.json", metrics)
 
         self._writing(publish)

@@ -12,6 +12,7 @@ from embedcore.archive import PathLike
 from experiments.data.sources import Source
 from experiments.runs.devices import require_memory
 from experiments.runs.training import train_resumably
+from experiments.runs.waiting import waiting
 from experiments.runs.workdir import Workdir
 from experiments.sense_study.catalog import benchmarks_of
 from experiments.sense_study.opening import open_model
@@ -50,25 +51,26 @@ def train(
         key = jax.random.key(config.seed)
         state = mixtures.init(key, corpus, options, start=start)
         state, history = train_resumably(folder, state, trainer, unit="pairs")
-        if options.split:
-            print("Finding each word's senses.", flush=True)
         losses = [step["loss"] for step in history]
-        model = mixtures.finish(state, corpus, options, start=start, losses=losses)
-        del state
-
-        tables = [neighbours_table(model, evaluation.words)]
-        if benchmarks:
-            tables += sense_tables({"this model": model}, benchmarks, corpus)
-            recorded = recorded_skip_gram(source.name, model, evaluation.unknown)
-            tables += score_tables(
-                {"this model": model}, benchmarks, evaluation.unknown, recorded=recorded
+        with waiting("Finding each word's senses" if options.split else "Finishing") as at_stage:
+            model = mixtures.finish(
+                state, corpus, options, start=start, losses=losses, at_stage=at_stage
             )
-            tables += summary_tables(tables, benchmarks)
+        del state
+        folder.save_model(model, history)
+
+        with waiting("Scoring"):
+            tables, models = [neighbours_table(model, evaluation.words)], {"this model": model}
+            if benchmarks:
+                tables += sense_tables(models, benchmarks, corpus)
+                recorded = recorded_skip_gram(source.name, model, evaluation.unknown)
+                tables += score_tables(models, benchmarks, evaluation.unknown, recorded=recorded)
+                tables += summary_tables(tables, benchmarks)
         if evaluation.get("pseudo_words"):
-            print("Training again, with pseudo-words.", flush=True)
             plain = benchmarks.word_lists.get("plain words", ()) if benchmarks else ()
             fit = functools.partial(mixtures.fit, key, options=options)
-            tables.append(pseudo_word_table(model, corpus, fit, plain))
+            with waiting("Training again, with pseudo-words"):
+                tables.append(pseudo_word_table(model, corpus, fit, plain))
         folder.publish(model, history, tables, report=write_report)
     for table in tables if show_tables else []:
         print(f"\n{table}")

@@ -71,6 +71,26 @@ def test_a_stopped_study_keeps_its_scores(shop_job, workdir, monkeypatch):
         shop_job.run(workdir, *SCORED, "--config.evaluation.split=tuning")
 
 
+@pytest.mark.parametrize("is_retrained", [False, True])
+def test_the_model_is_saved_before_it_is_scored_and_no_result_describes_another(
+    shop_job, workdir, monkeypatch, capsys, is_retrained
+):
+    def stop(*_):
+        raise KeyboardInterrupt
+
+    before, flags = facets.load(workdir / "model.npz"), ["--config.train.rounds=3"] * is_retrained
+    with monkeypatch.context() as patch, pytest.raises(SystemExit):
+        patch.setattr(scoring, "measure", stop)
+        shop_job.run(workdir, *SCORED, *flags)
+    assert f"Model saved to {workdir / 'model.npz'}" in capsys.readouterr().out
+    saved = facets.load(workdir / "model.npz")
+    assert np.array_equal(saved.vectors, before.vectors) != is_retrained
+    for name in ("metrics.json", "report.html"):
+        assert (workdir / name).exists() != is_retrained
+    assert metrics_of(shop_job.run(workdir, *SCORED, *flags))["scores"]
+    np.testing.assert_array_equal(facets.load(workdir / "model.npz").vectors, saved.vectors)
+
+
 def test_what_cannot_be_scored_is_named_and_left_out(shop_job, workdir, monkeypatch, capsys):
     shop_job.run(workdir, *SCORED, "--config.evaluation.min_members=60")
     assert metrics_of(workdir)["scores"] == []

@@ -1,0 +1,43 @@
+"""A long stage says what it is, and a short one says nothing."""
+
+import io
+import sys
+import threading
+
+import pytest
+
+from experiments.runs import waiting
+
+
+class Screen(io.StringIO):
+    def __init__(self, is_terminal):
+        super().__init__()
+        self.is_terminal, self.shows_the_share = is_terminal, threading.Event()
+
+    def isatty(self):
+        return self.is_terminal
+
+    def flush(self):
+        if "%" in self.getvalue():
+            self.shows_the_share.set()
+
+
+@pytest.mark.parametrize("is_terminal", [False, True])
+def test_a_wait_shows_its_stage_and_a_terminal_is_left_clean(monkeypatch, is_terminal):
+    monkeypatch.setattr(sys, "stderr", screen := Screen(is_terminal))
+    monkeypatch.delitem(sys.modules, "ipykernel", raising=False)
+    monkeypatch.setattr(waiting, "_PATIENCE", 0)
+    monkeypatch.setattr(waiting, "SECONDS_BETWEEN_LOG_LINES", 0.01)
+    with pytest.raises(KeyboardInterrupt), waiting.waiting("Scoring") as at_stage:
+        at_stage("LSA", 0.5)
+        assert screen.shows_the_share.wait(60)
+        raise KeyboardInterrupt
+    assert "Scoring: LSA, 50%... 00:" in screen.getvalue()
+    assert screen.getvalue().endswith(" \r" if is_terminal else "\n")
+
+
+def test_a_short_wait_shows_nothing(monkeypatch, capsys):
+    monkeypatch.setattr(waiting, "_PATIENCE", 600)
+    with waiting.waiting("Scoring") as at_stage:
+        at_stage("LSA", 0.5)
+    assert capsys.readouterr().err == ""
