@@ -3,7 +3,7 @@ from pathlib import Path
 from setuptools import find_namespace_packages, setup
 
 PACKAGES = ["embedcore", "facets", "mixtures", "experiments", "configs"]
-COMMANDS = ["moe", "gmkl", "explore", "score", "gmkl_study", "benchmark"]
+COMMANDS = ["moe", "gmkl", "explore", "score", "gmkl_study", "benchmark", "check_device"]
 README = Path(__file__).with_name("README.md")
 
 setup(

@@ -1,6 +1,7 @@
 """Measures speed and memory beside gensim's skip-gram and implicit's ALS. Use an idle machine.
 
 python -m experiments.benchmark
+python -m experiments.benchmark waits --table reviews.jsonl --label_columns product sentiment
 python -m experiments.benchmark scale --shrink 100
 """
 
@@ -8,11 +9,13 @@ import argparse
 import dataclasses
 import importlib.util
 import json
+import tempfile
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from embedcore.errors import require, require_choice
-from experiments.benchmark import entities, machine, words
+from embedcore.io.files import existing
+from experiments.benchmark import entities, machine, waits, words
 from experiments.benchmark.isolation import Figures, measure
 from experiments.runs.cli import short_errors
 from experiments.runs.tables import Table
@@ -107,16 +110,61 @@ def _scale(arguments: argparse.Namespace, _: Figures) -> list[Table]:
 
 def _launch(arguments: argparse.Namespace, _: Figures) -> list[Table]:
     rows = {
-        command: {run: words.launch_seconds(command, data) for run in ("first s", "again s")}
+        command: {run: waits.launch_seconds(command, data) for run in ("first s", "again s")}
         for command, data in [("gmkl", arguments.corpus), ("moe", arguments.entities[0])]
     }
     note = "The first launch fills the caches of tokens and compiled code, unless they are full."
     return [_table("From launch to the progress bar", rows, ["first s", "again s"], note)]
 
 
+def _beside_peer(title: str, seconds: dict[str, float], note: str = "") -> Table:
+    """The first is the peer."""
+    peer = next(iter(seconds.values()))
+    rows = [[name, own, own / peer] for name, own in seconds.items()]
+    return Table(title, ["", "s", "× the peer's time"], rows, note)
+
+
+def _waits(arguments: argparse.Namespace, _: Figures) -> list[Table]:
+    with tempfile.TemporaryDirectory() as folder:
+        table = arguments.table or Path(folder, "table.jsonl")
+        if not arguments.table:
+            waits.write_table(arguments.entities[0], table)
+        commands = waits.moe_commands(table, arguments.label_columns)
+        fits = measure(waits.fits_from_texts, table)
+    calls = {
+        "TfidfVectorizer and TruncatedSVD": fits["peer"],
+        "facets.fit, after one of another size": fits["ours"],
+        "A first facets.fit, on a third of the rows": fits["first"],
+    }
+    name = arguments.table.name if arguments.table else arguments.entities[0]
+    note = f"Medians of {waits.ROUNDS} runs, after moe's first."
+    return [
+        _beside_peer(f"Whole commands on {name}", commands, note),
+        _beside_peer(f"From the texts of {name}, in Python", calls),
+    ]
+
+
+def _senses(arguments: argparse.Namespace, _: Figures) -> list[Table]:
+    title = f"From the text of {arguments.corpus} to a saved model"
+    return [_beside_peer(title, waits.text_to_model(arguments.corpus), "With empty caches.")]
+
+
+def _feeding(arguments: argparse.Namespace, _: Figures) -> list[Table]:
+    found = measure(waits.tokenising_seconds, arguments.entities[0])
+    seconds = {"A token at a time": found["plain"], "Corpus.from_texts": found["ours"]}
+    rows = {"sampler": measure(words.sampler_rate, arguments.corpus)}
+    return [
+        _beside_peer(f"Tokenising {found['tokens']:,} tokens", seconds),
+        _table(f"Sampling batches of {arguments.corpus}, with no training", rows, ["pairs/s"]),
+    ]
+
+
 _PARTS = {
     "words": _words,
     "facets": _facets,
+    "waits": _waits,
+    "senses": _senses,
+    "feeding": _feeding,
     "quality": _quality,
     "tagging": _tagging,
     "scale": _scale,
@@ -134,6 +182,8 @@ def main(argv: Sequence[str] | None = None) -> None:
     add("parts", nargs="*", help=f"any of {', '.join(_PARTS)}, or all (default: words facets)")
     add("--corpus", help="a data set's name or a path (default: wikispeedia, or else sample)")
     add("--entities", nargs="+", help="likewise, one or more")
+    add("--table", type=Path, help="for waits: JSON lines with name and text (default: entities)")
+    add("--label_columns", nargs="+", default=(), help="for waits: the table's columns to score")
     add("--shrink", type=int, default=1, help="divides the generated sizes")
     add("--json", type=Path, help="also write the tables to this file")
     with short_errors():
@@ -142,6 +192,11 @@ def main(argv: Sequence[str] | None = None) -> None:
         for part in parts:
             require_choice("A part", part, _PARTS)
         require(arguments.shrink > 0, "--shrink must be 1 or more.")
+        require(arguments.table or not arguments.label_columns, "--label_columns needs --table.")
+        if arguments.table:
+            arguments.table = existing(arguments.table)
+            is_json = ".jsonl" in arguments.table.suffixes
+            require(is_json, "--table must be a .jsonl file, which the LSA script can read.")
         if parts != ["scale"] and not (arguments.corpus and arguments.entities):
             default = words.default_data()
             arguments.corpus = arguments.corpus or default

@@ -2,6 +2,7 @@
 
 import jax
 import joblib
+from ml_collections import ConfigDict
 from scipy import sparse
 
 import facets
@@ -13,14 +14,23 @@ from experiments.data.entities import load_entities
 from experiments.facet_study.inputs import build_data
 
 
-def _load(data: str) -> facets.Data:
+def _config(data: str) -> ConfigDict:
     config = get_config()
     config.data[data_setting(data)] = data
+    return config
+
+
+def read(data: str) -> facets.Entities:
+    settings = _config(data).data
+    return load_entities(settings, settings.default)[0]
+
+
+def _load(data: str) -> facets.Data:
+    config = _config(data)
     return build_data(*load_entities(config.data, config.data.default), config)
 
 
-def _fit_twice(data: facets.Data) -> Figures:
-    options = facets.Options()
+def fit_twice(data: facets.Data, options: facets.Options) -> Figures:
     first, _ = timed(lambda: facets.fit(jax.random.key(0), data, options))
     seconds, model = timed(lambda: facets.fit(jax.random.key(0), data, options))
     # At the least, each epoch reads a word's row and an entity's row for each cell.
@@ -35,7 +45,7 @@ def _fit_twice(data: facets.Data) -> Figures:
 
 
 def moe_fit(data: str) -> Figures:
-    return _fit_twice(_load(data))
+    return fit_twice(_load(data), facets.Options())
 
 
 def implicit_fit(data: str) -> Figures:

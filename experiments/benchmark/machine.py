@@ -11,6 +11,11 @@ from embedcore.mesh import SPLIT, device_mesh, place
 from experiments.benchmark.isolation import Figures, best_of
 
 
+def description() -> str:
+    devices = f"{jax.device_count()} × {jax.local_devices()[0].device_kind}"
+    return f"{devices}, {joblib.cpu_count()} {platform.machine()} cores, jax {jax.__version__}"
+
+
 def ceilings() -> Figures:
     """A large float32 product at full precision, and a large copy, on all devices at once."""
     mesh, device = device_mesh(), jax.local_devices()[0]
@@ -26,8 +31,7 @@ def ceilings() -> Figures:
         return stream[0]
 
     return {
-        "hardware": f"{mesh.size} × {device.device_kind}, {joblib.cpu_count()} "
-        f"{platform.machine()} cores, jax {jax.__version__}",
+        "hardware": description(),
         "flops": mesh.size * 2 * side**3 / best_of(10, lambda: product(squares)),
         "bytes": mesh.size * 8 * length / best_of(10, sweep),
     }

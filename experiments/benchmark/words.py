@@ -2,9 +2,6 @@
 
 import collections
 import functools
-import os
-import subprocess
-import sys
 import tempfile
 import time
 from collections.abc import Callable
@@ -16,7 +13,7 @@ import numpy as np
 
 import mixtures
 from configs.text8 import get_config
-from embedcore.errors import require
+from embedcore.mesh import device_mesh
 from experiments import gmkl
 from experiments.benchmark import generated
 from experiments.benchmark.isolation import Figures, best_of, timed
@@ -25,13 +22,15 @@ from experiments.data.sources import locate
 from experiments.sense_study import catalog
 from mixtures import baselines
 from mixtures.evaluation import pairs as pair_scores
-from mixtures.training.sampling import RUN, subsampling_threshold, words_per_epoch
+from mixtures.kernel.window import window_weights
+from mixtures.training.loop import feed
+from mixtures.training.sampling import RUN, Sampler, subsampling_threshold, words_per_epoch
 
 CORES_PER_DEVICE = gmkl.CORES_PER_DEVICE  # For `measure`.
 MEN_GOAL = 63
 _MOST_EPOCHS = 10
 _TAGGED_TOKENS = 1_000_000
-_SECONDS = 20  # Of training, over which a rate is taken.
+_ACCELERATOR_BATCH, _FED_CHUNKS = 16_384, 40
 
 
 def data_setting(data: str) -> str:
@@ -43,19 +42,20 @@ def default_data() -> str:
     return str(locate(get_config().data, "wikispeedia", ["wikispeedia"]).data_set)
 
 
-def _load(data: str) -> mixtures.Corpus:
+def load(data: str) -> mixtures.Corpus:
     config = get_config().data
     config[data_setting(data)] = data
     return load_corpus(config, config.default)[0]
 
 
-def _rate(corpus: mixtures.Corpus, options: mixtures.Options) -> Figures:
+def training_rate(corpus: mixtures.Corpus, options: mixtures.Options, limit: float = 20) -> Figures:
+    """Over about `limit` seconds, after the first chunk."""
     state = mixtures.init(jax.random.key(0), corpus, options)
     times, pairs = [time.perf_counter()], []
     for _, progress in mixtures.train(state, corpus, options):
         times.append(time.perf_counter())
         pairs.append(progress.work)
-        if len(pairs) > 2 and times[-1] - times[1] > _SECONDS:
+        if len(pairs) > 2 and times[-1] - times[1] > limit:
             break
     seconds = times[-1] - times[1]
     rate = sum(pairs[1:]) / seconds
@@ -73,11 +73,11 @@ def _rate(corpus: mixtures.Corpus, options: mixtures.Options) -> Figures:
 
 
 def gm_kl_rate(data: str, covariance: str) -> Figures:
-    return _rate(_load(data), mixtures.Options(covariance=covariance))
+    return training_rate(load(data), mixtures.Options(covariance=covariance))
 
 
 def skip_gram_rate(data: str) -> Figures:
-    corpus = _load(data)
+    corpus = load(data)
     ours = mixtures.Options()
     subsample = subsampling_threshold(corpus.counts, ours.subsample, ours.least_kept)
     model = baselines.untrained_skip_gram(corpus, subsample, joblib.cpu_count())
@@ -100,7 +100,7 @@ def _time_to_goal(fit: Callable[[int], tuple[float, mixtures.Model]]) -> Figures
 
 
 def gm_kl_time_to_goal(data: str) -> Figures:
-    corpus = _load(data)
+    corpus = load(data)
 
     def fit(epochs: int) -> tuple[float, mixtures.Model]:
         options = mixtures.Options(epochs=epochs)
@@ -110,7 +110,7 @@ def gm_kl_time_to_goal(data: str) -> Figures:
 
 
 def skip_gram_time_to_goal(data: str) -> Figures:
-    corpus = _load(data)
+    corpus = load(data)
     with baselines.as_file(corpus) as path:
 
         def fit(epochs: int) -> tuple[float, mixtures.Model]:
@@ -123,7 +123,7 @@ def skip_gram_time_to_goal(data: str) -> Figures:
 
 def tagging_rate(data: str) -> Figures:
     """From texts to tags, with a model of one epoch: the rate depends little on its quality."""
-    corpus = _load(data)
+    corpus = load(data)
     model = mixtures.fit(jax.random.key(0), corpus, mixtures.Options(epochs=1))
     words, tokens = np.array(corpus.words, object), corpus.tokens[:_TAGGED_TOKENS]
     texts = [" ".join(words[part]) for part in np.array_split(tokens, 1 + len(tokens) // 100)]
@@ -144,24 +144,19 @@ def generated_epoch(tokens: int, words: int) -> Figures:
 def generated_rate(tokens: int, words: int) -> Figures:
     with tempfile.TemporaryDirectory() as folder:
         corpus = generated.corpus(tokens, words, Path(folder))
-        return _rate(corpus, mixtures.Options(epochs=3))
+        return training_rate(corpus, mixtures.Options(epochs=3))
 
 
-def launch_seconds(command: str, data: str) -> float:
-    """From a command's launch until its progress bar appears, which is after its first steps."""
-    with tempfile.TemporaryDirectory() as workdir:
-        flags = [f"--workdir={workdir}", f"--config.data.{data_setting(data)}={data}"]
-        start = time.perf_counter()
-        with subprocess.Popen(
-            [sys.executable, "-m", f"experiments.{command}", *flags],
-            stdout=subprocess.DEVNULL,
-            stderr=subprocess.PIPE,
-        ) as process:
-            assert process.stderr
-            printed = b""
-            while b"Training " not in printed and (more := os.read(process.stderr.fileno(), 4096)):
-                printed += more
-            seconds = time.perf_counter() - start
-            process.kill()
-    require(b"Training " in printed, f"{command} failed: {printed.decode(errors='replace')}")
-    return seconds
+def feeding_rate(corpus: mixtures.Corpus) -> float:
+    """The pairs a second that the host samples and hands to the devices, with no training."""
+    options = mixtures.Options(batch_words=_ACCELERATOR_BATCH)
+    sampler = Sampler(np.zeros(2, np.uint32), corpus, options)
+    weigh = jax.vmap(jax.vmap(functools.partial(window_weights, options=options)))
+    first = sampler.chunk(0)
+    pairs = int(np.count_nonzero(jax.jit(weigh)(first.documents, first.reach)))
+    chunks = map(jax.block_until_ready, feed(sampler, range(_FED_CHUNKS), device_mesh()))
+    return pairs * _FED_CHUNKS / timed(lambda: collections.deque(chunks, maxlen=0))[0]
+
+
+def sampler_rate(data: str) -> Figures:
+    return {"pairs/s": feeding_rate(load(data))}
