@@ -52,6 +52,7 @@ def run(config: ConfigDict, workdir: PathLike) -> facets.Model:
     from experiments.runs.waiting import waiting
     from experiments.runs.workdir import Workdir
     from experiments.views.report import write_report
+    from facets.training.fitting import padded_epochs, unpadded
 
     config = teaching.resolved(with_recorded_settings(config, workdir, BEFORE))
     options = options_of(config)
@@ -72,8 +73,9 @@ def run(config: ConfigDict, workdir: PathLike) -> facets.Model:
     with Workdir(workdir, config, source, "train.rounds", _FREE, inputs, BEFORE) as folder:
         if folder.is_finished:
             return facets.load(folder.path / "model.npz")
-        train = functools.partial(facets.train, data=data, options=options)
-        state, history = train_resumably(folder, start, train, unit="cells")
+        train = functools.partial(padded_epochs, data=data, options=options)
+        to_keep = functools.partial(unpadded, data=data, options=options)
+        state, history = train_resumably(folder, start, train, "cells", to_keep)
         with waiting("Finishing the model"):
             model = facets.finish(state, data, options)
         folder.save_model(model, history)

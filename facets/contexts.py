@@ -5,6 +5,7 @@ Counts alone put "red" near the things that are red. Its neighbours in a sentenc
 """
 
 import collections
+import itertools
 from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
@@ -47,13 +48,15 @@ def context_vectors(
     from sklearn.utils.extmath import randomized_svd
 
     edge = [""] * max(_OFFSETS)
-    tokens = [token for text in texts for token in [*tokenizer(text), *edge]]
-    common = collections.Counter(tokens).most_common(_NEIGHBOURS)
-    rows, columns = (
-        np.array([place.get(token, -1) for token in tokens], np.int32)
-        for listed in (words, [token for token, _ in common])
-        for place in [{token: index for index, token in enumerate(listed)}]
-    )
+    stream = itertools.chain.from_iterable(tokenizer(text) + edge for text in texts)
+    number: dict[str, int] = collections.defaultdict(itertools.count().__next__)
+    tokens = np.fromiter(map(number.__getitem__, stream), np.int32)
+    common = np.argsort(-np.bincount(tokens), kind="stable")[:_NEIGHBOURS]
+    row_of = {word: row for row, word in enumerate(words)}
+    rows = np.array([row_of.get(token, -1) for token in number], np.int32)[tokens]
+    ranks = np.full(len(number), -1, np.int32)
+    ranks[common] = np.arange(len(common))
+    columns = ranks[tokens]
     is_word, blocks = rows >= 0, []
     for offset in _OFFSETS:
         neighbours = np.roll(columns, -offset)

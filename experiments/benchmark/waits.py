@@ -98,16 +98,19 @@ def moe_commands(table: Path, label_columns: Sequence[str]) -> dict[str, float]:
 
 
 def fits_from_texts(table: Path) -> Figures:
-    """Ours follows a fit of another size, and no more: it is timed once."""
+    """Each round has one text fewer, so that every fit is of a size that is new."""
     import pandas as pd
 
     from experiments.benchmark.lsa_script import lsa
 
     texts, key = pd.read_json(table, lines=True).text, jax.random.key(0)
-    first, _ = timed(lambda: facets.fit(key, facets.Data.from_texts(texts[::_OTHER_DATA])))
-    before, _ = timed(lambda: lsa(texts))
-    ours, _ = timed(lambda: facets.fit(key, facets.Data.from_texts(texts)))
-    peer = statistics.median([before, *(timed(lambda: lsa(texts))[0] for _ in range(ROUNDS - 1))])
+
+    def fit(own: pd.Series) -> float:
+        return timed(lambda: facets.fit(key, facets.Data.from_texts(own)))[0]
+
+    first = fit(texts[::_OTHER_DATA])
+    rounds = [(fit(texts[fewer:]), timed(lambda: lsa(texts))[0]) for fewer in range(ROUNDS)]
+    ours, peer = map(statistics.median, zip(*rounds, strict=True))
     return {"first": first, "ours": ours, "peer": peer}
 
 

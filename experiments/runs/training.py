@@ -39,10 +39,12 @@ def train_resumably(
     state: State,
     train: Callable[[State], Iterable[tuple[State, Progress]]],
     unit: str = "pairs",
+    to_keep: Callable[[State], State] = lambda state: state,
 ) -> tuple[State, History]:
     """Trains from the workdir's last checkpoint, or else from `state`, to the end.
 
-    Returns the last state, and each unit's Progress with the seconds that it took.
+    Returns the last state, and each unit's Progress with the seconds that it took. `to_keep` turns
+    a state that `train` yields into one to save or return.
     """
     state, history = workdir.restore(to_host(state)) or (state, [])
     if history:
@@ -56,7 +58,7 @@ def train_resumably(
     ):
         until_first_unit.enter_context(waiting("Compiling, and taking the first steps"))
         saved_at = started = time.monotonic()
-        for state, progress in train(state):  # noqa: B020
+        for latest, progress in train(state):
             until_first_unit.close()
             done, total, loss, work = progress
             seconds = time.monotonic() - started
@@ -71,6 +73,7 @@ def train_resumably(
                 if done == total:
                     bar.close()
                 with waiting("Saving a checkpoint"):
+                    state = to_keep(latest)
                     workdir.save(_finite(state), history, is_final=done == total)
                 saved_at, units_saved = time.monotonic(), len(history)
             if stop:
@@ -80,6 +83,7 @@ def train_resumably(
                 )
             started = time.monotonic()
         if len(history) > units_saved:  # The trainer ended early.
+            state = to_keep(latest)
             workdir.save(_finite(state), history, is_final=True)
         if stop := gather(max(signals, default=0)).max():
             raise Interrupted("Stopped after training. The same command goes on.", int(stop))

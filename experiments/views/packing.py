@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 JSON_STYLE: dict[str, Any] = {"ensure_ascii": False, "separators": (",", ":")}
+_ENCODER = json.JSONEncoder(**JSON_STYLE)
 SCALE_DIGITS = 3
 
 Packed = dict[str, Any]
@@ -51,7 +52,7 @@ def packed_bits(flags: np.ndarray) -> Packed:
 
 def cost(value: Any) -> int:
     """The bytes that `value` takes in the page, with a comma after it."""
-    text = json.dumps(value, **JSON_STYLE)
+    text = _ENCODER.encode(value)
     escapes = 5 * sum(map(text.count, "<>&'"))  # Each of these is written as six characters.
     return len(text.encode(errors="replace")) + escapes + 1
 

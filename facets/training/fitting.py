@@ -50,10 +50,10 @@ def fit(
         (4, 4)
     """
     options, data = options or Options(), data.with_taught(taught or {})
-    state, mesh = init(key, data, options), training_mesh(options)
-    for latest, _ in _padded_epochs(state, data, options, mesh):
+    state = init(key, data, options)
+    for latest, _ in padded_epochs(state, data, options):
         state = latest
-    return finish(_trimmed(to_host(state), data.counts.shape, mesh.size), data, options)
+    return finish(unpadded(state, data, options), data, options)
 
 
 def train(
@@ -61,11 +61,16 @@ def train(
 ) -> Iterator[tuple[State, Progress]]:
     """Yields after each of the remaining epochs. Copy a state to keep it: the next reuses it."""
     mesh = mesh or training_mesh(options)
-    for padded, progress in _padded_epochs(state, data, options, mesh):
+    for padded, progress in padded_epochs(state, data, options, mesh):
         if can_pad(options):
             yield _compiled_trim(padded, data.counts.shape, mesh.size), progress
         else:
             yield resize_entities(padded, len(data.entities)), progress
+
+
+def unpadded(state: State, data: Data, options: Options) -> State:
+    """A state from `padded_epochs`, on the host and in the shapes that `init` gave it."""
+    return _trimmed(to_host(state), data.counts.shape, training_mesh(options).size)
 
 
 def _trimmed(state: State, shape: tuple[int, int], devices: int) -> State:
@@ -76,9 +81,11 @@ def _trimmed(state: State, shape: tuple[int, int], devices: int) -> State:
 _compiled_trim = jax.jit(_trimmed, static_argnums=(1, 2))
 
 
-def _padded_epochs(
-    state: State, data: Data, options: Options, mesh: Mesh
+def padded_epochs(
+    state: State, data: Data, options: Options, mesh: Mesh | None = None
 ) -> Iterator[tuple[State, Progress]]:
+    """`train`, but faster for a caller who needs few of the states: they keep their padding."""
+    mesh = mesh or training_mesh(options)
     batch, devices = make_batch(data, options, mesh, can_pad(options)), mesh.size
     state = resize_entities(to_host(state), -(-len(data.entities) // devices) * devices)
     state = resize_entities(state, len(batch.described) // devices, devices)
