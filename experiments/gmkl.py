@@ -11,6 +11,7 @@ from configs.sense_settings import BEFORE, options_of
 from embedcore.archive import PathLike
 from embedcore.errors import require_choice
 from experiments.runs import cli
+from experiments.runs.waiting import waiting
 
 __all__ = ["main", "run"]
 
@@ -41,10 +42,11 @@ CORES_PER_DEVICE = 2
 def run(config: ConfigDict, workdir: PathLike) -> "mixtures.Model":
     """Trains, scores and writes a model. It resumes or returns one that `workdir` has."""
     # Imported here, so that --help and a mistyped flag do not wait for JAX.
-    from experiments.data.corpora import load_corpus
-    from experiments.runs.recorded import with_recorded_settings
-    from experiments.sense_study.one_run import train
-    from experiments.sense_study.tables import UNKNOWN_WORDS
+    with waiting("Loading the libraries"):
+        from experiments.data.corpora import load_corpus
+        from experiments.runs.recorded import with_recorded_settings
+        from experiments.sense_study.one_run import train
+        from experiments.sense_study.tables import UNKNOWN_WORDS
 
     config = with_recorded_settings(config, workdir, BEFORE)
     options_of(config)  # A bad setting is refused before the corpus is read.

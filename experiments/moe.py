@@ -13,6 +13,7 @@ import facets
 from configs.facet_settings import BEFORE, options_of
 from embedcore.archive import PathLike
 from experiments.runs import cli
+from experiments.runs.waiting import waiting
 
 __all__ = ["main", "run"]
 
@@ -40,19 +41,19 @@ _FREE = ("evaluation", "gate.vectors")
 def run(config: ConfigDict, workdir: PathLike) -> facets.Model:
     """Trains, scores and writes a model. It resumes or returns one that `workdir` has."""
     # Imported here, so that --help and a mistyped flag wait for neither JAX nor scikit-learn.
-    from experiments.data.cache import digest
-    from experiments.data.entities import load_entities
-    from experiments.facet_study import following, scoring, summary, teaching
-    from experiments.facet_study.inputs import build_data
-    from experiments.facet_study.tables import score_records, score_tables
-    from experiments.facet_study.verdicts import summary_tables
-    from experiments.runs.devices import require_memory
-    from experiments.runs.recorded import with_recorded_settings
-    from experiments.runs.training import train_resumably
-    from experiments.runs.waiting import waiting
-    from experiments.runs.workdir import Workdir
-    from experiments.views.report import write_report
-    from facets.training.fitting import padded_epochs, unpadded
+    with waiting("Loading the libraries"):
+        from experiments.data.cache import digest
+        from experiments.data.entities import load_entities
+        from experiments.facet_study import following, scoring, summary, teaching
+        from experiments.facet_study.inputs import build_data
+        from experiments.facet_study.tables import score_records, score_tables
+        from experiments.facet_study.verdicts import summary_tables
+        from experiments.runs.devices import require_memory
+        from experiments.runs.recorded import with_recorded_settings
+        from experiments.runs.training import train_resumably
+        from experiments.runs.workdir import Workdir
+        from experiments.views.report import write_report
+        from facets.training.fitting import padded_epochs, unpadded
 
     config = teaching.resolved(with_recorded_settings(config, workdir, BEFORE))
     options = options_of(config)

@@ -18,6 +18,7 @@ from embedcore.io.records import Columns, Reading
 from embedcore.text import Tokenizer
 from experiments.data import cache, layouts, preview, sample
 from experiments.data.sources import Located, Source, locate
+from experiments.runs.waiting import waiting
 from facets.data import count_words
 
 __all__ = ["Entities", "load_entities", "word_counts"]
@@ -42,7 +43,8 @@ def load_entities(data: ConfigDict, default: str) -> tuple[Entities, Source]:
             entities = reader.with_chosen_labels(entities, name, columns, _ON_REQUEST.get(name, ()))
     else:
         how = ["labels", "labels_encoding", "strip_markup", "tokenizer", "first_words"]
-        entities = reader.read_entities(path, **columns._asdict(), **{k: data[k] for k in how})
+        with waiting(f"Reading {path.name}"):
+            entities = reader.read_entities(path, **columns._asdict(), **{k: data[k] for k in how})
     described_by = entities.texts or _as_arrays(entities.counts).values()
     fingerprint = cache.digest([entities.names, entities.words, *described_by])
     source = located.announce(f"{len(entities.names):,} entities", fingerprint)
@@ -82,9 +84,10 @@ def _read_cached(located: Located, data: ConfigDict, columns: Columns) -> Entiti
             return mediawiki.read_longest(
                 pages, data.longest_articles, data.first_words, Tokenizer(data.tokenizer)
             )
-        if name == "sample":
-            return sample.read_sections(path)
-        return layouts.read_layout(name, located.paths, data.encoding)
+        with waiting(f"Reading {name}"):
+            if name == "sample":
+                return sample.read_sections(path)
+            return layouts.read_layout(name, located.paths, data.encoding)
 
     entities = _cached(located.paths, options, read)
     if not data.labels or located.is_stand_in:

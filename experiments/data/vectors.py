@@ -6,6 +6,7 @@ from embedcore.io.files import existing
 from embedcore.io.vectors import WordVectors
 from experiments.data import cache
 from experiments.data.downloads import GENSIM_DATA, Unavailable, fetch
+from experiments.runs.waiting import waiting
 
 __all__ = ["default_gate_vectors", "load_word_vectors"]
 
@@ -20,7 +21,8 @@ def load_word_vectors(path: PathLike, encoding: str = "utf-8") -> WordVectors:
         return reader.load_word_vectors(source)
 
     def build() -> cache.Entry:
-        words, vectors, skipped = reader.read_word_vectors(source, encoding)
+        with waiting(f"Reading {source.name}"):
+            words, vectors, skipped = reader.read_word_vectors(source, encoding)
         return {"words": words, "skipped": skipped}, {"vectors": vectors}
 
     entry = cache.entry_path("vectors", [source], {"encoding": encoding})

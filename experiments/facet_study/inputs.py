@@ -9,6 +9,7 @@ from embedcore.errors import require, require_at_least
 from experiments.data.entities import Entities, word_counts
 from experiments.data.sources import Source
 from experiments.data.vectors import default_gate_vectors, load_word_vectors
+from experiments.runs.waiting import waiting
 from facets import Data
 from facets.data import WordVectors
 
@@ -23,21 +24,22 @@ def build_data(entities: Entities, source: Source, config: ConfigDict) -> Data:
     require_at_least(1, **{"data.min_count": settings.min_count})
     require_at_least(0, **{"data.max_words": settings.max_words})
     vectors, origin = _gate_vectors(config)
-    counts, words = word_counts(entities, source)
-    stop_words: Any = tuple(map(str, settings.stop_words))
-    data = Data.from_counts(
-        counts,
-        entities.names,
-        words,
-        min_count=settings.min_count,
-        max_words=settings.max_words or None,
-        stop_words="english" if stop_words == ("english",) else stop_words,
-        word_vectors=vectors,
-        drop_uncovered=config.gate.drop_uncovered,
-        tokenizer=entities.tokenizer,
-    )
-    if entities.texts and config.model.anchored:
-        data = data.with_contexts(entities.texts)
+    with waiting("Counting the words"):
+        counts, words = word_counts(entities, source)
+        stop_words: Any = tuple(map(str, settings.stop_words))
+        data = Data.from_counts(
+            counts,
+            entities.names,
+            words,
+            min_count=settings.min_count,
+            max_words=settings.max_words or None,
+            stop_words="english" if stop_words == ("english",) else stop_words,
+            word_vectors=vectors,
+            drop_uncovered=config.gate.drop_uncovered,
+            tokenizer=entities.tokenizer,
+        )
+        if entities.texts and config.model.anchored:
+            data = data.with_contexts(entities.texts)
     is_capped = len(data.words) == settings.max_words
     cap = " (the commonest; raise data.max_words for more)" if is_capped else ""
     print(f"Words: {len(data.words):,}{cap}, in {data.counts.nnz:,} non-zero cells")

@@ -24,6 +24,7 @@ from embedcore.errors import InputError, require
 from embedcore.io.files import existing
 from experiments.runs.failures import short_errors
 from experiments.runs.flat import flatten
+from experiments.runs.waiting import waiting
 
 __all__ = ["load_config", "main", "short_errors"]
 
@@ -80,9 +81,10 @@ def main(
         gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
         atexit.register(gc.freeze)
         # Only now, so that help and refusals don't wait for them.
-        import jax
+        with waiting("Loading JAX"):
+            import jax
 
-        from experiments.runs import devices
+            from experiments.runs import devices
 
         cluster = values.coordinator, values.processes, values.process_id
         devices.start_jax(*cluster, cores_per_device=cores_per_device)

@@ -5,6 +5,7 @@ import sys
 import threading
 import time
 from collections.abc import Iterator
+from typing import Any
 
 from tqdm import tqdm
 
@@ -19,30 +20,59 @@ def can_redraw() -> bool:
     return sys.stderr.isatty() or "ipykernel" in sys.modules
 
 
+class _StatusLine:
+    """A line on stderr. As stdout, it erases that line before anything else is printed."""
+
+    def __init__(self) -> None:
+        self._out, self._error, self._lock, self._width = (
+            sys.stdout,
+            sys.stderr,
+            threading.Lock(),
+            0,
+        )
+
+    def draw(self, text: str) -> None:
+        with self._lock:
+            if text or self._width:
+                self._error.write(f"\r{text:{self._width}}" + ("" if text else "\r"))
+                self._error.flush()
+            self._width = len(text)
+
+    def write(self, text: str) -> int:
+        self.draw("")
+        return self._out.write(text)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._out, name)
+
+
 @contextlib.contextmanager
 def waiting(doing: str) -> Iterator[AtStage]:
     """Shows `doing` with a running clock. Yields a function to name a stage and its share done."""
     started, ended, status = time.monotonic(), threading.Event(), doing
-    stream, redraws = sys.stderr, can_redraw()
+    line, redraws = _StatusLine(), can_redraw()
 
     def at_stage(stage: str, share: float) -> None:
         nonlocal status
         status = f"{doing}: {stage}" + (f", {share:.0%}" if share else "")
 
     def show() -> None:
-        pause, width = _PATIENCE, 0
-        while not ended.wait(pause):
-            line = f"{status}... {tqdm.format_interval(time.monotonic() - started)}"
-            width = max(width, len(line))
-            print(f"\r{line:{width}}" if redraws else f"{line}\n", end="", file=stream, flush=True)
-            pause = 0.5 if redraws else SECONDS_BETWEEN_LOG_LINES
-        if redraws and width:
-            print(f"\r{'':{width}}\r", end="", file=stream, flush=True)
+        pause = _PATIENCE
+        with contextlib.suppress(OSError):  # The terminal may have closed.
+            while not ended.wait(pause):
+                text = f"{status}... {tqdm.format_interval(time.monotonic() - started)}"
+                if redraws:
+                    line.draw(text)
+                else:
+                    print(text, file=sys.stderr, flush=True)
+                pause = 0.5 if redraws else SECONDS_BETWEEN_LOG_LINES
+            line.draw("")
 
     clock = threading.Thread(target=show, daemon=True)
     clock.start()
     try:
-        yield at_stage
+        with contextlib.redirect_stdout(line if redraws else sys.stdout):
+            yield at_stage
     finally:
         ended.set()
         clock.join()

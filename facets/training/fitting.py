@@ -10,7 +10,7 @@ import scipy.linalg  # noqa: F401  (loads the BLAS that JAX will call, so that i
 from jax.sharding import Mesh
 from threadpoolctl import ThreadpoolController
 
-from embedcore.errors import DivergenceError
+from embedcore.errors import DivergenceError, require
 from embedcore.mesh import place, to_host
 from embedcore.progress import Progress
 from facets.batch import chosen_block, make_batch, training_mesh
@@ -85,6 +85,10 @@ def padded_epochs(
     state: State, data: Data, options: Options, mesh: Mesh | None = None
 ) -> Iterator[tuple[State, Progress]]:
     """`train`, but faster for a caller who needs few of the states: they keep their padding."""
+    require(
+        len(state.word_mass) == len(data.words),
+        "This state was made for other data. Train it on the data that init was given.",
+    )
     mesh = mesh or training_mesh(options)
     batch, devices = make_batch(data, options, mesh, can_pad(options)), mesh.size
     state = resize_entities(to_host(state), -(-len(data.entities) // devices) * devices)

@@ -31,6 +31,7 @@ _PASSAGE = 4096  # Tokens. A longer document counts as several.
 _VAGUE = 0.64  # Of the median word's focus.
 _RIDGE = 1e-2  # Of the mean squared feature.
 _PIECE = 2**22
+_WORDS_A_REPORT = 100
 
 
 class Senses(NamedTuple):
@@ -76,7 +77,8 @@ def split_words(
         encoder = encoder or _new_encoder(rng, corpus, lexicon, sample, rows, at_stage)
         shares_done = np.cumsum(sample.sizes[rows]) / sample.sizes[rows].sum()
         for row, own in _cluster_words(rng, corpus, lexicon, encoder, sample, rows, options):
-            at_stage("clustering each word's uses", shares_done[len(found)])
+            if len(found) % _WORDS_A_REPORT == 0:
+                at_stage("clustering each word's uses", float(shares_done[len(found)]))
             found[row] = own
         found = _with_offsets(_without_vague_senses(found), lexicon.directions)
     found |= settled

@@ -10,9 +10,9 @@ import subprocess
 import numpy as np
 import pytest
 
-import facets
 import mixtures
 from experiments.runs import checkpoints, kill_check
+from facets.training import fitting
 
 RESULTS = {"checkpoints", "config.json", "metrics.json", "model.npz", "report.html"}
 
@@ -85,8 +85,8 @@ def test_two_processes_write_the_same_model_once(job, uninterrupted, tmp_path):
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_a_signal_saves_first_within_an_epoch(job, uninterrupted, number, tmp_path, monkeypatch):
-    library = {"moe": facets, "gmkl": mixtures}[job.trainer]
-    train = library.train
+    module, name = {"moe": (fitting, "padded_epochs"), "gmkl": (mixtures, "train")}[job.trainer]
+    train = getattr(module, name)
 
     def train_and_signal(*arguments, **keywords):
         for unit in train(*arguments, **keywords):
@@ -94,7 +94,7 @@ def test_a_signal_saves_first_within_an_epoch(job, uninterrupted, number, tmp_pa
             yield unit
 
     with monkeypatch.context() as patch, pytest.raises(SystemExit) as stopped:
-        patch.setattr(library, "train", train_and_signal)
+        patch.setattr(module, name, train_and_signal)
         job.run(tmp_path)
     assert stopped.value.code == 128 + number
     ((_, record),) = checkpoints.records(tmp_path / "checkpoints")

@@ -44,6 +44,12 @@ def test_data_of_another_size_compiles_nothing(planted, options):
     assert fitting._compiled_step._cache_size() == programs
 
 
+def test_a_state_of_other_words_is_refused_rather_than_padded(planted, options):
+    fewer = facets.Data.from_texts(planted.texts, max_words=50)
+    with pytest.raises(ValueError, match="made for other data"):
+        next(facets.train(facets.init(KEY, fewer, options), planted.data, options))
+
+
 def test_large_sizes_grow_by_under_a_quarter_to_four_steps_a_doubling():
     sizes = np.arange(2**15 + 1, 2**16 + 1)
     rounded = np.array([room._rounded_up(size, 100) for size in sizes.tolist()])

@@ -36,6 +36,17 @@ def test_a_wait_shows_its_stage_and_a_terminal_is_left_clean(monkeypatch, is_ter
     assert screen.getvalue().endswith(" \r" if is_terminal else "\n")
 
 
+def test_what_is_printed_during_a_wait_starts_on_a_clean_line(monkeypatch):
+    monkeypatch.setattr(sys, "stderr", screen := Screen(is_terminal=True))
+    monkeypatch.setattr(sys, "stdout", screen)
+    monkeypatch.setattr(waiting, "_PATIENCE", 0)
+    with waiting.waiting("Scoring") as at_stage:
+        at_stage("LSA", 0.5)
+        assert screen.shows_the_share.wait(60)
+        print("MDS is left out.")
+    assert " \rMDS is left out." in screen.getvalue() and sys.stdout is screen
+
+
 def test_a_short_wait_shows_nothing(monkeypatch, capsys):
     monkeypatch.setattr(waiting, "_PATIENCE", 600)
     with waiting.waiting("Scoring") as at_stage:
