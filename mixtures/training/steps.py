@@ -13,7 +13,7 @@ from embedcore.corpus import Corpus
 from embedcore.errors import require
 from mixtures.bounds import Mixture
 from mixtures.kernel.window import run_loss, window_weights
-from mixtures.options import Options
+from mixtures.options import ENERGY_NAMES, Options
 from mixtures.training.sampling import (
     RUN,
     Batch,
@@ -175,7 +175,8 @@ def _update(
     rates = Mixture(logits=rate, means=rate, log_variances=rate * options.variance_rate)
     fields = zip(table, accumulators, gradients, rates, strict=True)
     updated = [update_rows(field, sums, ids, gradient, r) for field, sums, gradient, r in fields]
-    if table.logits.shape[1] == 1:  # A lone component's weight has no gradient.
+    # A lone component's weight has no gradient, unless an energy of the user's gives it one.
+    if table.logits.shape[1] == 1 and options.energy in ENERGY_NAMES:
         updated[0] = table.logits, accumulators.logits
     table, accumulators = (Mixture(*each) for each in zip(*updated, strict=True))
     limits = math.log(options.min_variance), math.log(options.max_variance)
