@@ -17,7 +17,7 @@ from embedcore.threads import ahead
 MAX_DISTINCT_WORDS = 30_000_000
 PHRASE_THRESHOLD = 0.5  # Halfway from chance to two words that only occur together.
 _BLOCK = 1 << 24  # Characters, or tokens, in a batch.
-_CUTTING_THREADS = 2  # They cut batches as fast as the main thread numbers them.
+_CUTTING_THREADS = 2  # Each holds one more batch in memory.
 
 # A stretch of text that cuts no token, and whether a document ends with it.
 Piece = tuple[str, bool]

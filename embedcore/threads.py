@@ -1,4 +1,4 @@
-"""Work on several threads, for NumPy's and scikit-learn's loops, which release the interpreter."""
+"""Work on several threads, for NumPy's and Arrow's loops, which release the interpreter."""
 
 import collections
 from collections.abc import Callable, Iterable, Iterator

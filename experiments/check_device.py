@@ -20,11 +20,10 @@ from experiments.runs.failures import short_errors
 from experiments.runs.tables import Table
 from experiments.runs.waiting import waiting
 from facets.solvers.ragged import block_shape
+from mixtures.training.sampling import ACCELERATOR_BATCH
 
 __all__ = ["main", "run"]
 
-# The senses' quality is known up to this batch. A larger one is timed, but never advised.
-LARGEST_SOUND_BATCH = 16_384
 _NEARLY_FASTEST = 0.9
 _SECONDS = 5  # Of training, for each batch.
 _WORDS = 20_000
@@ -64,7 +63,7 @@ def smallest_fast(rates: Mapping[int, float]) -> int:
 
 
 def _time_senses(is_cpu: bool, shrink: int) -> int:
-    sizes = (256, 512, 2048) if is_cpu else (1024, 4096, LARGEST_SOUND_BATCH, 65_536)
+    sizes = (256, 512, 2048) if is_cpu else (1024, 4096, ACCELERATOR_BATCH, 65_536)
     with tempfile.TemporaryDirectory() as folder, waiting("Timing senses") as at_stage:
         corpus = generated.corpus(*_shrunk(shrink, 8_000_000, 100_000), Path(folder))
         found = {}
@@ -77,7 +76,8 @@ def _time_senses(is_cpu: bool, shrink: int) -> int:
     title = f"Senses of {len(corpus.tokens):,} generated tokens"
     note = f"The host's sampler alone can feed {fed:,.0f} pairs a second."
     print(f"{Table(title, ['batch_words', 'Pairs/s', 'Compile s'], rows, note)}\n", flush=True)
-    return smallest_fast({size: rate for size, rate, _ in rows if size <= LARGEST_SOUND_BATCH})
+    # A larger batch is timed but never advised: its quality is unknown.
+    return smallest_fast({size: rate for size, rate, _ in rows if size <= ACCELERATOR_BATCH})
 
 
 def _time_facets(is_cpu: bool, shrink: int) -> int:

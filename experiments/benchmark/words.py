@@ -24,13 +24,19 @@ from mixtures import baselines
 from mixtures.evaluation import pairs as pair_scores
 from mixtures.kernel.window import window_weights
 from mixtures.training.loop import feed
-from mixtures.training.sampling import RUN, Sampler, subsampling_threshold, words_per_epoch
+from mixtures.training.sampling import (
+    ACCELERATOR_BATCH,
+    RUN,
+    Sampler,
+    subsampling_threshold,
+    words_per_epoch,
+)
 
 CORES_PER_DEVICE = gmkl.CORES_PER_DEVICE  # For `measure`.
 MEN_GOAL = 63
 _MOST_EPOCHS = 10
 _TAGGED_TOKENS = 1_000_000
-_ACCELERATOR_BATCH, _FED_CHUNKS = 16_384, 40
+_FED_CHUNKS = 40
 
 
 def data_setting(data: str) -> str:
@@ -149,7 +155,7 @@ def generated_rate(tokens: int, words: int) -> Figures:
 
 def feeding_rate(corpus: mixtures.Corpus) -> float:
     """The pairs a second that the host samples and hands to the devices, with no training."""
-    options = mixtures.Options(batch_words=_ACCELERATOR_BATCH)
+    options = mixtures.Options(batch_words=ACCELERATOR_BATCH)
     sampler = Sampler(np.zeros(2, np.uint32), corpus, options)
     weigh = jax.vmap(jax.vmap(functools.partial(window_weights, options=options)))
     first = sampler.chunk(0)

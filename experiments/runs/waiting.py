@@ -24,12 +24,8 @@ class _StatusLine:
     """A line on stderr. As stdout, it erases that line before anything else is printed."""
 
     def __init__(self) -> None:
-        self._out, self._error, self._lock, self._width = (
-            sys.stdout,
-            sys.stderr,
-            threading.Lock(),
-            0,
-        )
+        self._out, self._error = sys.stdout, sys.stderr
+        self._lock, self._width = threading.Lock(), 0
 
     def draw(self, text: str) -> None:
         with self._lock:

@@ -16,6 +16,7 @@ from mixtures.options import Options
 
 RUN = 32  # Words that a run trains. It also holds a window of context on either side.
 NO_DOCUMENT = -1
+ACCELERATOR_BATCH = 16_384  # Words a step, and the most at which quality has been scored.
 
 _BLOCK = 4096  # Consecutive tokens that are read together. No window leaves its block.
 _CHUNK = 2**20  # Tokens, before subsampling, between two chances to checkpoint.
@@ -69,7 +70,7 @@ def batch_words(corpus: Corpus, options: Options) -> int:
     if options.batch_words:
         return options.batch_words
     most = 2 ** int(math.log2(words_per_epoch(corpus, options) / 200))
-    return int(np.clip(most, 128, 512 if jax.default_backend() == "cpu" else 16384))
+    return int(np.clip(most, 128, 512 if jax.default_backend() == "cpu" else ACCELERATOR_BATCH))
 
 
 class Sampler:
