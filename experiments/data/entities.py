@@ -1,6 +1,5 @@
 """`load_entities`: the descriptions and labels that a config's `data` section asks for."""
 
-import sys
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any
@@ -18,7 +17,7 @@ from embedcore.io.records import Columns, Reading
 from embedcore.text import Tokenizer
 from experiments.data import cache, layouts, preview, sample
 from experiments.data.sources import Located, Source, locate
-from experiments.runs.waiting import waiting
+from experiments.runs.waiting import can_redraw, waiting
 from facets.data import count_words
 
 __all__ = ["Entities", "load_entities", "word_counts"]
@@ -106,7 +105,7 @@ def _read_cached(located: Located, data: ConfigDict, columns: Columns) -> Entiti
 
 def _with_progress(items: Iterable[Any], name: str = "Wikidata") -> Iterable[Any]:
     # These take hours, so a log file gets a line now and then.
-    seconds = 0.2 if sys.stderr.isatty() else 60
+    seconds = 0.2 if can_redraw() else 60
     return tqdm(items, name, unit_scale=True, leave=False, mininterval=seconds, delay=2)
 
 
