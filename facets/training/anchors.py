@@ -28,6 +28,8 @@ _WEAKEST_SEED = 0.02  # Beside the strongest. A weaker word tells nothing that i
 _TAKEN = 0.2  # A word so near to a named facet starts no other.
 _MINOR = 0.05  # A direction with this share of a facet's main variance is half removed with it.
 
+_UNUSED = 1e-10  # A mean mass below this is rounding.
+
 
 class Anchors(NamedTuple):
     vectors: Float[Array, "K V d"]  # Zero for a word that is far from the facet's seeds.
@@ -180,6 +182,11 @@ def _reduced(vectors: Float[Array, "F V wide"], mass: Float[Array, " V"], dim: i
 
 
 def of_unit_mass(vectors: Float[Array, "*K V d"], mass: Float[Array, " V"]) -> Array:
-    """Word vectors scaled so that Σ_j mass[j]·|vector[j]|² is 1."""
-    total = jnp.sum(vectors**2, axis=-1) @ mass
-    return vectors * jax.lax.rsqrt(total + 1e-30)[..., None, None]
+    """Word vectors scaled so that Σ_j mass[j]·|vector[j]|² is 1.
+
+    If their words describe no entity, no scale does that, and they become zero.
+    """
+    squares = jnp.sum(vectors**2, axis=-1)
+    total = squares @ mass
+    is_used = total > _UNUSED * squares.sum(axis=-1)
+    return vectors * (is_used * jax.lax.rsqrt(total + 1e-30))[..., None, None]

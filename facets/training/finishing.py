@@ -97,7 +97,9 @@ def _require_match(state: State, data: Data, targets: sparse.csr_array, options:
     )
     require(
         state.experts.entity_vectors.any() or not is_untouched,
-        "This state has no experts yet. Train it past start_epochs first.",
+        "This state has no experts yet. Train it past start_epochs first."
+        if mass.any() or options.target != "log"
+        else 'Every count is 1, whose log is 0, so there is nothing to fit. Use target="tfidf".',
     )
 
 

@@ -15,6 +15,7 @@ from embedcore.mesh import device_mesh, to_host
 from facets import batch as batches
 from facets.solvers import ragged
 from facets.training import fitting as training
+from facets.training.anchors import of_unit_mass
 
 KEY = jax.random.key(0)
 PAPER = facets.Options.paper(
@@ -117,10 +118,29 @@ def test_degenerate_counts_give_a_finite_model(planted, options, kind):
     else:
         # Stored zeros keep the shapes, and so the compiled program, of the planted data.
         counts.data = (counts.indices < (1 if kind == "identical rows" else 3)).astype(np.float32)
-    model = facets.fit(KEY, dataclasses.replace(planted.data, counts=counts), options)
-    for array in (model.vectors, model.word_vectors, model.gate, model.errors):
-        assert np.isfinite(array).all()
-    assert model.vectors[:300].any(axis=1).all()
+    # Rounding and the key choose the anchors here, so one key may pass by luck.
+    for seed in range(6 if kind == "identical rows" else 1):
+        data = dataclasses.replace(planted.data, counts=counts)
+        model = facets.fit(jax.random.key(seed), data, options)
+        for array in (model.vectors, model.word_vectors, model.gate, model.errors):
+            assert np.isfinite(array).all()
+        assert model.vectors[:300].any(axis=1).all()
+
+
+def test_vectors_get_unit_mass_or_vanish_if_their_words_describe_no_entity():
+    mass = np.array([4, 0, 0], np.float32)
+    used, unused, rounding = [[3, 4], [1, 0], [0, 0]], [[0, 0], [1, 2], [3, 0]], [1e-8, 0]
+    vectors = np.array([used, unused, [rounding, *unused[1:]]], np.float32)
+    scaled = of_unit_mass(vectors, mass)
+    np.testing.assert_allclose(scaled[0], np.array(used) / 10, rtol=1e-6)
+    np.testing.assert_array_equal(scaled[1:], 0)
+
+
+def test_counts_of_one_are_named_as_the_reason_that_a_log_target_learns_nothing(planted, options):
+    data = dataclasses.replace(planted.data, counts=planted.data.counts.sign())
+    options = dataclasses.replace(options, target="log")
+    with pytest.raises(InputError, match='Every count is 1.*target="tfidf"'):
+        facets.finish(facets.init(KEY, data, options), data, options)
 
 
 @pytest.mark.parametrize("options", [facets.Options(), PAPER], ids=["ours", "paper"])
