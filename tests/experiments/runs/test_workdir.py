@@ -99,8 +99,11 @@ def test_a_crash_resumes_in_the_middle_of_an_epoch(crash, steps_of, tmp_path, ex
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
-def test_a_signal_saves_first(number, toy, steps_of, tmp_path, expected):
-    handler = signal.getsignal(number)
+def test_a_signal_saves_first(number, toy, steps_of, tmp_path, expected, request):
+    # Tests started under nohup inherit an ignored SIGHUP, which a run rightly leaves ignored.
+    handler = signal.default_int_handler
+    inherited = signal.signal(number, handler)
+    request.addfinalizer(lambda: signal.signal(number, inherited))
     with pytest.raises(Interrupted, match="saved at step 3 of 6") as caught:
         toy.run(
             toy.get_config(), tmp_path, before_step=lambda n: n == 2 and signal.raise_signal(number)
