@@ -42,6 +42,7 @@ setup(
         "requests>=2.31",
         "scikit-learn>=1.6",
         "scipy>=1.14",
+        "stop-words>=2025.11.4",
         "tensorboardX>=2.6.2",
         "threadpoolctl>=3.1",
         "tqdm>=4.66",

@@ -6,13 +6,6 @@ from embedcore.corpus import PHRASE_THRESHOLD
 
 __all__ = ["corpus_config", "entity_config"]
 
-# For each `data` setting added since the first release, the value that behaves as that release did.
-BEFORE: dict[str, object] = {
-    "data.tokenizer": "words_v1",
-    "data.phrases": False,
-    "data.strip_markup": False,
-}
-
 
 def _base_config(default_data: str, **data: object) -> ConfigDict:
     return ConfigDict(

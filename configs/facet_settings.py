@@ -40,20 +40,6 @@ METHODS = (
 # For the paper's two largest sets.
 LINEAR_METHODS = ("MoEGloVe", "MoEGloVe notebook", "GloVe", "GloVe Adagrad", "LSA", "LSA blocks")
 
-# For each setting added since the first release, the value that behaves as that release did.
-BEFORE: dict[str, object] = {
-    **common.BEFORE,
-    "model.anchored": False,
-    "model.taught": (),
-    "model.taught_rows": 0,
-    "gate.module": "",
-    "train.e_step": "",
-    "train.independent_starts": False,
-    "train.weighted_errors": False,
-    "train.tolerance": 0.0,
-    "train.block_cells": 0,
-}
-
 
 def config_for(options: Options, default_data: str = "wikispeedia") -> ConfigDict:
     """A moe config that trains with `options`, and scores the model beside LSA."""

@@ -1,6 +1,8 @@
 """Between a config's sections and `mixtures.Options`."""
 
 import dataclasses
+from collections.abc import Mapping
+from typing import Any
 
 from ml_collections import ConfigDict
 
@@ -13,9 +15,6 @@ _FINISH = (
     *("context_share", "whitening", "substitutes", "word_forms"),
     *("min_uses", "sense_likeness", "examples", "breadth"),
 )
-
-# For each setting added since the first release, the value that behaves as that release did.
-BEFORE: dict[str, object] = {**common.BEFORE, "model.split": False}
 
 
 def config_for(options: Options) -> ConfigDict:
@@ -37,6 +36,12 @@ def _sections(options: Options) -> ConfigDict:
     }
     config.start = ""
     return config
+
+
+def keys_of(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """Fields of `Options`, under the keys that they have in a config."""
+    section = dict.fromkeys(_MODEL, "model") | dict.fromkeys(_FINISH, "finish")
+    return {f"{section.get(name, 'train')}.{name}": value for name, value in settings.items()}
 
 
 def options_of(config: ConfigDict) -> Options:

@@ -1,9 +1,12 @@
 """A config that knows which of its settings the user chose."""
 
 import contextlib
+from collections.abc import Mapping
 from typing import Any
 
 from ml_collections import ConfigDict
+
+from embedcore import functions
 
 
 class Config(ConfigDict):
@@ -38,3 +41,17 @@ def tracked(config: ConfigDict, defaults: ConfigDict) -> Config:
             if value == defaults[key]:
                 result.unset.add(key)
     return result
+
+
+def fill_unset(config: ConfigDict, values: Mapping[str, Any]) -> list[str]:
+    """Gives `values`, by their dotted keys, to the settings that are unset. Lists the changes."""
+    changed = []
+    for key, value in values.items():
+        *path, name = key.split(".")
+        section = config.get(path[0]) if path else config
+        # Only the user's config can supply a function.
+        if name in getattr(section, "unset", ()) and not str(value).startswith(functions.PREFIX):
+            value = tuple(value) if isinstance(value, list) else value
+            changed += [f"{key}={value}"] * (value != section[name])
+            section[name] = value
+    return changed

@@ -4,6 +4,7 @@ import contextlib
 import errno
 import json
 import os
+import shutil
 import uuid
 import zipfile
 import zlib
@@ -14,6 +15,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from embedcore.claims import editing
 from embedcore.errors import DivergenceError, InputError, require
 
 PathLike = str | os.PathLike[str]
@@ -22,16 +24,25 @@ DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, KeyError, ValueError, TypeEr
 
 
 @contextlib.contextmanager
-def replacing(path: PathLike) -> Iterator[Path]:
-    """Yields a scratch path that takes the place of `path` only if the block succeeds."""
-    path = Path(path)
-    path.parent.mkdir(parents=True, exist_ok=True)
+def replacing(path: PathLike, like: Path | None = None) -> Iterator[Path]:
+    """Yields a scratch path that takes the place of `path` only if the block succeeds.
+
+    A link at `path` is followed. The file keeps its permissions, or takes those of `like`.
+    """
     # The name keeps its ending, from which some writers choose a format.
-    scratch = path.with_name(f".partial-{uuid.uuid4().hex[:8]}-{path.name}")
+    name, path = f".partial-{uuid.uuid4().hex[:8]}-{Path(path).name}", Path(path).resolve()
+    path.parent.mkdir(parents=True, exist_ok=True)
+    scratch, like = path.with_name(name), path if path.exists() else like
     try:
+        if like:
+            scratch.touch(0o600)
         yield scratch
         with scratch.open("rb+") as file:
             os.fsync(file.fileno())
+        if like:
+            with contextlib.suppress(PermissionError):  # Some mounted drives have no modes.
+                shutil.copymode(like, scratch)
+                os.chown(scratch, -1, like.stat().st_gid)
         scratch.replace(path)
     except OSError as error:
         if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
@@ -47,6 +58,7 @@ def write(
     version: int,
     header: Mapping[str, Any],
     arrays: Mapping[str, ArrayLike],
+    like: Path | None = None,
 ) -> None:
     """Writes a model atomically. Names go in `header`: NumPy pads strings to the longest."""
     stored: dict[str, Any] = {name: np.asarray(array) for name, array in arrays.items()}
@@ -54,8 +66,15 @@ def write(
         if not np.isfinite(array).all():
             raise DivergenceError(f"{path} was not written: the model's {name} are not finite.")
     text = json.dumps({**header, "kind": kind, "format_version": version, "arrays": list(stored)})
-    with replacing(path) as scratch, scratch.open("wb") as file:
+    with replacing(path, like) as scratch, scratch.open("wb") as file:
         np.savez(file, header=np.frombuffer(text.encode(), np.uint8), **stored)
+
+
+def saving(path: PathLike) -> contextlib.AbstractContextManager[None]:
+    """Holds the folder while a model is saved, if that could be a workdir's model."""
+    path = Path(path).resolve()
+    path.parent.mkdir(parents=True, exist_ok=True)
+    return editing(path) if path.name == "model.npz" else contextlib.nullcontext()
 
 
 @contextlib.contextmanager
@@ -81,10 +100,10 @@ def require_whole(path: PathLike) -> None:
             raise zipfile.BadZipFile
 
 
-def kind_of(path: PathLike) -> str:
-    """The package that wrote the model: "facets" or "mixtures"."""
+def header_of(path: PathLike) -> dict[str, Any]:
+    """Its "kind" is the package that wrote a model: "facets" or "mixtures"."""
     with _opened(path) as (header, _):
-        return header["kind"]
+        return {"kind": header["kind"], "format_version": header["format_version"], **header}
 
 
 def read(path: PathLike, kind: str, version: int) -> tuple[dict[str, Any], dict[str, np.ndarray]]:

@@ -111,11 +111,12 @@ def _number_as_seen(
     number: dict[str, int] = collections.defaultdict(itertools.count().__next__)
     counts, stored = np.zeros(0, np.int64), 0
     all_ends = []
-    tokenize = functools.lru_cache(maxsize=1 << 19)(tokenizer)
+    tokenize = functools.lru_cache(maxsize=1 << 19)(tokenizer.split)
+    is_by_token = not (tokenizer.phrases or tokenizer.first_words)
 
     def cut(batch: list[tuple[Text, bool]]) -> tuple[Any, Any, Any]:
         texts, ends_document = zip(*batch, strict=True)
-        can_cut = not tokenizer.phrases and all(isinstance(text, str) for text in texts)
+        can_cut = is_by_token and all(isinstance(text, str) for text in texts)
         stretches = _stretches(list(map(tokenizer.spaced, texts))) if can_cut else None
         return texts, ends_document, stretches
 

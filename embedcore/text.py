@@ -1,14 +1,18 @@
-"""What a token is. A model keeps its `Tokenizer`, so that it finds its words in new text."""
+"""How text is read. A model keeps its `Tokenizer`, and reads all later text as it trained."""
 
+import collections
 import dataclasses
+import functools
 import itertools
 import unicodedata
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
+import numpy as np
 import regex
 
-from embedcore.errors import InputError, require, require_choice
+from embedcore.errors import InputError, require, require_at_least, require_choice
+from embedcore.markup import visible_text
 
 MAX_TOKEN_CHARACTERS = 100_000
 TOKENIZERS = ("words", "words_v1", "whitespace")
@@ -28,21 +32,30 @@ _FORMS = ("compat", "font", "wide", "narrow", "initial", "medial", "final", "iso
 _ANY_FORM = "".join(rf"\p{{Decomposition_Type={form}}}" for form in _FORMS)
 _TYPESET = regex.compile(rf"[[\p{{L}}\p{{Nd}}\p{{Radical}}]&&[{_ANY_FORM}]]+", regex.VERSION1)
 
+# These stretch a word, or steer how it is drawn, and are no part of its spelling.
+_DECORATION = regex.compile(
+    r"[\u0640\u07fa\u180a\u2060\ufeff\u034f\p{Bidi_Control}\p{Variation_Selector}]"
+)
+
 continues_token = regex.compile(f"[{_INSIDE}]").fullmatch
 
 
 @dataclasses.dataclass(frozen=True)
 class Tokenizer:
-    """A rule that splits text into tokens. Call it on a text.
+    """One way of reading text. Call it on a text for the tokens.
 
     Attributes:
         name: "words" takes runs of letters, digits and combining marks in any script, in lower
-            case, with ligatures and full-width letters written plainly. "words_v1", the rule of
-            version 0.1, leaves those as they are. "whitespace" splits there and changes nothing.
+            case, with ligatures and full-width letters written plainly. "words_v1" leaves those
+            as they are. "whitespace" splits there and changes nothing.
         phrases: Pairs of tokens that become one, joined by "_", where they stand side by side.
+        strip_markup: Whether only the visible text of HTML is read. By default it is, but for
+            "whitespace".
+        first_words: Only so many tokens of a text are read. 0 reads all.
+        stop_words: What `bag` leaves out, in any case. "won't" leaves "won" alone.
 
     Example:
-        >>> Tokenizer(phrases=frozenset({("new", "york")}))("The ﬁrst café in New York!")
+        >>> Tokenizer(phrases=frozenset({("new", "york")}))("The ﬁrst <b>café</b> in New York!")
         ['the', 'first', 'café', 'in', 'new_york']
         >>> Tokenizer("whitespace")("C++ by e-mail")
         ['C++', 'by', 'e-mail']
@@ -50,17 +63,61 @@ class Tokenizer:
 
     name: str = "words"
     phrases: frozenset[tuple[str, str]] = dataclasses.field(default=frozenset(), repr=False)
+    strip_markup: bool | None = None
+    first_words: int = 0
+    stop_words: frozenset[str] = dataclasses.field(default=frozenset(), repr=False)
 
     def __post_init__(self) -> None:
         require_choice("tokenizer", self.name, TOKENIZERS)
+        require_at_least(0, first_words=self.first_words)
+        if self.strip_markup is None:
+            object.__setattr__(self, "strip_markup", self.name != "whitespace")
 
     def __call__(self, text: Text) -> list[str]:
-        """The tokens of `text`. A list of tokens is taken as it is, but for joining phrases."""
-        if not isinstance(text, str):
-            tokens = list(text)
-        else:
-            tokens = text.split() if self.name == "whitespace" else _runs(self._folded(text))
-        return self._joined(tokens) if self.phrases else tokens
+        """The tokens of `text`. A list of tokens is not split again."""
+        tokens = self.split(self.visible(text)) if isinstance(text, str) else list(text)
+        tokens = self._joined(tokens) if self.phrases else tokens
+        return tokens[: self.first_words] if self.first_words else tokens
+
+    def visible(self, text: str) -> str:
+        return visible_text(text) if self.strip_markup else text
+
+    def split(self, text: str) -> list[str]:
+        return text.split() if self.name == "whitespace" else _runs(self._folded(text))
+
+    def bag(self, text: Text) -> collections.Counter[str]:
+        """How often each token occurs, but for the stop words."""
+        tokens = self(text)
+        counts, runs = collections.Counter(tokens), self._stop_runs
+        for end in itertools.compress(itertools.count(1), map(runs.__contains__, tokens)):
+            for run in runs[tokens[end - 1]].get(tokens[end - 2], ()) if end > 1 else ():
+                if tokens[end - len(run) : end] == run:
+                    counts.subtract(run)
+                    break
+        is_cased = self.name == "whitespace"
+        for word in [*filter(self.is_stop, counts)] if is_cased else self._stops & counts.keys():
+            del counts[word]
+        return +counts if min(counts.values(), default=1) < 1 else counts
+
+    def is_stop(self, word: str) -> bool:
+        return bool(self._stops) and normalize(word).replace("’", "'") in self._stops
+
+    def with_stop_words(self, words: Collection[str]) -> "Tokenizer":
+        return dataclasses.replace(self, stop_words=self.stop_words.union(words))
+
+    @functools.cached_property
+    def _stops(self) -> frozenset[str]:
+        tokens = [own[0] for own in map(self.split, self.stop_words) if len(own) == 1]
+        return frozenset(normalize(word).replace("’", "'") for word in [*self.stop_words, *tokens])
+
+    @functools.cached_property
+    def _stop_runs(self) -> dict[str, dict[str, list[list[str]]]]:
+        """The stop words that are several tokens, by their last token and the one before it."""
+        runs: dict[str, dict[str, list[list[str]]]] = {}
+        for run in map(self.split, sorted(self.stop_words)):
+            if len(run) > 1:
+                runs.setdefault(run[-1], {}).setdefault(run[-2], []).append(run)
+        return runs
 
     def normalize(self, word: str) -> str:
         """One word or phrase as a vocabulary spells it: "New York" may become "new_york"."""
@@ -69,7 +126,7 @@ class Tokenizer:
 
     def spaced(self, text: str) -> bytes:
         """`text` as UTF-8 with the same tokens, which may be cut at any ASCII space."""
-        raw = text.encode(errors="replace")
+        raw = (text := self.visible(text)).encode(errors="replace")
         # Lower-casing a capital sigma, or a letter before an accent, depends on its neighbours.
         is_delicate = "Σ" in text or b"\xcc" in raw or b"\xcd" in raw
         return (
@@ -77,17 +134,19 @@ class Tokenizer:
         )
 
     def to_json(self) -> dict[str, Any]:
-        return {"name": self.name, "phrases": sorted(map(list, self.phrases))}
+        sets = {"phrases": sorted(map(list, self.phrases)), "stop_words": sorted(self.stop_words)}
+        return {field.name: getattr(self, field.name) for field in dataclasses.fields(self)} | sets
 
     @classmethod
     def from_json(cls, stored: Mapping[str, Any] | None) -> "Tokenizer":
-        """The inverse of `to_json`. What stored no tokeniser was made with "words_v1"."""
-        if stored is None:
-            return cls("words_v1")
-        return cls(stored["name"], frozenset(map(tuple, stored["phrases"])))
+        """The inverse of `to_json`. Models of format 1 stored nothing, and of 2 only two fields."""
+        fields: dict[str, Any] = {"name": "words_v1", "strip_markup": False, **(stored or {})}
+        fields["phrases"] = frozenset(map(tuple, fields.get("phrases", ())))
+        fields["stop_words"] = frozenset(fields.get("stop_words", ()))
+        return cls(**fields)
 
     def with_phrases(self, texts: Iterable[Text], min_count: int, threshold: float) -> "Tokenizer":
-        """Learns which pairs of words in `texts` are phrases, with gensim's `Phrases`.
+        """Adds the pairs of words in `texts` that gensim's `Phrases` finds to be phrases.
 
         Args:
             min_count: A phrase occurs at least so often.
@@ -97,21 +156,25 @@ class Tokenizer:
         require(0 < threshold < 1, f"phrase_threshold must be between 0 and 1, not {threshold}.")
         from gensim.models.phrases import Phrases
 
-        plain = Tokenizer(self.name)
+        plain = dataclasses.replace(self, phrases=frozenset())
         # Past this many words and pairs, about 1 GB, gensim forgets the rarest.
         found = Phrases(
             map(plain, texts), min_count, threshold, 10_000_000, delimiter="\n", scoring="npmi"
         )
         pairs = (phrase.partition("\n")[::2] for phrase in found.export_phrases())
-        return Tokenizer(self.name, frozenset(pairs))
+        # Pairs are joined from the left, so "in new" would take the place of a known "new york".
+        openers = {first for first, _ in self.phrases}
+        phrases = self.phrases.union(pair for pair in pairs if pair[1] not in openers)
+        return dataclasses.replace(self, phrases=phrases)
 
     def _folded(self, text: str) -> str:
         if self.name == "whitespace":
             return text
         if self.name == "words" and not text.isascii():
-            text = text.replace("\N{WORD JOINER}", "")
             if _TYPESET.search(_beyond_ascii(text)):
                 text = _TYPESET.sub(lambda run: unicodedata.normalize("NFKC", run[0]), text)
+            if _DECORATION.search(_beyond_ascii(text)):
+                text = _DECORATION.sub("", text)
         return normalize(text)
 
     def _joined(self, tokens: list[str]) -> list[str]:
@@ -147,7 +210,7 @@ def _runs(text: str) -> list[str]:
 
 
 # For text that belongs to no model, such as a benchmark's sentences.
-tokenize = Tokenizer("words_v1")
+tokenize = Tokenizer().split
 
 
 def checked_texts(
@@ -159,10 +222,14 @@ def checked_texts(
     """
     require(not isinstance(texts, str | bytes), "Give a list of texts, not one string.")
     require(not isinstance(texts, Mapping), "Give a list of texts, not a dict: pass its values().")
-    require(
-        not hasattr(texts, "columns"),
-        "Give a list of texts, not a table: pass one column of it, as in table['text'].",
-    )
+    if getattr(texts, "ndim", 1) == 2:
+        cells = np.asarray(texts, object)
+        is_tokens = not (hasattr(texts, "columns") or any(" " in str(c) for c in cells.flat))
+        require(
+            cells.shape[1] == 1 or is_tokens,
+            "Give a list of texts, not a table: pass one column of it, as in table['text'].",
+        )
+        texts = cells[:, 0] if cells.shape[1] == 1 else cells
     require(
         isinstance(texts, Iterable) or hasattr(texts, "__getitem__"),
         f"Give a list of texts, not a {type(texts).__name__}. documents(path) reads a file's.",

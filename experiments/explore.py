@@ -6,16 +6,17 @@ python -m experiments.explore runs/wiki export places.txt --facet=2
 """
 
 import argparse
-import importlib
+import contextlib
 import inspect
 import json
 from collections.abc import Callable, Sequence
-from pathlib import Path
 from typing import Any
 
-from embedcore.archive import PathLike, kind_of
+from embedcore.archive import header_of
+from embedcore.claims import editing
 from embedcore.errors import require, require_at_least
 from experiments.runs.failures import short_errors
+from experiments.runs.models import load_model, model_file
 from experiments.views import answers, facet_answers, sense_answers
 
 __all__ = ["load_model", "main"]
@@ -40,26 +41,8 @@ _ARGUMENTS: dict[str, dict[str, Any]] = {
 _OPTIONS = {name: keywords for name, keywords in _ARGUMENTS.items() if "default" in keywords}
 
 
-def load_model(path: PathLike) -> Any:
-    """The facets or mixtures model in a workdir, or in a model.npz."""
-    file = _model_file(path)
-    kind = kind_of(file)
-    require(kind in _KINDS, f"{file} is not a facetmix model.")
-    return importlib.import_module(kind).load(file)
-
-
-def _model_file(path: PathLike) -> Path:
-    path = Path(path).expanduser()
-    file = path / "model.npz" if path.is_dir() else path
-    require(
-        file.exists() or not (path / "checkpoints").is_dir(),
-        f"The run in {path} has not finished. Run its command again, and it will resume.",
-    )
-    return file
-
-
 def _parameters(function: Callable[..., Any]) -> list[str]:
-    """The command's arguments. A parameter named `model_file` is given the model's path."""
+    """The command's arguments. One that edits the model is also given its `model_file`."""
     return [name for name in inspect.signature(function).parameters if name != "model_file"][1:]
 
 
@@ -98,8 +81,9 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def _answer(command: str, workdir: str, given: dict[str, Any]) -> answers.Answer | str:
-    model = load_model(workdir)
-    kind = kind_of(_model_file(workdir))
+    file = model_file(workdir)
+    kind = header_of(file)["kind"]
+    require(kind in _KINDS, f"{file} is not a facetmix model.")
     fitting = _BY_KIND[kind]
     listed = ", ".join(fitting)
     require(command in fitting, f"{workdir} is {_KINDS[kind]}, whose commands are: {listed}.")
@@ -108,9 +92,11 @@ def _answer(command: str, workdir: str, given: dict[str, Any]) -> answers.Answer
         require(name in names, f"{_flag(name)} does not apply: {workdir} is {_KINDS[kind]}.")
     require_at_least(1, **{"--topn": given.get("topn", 1)})
     defaults = {name: _OPTIONS[name]["default"] for name in names if name in _OPTIONS}
-    if "model_file" in inspect.signature(fitting[command].function).parameters:
-        given = given | {"model_file": _model_file(workdir)}
-    return fitting[command].function(model, **defaults | given)
+    edits = "model_file" in inspect.signature(fitting[command].function).parameters
+    given = defaults | given | ({"model_file": file} if edits else {})
+    # The claim covers the reading too, or an edit that another made meanwhile would be lost.
+    with editing(file) if edits and not given["output"] else contextlib.nullcontext():
+        return fitting[command].function(load_model(file), **given)
 
 
 def _as_json(answer: answers.Answer | str) -> str:

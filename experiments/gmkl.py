@@ -7,7 +7,7 @@ python -m experiments.gmkl --config.data.path=corpus.txt --workdir=runs/mine
 from ml_collections import ConfigDict
 
 import mixtures
-from configs.sense_settings import BEFORE, options_of
+from configs.sense_settings import options_of
 from embedcore.archive import PathLike
 from embedcore.errors import require_choice
 from experiments.runs import cli
@@ -45,13 +45,14 @@ def run(config: ConfigDict, workdir: PathLike) -> "mixtures.Model":
     with waiting("Loading the libraries"):
         from experiments.data.corpora import load_corpus
         from experiments.runs.recorded import with_recorded_settings
-        from experiments.sense_study.one_run import train
+        from experiments.sense_study.one_run import train, with_start
         from experiments.sense_study.tables import UNKNOWN_WORDS
 
-    config = with_recorded_settings(config, workdir, BEFORE)
+    config, start = with_start(with_recorded_settings(config, workdir), workdir)
     options_of(config)  # A bad setting is refused before the corpus is read.
     require_choice("evaluation.unknown", config.evaluation.unknown, UNKNOWN_WORDS)
-    return train(config, workdir, *load_corpus(config.data, config.data.default), show_tables=True)
+    corpus, source = load_corpus(config.data, config.data.default, start)
+    return train(config, workdir, corpus, source, start, show_tables=True)
 
 
 def main() -> None:

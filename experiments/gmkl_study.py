@@ -11,7 +11,7 @@ import joblib
 from ml_collections import ConfigDict
 
 import mixtures
-from configs.sense_settings import BEFORE, config_for
+from configs.sense_settings import config_for
 from embedcore.archive import PathLike
 from embedcore.errors import require, require_choice
 from experiments import gmkl
@@ -44,6 +44,7 @@ def run(config: ConfigDict, workdir: PathLike) -> list[Table]:
     for method in methods:
         require_choice("study.methods", method, METHODS)
     require_choice("evaluation.unknown", evaluation.unknown, tables.UNKNOWN_WORDS)
+    require(not config.start, "A study trains every method from scratch, so it takes no start.")
     corpus, source = load_corpus(config.data, config.data.default)
     benchmarks = config.evaluate and catalog.benchmarks_of(config)
 
@@ -52,7 +53,7 @@ def run(config: ConfigDict, workdir: PathLike) -> list[Table]:
         for method in methods:
             print(f"\n{method}")
             train = _train_skip_gram if method == "skip-gram" else one_run.train
-            own = with_recorded_settings(_config_of(method, config), folder.path / method, BEFORE)
+            own = with_recorded_settings(_config_of(method, config), folder.path / method)
             models[method] = train(own, folder.path / method, corpus, source)
         if "skip-gram" in models:
             models["skip-gram+"] = baselines.adjusted(models["skip-gram"], corpus)
@@ -90,8 +91,10 @@ def _train_skip_gram(
     for section in ("model", "train", "finish", "evaluation"):
         del config[section]
     with Workdir(workdir, config, source) as folder:
+        if folder.history is None:
+            folder.save_model(baselines.fit_skip_gram(corpus, joblib.cpu_count(), config.seed), [])
         if not folder.is_finished:
-            folder.publish(baselines.fit_skip_gram(corpus, joblib.cpu_count(), config.seed), [])
+            folder.publish(None)
     return mixtures.load(workdir / "model.npz")
 
 

@@ -5,12 +5,11 @@ python -m experiments.moe --config.data.path=shop.csv --workdir=runs/mine
 """
 
 import functools
-import warnings
 
 from ml_collections import ConfigDict
 
 import facets
-from configs.facet_settings import BEFORE, options_of
+from configs.facet_settings import options_of
 from embedcore.archive import PathLike
 from experiments.runs import cli
 from experiments.runs.waiting import waiting
@@ -19,7 +18,7 @@ __all__ = ["main", "run"]
 
 SETTINGS = {
     "data.max_words": "Only the commonest words are kept; 0 keeps all",
-    "data.stop_words": "Words to leave out: english, your own as in der,die,das, or ''",
+    "data.stop_words": "Words to leave out: a language, a file, your own as in der,das, or ''",
     "model.experts": "The number of facets",
     "model.total_dim": "Dimensions of all facets together",
     "model.seeds": "Named facets, as in 'place: japan brazil, topic: oil wheat', or in a file",
@@ -34,28 +33,27 @@ SETTINGS = {
     "evaluation.entities": "The entities whose neighbours to print",
 }
 
-# The vectors are known by their content, wherever their file is.
-_FREE = ("evaluation", "gate.vectors")
-
 
 def run(config: ConfigDict, workdir: PathLike) -> facets.Model:
     """Trains, scores and writes a model. It resumes or returns one that `workdir` has."""
     # Imported here, so that --help and a mistyped flag wait for neither JAX nor scikit-learn.
     with waiting("Loading the libraries"):
-        from experiments.data.cache import digest
+        import jax
+
         from experiments.data.entities import load_entities
         from experiments.facet_study import following, scoring, summary, teaching
-        from experiments.facet_study.inputs import build_data
+        from experiments.facet_study.inputs import build_data, inputs_of
         from experiments.facet_study.tables import score_records, score_tables
         from experiments.facet_study.verdicts import summary_tables
         from experiments.runs.devices import require_memory
+        from experiments.runs.models import load_model
         from experiments.runs.recorded import with_recorded_settings
         from experiments.runs.training import train_resumably
         from experiments.runs.workdir import Workdir
         from experiments.views.report import write_report
         from facets.training.fitting import padded_epochs, unpadded
 
-    config = teaching.resolved(with_recorded_settings(config, workdir, BEFORE))
+    config = teaching.resolved(with_recorded_settings(config, workdir))
     options = options_of(config)
     scoring.check_settings(config.evaluation, options)
     entities, source = load_entities(config.data, config.data.default)
@@ -65,21 +63,23 @@ def run(config: ConfigDict, workdir: PathLike) -> facets.Model:
     require_memory(
         facets.estimate_memory(data, options), "Lower model.total_dim or data.max_words."
     )
-    start = _init_aloud(config.seed, data, options)
+    start = facets.init(jax.random.key(config.seed), data, options)
 
-    vectors = f"pre-trained ({digest([data.word_vectors])})" if data.coverage else "from the corpus"
-    inputs = {"gate vectors": vectors}
-    if data.taught:
-        inputs["the labels that teach"] = digest([repr(data.taught)])
-    with Workdir(workdir, config, source, "train.rounds", _FREE, inputs, BEFORE) as folder:
+    inputs, stand_ins = inputs_of(data, entities, config)
+    free = ["gate.vectors"]  # They are known by their content, wherever their file is.
+    with Workdir(workdir, config, source, "train.rounds", free, inputs, stand_ins) as folder:
         if folder.is_finished:
-            return facets.load(folder.path / "model.npz")
-        train = functools.partial(padded_epochs, data=data, options=options)
-        to_keep = functools.partial(unpadded, data=data, options=options)
-        state, history = train_resumably(folder, start, train, "cells", to_keep)
-        with waiting("Finishing the model"):
-            model = facets.finish(state, data, options)
-        folder.save_model(model, history)
+            return load_model(folder.path)
+        if folder.history is None:
+            train = functools.partial(padded_epochs, data=data, options=options)
+            to_keep = functools.partial(unpadded, data=data, options=options)
+            state, history = train_resumably(folder, start, train, "cells", to_keep)
+            with waiting("Finishing the model"):
+                whole = facets.finish(state, data, options)
+            folder.save_model(whole, history)
+        else:
+            whole = load_model(folder.path)
+        model = whole._first(len(data.entities))  # Those that were added have no labels or texts.
 
         tables = [summary.words_table(model), summary.neighbours_table(model, shown)]
         with waiting("Scoring") as at_stage:
@@ -94,21 +94,9 @@ def run(config: ConfigDict, workdir: PathLike) -> facets.Model:
                 tables += summary_tables(records, unseen.labels, len(model.entities))
         facts = {"switches": switches, "coverage": data.coverage, "converged": model.converged}
         report = functools.partial(write_report, entities=entities)
-        folder.publish(model, history, tables, report, scores=records, **facts)
+        folder.publish(model, tables, report, scores=records, edits=model.edits, **facts)
     print("", *tables, sep="\n\n")
-    return model
-
-
-def _init_aloud(seed: int, data: facets.Data, options: facets.Options) -> "facets.State":
-    """`facets.init`, with its warnings of unknown seeds as plain lines."""
-    import jax
-
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always", UserWarning)
-        state = facets.init(jax.random.key(seed), data, options)
-    for warning in caught:
-        print(warning.message)
-    return state
+    return whole
 
 
 def main() -> None:

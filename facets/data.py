@@ -12,10 +12,12 @@ import numpy as np
 from scipy import sparse
 
 from embedcore.errors import InputError, require, require_at_least
+from embedcore.io.described import Naming
 from embedcore.names import NameIndex
-from embedcore.text import Text, Tokenizer, as_tokenizer, checked_texts, normalize
+from embedcore.stop_lists import stop_list
+from embedcore.text import Text, Tokenizer, as_tokenizer, checked_texts
 from facets.contexts import context_vectors, sampling
-from facets.labels import Label, check_facet_name, classes_of
+from facets.labels import Label, by_name, check_facet_name, classes_of, require_classes
 
 if TYPE_CHECKING:
     from facets.experts import Cells
@@ -35,6 +37,7 @@ class Data:
     # For each taught facet, the classes of its labelled rows. `with_taught` sets it.
     taught: Mapping[str, Mapping[int, Sequence[str]]] = dataclasses.field(default_factory=dict)
     contexts: np.ndarray | None = None  # [V, 50]; `with_contexts` sets it.
+    naming: Naming = Naming()  # How the entities were read, if from files.
 
     @property
     def coverage(self) -> float:
@@ -67,12 +70,10 @@ class Data:
                 hasattr(labels, "items"),
                 f"Teach {name!r} with a dict from entities' names to their classes.",
             )
-            classes = {rows[str(entity)]: classes_of(label) for entity, label in labels.items()}
+            labels = by_name(labels, self.entities, f"the labels of {name!r}")
+            classes = {rows[entity]: classes_of(label) for entity, label in labels.items()}
             known = {row: own for row, own in sorted(classes.items()) if own and own != [""]}
-            require(
-                len(set(map(tuple, known.values()))) > 1,
-                f"The facet {name!r} needs labelled entities of two classes or more.",
-            )
+            require_classes(name, known.values())
             lessons[name] = known
         return dataclasses.replace(self, taught=lessons)
 
@@ -106,7 +107,9 @@ class Data:
         >>> Data.from_texts(["Red wine", "red car", "white wine"], ["a", "b", "c"]).words
         ('red', 'wine')
         """
+        require_one_order(texts, entities)
         texts, tokenizer = checked_texts(texts, tokenizer)
+        tokenizer = tokenizer.with_stop_words(stop_list(stop_words))
         sample: list[Text] = []
         counts, words = count_words(sampling(texts, sample), tokenizer=tokenizer)
         data = cls.from_counts(
@@ -115,7 +118,6 @@ class Data:
             words,
             min_count=min_count,
             max_words=max_words,
-            stop_words=stop_words,
             word_vectors=word_vectors,
             drop_uncovered=drop_uncovered,
             tokenizer=tokenizer,
@@ -144,7 +146,7 @@ class Data:
             words: The columns' names; by default their numbers.
             min_count: Drops the words of fewer entities than this.
             max_words: Keeps only so many words, those of the most entities.
-            stop_words: Words to drop, or "english" for scikit-learn's list.
+            stop_words: Words to drop, or a language's name, such as "english", for its list.
             word_vectors: Words and their pre-trained vectors, for the gate. Without them the
                 fit derives vectors from the counts, as it does for each word that they lack.
             drop_uncovered: Drops the words that `word_vectors` lacks, as the paper does.
@@ -153,12 +155,12 @@ class Data:
         """
         require_at_least(1, min_count=min_count, max_words=1 if max_words is None else max_words)
         counts = checked_counts(counts)
-        require(counts.nnz, "The descriptions hold no words.")
+        require(counts.nnz, "The descriptions hold no words, or only stop words.")
         entities = checked_names(entities, counts.shape[0], "entities", "rows")
         words = checked_names(words, counts.shape[1], "words", "columns")
         frequency = document_frequency(counts)
-        dropped = _stop_list(stop_words)
-        usable = (frequency >= min_count) & np.array([word not in dropped for word in words])
+        tokenizer = as_tokenizer(tokenizer or "words").with_stop_words(stop_list(stop_words))
+        usable = (frequency >= min_count) & ~np.array([*map(tokenizer.is_stop, words)])
         require(
             usable.any(),
             f"No word, stop words aside, occurs in min_count={min_count} entities. "
@@ -174,7 +176,7 @@ class Data:
             counts, vectors = counts[:, kept], vectors[kept]
         vectors = vectors if vectors.any() else vectors[:, :0]
         words = tuple(words[column] for column in kept)
-        return cls(entities, words, counts, vectors, as_tokenizer(tokenizer or "words"))
+        return cls(entities, words, counts, vectors, tokenizer)
 
 
 def count_words(
@@ -186,8 +188,8 @@ def count_words(
     if words is not None:
         column = {word: index for index, word in enumerate(words)}
     columns, values, ends = array.array("i"), array.array("f"), [0]
-    for tokens in map(tokenize, texts):
-        bag = collections.Counter(tokens if words is None else filter(column.__contains__, tokens))
+    for own in map(tokenize.bag, texts):
+        bag = own if words is None else {word: own[word] for word in own if word in column}
         columns.extend(map(column.__getitem__, bag))
         values.extend(bag.values())
         ends.append(len(columns))
@@ -240,13 +242,12 @@ def checked_names(given: Sequence[str] | None, size: int, kind: str, axis: str) 
     return names
 
 
-def _stop_list(stop_words: str | Collection[str]) -> Collection[str]:
-    if not isinstance(stop_words, str):
-        return set(map(normalize, stop_words))
-    require(stop_words == "english", f"stop_words is 'english' or a list, not {stop_words!r}.")
-    from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
-
-    return ENGLISH_STOP_WORDS
+def require_one_order(texts: Any, names: Any) -> None:
+    indices = [each.index for each in (texts, names) if hasattr(each, "iloc")]
+    require(
+        len(indices) < 2 or indices[0].equals(indices[1]),
+        "The texts and the names have different indices. Take both from one table.",
+    )
 
 
 def _aligned(word_vectors: WordVectors | None, words: Sequence[str]) -> np.ndarray:

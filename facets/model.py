@@ -13,21 +13,23 @@ from scipy import sparse
 
 from embedcore import archive
 from embedcore.errors import InputError, UnknownNameError, require, require_at_least
+from embedcore.io import Entities, read_entities
+from embedcore.io.described import Naming
 from embedcore.names import NameIndex
 from embedcore.search import top_k, unit_rows
 from embedcore.text import Text, Tokenizer
-from facets.data import checked_counts, checked_names, count_words, is_matrix
+from facets.data import checked_counts, checked_names, count_words, is_matrix, require_one_order
 from facets.encoder import Encoder
 from facets.induction import induction_query
-from facets.labels import check_facet_name
+from facets.labels import by_name, check_facet_name
 from facets.mentions import Mentions
 from facets.similarity import Neighbours, Ranking, Scorer, Weights, nearest_rows
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 Facet = int | str
 Facets = Facet | Mapping[Facet, float] | None  # One facet, weights for several, or the full space.
-Texts: TypeAlias = Iterable[Text] | sparse.sparray | np.ndarray
+Texts: TypeAlias = Iterable[Text] | Entities | sparse.sparray | np.ndarray
 
 
 class Likeness(NamedTuple):
@@ -64,10 +66,12 @@ class Model:
     errors: np.ndarray  # [K, V]: ε; by default as a share of the word's squared targets
     _salience: np.ndarray  # [V]: breaks the ties between words of which the gate is sure
     _encoder: Encoder
-    tokenizer: Tokenizer = Tokenizer("words_v1")
+    tokenizer: Tokenizer = Tokenizer()
     seeds: tuple[tuple[str, ...], ...] = ()  # For each facet, the user's seeds that were known.
     converged: bool | None = None  # Whether EM had settled; None if that was not measured.
     _mentions: Mentions | None = None
+    naming: Naming = Naming()
+    edits: tuple[str, ...] = ()  # What `add` and `rename` have changed since training.
 
     def __post_init__(self) -> None:
         if "jax" in sys.modules:  # Only then can a model meet jit.
@@ -164,10 +168,27 @@ class Model:
         """
         return self._encoder.encode(self._counts(texts))
 
-    def add(self, texts: Texts, names: Iterable[str]) -> "Model":
-        """A new model with more entities, embedded by `transform`. Nothing is retrained."""
+    def read(self, path: archive.PathLike, **changes: Any) -> Entities:
+        """The entities at `path`, read as the model's own were, but for `changes` to `naming`."""
+        how: Any = {name: getattr(self.tokenizer, name) for name in ("strip_markup", "first_words")}
+        return read_entities(
+            path, tokenizer=self.tokenizer, **how, **self.naming._asdict() | changes
+        )
+
+    def add(self, texts: Texts, names: Iterable[str] | None = None) -> "Model":
+        """A new model with more entities, embedded by `transform`. Nothing is retrained.
+
+        `texts` may be what `read` gives. Entities with no names are numbered on from the model's.
+        """
         require(not isinstance(names, str), "Give a list of names, not one string.")
+        require_one_order(texts, names)
         counts = self._counts(texts)
+        if names is None and isinstance(texts, Entities) and texts.naming.name_column:
+            names = texts.names
+        elif names is None:
+            last = max((int(name) for name in self.entities if name.isdecimal()), default=0)
+            own = texts.names if isinstance(texts, Entities) else range(1, counts.shape[0] + 1)
+            names = [str(last + int(number)) for number in own]
         added = checked_names(list(names), counts.shape[0], "entities", "texts")
         taken = [name for name in added if name in self._entity_rows]
         require(
@@ -180,6 +201,7 @@ class Model:
             entities=self.entities + added,
             vectors=np.vstack([self.vectors, self._encoder.encode(counts)]),
             _mentions=self._mentions and self._mentions.extended(counts),
+            edits=(*self.edits, *(f"{len(added):,} added, such as {each!r}" for each in added[:1])),
         )
 
     def rename(self, names: Mapping[Facet, str]) -> "Model":
@@ -189,7 +211,9 @@ class Model:
             check_facet_name(name)
             renamed[self.facet_index(facet)] = name
         require(len(set(renamed)) == len(renamed), f"Two facets would share a name: {renamed}.")
-        return dataclasses.replace(self, facet_names=tuple(renamed))
+        pairs = zip(self.facet_names, renamed, strict=True)
+        edits = (*self.edits, *(f"{old!r} renamed {new!r}" for old, new in pairs if old != new))
+        return dataclasses.replace(self, facet_names=tuple(renamed), edits=edits)
 
     def top_words(self, facet: Facet, topn: int = 10) -> Ranking:
         """The words that a facet is about, with their gate probabilities.
@@ -226,7 +250,8 @@ class Model:
             parts |= {f"mentions.{name}": array for name, array in mentions._asdict().items()}
         arrays = {name: part for name, part in parts.items() if hasattr(part, "shape")}
         header = {name: part for name, part in parts.items() if name not in arrays}
-        archive.write(path, "facets", FORMAT_VERSION, header, arrays)
+        with archive.saving(path):
+            archive.write(path, "facets", FORMAT_VERSION, header, arrays)
 
     @functools.cached_property
     def _entity_rows(self) -> NameIndex:
@@ -241,6 +266,11 @@ class Model:
         blocks = self.vectors.reshape(len(self.entities), len(self.facet_names), -1)
         return np.einsum("nkd,nkd->kn", blocks, blocks)
 
+    def _first(self, count: int) -> "Model":
+        mentions = self._mentions and self._mentions._replace(bits=self._mentions.bits[:count])
+        rows: Any = {"entities": self.entities[:count], "vectors": self.vectors[:count]}
+        return dataclasses.replace(self, **rows, _mentions=mentions)
+
     def _described_row(self, entity: str) -> int:
         row = self._entity_rows[str(entity)]
         require(self.vectors[row].any(), f"{entity!r} has no known word, so it has no neighbours.")
@@ -253,6 +283,13 @@ class Model:
         return slice(index * size, (index + 1) * size)
 
     def _counts(self, texts: Texts) -> sparse.csr_array:
+        if isinstance(texts, Entities) and texts.counts is not None:
+            own = texts.with_tokenizer(self.tokenizer)
+            places = np.array([self._word_rows.get(word, -1) for word in own.words or ()])
+            known = sparse.csr_array(own.counts)[:, places >= 0].tocoo()
+            cells = known.data, (known.row, places[places >= 0][known.col])
+            return checked_counts(sparse.csr_array(cells, (len(own.names), len(self.words))))
+        texts = texts.texts or () if isinstance(texts, Entities) else texts
         if not is_matrix(texts):
             return count_words(texts, self.words, self.tokenizer)[0]
         counts, headings = checked_counts(texts), list(map(str, getattr(texts, "columns", ())))
@@ -280,7 +317,7 @@ class Model:
         """The vector [D] that `given` stands for, and the rows that it names."""
         if isinstance(given, str) or not np.iterable(given):
             given = [given]
-        listed = np.asarray(given if hasattr(given, "dtype") else list(given))
+        listed = _as_array(given)
         require(listed.size, "Give an entity, a list of entities or a vector.")
         if listed.dtype.kind != "f":
             rows = [self._described_row(name) for name in listed.ravel().tolist()]
@@ -312,7 +349,12 @@ class Model:
         if among is None:
             return described
         require(not isinstance(among, str), "among is a list of names, not one string.")
-        listed = np.asarray(among if hasattr(among, "dtype") else list(among))
+        listed = _as_array(among.values() if isinstance(among, Mapping) else among)
+        if listed.dtype == bool and hasattr(among, "items"):
+            flags = by_name(among, self.entities, "among")
+            listed = _as_array(name for name in flags if flags[name])
+        elif isinstance(among, Mapping):
+            listed = _as_array(among)
         if listed.dtype == bool:
             require(
                 listed.shape == described.shape,
@@ -342,14 +384,18 @@ class Model:
 def load(path: archive.PathLike) -> Model:
     """Reads a model that `Model.save` wrote, in this release or an earlier one."""
     header, arrays = archive.read(path, "facets", FORMAT_VERSION)
-    parts: dict[str, Any] = header | arrays
+    parts: dict[str, Any] = {"naming": Naming(), "edits": ()} | header | arrays
     if header["format_version"] == 1:
         parts |= dict.fromkeys(["encoder.expert_words", "encoder.blend", "tokenizer", "converged"])
         parts["seeds"] = ()
     try:
         names = [field.name for field in dataclasses.fields(Encoder)]
         parts["encoder"] = Encoder(*(parts[f"encoder.{name}"] for name in names))
-        parts |= {name: tuple(parts[name]) for name in ("entities", "words", "facet_names")}
+        parts |= {
+            name: tuple(parts[name]) for name in ("entities", "words", "facet_names", "edits")
+        }
+        name_column, text_columns, *rest = parts["naming"]
+        parts["naming"] = Naming(name_column, tuple(text_columns), *rest)
         parts["tokenizer"] = Tokenizer.from_json(parts["tokenizer"])
         parts["seeds"] = tuple(map(tuple, parts["seeds"]))
         parts["mentions"] = None
@@ -364,11 +410,28 @@ def load(path: archive.PathLike) -> Model:
 def _register_pytrees() -> None:
     from jax.tree_util import register_dataclass
 
-    names = ["entities", "words", "facet_names", "tokenizer", "seeds", "converged"]
+    names = [
+        "entities",
+        "words",
+        "facet_names",
+        "tokenizer",
+        "seeds",
+        "converged",
+        "naming",
+        "edits",
+    ]
     settings = ["target", "biases", "zero_weight", "regularization", "normalize"]
     for cls, static in [(Model, names), (Encoder, settings)]:
         arrays = [field.name for field in dataclasses.fields(cls) if field.name not in static]
         register_dataclass(cls, arrays, static)
+
+
+def _as_array(items: Any) -> np.ndarray:
+    """Names stay objects, because NumPy would pad each to the longest."""
+    if hasattr(items, "dtype"):
+        return np.asarray(items)
+    items = list(items)
+    return np.array(items, object if any(isinstance(item, str) for item in items) else None)
 
 
 def _fields(instance: Any) -> dict[str, Any]:

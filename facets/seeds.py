@@ -30,7 +30,7 @@ def checked_seeds(given: Seeds) -> dict[str, tuple[str, ...]]:
 def seed_columns(data: Data, seeds: Seeds) -> dict[str, dict[str, list[int]]]:
     """For each seed of each facet, the columns of its known words, the rarest first.
 
-    A seed that is a phrase has several, and an unknown seed has none.
+    A phrase has several. A seed has none if any of its words is unknown, stop words aside.
     """
     if not seeds:
         return {}
@@ -41,7 +41,8 @@ def seed_columns(data: Data, seeds: Seeds) -> dict[str, dict[str, list[int]]]:
     def find(seed: str) -> list[int]:
         tokens = data.tokenizer(seed)
         joined = [whole for whole in (seed, "_".join(tokens)) if whole in column]
-        known = {column[token] for token in joined[:1] or tokens if token in column}
+        parts = joined[:1] or list(data.tokenizer.bag(tokens))
+        known = {column[part] for part in parts} if column.keys() >= set(parts) else set()
         return sorted(known, key=lambda at: (frequency[at], at))
 
     return {name: {seed: find(seed) for seed in own} for name, own in seeds.items()}

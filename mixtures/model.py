@@ -180,7 +180,7 @@ class Model:
 
     def tag_all(self, texts: Iterable[Text]) -> Iterator[list[Tag]]:
         """`tag` for each text. It reads them in batches, which is faster, in bounded memory."""
-        return self._reader.tags(self._tokenized(texts))
+        return _whole_texts(self._reader.tags(self._tokenized(texts)))
 
     def encode(self, texts: Iterable[Text]) -> np.ndarray:
         """[len(texts), D]: the average of the senses that each text calls for, of length 1.
@@ -225,8 +225,14 @@ class Model:
         """Whether the corpus lacked `word`, so that its vector is a guess."""
         return bool(self.counts[self.index(word)] == 0)
 
+    @property
+    def edits(self) -> tuple[str, ...]:
+        """What has been changed since training."""
+        guessed = np.flatnonzero(np.asarray(self.counts) == 0)
+        return tuple(f"guessed words, such as {self.words[row]!r}" for row in guessed[:1])
+
     def save(self, path: archive.PathLike) -> None:
-        """Writes a `model.npz` atomically."""
+        """Writes a `model.npz` atomically. It holds no text: examples go in a file beside it."""
         storage.write(path, {f.name: getattr(self, f.name) for f in dataclasses.fields(self)})
 
     def tree_flatten(self) -> tuple[tuple[Any, ...], tuple[Any, ...]]:
@@ -274,10 +280,10 @@ class Model:
             if word.startswith(stems) and any(guessing.are_forms(word, each) for each in own)
         ]
 
-    def _tokenized(self, texts: Iterable[Text]) -> Iterator[list[str]]:
-        tokenizer = self.tokenizer
+    def _tokenized(self, texts: Iterable[Text]) -> Iterator[tuple[list[str], bool]]:
+        read = self.tokenizer
         return (
-            tokenizer(text if isinstance(text, str) else list(map(tokenizer.normalize, text)))
+            (read(text if isinstance(text, str) else list(map(read.normalize, text))), True)
             for text in checked_texts(texts)[0]
         )
 
@@ -298,6 +304,15 @@ class Model:
     @functools.cached_property
     def _first_examples(self) -> np.ndarray:
         return first_rows(self._table.sizes)
+
+
+def _whole_texts(stretches: Iterable[tuple[list[Tag], bool]]) -> Iterator[list[Tag]]:
+    text: list[Tag] = []
+    for tags, ends_text in stretches:
+        text += tags
+        if ends_text:
+            yield text
+            text = []
 
 
 def load(path: archive.PathLike) -> Model:

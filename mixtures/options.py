@@ -20,7 +20,9 @@ _COUNTS = (
     "batch_words",
     "min_uses",
     "examples",
+    "max_repeats",
 )
+MOST_USES = 600  # Of a word, drawn at random to find its senses. The smallest then has a dozen.
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -49,6 +51,7 @@ class Options:
     sense_sharpness: float = 1.0  # β of `one_sense_loss`, without `split`. 0 trains whole mixtures.
 
     # The pairs.
+    max_repeats: int = 3  # Copies of a passage that count, so that footers teach little. 0 is all.
     window: int = 10
     window_shape: str = "linear"  # Weighs pairs by how often "dynamic" would draw them.
     subsample: float = 2e-5
@@ -101,7 +104,10 @@ class Options:
             require(value == int(value), f"{name} must be a whole number, not {value}.")
         require_at_least(1, **named("components", "dim", "negatives", "window", "epochs"))
         require_at_least(0, **named("margin", "noise_exponent", "sense_sharpness", "subsample"))
-        require_at_least(0, **named("batch_words", "variance_rate"))
+        require_at_least(0, **named("batch_words", "variance_rate", "max_repeats"))
+        require(
+            self.examples <= MOST_USES, f"examples is at most {MOST_USES}, not {self.examples}."
+        )
         require_at_least(
             0, **named("context_share", "whitening", "substitutes", "word_forms", "examples")
         )
@@ -134,6 +140,7 @@ PAPER = Options(
     loss="max_margin",
     noise_exponent=0.75,
     sense_sharpness=0.0,
+    max_repeats=0,
     window_shape="dynamic",
     subsample=1e-5,
     least_kept=0.0,

@@ -3,6 +3,7 @@
 import functools
 import itertools
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 import scipy.sparse
@@ -16,10 +17,18 @@ from mixtures.uses import BLANK, NEAR, REACH, Lexicon
 
 Tag = tuple[str, int | None, float]  # A token, its likeliest sense, and that sense's probability.
 Tokens = Sequence[str]
+Piece = tuple[Tokens, bool]  # Some of a text's tokens, and whether it ends with them.
 
 _BATCH_TOKENS = 2**16
 _BATCH_USES = 2**11  # The encoder's arrays then stay in the cache.
 _TRAINED_REACH = 25  # That of a Disambiguator.
+_MARGIN = 1000  # Tokens. Far more than a use's window, which skips the unknown ones.
+
+
+class _Stretch(NamedTuple):
+    tokens: Tokens
+    own: slice  # The rest is context.
+    ends_text: bool
 
 
 class Reader:
@@ -54,26 +63,33 @@ class Reader:
             window = uses.stretches(ids[is_known], is_known.sum(keepdims=True), place)
         return self._tagger.probabilities(np.array([word]), uses.without_the_word(window))[0]
 
-    def tags(self, texts: Iterable[Tokens]) -> Iterator[list[Tag]]:
-        for batch in _batches(texts):
-            ids, _, probabilities = self._read(batch)
+    def tags(self, pieces: Iterable[Piece]) -> Iterator[tuple[list[Tag], bool]]:
+        """The tags of each stretch, and whether a text ends with it."""
+        for batch in _batches(_with_margins(pieces)):
+            ids, _, probabilities = self._read([each.tokens for each in batch])
             senses = probabilities.argmax(axis=1).astype(object)
             senses[ids == BLANK] = None
-            tokens = itertools.chain.from_iterable(batch)
+            tokens = itertools.chain.from_iterable(each.tokens for each in batch)
             tags = zip(tokens, senses.tolist(), probabilities.max(axis=1).tolist(), strict=True)
-            yield from (list(itertools.islice(tags, len(text))) for text in batch)
+            for each in batch:
+                yield list(itertools.islice(tags, len(each.tokens)))[each.own], each.ends_text
 
-    def vectors(self, texts: Iterable[Tokens]) -> np.ndarray:
+    def vectors(self, pieces: Iterable[Piece]) -> np.ndarray:
         table = self._table
-        parts = [np.zeros((0, table.directions.shape[1]), np.float32)]
-        for batch in _batches(texts):
-            ids, ends, probabilities = self._read(batch)
+        parts, is_first = [np.zeros((0, table.directions.shape[1]), np.float32)], [True]
+        for batch in _batches(_with_margins(pieces)):
+            ids, ends, probabilities = self._read([each.tokens for each in batch])
+            for each, end in zip(batch, ends, strict=True):
+                stretch = probabilities[end - len(each.tokens) : end]
+                stretch[: each.own.start] = stretch[each.own.stop :] = 0
             places, senses = np.nonzero(probabilities)
             weights = probabilities[places, senses] * self._lexicon.weights[ids[places]]
             cells = ends.searchsorted(places, side="right"), table.first[ids[places]] + senses
             shape = len(batch), len(table.directions)
             parts.append(scipy.sparse.csr_array((weights, cells), shape) @ table.directions)
-        return unit_rows(np.vstack(parts)).astype(np.float32)
+            is_first += [each.ends_text for each in batch]
+        sums = np.add.reduceat(np.vstack(parts), np.flatnonzero(is_first[:-1]))
+        return unit_rows(sums).astype(np.float32)
 
     def _ids(self, tokens: Iterable[str]) -> np.ndarray:
         return np.fromiter(map(self._rows.get, tokens, itertools.repeat(BLANK)), int)
@@ -117,11 +133,28 @@ class Reader:
         return Disambiguator(directions, table.weights, self._counts)
 
 
-def _batches(texts: Iterable[Tokens]) -> Iterator[list[Tokens]]:
+def _with_margins(pieces: Iterable[Piece]) -> Iterator[_Stretch]:
+    """Cuts long texts into stretches, so that memory does not follow a text's length."""
+    tokens: list[str] = []
+    start = 0
+    for more, ends_text in pieces:
+        tokens += more
+        while len(tokens) - start > _BATCH_TOKENS + _MARGIN:
+            first, end = max(0, start - _MARGIN), start + _BATCH_TOKENS
+            yield _Stretch(tokens[first : end + _MARGIN], slice(start - first, end - first), False)
+            start = end
+        first = max(0, start - _MARGIN)
+        tokens, start = tokens[first:], start - first
+        if ends_text:
+            yield _Stretch(tokens, slice(start, len(tokens)), True)
+            tokens, start = [], 0
+
+
+def _batches(stretches: Iterable[_Stretch]) -> Iterator[list[_Stretch]]:
     batch, size = [], 0
-    for text in texts:
-        batch.append(text)
-        size += len(text) + 1
+    for stretch in stretches:
+        batch.append(stretch)
+        size += len(stretch.tokens) + 1
         if size >= _BATCH_TOKENS:
             yield batch
             batch, size = [], 0

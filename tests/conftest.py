@@ -1,4 +1,7 @@
-"""Every test, and every command that one starts, runs offline on CPUs with empty caches."""
+"""Every test, and every command that one starts, runs offline with empty caches.
+
+They run on four CPU devices, unless FACETMIX_TEST_PLATFORM names another platform, such as cuda.
+"""
 
 import os
 import shutil
@@ -15,7 +18,8 @@ os.environ.update(
     dict.fromkeys(["http_proxy", "https_proxy", "HTTP_PROXY", "HTTPS_PROXY"], CLOSED_PORT),
     no_proxy="127.0.0.1,localhost",
     NO_PROXY="127.0.0.1,localhost",
-    JAX_PLATFORMS="cpu",
+    JAX_PLATFORMS=os.environ.get("FACETMIX_TEST_PLATFORM", "cpu"),
+    XLA_PYTHON_CLIENT_PREALLOCATE="false",  # Several processes share a GPU.
     JAX_NUM_CPU_DEVICES="4",
     # On data this small, compiling is most of the time, and this halves it.
     XLA_FLAGS="--xla_backend_optimization_level=0",

@@ -20,8 +20,11 @@ from experiments.runs import cli, devices
 
 ROOT = Path(__file__).parent.parent
 PAGES = sorted([*ROOT.glob("README.md"), *ROOT.glob("docs/*.md")])
-with tarfile.open(ROOT / "tests/release/932394f.tar.xz") as release:
-    RELEASED = json.load(release.extractfile("./manual.json"))
+RELEASED = {}
+for path in sorted(ROOT.glob("tests/release/*.tar.xz")):
+    with tarfile.open(path) as release:
+        for member in (each for each in release if each.name.endswith("manual.json")):
+            RELEASED[path.name[:7]] = json.load(release.extractfile(member))
 DEFAULT_CONFIGS = {"experiments.moe": "configs/wiki.py", "experiments.gmkl": "configs/text8.py"}
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*found in sys.modules")
@@ -72,8 +75,11 @@ def examples_by_page():
         page.name: [[kind, block] for kind, block in blocks(page) if kind in ("python", "bash")]
         for page in PAGES
     }
-    changed = {name: own for name, own in RELEASED.items() if own != today.get(name)}
-    pages = today | {f"released {name}": own for name, own in changed.items()}
+    pages = dict(today)
+    for release, manual in RELEASED.items():
+        pages |= {
+            f"{release} {name}": own for name, own in manual.items() if own not in pages.values()
+        }
     return [pytest.param(name, own, id=name) for name, own in pages.items() if own]
 
 

@@ -1,5 +1,6 @@
 """Running text from a user's files."""
 
+import dataclasses
 import functools
 from collections.abc import Callable, Iterator, Sequence
 
@@ -8,8 +9,8 @@ from embedcore.corpus import PHRASE_THRESHOLD, Corpus, Piece
 from embedcore.errors import require, require_choice
 from embedcore.io import mediawiki, tables
 from embedcore.io.files import existing, files_in
-from embedcore.io.markup import PAGE_SUFFIXES, visible_text
 from embedcore.io.records import Reading, read_rows
+from embedcore.markup import visible_text
 from embedcore.text import Tokenizer, as_tokenizer
 
 
@@ -47,7 +48,7 @@ def read_corpus(
         ('the', 'rock')
     """
     read = functools.partial(pieces, path, encoding, text_columns, document, strip_markup)
-    tokenizer = as_tokenizer(tokenizer)
+    tokenizer = dataclasses.replace(as_tokenizer(tokenizer), strip_markup=strip_markup)
     if phrases:
         tokenizer = tokenizer.with_phrases(
             (text for text, _ in read()), min_count, phrase_threshold
@@ -92,7 +93,7 @@ def pieces(
     strip_markup: bool,
     reading: Reading | None = None,
 ) -> Iterator[Piece]:
-    """The text at `path` in pieces of bounded size, however long a line is."""
+    """The text at `path` in pieces of bounded size. Blank rows and lines are documents too."""
     require_choice("document", document, ("line", "file"))
     require(text_columns, "text_columns must name at least one column.")
     path, reading = existing(path), reading or Reading()
@@ -106,16 +107,17 @@ def pieces(
                 yield from ((mediawiki.plain(markup), True) for _, markup in pages)
             elif tables.is_table(file, encoding):
                 table = tables.open_table(file, encoding, text_columns)
-                rows = read_rows([table], text_columns, reading)
-                yield from ((clean(row.text(*text_columns)), True) for row in rows)
-            elif strip_markup and file.suffix in PAGE_SUFFIXES:  # A tag may span lines.
+                last = 0
+                for row in read_rows([table], text_columns, reading):
+                    yield from [("", True)] * (row.number - last - 1)
+                    yield clean(row.description(*text_columns)), True
+                    last = row.number
+            elif strip_markup and file.suffix in (".html", ".htm", ".xhtml"):  # Tags span lines.
                 yield clean(file.read_text(encoding)), True
             else:
                 for text, ends_line in file.pieces(encoding):
-                    yield _spaced_like(text, clean(text)), ends_line and document == "line"
-                yield "", True
-
-
-def _spaced_like(original: str, text: str) -> str:
-    """Stripping markup drops the line break that parts a piece from the next."""
-    return text if text[-1:] == original[-1:] else f"{text}\n"
+                    # Stripping markup drops the space that parts a piece from the next.
+                    own = clean(text)
+                    own += "\n" * (own[-1:] != text[-1:])
+                    yield own, ends_line and document == "line"
+                yield from [("", True)] * (document == "file")

@@ -3,6 +3,7 @@
 import collections
 import re
 import sys
+import warnings
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
@@ -13,7 +14,8 @@ from embedcore.archive import DAMAGE
 from embedcore.errors import InputError, require
 from embedcore.io.described import Entities
 from embedcore.io.files import File, one_file
-from embedcore.io.records import Row, as_name
+from embedcore.io.records import Reading, Row, as_name, as_number, loosely
+from embedcore.io.tables import TOTAL
 
 MAX_MATRIX_SIDE = 20_000_000
 _MAX_COUNT = 1e30
@@ -22,14 +24,11 @@ _THOUSANDS_OR_DECIMALS = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
 _PAIR = re.compile(rf"([^\t]{{1,200}}?) ?[:\t] ?({_NUMBER})(?:\s+|$)", re.IGNORECASE)
 
 
-def parse_count(text: str, file: File, place: str) -> float:
-    try:
-        count = float(text)
-    except ValueError:
-        count = float("nan")
-    if not 0 <= count <= _MAX_COUNT:
+def parse_count(text: str, where: object, has_thousands: bool = True) -> float:
+    count = as_number(text, has_thousands)
+    if count is None or not 0 <= count <= _MAX_COUNT:
         raise InputError(
-            f"{file}, {place}: {text!r} is not a count. Counts are finite and not negative, "
+            f"{where}: {text!r} is not a count. Counts are finite and not negative, "
             "written as in 1234 or 0.5."
         )
     return count
@@ -56,12 +55,13 @@ def holds_counts(files: list[File], encoding: str) -> bool:
 def read_bag(file: File, encoding: str, has_header: bool = False) -> Iterator[tuple[str, float]]:
     """The counts in a file of `word:count` or `word<TAB>count`."""
     for number, line in file.lines(encoding):
-        if has_header and number == 1:
+        is_blank = line.endswith(":") and " " not in line
+        if (has_header and number == 1) or is_blank:
             continue
         if not (pairs := _pairs(line)):
             raise InputError(f"{file}, line {number}: expected word:count, not {line[:40]!r}.")
         for word, count in pairs:
-            yield word, parse_count(count, file, f"line {number}")
+            yield word, parse_count(count, f"{file}, line {number}")
 
 
 def from_triples(triples: Iterable[tuple[str, str, float]]) -> Entities:
@@ -69,29 +69,33 @@ def from_triples(triples: Iterable[tuple[str, str, float]]) -> Entities:
     for name, word, count in triples:
         # Interning keeps one copy of each word, not one for each row.
         bags[name].append((sys.intern(word), count))
-    return Entities.as_written(bags, bags.values())
+    return Entities.from_bags(bags, bags.values())
 
 
-def read_count_rows(rows: Iterable[Row], name_column: str) -> Entities:
+def read_count_rows(rows: Iterable[Row], name_column: str, reading: Reading) -> Entities:
     def triples() -> Iterator[tuple[str, str, float]]:
         for row in rows:
-            name, word = row.name(name_column), row.name("word")
-            if not (name and word):
+            name, word, count = row.name(name_column), row.name("word"), row.description("count")
+            has_decimal_commas = row.table.delimiter == ";"
+            if not count or (not (name and word) and TOTAL.fullmatch(name or word)):
+                reading.drop("rows of totals" if count else "rows with no count")
+            elif not (name and word):
                 raise InputError(f"{row}: the {name_column} or the word is empty.")
-            yield name, word, _count_in(row)
+            elif has_decimal_commas and _THOUSANDS_OR_DECIMALS.fullmatch(count):
+                raise InputError(
+                    f"{row}: {count!r} could be thousands or decimals. Write whole counts "
+                    "with no separator, or save the table with commas between its cells."
+                )
+            else:
+                yield name, word, parse_count(count, row, not has_decimal_commas)
 
-    return from_triples(triples())
-
-
-def _count_in(row: Row) -> float:
-    text, number = row.text("count"), row.number("count")
-    if row.table.delimiter == ";" and _THOUSANDS_OR_DECIMALS.fullmatch(text):
-        raise InputError(
-            f"{row}: {text!r} could be thousands or decimals. Write whole counts "
-            "with no separator, or save the table with commas between its cells."
-        )
-    is_count = number is not None and 0 <= number <= _MAX_COUNT
-    return parse_count(str(number) if is_count else text, row.table.file, row.place)
+    entities = from_triples(triples())
+    seen: dict[str, str] = {}
+    for name in entities.names:
+        if (other := seen.setdefault(loosely(name), name)) != name:
+            warnings.warn(f"{other!r} and {name!r} are read as two entities.", stacklevel=2)
+            break
+    return entities
 
 
 def read_matrix(path: Path, encoding: str) -> Entities:

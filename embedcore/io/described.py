@@ -5,6 +5,7 @@ import collections
 import dataclasses
 import itertools
 from collections.abc import Iterable, Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 import scipy.sparse
@@ -14,6 +15,15 @@ from embedcore.text import Tokenizer
 
 # An entity's classes under one attribute. None is no value, and () is known to be in no class.
 Classes = tuple[str, ...] | None
+
+
+class Naming(NamedTuple):
+    """How entities were taken from their files. A model keeps it, and takes more alike."""
+
+    name_column: str = "name"  # "" if they are named by their row's or line's number.
+    text_columns: Sequence[str] = ("text",)
+    encoding: str = "utf-8"
+    folders: int | None = None  # If each is a file: how many folders their names keep.
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -28,27 +38,14 @@ class Entities:
     fixed_classes: bool = False  # Whether the data set itself says which classes to evaluate.
     coordinates: np.ndarray | None = None  # [entities, 2], x then y; NaN where unknown
     tokenizer: Tokenizer = Tokenizer()  # What splits `texts`, or spelt `words`.
+    naming: Naming = Naming()
     reading: Reading = dataclasses.field(default_factory=Reading, repr=False)
 
     @classmethod
     def from_bags(
         cls, names: Iterable[str], bags: Iterable[Iterable[tuple[str, float]]]
     ) -> "Entities":
-        """Entities from one bag of (word, count) pairs each, with the words in lower case."""
-        return cls.as_written(names, bags).with_tokenizer(Tokenizer())
-
-    @classmethod
-    def from_matrix(
-        cls, names: Iterable[str], counts: scipy.sparse.sparray, words: Sequence[str]
-    ) -> "Entities":
-        """Sorts the words, and adds up repeats and words that differ only in case."""
-        return cls(tuple(names), counts=counts, words=tuple(words)).with_tokenizer(Tokenizer())
-
-    @classmethod
-    def as_written(
-        cls, names: Iterable[str], bags: Iterable[Iterable[tuple[str, float]]]
-    ) -> "Entities":
-        """Like `from_bags`, for a reader whose caller will choose the tokeniser."""
+        """From one bag of (word, count) pairs each. `with_tokenizer` then spells the words."""
         column: dict[str, int] = collections.defaultdict(itertools.count().__next__)
         columns, counts, ends = array.array("i"), array.array("f"), [0]
         for bag in bags:
@@ -60,9 +57,11 @@ class Entities:
         return cls(tuple(names), counts=matrix, words=tuple(column))
 
     def with_tokenizer(self, tokenizer: Tokenizer) -> "Entities":
-        """For counts, also sorts the words, and adds up those that `tokenizer` spells alike."""
+        """Texts become what `tokenizer` reads of them. Words that it spells alike are added up."""
         if self.counts is None:
-            return dataclasses.replace(self, tokenizer=tokenizer)
+            texts = map(tokenizer.visible, self.texts or ())
+            texts = map(" ".join, map(tokenizer, texts)) if tokenizer.first_words else texts
+            return dataclasses.replace(self, texts=list(texts), tokenizer=tokenizer)
         spelt = np.array([tokenizer.normalize(word) for word in self.words or ()], object)
         distinct, column = np.unique(spelt, return_inverse=True)
         counts = scipy.sparse.csr_array(self.counts, dtype=np.float32, copy=True)

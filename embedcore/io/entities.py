@@ -11,16 +11,14 @@ from pathlib import Path
 from embedcore.archive import PathLike
 from embedcore.errors import InputError, require, require_at_least
 from embedcore.io import counts, mediawiki, tables, wikidata
-from embedcore.io.described import Entities
+from embedcore.io.described import Entities, Naming
 from embedcore.io.files import File, existing, files_in
 from embedcore.io.labels import name_column_among, with_columns, with_label_table
-from embedcore.io.markup import visible_text
 from embedcore.io.records import Columns, Reading, Row, as_name, read_rows
-from embedcore.io.tables import column_key
+from embedcore.io.tables import TOTAL, column_key
 from embedcore.text import MAX_TOKEN_CHARACTERS, Tokenizer, as_tokenizer, require_short
 
 _ABOUT_THE_DATA = re.compile(r"(readme|licen[cs]e|dataset_infos?|_\w*metadata)(\..*)?", re.I)
-_TOTAL = re.compile(r"(grand )?(totals?|sum):?", re.IGNORECASE)
 
 
 def read_entities(
@@ -38,6 +36,7 @@ def read_entities(
     tokenizer: Tokenizer | str = "words",
     first_words: int = 0,
     longest_articles: int = 100_000,
+    folders: int | None = None,
 ) -> Entities:
     """Reads named entities, with their texts or word counts, and their labels.
 
@@ -56,6 +55,7 @@ def read_entities(
         tokenizer: A `Tokenizer` or its name, which the result keeps.
         first_words: Cuts each text to this many words. 0 keeps all.
         longest_articles: How many of a dump's articles to keep.
+        folders: A `Naming`'s, to name files as it did, however few they are.
 
     Example:
         >>> import pathlib, tempfile
@@ -70,30 +70,21 @@ def read_entities(
         name_column, text_columns, label_columns, label_separators, coordinate_columns, encoding
     )
     check_settings(data, first_words, longest_articles)
-    path, tokenizer = existing(path), as_tokenizer(tokenizer)
+    path, how = existing(path), {"strip_markup": strip_markup, "first_words": first_words}
+    tokenizer = dataclasses.replace(as_tokenizer(tokenizer), **how)  # type: ignore[arg-type]
     if mediawiki.is_dump(path):
         pages = mediawiki.pages(path, strip_markup)
-        entities = mediawiki.read_longest(pages, longest_articles, first_words, tokenizer)
-        entities = entities.with_tokenizer(tokenizer)
+        entities = mediawiki.read_longest(pages, longest_articles, tokenizer)
     else:
         # With a separate table of labels, the label and coordinate columns are in that one.
         own = data._replace(label_columns=(), coordinate_columns=()) if labels else data
-        entities = _read_own(path, own).with_tokenizer(tokenizer)
+        entities = _read_own(path, own, folders)
         require(entities.names, f"{path} has no entities.")
-        if strip_markup and entities.texts:
-            entities = dataclasses.replace(entities, texts=list(map(visible_text, entities.texts)))
-        entities = shortened(entities, first_words, path)
+        require(entities.texts or not first_words, f"data.first_words needs texts, not {path}.")
+    entities = entities.with_tokenizer(tokenizer)
     require_words(entities, path)
     entities = with_label_file(entities, path, labels, labels_encoding, data)
     return with_chosen_labels(entities, path, data)
-
-
-def shortened(entities: Entities, first_words: int, path: Path) -> Entities:
-    if not first_words:
-        return entities
-    require(entities.texts, f"data.first_words needs texts, and {path} holds counts.")
-    cut = [" ".join(entities.tokenizer(text)[:first_words]) for text in entities.texts or ()]
-    return dataclasses.replace(entities, texts=cut)
 
 
 def check_settings(data: Columns, first_words: int, longest_articles: int) -> None:
@@ -154,19 +145,18 @@ def with_chosen_labels(
     return dataclasses.replace(entities, labels={each: entities.labels[each] for each in chosen})
 
 
-def _read_own(path: Path, data: Columns) -> Entities:
+def _read_own(path: Path, data: Columns, folders: int | None) -> Entities:
     reading = Reading()
     if path.suffix.lower() == ".npz":
         entities = _distinct(counts.read_matrix(path, data.encoding), path, "Rename one of them.")
         return dataclasses.replace(entities, reading=Reading([str(path)]))
     with files_in(path) as files:
-        shards = [file for file in files if file.suffix in tables.SUFFIXES]
-        if shards and len(files) > 1:
-            kept = [file for file in files if not _ABOUT_THE_DATA.fullmatch(file.name.name)]
-            reading.drop("files that only describe the data", len(files) - len(kept))
-            files = kept or files
+        kept = data_files(files)
+        reading.drop("files that only describe the data", len(files) - len(kept))
+        files, shards = kept, [file for file in kept if file.suffix in tables.SUFFIXES]
         reading.files += map(str, files)
-        if len(files) == 1 or all(file.suffix in tables.SUFFIXES for file in files):
+        is_of_lines = len(files) == 1 and folders is None
+        if is_of_lines or all(file.suffix in tables.SUFFIXES for file in files):
             entities = _read_rows_or_lines(files, data, reading)
         else:
             for file in [*shards, *filter(mediawiki.is_part, files)][:1]:
@@ -174,8 +164,16 @@ def _read_own(path: Path, data: Columns) -> Entities:
                     f"{path} is read as one text file for each entity, but {file.name} is a table "
                     "or a dump. Give its own path, or keep the two kinds in separate folders."
                 )
-            entities = _distinct(_read_folder(files, data), path, "Rename one of the files.")
+            entities = _distinct(
+                _read_folder(files, data, folders or 0), path, "Rename one of the files."
+            )
     return dataclasses.replace(entities, reading=reading)
+
+
+def data_files(files: list[File]) -> list[File]:
+    """Without the README and the licence that come with a table's shards."""
+    kept = [file for file in files if not _ABOUT_THE_DATA.fullmatch(file.name.name)]
+    return kept if any(file.suffix in tables.SUFFIXES for file in kept) else files
 
 
 def _distinct(entities: Entities, path: Path, remedy: str) -> Entities:
@@ -184,19 +182,22 @@ def _distinct(entities: Entities, path: Path, remedy: str) -> Entities:
     return entities
 
 
-def _read_folder(files: list[File], data: Columns) -> Entities:
+def _read_folder(files: list[File], data: Columns, depth: int) -> Entities:
     """A file is an entity, and the subfolder that it is in is its class."""
     # An archive usually wraps everything in one folder.
-    root = os.path.commonpath([file.name.parent for file in files])
+    shared = Path(os.path.commonpath([file.name.parent for file in files])).parts
+    root = "/".join(shared[: max(0, min(len(file.name.parts) for file in files) - 1 - depth)])
     paths = [file.plain_name.relative_to(root) for file in files]
     # In "St. Paul" or "sci.1037", what follows the dot is not an extension.
     stems = [path.with_suffix("") if path.suffix[1:].isalpha() else path for path in paths]
     names = tuple(as_name(str(stem)) for stem in stems)
     if counts.holds_counts(files, data.encoding):
         bags = (counts.read_bag(file, data.encoding) for file in files)
-        entities = Entities.as_written(names, bags)
+        entities = Entities.from_bags(names, bags)
     else:
         entities = Entities(names, [file.read_text(data.encoding) for file in files])
+    depth = min((name.count("/") for name in names if "/" in name), default=0)
+    entities = dataclasses.replace(entities, naming=Naming(encoding=data.encoding, folders=depth))
     folders = {name: name.split("/")[:1] for name in names if "/" in name}
     return entities.labelled({"folder": folders}) if folders else entities
 
@@ -210,11 +211,14 @@ def _read_rows_or_lines(files: list[File], data: Columns, reading: Reading) -> E
     if not has_text and len({"entity", "word", "count"}.intersection(found)) >= 2:
         name_column = name_column_among(found, data)
         rows = read_rows(shards, [name_column, "word", "count"], reading)
-        return counts.read_count_rows(rows, name_column)
-    if has_text or tables.is_table(first.file, data.encoding) or _has_tabs(first.file, data):
-        return _read_table(shards, data, reading)
-    texts = [line for _, line in first.file.lines(data.encoding)]
-    return Entities(tuple(str(number + 1) for number in range(len(texts))), texts)
+        entities = counts.read_count_rows(rows, name_column, reading)
+    elif has_text or tables.is_table(first.file, data.encoding) or _has_tabs(first.file, data):
+        entities, name_column = _read_table(shards, data, reading), data.name_column
+    else:
+        lines, name_column = dict(first.file.lines(data.encoding)), ""
+        entities = Entities(tuple(map(str, lines)), list(lines.values()))
+    naming = Naming(name_column, tuple(data.text_columns), data.encoding)
+    return dataclasses.replace(entities, naming=naming)
 
 
 def _has_tabs(file: File, data: Columns) -> bool:
@@ -229,20 +233,20 @@ def _read_table(shards: Iterable[tables.Table], data: Columns, reading: Reading)
     all_rows = list(read_rows(shards, columns, reading))
     rows: dict[str, list[Row]] = {}
     for row in all_rows:
-        name = row.name(data.name_column) if data.name_column else str(len(rows) + 1)
-        is_total = row is all_rows[-1] and _TOTAL.fullmatch(name)
+        name = row.name(data.name_column) if data.name_column else str(row.number)
+        is_total = row is all_rows[-1] and TOTAL.fullmatch(name)
         if (is_total or not name) and not row.text(*data.text_columns):
             reading.drop("row of totals" if is_total else "rows with neither name nor text")
             continue
         if not name or name in rows:
             fault = "no name"
             for other in rows.get(name, ()):
-                place = other.place if other.table is row.table else other
+                place = f"{row.table.unit} {other.place}" if other.table is row.table else other
                 fault = f"{name!r} is also the name in {place}"
             raise InputError(
                 f"{row}: {fault}. Name the entities by another column, with "
                 "--config.data.name_column=COLUMN, or by row number, with ...name_column=''."
             )
         rows[name] = [row]
-    entities = Entities(tuple(rows), [row.text(*data.text_columns) for (row,) in rows.values()])
-    return with_columns(entities, rows, data.label_columns, data)
+    texts = [row.description(*data.text_columns) for (row,) in rows.values()]
+    return with_columns(Entities(tuple(rows), texts), rows, data.label_columns, data)

@@ -26,7 +26,7 @@ MAX_RECORD_CHARACTERS = 50_000_000
 RESULT_START = b'{\n "format_version": '  # How the JSON files of a run's workdir begin.
 _RESULTS = (
     *("model.npz", "config.json", "metrics.json", "scores.json", "report.html"),
-    *("checkpoints", "tensorboard"),
+    *("model.examples.npz", "checkpoints", "tensorboard"),
 )
 _PIECE_CHARACTERS = 1 << 20
 
@@ -109,6 +109,7 @@ class File:
     def pieces(self, encoding: str) -> Iterator[Piece]:
         """Each line as a document, in pieces of bounded size however long it is."""
         with self.open_text(encoding) as stream:
+            is_open = False
             while text := stream.readline(_PIECE_CHARACTERS):
                 # Any tokeniser can cut at a space. Text that has none is cut at punctuation.
                 rest: list[str] = []
@@ -120,8 +121,10 @@ class File:
                     if len(rest) > 2 * MAX_TOKEN_CHARACTERS:
                         require_short(["".join(rest)], self)
                 text += "".join(rest)
-                yield text, text.endswith("\n")
-        yield "", True
+                is_open = not text.endswith("\n")
+                yield text, not is_open
+        if is_open:
+            yield "\n", True
 
     def too_long(self, place: str) -> InputError:
         return InputError(

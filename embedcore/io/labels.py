@@ -13,25 +13,26 @@ from typing import Any
 import numpy as np
 
 from embedcore.errors import InputError, require
+from embedcore.io import records
 from embedcore.io.described import Entities
 from embedcore.io.files import File
-from embedcore.io.records import Columns, Reading, Row, as_name, as_text, loosely, read_rows
+from embedcore.io.records import MISSING, Columns, Reading, Row, as_name, as_text, loosely
 from embedcore.io.tables import column_key, open_table
+from embedcore.markup import unescaped
 
-# How spreadsheets, databases and pandas write that a cell has no value.
-_MISSING = re.compile(r"#?n/a|#na|<na>|-?nan|nat|null|\\n|#[a-z/0]+[!?]|-|", re.IGNORECASE)
 _LIST = re.compile(r"\[(.*)\]|\{(.*)\}|(?:c|array)?\((\s*[\[\"'].*)\)|set\(\)", re.DOTALL)
 _QUOTED = re.compile(r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\"""")
 
 
-def _classes(cell: Any, separators: str) -> list[str]:
+def classes_in(cell: Any, separators: str) -> list[str]:
     if not isinstance(cell, str):
         parts = cell if isinstance(cell, list) else [cell]
-    elif listed := _LIST.fullmatch(cell.strip()):
+    elif listed := _LIST.fullmatch(cell := unescaped(cell).strip()):
         parts = _items("".join(filter(None, listed.groups())), separators)
     else:
         parts = re.split(f"[{re.escape(separators)}]", cell) if separators else [cell]
-    return [name for part in parts if not _MISSING.fullmatch(name := as_name(as_text(part)))]
+    names = (as_name(unescaped(as_text(part))) for part in parts)
+    return [name for name in names if not MISSING.fullmatch(name)]
 
 
 def _items(inside: str, separators: str) -> list[Any]:
@@ -62,7 +63,7 @@ def _spelled_alike(by_name: Mapping[str, list[str]]) -> dict[str, list[str]]:
 
 def _labels_in(column: str, rows: Mapping[str, Sequence[Row]], separators: str) -> dict[str, Any]:
     by_name = {
-        name: [each for row in own for each in _classes(row.cell(column), separators)]
+        name: [each for row in own for each in classes_in(row.cell(column), separators)]
         for name, own in rows.items()
     }
     # Where cells have no types, these two are no value, unless NA is among codes such as EU and AS.
@@ -77,9 +78,9 @@ def _labels_in(column: str, rows: Mapping[str, Sequence[Row]], separators: str) 
 
 def _coordinate(row: Row, column: str) -> float:
     text = row.text(column)
-    if _MISSING.fullmatch(text) or text.lower() in ("na", "none"):
+    if MISSING.fullmatch(text) or text.lower() in ("na", "none"):
         return math.nan
-    if (value := row.number(column)) is None or math.isinf(value):
+    if (value := row.value(column)) is None or math.isinf(value):
         raise InputError(
             f"{row}: {text[:40]!r} in column {column!r} is not a number. "
             "Write it as in -3.18, or leave the cell empty."
@@ -117,7 +118,7 @@ def with_label_table(entities: Entities, files: Sequence[File], data: Columns) -
     ]
     rows: dict[str, list[Row]] = {}
     wanted = [name_column, *label_columns, *data.coordinate_columns]
-    for row in read_rows(shards, wanted, Reading()):
+    for row in records.read_rows(shards, wanted, Reading()):
         rows.setdefault(row.name(name_column), []).append(row)
     require(any(rows), f"{file} has no names in its column {name_column!r}.")
     names = set(entities.names)

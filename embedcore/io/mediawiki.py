@@ -88,9 +88,7 @@ def plain(markup: str) -> str:
     return filter_wiki(markup)
 
 
-def read_longest(
-    all_pages: Iterable[Page], how_many: int, first_words: int, tokenize: Tokenizer
-) -> Entities:
+def read_longest(all_pages: Iterable[Page], how_many: int, tokenize: Tokenizer) -> Entities:
     """The articles with the longest markup, as counts. The others are never parsed or held."""
     longest: list[tuple[int, str, bytes]] = []
     for title, markup in all_pages:
@@ -100,5 +98,5 @@ def read_longest(
     require(longest, "The dump has no articles.")
     packed = {title: markup for _, title, markup in sorted(longest, key=lambda page: page[1])}
     tokens = (tokenize(plain(zlib.decompress(markup).decode())) for markup in packed.values())
-    bags = (collections.Counter(each[: first_words or None]).items() for each in tokens)
-    return Entities.as_written(packed, bags)
+    bags = (collections.Counter(each).items() for each in tokens)
+    return Entities.from_bags(packed, bags)

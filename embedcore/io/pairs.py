@@ -6,7 +6,7 @@ import dataclasses
 import itertools
 import math
 import re
-import unicodedata
+import warnings
 from typing import NamedTuple
 
 import numpy as np
@@ -15,11 +15,11 @@ from embedcore.archive import PathLike
 from embedcore.errors import InputError, require
 from embedcore.io import tables
 from embedcore.io.files import File, one_file
-from embedcore.io.records import as_text, without_colours
+from embedcore.io.records import MISSING, UNTYPED_MISSING, as_number, as_text
+from embedcore.markup import without_colours
 from embedcore.text import tokenize
 
 _LABELS = {"true": True, "false": False, "yes": True, "no": False}
-_NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?", re.IGNORECASE)
 _NO_COLUMN_NAME = re.compile(r"[\W\d]|(n/?a|nan|null|none|inf|infinity|)$", re.IGNORECASE)
 _ROW_NUMBER = re.compile(r"(\w+_)?id|index|idx|no\.?|nr\.?|row|unnamed.*|")
 _WORD_COLUMN = re.compile(r"(word|w|term|lemma)_?[12ab]|(first|second)(_word)?")
@@ -68,19 +68,36 @@ def read_pairs(path: PathLike, encoding: str = "utf-8") -> Pairs:
     """
     with one_file(path, "pairs_encoding") as file:
         lines = _by_header(file, _lines_of(file, encoding))
-    rows = []
-    for number, text, _, fields in lines[_heading_length(lines) :]:
-        if (value := _value(fields)) is None or not all(fields[:2]):
+    lines, rows, left_out = lines[_heading_length(lines) :], [], []
+    # 1,500 is a thousand and a half, unless another rating shows that commas are decimal points.
+    cells = [line.fields[2] for line in lines if len(line.fields) > 2 and line.delimiter != ";"]
+    has_thousands = bool(cells) and all(
+        as_number(c, True) != as_number(c) for c in cells if "," in c
+    )
+    for number, text, _, fields in lines:
+        first, second, cell = [*fields, "", ""][:3]
+        is_unrated = second and (MISSING.fullmatch(cell) or cell in UNTYPED_MISSING)
+        if is_unrated or (
+            tables.TOTAL.fullmatch(first or second) and not (first and second and cell)
+        ):
+            left_out.append(number)
+        elif (value := _parsed(cell, has_thousands)) is not None and first and second:
+            rows.append((first, second, value))
+        else:
             raise InputError(
                 f"{file}, line {number}: expected two words, then a number, True or False, "
                 f"not {text[:60]!r}."
             )
-        rows.append((fields[0], fields[1], value))
+    if left_out:
+        message = (
+            f"{file}: left out {len(left_out):,} totals or unrated pairs, from line {left_out[0]}."
+        )
+        warnings.warn(message, stacklevel=2)
     require(rows, f"{path} has no lines of two words and then a number, True or False.")
-    first, second, values = map(list, zip(*rows, strict=True))
+    firsts, seconds, values = map(list, zip(*rows, strict=True))
     require(len(set(map(type, values))) == 1, f"{path} mixes ratings with True and False.")
     gold = np.array(values)
-    return Pairs(first, second, gold.astype(bool) if set(values) == {0, 1} else gold)
+    return Pairs(firsts, seconds, gold.astype(bool) if set(values) == {0, 1} else gold)
 
 
 def _lines_of(file: File, encoding: str) -> list[_Line]:
@@ -89,7 +106,7 @@ def _lines_of(file: File, encoding: str) -> list[_Line]:
         lines = [_Line(1, "", "", table.columns)]
         for place, cells in table.records(table.columns):
             fields = [as_text(cells.get(column)) for column in table.columns]
-            lines.append(_Line(int(place.split()[-1]), ",".join(fields), "", fields))
+            lines.append(_Line(place, ",".join(fields), "", fields))
         return lines
     lines = [_Line(n, text, *_split(text)) for n, text in file.lines(encoding)]
     return [line for line in lines if any(line.fields) and not line.text.startswith(("#", "```"))]
@@ -155,12 +172,9 @@ def _value(fields: list[str]) -> float | bool | None:
     return _parsed(fields[2]) if len(fields) > 2 else None
 
 
-def _parsed(field: str) -> float | bool | None:
-    field = unicodedata.normalize("NFKC", field).replace("\N{MINUS SIGN}", "-")
-    if not _NUMBER.fullmatch(field):
-        return _LABELS.get(field.lower())
-    number = float(field.replace(",", "."))
-    return number if math.isfinite(number) else None
+def _parsed(field: str, has_thousands: bool = True) -> float | bool | None:
+    number = as_number(field, has_thousands)
+    return number if number is not None and math.isfinite(number) else _LABELS.get(field.lower())
 
 
 def _rows(path: PathLike, columns: int) -> list[list[str]]:

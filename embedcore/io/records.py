@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import itertools
 import json
 import re
 import unicodedata
@@ -12,8 +13,12 @@ from embedcore.errors import require
 from embedcore.io import tables
 from embedcore.io.files import File
 from embedcore.io.tables import column_key
+from embedcore.markup import without_colours
 
-_TERMINAL_COLOURS = re.compile(r"\x1b\[[\d;]*m")
+# How spreadsheets, databases and pandas write that a cell has no value.
+MISSING = re.compile(r"#?n/a|#na|<na>|-?nan|nat|null|\\n|#[a-z/0]+[!?]|-|", re.IGNORECASE)
+UNTYPED_MISSING = ("NA", "None")  # In a CSV or a TSV.
+_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?")
 
 
 class Columns(NamedTuple):
@@ -29,11 +34,12 @@ class Columns(NamedTuple):
 
 class Row(NamedTuple):
     table: tables.Table
-    place: str  # "row 7", counted as a spreadsheet or an editor does
+    place: int
+    number: int  # From 1 under the header, with blank rows counted, and on through the shards.
     cells: dict[str, Any]  # By `column_key`. Only a CSV's or a TSV's are sure to be text.
 
     def __str__(self) -> str:
-        return f"{self.table.file}, {self.place}"
+        return f"{self.table.file}, {self.table.unit} {self.place}"
 
     def cell(self, column: str) -> Any:
         return self.cells.get(column_key(column))
@@ -44,15 +50,15 @@ class Row(NamedTuple):
     def name(self, column: str) -> str:
         return as_name(self.text(column))
 
-    def number(self, column: str) -> float | None:
-        """None if the cell is not a number."""
-        text = unicodedata.normalize("NFKC", self.text(column)).replace("\N{MINUS SIGN}", "-")
-        # Without semicolons between the cells, 1,200 may be a thousand.
-        if self.table.delimiter == ";" or not re.search(r",\d{3}", text):
-            text = text.replace(",", ".")
-        with contextlib.suppress(ValueError):
-            return float(text)
-        return None
+    def description(self, *columns: str) -> str:
+        """The text of those cells that have a value."""
+        absent = UNTYPED_MISSING if self.table.delimiter else ()
+        texts = (text for text in map(self.text, columns) if text not in absent)
+        return "\n".join(itertools.filterfalse(MISSING.fullmatch, texts))
+
+    def value(self, column: str) -> float | None:
+        """None if the cell is not a number. Semicolons between cells go with decimal commas."""
+        return as_number(self.text(column), self.table.delimiter != ";")
 
 
 @dataclasses.dataclass
@@ -68,8 +74,12 @@ class Reading:
             self.dropped[reason] = self.dropped.get(reason, 0) + count
 
 
-def without_colours(text: str) -> str:
-    return _TERMINAL_COLOURS.sub("", text) if "\x1b" in text else text
+def as_number(text: str, has_thousands: bool = False) -> float | None:
+    """With `has_thousands`, 1,500 is 1500. Any other comma is a decimal point."""
+    text = unicodedata.normalize("NFKC", text).replace("\N{MINUS SIGN}", "-")
+    with contextlib.suppress(ValueError):
+        return float(text.replace(",", "" if has_thousands and _THOUSANDS.fullmatch(text) else "."))
+    return None
 
 
 def as_name(text: str) -> str:
@@ -104,7 +114,9 @@ def read_rows(
     """Streams the rows that are not empty. Each of `shards` must have `columns`."""
     reading.columns += [column for column in columns if column not in reading.columns]
     keys = set(map(column_key, [*columns, *optional]))
+    number = 0
     for table in shards:
+        before = number - table.header
         # Any JSON record may bring a new column.
         found = dict.fromkeys(table.columns)
         if not table.is_json:
@@ -115,7 +127,7 @@ def read_rows(
                 continue
             if table.is_json:
                 found.update(dict.fromkeys(cells))
-            yield Row(table, place, cells)
+            yield Row(table, place, number := before + place, cells)
         if table.is_json:
             _require_columns(table.file, sorted(found), columns)
 

@@ -1,14 +1,14 @@
 """Files that score senses: labelled uses of words, labelled texts, and lists of words."""
 
 import dataclasses
-import re
 
 from embedcore.archive import PathLike
 from embedcore.errors import require
 from embedcore.io import tables
 from embedcore.io.files import one_file
+from embedcore.io.labels import classes_in
 from embedcore.io.pairs import Context
-from embedcore.io.records import Reading, as_text, read_rows
+from embedcore.io.records import Reading, read_rows
 
 _COLUMNS = ("word", "sense", "text", "position")
 
@@ -41,7 +41,7 @@ def read_uses(path: PathLike, encoding: str = "utf-8", split: str = "test") -> L
     with one_file(path) as file:
         table = tables.open_table(file, encoding, _COLUMNS)
         for row in read_rows([table], _COLUMNS, Reading(), optional=["split"]):
-            tokens, position = row.text("text").split(), row.number("position")
+            tokens, position = row.text("text").split(), row.value("position")
             require(row.text("word") and row.text("sense"), f"{row} lacks its word or its sense.")
             require(
                 position in range(len(tokens)),
@@ -63,10 +63,8 @@ def read_labelled_texts(
     texts, labels, columns = [], [], (text_column, label_column)
     with one_file(path) as file:
         for row in read_rows([tables.open_table(file, encoding, columns)], columns, Reading()):
-            cell = row.cell(label_column)
-            own = map(as_text, cell if isinstance(cell, list) else re.split("[|;]", as_text(cell)))
-            texts.append(row.text(text_column))
-            labels.append([label for label in own if label])
+            texts.append(row.description(text_column))
+            labels.append(classes_in(row.cell(label_column), "|;"))
     return texts, labels
 
 

@@ -10,6 +10,7 @@ import warnings
 import zipfile
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
+from urllib.parse import unquote
 
 from embedcore.errors import InputError, require
 from embedcore.io.files import MAX_RECORD_CHARACTERS, File
@@ -23,8 +24,12 @@ MAX_NESTING = 100
 MAX_WORKBOOK_BYTES = 1_000_000_000  # Unpacked.
 _LINES_ABOVE_HEADER = 50
 _RECORDS_FOR_COLUMNS = 1000
+_HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
+_RECOPY = "Copy the file again, or complete that row."
 
-Records = Iterator[tuple[str, dict[str, Any]]]  # Each one's place, and its cells by `column_key`.
+# Each one's place, as a spreadsheet or an editor counts it, and its cells by `column_key`.
+Records = Iterator[tuple[int, dict[str, Any]]]
+TOTAL = re.compile(r"(grand )?(totals?|sum):?", re.IGNORECASE)
 
 
 class Table(NamedTuple):
@@ -32,7 +37,12 @@ class Table(NamedTuple):
     columns: list[str]  # As `column_key` spells them.
     records: Callable[[Collection[str]], Records]  # Given the columns that are needed.
     delimiter: str = ""
-    is_json: bool = False
+    header: int = 0  # Its place, if it takes a row.
+    unit: str = "row"  # In JSON, "line" or "record".
+
+    @property
+    def is_json(self) -> bool:
+        return self.unit != "row"
 
 
 @functools.lru_cache(maxsize=4096, typed=True)
@@ -57,7 +67,7 @@ def open_table(file: File, encoding: str, hoped_for: Iterable[str]) -> Table:
 
 def _merit(cells: Sequence[Any], above: int, keys: set[str]) -> tuple[int, bool, int, int]:
     """A header has the most of `keys`, is not a lone title, comes early, and is wide."""
-    columns = [column_key(cell) for cell in cells if cell != ""]
+    columns = [column_key(cell) for cell in cells if cell not in (None, "")]
     return len(keys.intersection(columns)), len(columns) >= min(2, len(keys)), -above, len(columns)
 
 
@@ -83,8 +93,15 @@ def _delimited(file: File, encoding: str, keys: set[str]) -> Table:
 
     def records(_: Collection[str]) -> Records:
         is_raw = delimiter == "\t" and _quotes_are_text(file, encoding, rows, len(columns))
-        reader = rows(file.raw_lines(encoding), csv.QUOTE_NONE if is_raw else csv.QUOTE_MINIMAL)
-        number = above
+        number, ends_line, is_ragged = above, True, False
+
+        def lines() -> Iterator[str]:
+            nonlocal ends_line
+            for line in file.raw_lines(encoding):
+                ends_line = line.endswith("\n")
+                yield line
+
+        reader = rows(lines(), csv.QUOTE_NONE if is_raw else csv.QUOTE_MINIMAL)
         try:
             for number, cells in enumerate(reader, above + 1):
                 if any(map(str.strip, cells[len(columns) :])):
@@ -92,7 +109,10 @@ def _delimited(file: File, encoding: str, keys: set[str]) -> Table:
                     raise csv.Error(f"{len(cells)} cells, under a header of {len(columns)}")
                 # Three backticks close a table that was copied from Markdown.
                 if number > above + 1 and any(map(str.strip, cells)) and cells != ["```"]:
-                    yield f"row {number}", dict(zip(columns, cells, strict=False))
+                    if any(columns[len(cells) :]) and not TOTAL.fullmatch(cells[0].strip()):
+                        is_ragged = is_ragged or ends_line  # Some leave out their empty cells.
+                        require(is_ragged, f"{file} ends in the middle of row {number}. {_RECOPY}")
+                    yield number, dict(zip(columns, cells, strict=False))
         except csv.Error as error:
             require(
                 "field limit" not in str(error),
@@ -104,7 +124,7 @@ def _delimited(file: File, encoding: str, keys: set[str]) -> Table:
                 f"{delimiter!r}, a quote or a line break; double its quotes."
             ) from error
 
-    return Table(file, columns, records, delimiter)
+    return Table(file, columns, records, delimiter, above + 1)
 
 
 def _quotes_are_text(file: File, encoding: str, rows: Callable[..., Any], width: int) -> bool:
@@ -153,22 +173,20 @@ def _json(file: File, encoding: str, keys: set[str]) -> Table:
     if first.startswith("[") or not is_lines:
         whole = _as_records(_parse_json(file, _bounded_document(file, encoding), 1), keys)
 
+    unit = "line" if whole is None else "record"
+
     def records(_: Collection[str]) -> Records:
-        placed = (
-            ((f"line {n}", _parse_json(file, line, n)) for n, line in file.lines(encoding))
-            if whole is None
-            else ((f"record {n}", record) for n, record in enumerate(whole, 1))
-        )
-        for place, record in placed:
+        lines = ((n, _parse_json(file, line, n)) for n, line in file.lines(encoding))
+        for n, record in lines if whole is None else enumerate(whole, 1):
             if not isinstance(record, dict):
-                raise InputError(f'{file}, {place}: expected an object, such as {{"text": "..."}}.')
+                raise InputError(f'{file}, {unit} {n}: expected an object, as {{"text": "..."}}.')
             if _is_too_deep(record):
-                raise InputError(f"{file}, {place}: the JSON is nested over {MAX_NESTING} deep.")
-            yield place, {column_key(column): cell for column, cell in record.items()}
+                raise InputError(f"{file}, {unit} {n}: the JSON is nested over {MAX_NESTING} deep.")
+            yield n, {column_key(column): cell for column, cell in record.items()}
 
     sample = itertools.islice(records(()), _RECORDS_FOR_COLUMNS)
     columns = list({column: None for _, cells in sample for column in cells})
-    return Table(file, columns, records, is_json=True)
+    return Table(file, columns, records, unit=unit)
 
 
 def _bounded_document(file: File, encoding: str) -> str:
@@ -256,6 +274,9 @@ def _parquet(file: File) -> Table:
 
     with _opened_as("a Parquet file", file) as stream:
         names = pyarrow.parquet.ParquetFile(stream).schema_arrow.names
+    # A column that the rows were partitioned by is in the folders' names, as in kind=hat.
+    folders = (unquote(part).split("=", 1) for part in file.name.parent.parts if "=" in part)
+    shared = {column_key(key): None if value == _HIVE_NULL else value for key, value in folders}
 
     def records(keys: Collection[str]) -> Records:
         with _opened_as("a Parquet file", file) as stream:
@@ -268,24 +289,28 @@ def _parquet(file: File) -> Table:
             for number, row in enumerate((row for each in batches for row in each.to_pylist()), 1):
                 if any(isinstance(c, str) and len(c) > MAX_RECORD_CHARACTERS for c in row.values()):
                     raise file.too_long(f", row {number}")
-                yield f"row {number}", {column_key(name): cell for name, cell in row.items()}
+                yield number, shared | {column_key(name): cell for name, cell in row.items()}
 
-    return Table(file, list(map(column_key, names)), records)
+    own = list(map(column_key, names))
+    return Table(file, own + [key for key in shared if key not in own], records)
 
 
 def _workbook(file: File, keys: set[str]) -> Table:
     """The sheet whose header has the most of `keys`."""
-    import pandas as pd
-    from openpyxl.utils.escape import unescape
+    import openpyxl
 
-    with _opened_as("an Excel workbook", file) as stream, warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # They are about styles, which are not read.
-        require(
-            sum(part.file_size for part in zipfile.ZipFile(stream).infolist()) < MAX_WORKBOOK_BYTES,
-            f"{file} unpacks to over {MAX_WORKBOOK_BYTES:,} bytes. Save its table as CSV.",
-        )
-        frames = pd.read_excel(stream, None, header=None, dtype=object, na_filter=False)
-    sheets = {name: frame.to_numpy().tolist() for name, frame in frames.items() if frame.size}
+    def load(**how: bool) -> Any:
+        with _opened_as("an Excel workbook", file) as stream, warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # They are about styles, which are not read.
+            size = sum(part.file_size for part in zipfile.ZipFile(stream).infolist())
+            require(
+                size < MAX_WORKBOOK_BYTES,
+                f"{file} unpacks to over {MAX_WORKBOOK_BYTES:,} bytes. Save its table as CSV.",
+            )
+            book = openpyxl.load_workbook(stream, **how)
+            return {page.title: _values(page) for page in book.worksheets} if how else book
+
+    sheets = {name: rows for name, rows in load(read_only=True, data_only=True).items() if rows}
     require(sheets, f"{file} is empty.")
     merits = {
         name: max(_merit(row, n, keys) for n, row in enumerate(rows[:_LINES_ABOVE_HEADER]))
@@ -299,13 +324,38 @@ def _workbook(file: File, keys: set[str]) -> Table:
         f"{file} has such a table in the sheets {' and '.join(rivals)}. Save the one that you "
         "want as a file, or save each in a folder of their own to read them all.",
     )
-    header, *rows = sheets[best][-minus_above:]
-    columns = list(map(column_key, header))
+    rows, first = sheets[best], 1 - minus_above
+    columns = [column_key("" if cell is None else cell) for cell in rows[first - 1]]
 
-    def records(_: Collection[str]) -> Records:
-        for number, row in enumerate(rows, 2 - minus_above):
-            if any(cell != "" for cell in row):
-                cells = (unescape(cell) if isinstance(cell, str) else cell for cell in row)
-                yield f"row {number}", dict(zip(columns, cells, strict=True))
+    def records(needed: Collection[str]) -> Records:
+        table = {
+            n: dict(zip(columns, itertools.chain(row, itertools.repeat(None)), strict=False))
+            for n, row in enumerate(rows[first:], first + 1)
+            if any(cell not in (None, "") for cell in row)
+        }
+        used = [(x, key) for x, key in enumerate(columns, 1) if key in needed]
+        if gaps := [(n, x, key) for n in table for x, key in used if table[n][key] is None]:
+            page = load()[best]  # Only this slower reading has the formulas and the merged cells.
+            merged = {at: own for own in page.merged_cells.ranges for at in own.cells}
+            for n, x, key in gaps:
+                require(
+                    page.cell(n, x).data_type != "f",
+                    f"{file}, row {n}: the formula under {key!r} has no stored value. "
+                    "Open the workbook in a spreadsheet, and save it again.",
+                )
+                if (own := merged.get((n, x))) and own.min_row > first:
+                    table[n][key] = [*rows[own.min_row - 1], None][own.min_col - 1]
+        return iter(table.items())
 
-    return Table(file, columns, records)
+    return Table(file, columns, records, header=first)
+
+
+def _values(page: Any) -> list[list[Any]]:
+    def value(cell: Any) -> Any:
+        if isinstance(cell.value, str) or cell.data_type == "str":  # A formula may give "".
+            return re.sub(r"_x(00[01][0-9A-F])_", lambda c: chr(int(c[1], 16)), cell.value or "")
+        is_whole = isinstance(cell.value, float) and cell.value.is_integer()
+        return int(cell.value) if is_whole else cell.value
+
+    page.reset_dimensions()  # Many programs write them wrongly.
+    return [list(map(value, row)) for row in page.rows]

@@ -1,13 +1,13 @@
 """`load_corpus`: running text as token ids, streamed to the cache once and memory-mapped."""
 
-import hashlib
+import dataclasses
 from collections.abc import Iterable, Iterator
-from pathlib import Path
 
 import numpy as np
 from ml_collections import ConfigDict
 from tqdm import tqdm
 
+import mixtures
 from embedcore.archive import replacing
 from embedcore.corpus import Corpus, Piece, encode
 from embedcore.errors import InputError, require, require_at_least, require_choice
@@ -20,37 +20,47 @@ from experiments.data.sources import Located, Source, locate
 __all__ = ["load_corpus"]
 
 _DATA_SETS = ("sample", "text8", "wikispeedia", "wikipedia")
-_READING = (
-    *("min_count", "encoding", "text_columns", "document"),
-    *("strip_markup", "tokenizer", "phrases", "phrase_threshold"),
-)
 
 
-def load_corpus(data: ConfigDict, default: str) -> tuple[Corpus, Source]:
-    """Reads `data.path`, or else the data set `data.name`, or else the data set `default`."""
+def load_corpus(data: ConfigDict, default: str, start: object = None) -> tuple[Corpus, Source]:
+    """Reads `data.path`, or else the data set `data.name`, or else the data set `default`.
+
+    If `start` is a model, the text is read as it reads, and its words come first.
+    """
     require_at_least(1, **{"data.min_count": data.min_count})
     require_choice("data.document", data.document, ("line", "file"))
     require(data.text_columns, "data.text_columns must name at least one column.")
     located = locate(data, default, _DATA_SETS)
     name = located.data_set or str(located.paths[0])
-    options = {key: data[key] for key in _READING}
+    model = start if start is not None and isinstance(start, mixtures.Model) else None
+    first = Tokenizer(data.tokenizer, strip_markup=data.strip_markup)
+    if model:
+        require(
+            first.name == model.tokenizer.name,
+            f"start reads text by the tokeniser {model.tokenizer.name!r}, and so must this run. "
+            "Leave out data.tokenizer.",
+        )
+        first = dataclasses.replace(first, phrases=model.tokenizer.phrases)
+    least = 1 if model else data.min_count  # A model's own words stay, however rare they are here.
+    keys = ["min_count", "encoding", "text_columns", "document", "phrases", "phrase_threshold"]
+    options = {key: data[key] for key in keys} | {"tokenizer": first.to_json(), "least": least}
     entry = cache.entry_path("corpora", located.paths, {**options, "data_set": located.data_set})
     tokens_path = entry.with_suffix(".int32")
 
     def build() -> cache.Entry:
-        tokenizer, seen = Tokenizer(data.tokenizer), _Seen()
+        tokenizer, seen = first, _Seen()
         if data.phrases:
             texts = (text for text, _ in _Seen().pieces(located, data))
             tokenizer = tokenizer.with_phrases(texts, data.min_count, data.phrase_threshold)
         with replacing(tokens_path) as scratch, scratch.open("w+b") as store:
             try:
                 text = seen.pieces(located, data)
-                words, counts, ends = encode(text, tokenizer, data.min_count, store, name)
+                words, counts, ends = encode(text, tokenizer, least, store, name)
             except InputError:  # No clause occurs min_count times.
                 preview.warn_if_unspaced(" ".join(seen.sample))
                 raise
         seen.reading.drop("documents with no word that is kept", seen.documents - len(ends))
-        tokens_hash = _hash_of(tokens_path)
+        tokens_hash = cache.sha256(tokens_path)
         header = {
             "words": words,
             "tokenizer": tokenizer.to_json(),
@@ -62,22 +72,22 @@ def load_corpus(data: ConfigDict, default: str) -> tuple[Corpus, Source]:
         return header, {"counts": counts, "ends": ends}
 
     def is_whole(found: cache.Entry) -> bool:
-        return tokens_path.exists() and _hash_of(tokens_path) == found[0].get("sha256")
+        return tokens_path.exists() and cache.sha256(tokens_path) == found[0].get("sha256")
 
     header, arrays = cache.cached(entry, located.paths, build, is_whole)
     tokens = np.memmap(tokens_path, np.int32, "r")
     tokenizer = Tokenizer.from_json(header["tokenizer"])
     corpus = Corpus(tuple(header["words"]), arrays["counts"], tokens, arrays["ends"], tokenizer)
-    size = f"{len(tokens):,} tokens, {len(corpus.words):,} words, {len(corpus.ends):,} documents"
+    if model:
+        from mixtures.training.start import with_words_of  # It loads JAX.
+
+        corpus = with_words_of(model, corpus, data.min_count)
+    words, documents = len(corpus.words), len(corpus.ends)
+    size = f"{len(corpus.tokens):,} tokens, {words:,} words, {documents:,} documents"
     source = located.announce(size, header["fingerprint"])
     preview.show_reading(Reading(**header["reading"]))
     preview.show_texts(header["sample"], tokenizer)
     return corpus, source
-
-
-def _hash_of(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 class _Seen:

@@ -12,19 +12,24 @@ from tqdm import tqdm
 from embedcore.archive import replacing
 from embedcore.errors import InputError
 from embedcore.io.files import File
-from experiments.data.cache import cache_folder
+from experiments.data.cache import cache_folder, writable_folder
 
 GENSIM_DATA = "https://github.com/RaRe-Technologies/gensim-data/releases/download"
 
 _TIMEOUT_SECONDS = (5, 30)  # To connect, and between two reads.
+_NO_CONNECTION = "no connection"
 _RETRIES = 2
 _RETRY_SECONDS = 60
-# When each host last failed to answer, so that many files don't mean many waits.
-_unreachable_at: dict[str, float] = {}
+# When and how each host last failed to answer, so that many files don't mean many waits.
+_unreachable_at: dict[str, tuple[float, str]] = {}
 
 
 class Unavailable(InputError):
     """Data is not in the data folder, and could not be downloaded."""
+
+
+class Offline(Unavailable):
+    """No server could be reached. Only then may something else stand in for the data."""
 
 
 def data_folder() -> Path:
@@ -45,11 +50,11 @@ def fetch(relative_path: str, url: str | None = None, checksum: str | None = Non
     if not url:
         raise Unavailable(f"{target} is missing, and has no download. Put it there.")
     is_writable = os.access(next(filter(Path.exists, target.absolute().parents)), os.W_OK)
-    destination = target if is_writable else spare
+    destination = target if is_writable else writable_folder("data") / relative_path
     try:
         _download(url, checksum, destination)
     except Unavailable as error:
-        raise Unavailable(
+        raise type(error)(
             f"Could not download {url}: {error}. Save it as {target}, "
             "or set FACETMIX_DATA to the folder that has it."
         ) from error
@@ -64,7 +69,7 @@ def _download(url: str, checksum: str | None, destination: Path) -> None:
     import pooch
 
     # No folder appears in the data folder for a download that fails.
-    name, scratch = destination.name, cache_folder() / "downloads" / str(os.getpid())
+    name, scratch = destination.name, writable_folder("downloads") / str(os.getpid())
     store = pooch.create(
         scratch, "", registry={name: checksum}, urls={name: url}, retry_if_failed=_RETRIES
     )
@@ -74,7 +79,7 @@ def _download(url: str, checksum: str | None, destination: Path) -> None:
         with replacing(destination) as partial:
             shutil.move(fetched, partial)
     except (_Hopeless, Unavailable) as error:
-        raise Unavailable(str(error)) from error
+        raise (Offline if str(error) == _NO_CONNECTION else Unavailable)(str(error)) from error
     except ValueError as error:
         raise Unavailable("its checksum is wrong") from error
     finally:
@@ -84,10 +89,12 @@ def _download(url: str, checksum: str | None, destination: Path) -> None:
 def _try_once(name: str, url: str, scratch: str, _: object) -> None:
     import pooch
     import requests
+    from urllib3.exceptions import MaxRetryError
 
     host = urllib.parse.urlsplit(url).netloc
-    if time.monotonic() < _unreachable_at.get(host, -float("inf")) + _RETRY_SECONDS:
-        raise _Hopeless("no connection")
+    failed_at, reason = _unreachable_at.get(host, (-float("inf"), ""))
+    if time.monotonic() < failed_at + _RETRY_SECONDS:
+        raise _Hopeless(reason)
     try:
         # pooch tests the bar's truth, which tqdm takes from its total.
         with tqdm(desc=name, total=1, unit="B", unit_scale=True, leave=False, disable=None) as bar:
@@ -98,11 +105,12 @@ def _try_once(name: str, url: str, scratch: str, _: object) -> None:
     except requests.exceptions.SSLError as error:
         raise _Hopeless("TLS failed. Behind a proxy, set REQUESTS_CA_BUNDLE") from error
     except requests.RequestException as error:
-        is_silent = isinstance(error, requests.ConnectionError | requests.Timeout)
-        if not is_silent or os.path.getsize(scratch):
+        is_silent = isinstance(error, requests.ReadTimeout)
+        if not is_silent and not isinstance(next(iter(error.args), None), MaxRetryError):
             raise Unavailable("it was cut short") from error
-        _unreachable_at[host] = time.monotonic()
-        raise _Hopeless("no connection") from error
+        reason = "the server did not answer" if is_silent else _NO_CONNECTION
+        _unreachable_at[host] = time.monotonic(), reason
+        raise _Hopeless(reason) from error
     _read_through(File(url, PurePosixPath(name), functools.partial(open, scratch, "rb")))
 
 

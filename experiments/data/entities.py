@@ -9,6 +9,7 @@ import scipy.sparse
 from ml_collections import ConfigDict
 from tqdm import tqdm
 
+from embedcore.errors import require
 from embedcore.io import entities as reader
 from embedcore.io import mediawiki
 from embedcore.io.described import Entities
@@ -34,9 +35,10 @@ def load_entities(data: ConfigDict, default: str) -> tuple[Entities, Source]:
     located = locate(data, default, _DATA_SETS)
     path = located.paths[0]
     if name := located.data_set:
-        entities = _read_cached(located, data, columns).with_tokenizer(Tokenizer(data.tokenizer))
-        if name != "wikipedia":
-            entities = reader.shortened(entities, data.first_words, path)
+        entities = _read_cached(located, data, columns)
+        has_texts = entities.texts or name == "wikipedia"
+        require(has_texts or not data.first_words, f"data.first_words needs texts, not {name}.")
+        entities = entities.with_tokenizer(_tokenizer(data))
         reader.require_words(entities, path)
         if not located.is_stand_in:
             entities = reader.with_chosen_labels(entities, name, columns, _ON_REQUEST.get(name, ()))
@@ -49,6 +51,10 @@ def load_entities(data: ConfigDict, default: str) -> tuple[Entities, Source]:
     source = located.announce(f"{len(entities.names):,} entities", fingerprint)
     preview.show_entities(entities)
     return entities, source
+
+
+def _tokenizer(data: ConfigDict) -> Tokenizer:
+    return Tokenizer(data.tokenizer, strip_markup=data.strip_markup, first_words=data.first_words)
 
 
 def word_counts(entities: Entities, source: Source) -> tuple[Any, Sequence[str] | None]:
@@ -80,9 +86,7 @@ def _read_cached(located: Located, data: ConfigDict, columns: Columns) -> Entiti
     def read() -> Entities:
         if name == "wikipedia":
             pages = _with_progress(mediawiki.pages(path, data.strip_markup), path.name)
-            return mediawiki.read_longest(
-                pages, data.longest_articles, data.first_words, Tokenizer(data.tokenizer)
-            )
+            return mediawiki.read_longest(pages, data.longest_articles, _tokenizer(data))
         with waiting(f"Reading {name}"):
             if name == "sample":
                 return sample.read_sections(path)
@@ -122,7 +126,7 @@ def _from_arrays(arrays: dict[str, np.ndarray], rows: int, columns: int) -> Any:
 def _cached(sources: list[Path], options: dict[str, Any], read: Callable[[], Entities]) -> Entities:
     def build() -> cache.Entry:
         fields = dict(vars(read()))
-        del fields["tokenizer"]
+        del fields["tokenizer"], fields["naming"]
         fields["reading"] = vars(fields["reading"]) | {"files": list(map(str, sources))}
         counts, coordinates = fields.pop("counts"), fields["coordinates"]
         # As JSON, because an archive's arrays may not hold NaN.

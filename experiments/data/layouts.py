@@ -104,7 +104,7 @@ def _read_buildings(folder: Folder) -> Entities:
             for entity, is_member in folder.fields(file, 2, None):
                 own = classes.setdefault(name_of.get(entity, entity), [])
                 own += [_COUNTRIES.get(item, item)] * (is_member == "1")
-    entities = Entities.as_written(names, folder.bags("BoWFinalReclean/*.txt", names))
+    entities = Entities.from_bags(names, folder.bags("BoWFinalReclean/*.txt", names))
     return entities.labelled(labels, fixed_classes=True)
 
 
@@ -119,7 +119,7 @@ def _read_movies(folder: Folder) -> Entities:
     else:
         reading.drop("titles with their labels, as no filmIds.txt ties them to files", len(titles))
         bags = folder.bags("Tokens/*.film", stems, has_header=True)
-        return dataclasses.replace(Entities.as_written(stems, bags), reading=reading)
+        return dataclasses.replace(Entities.from_bags(stems, bags), reading=reading)
     folder.require_aligned("filmIds.txt", ids, titles)
     # A film with the id -1 has no reviews, and a repeated id is the same film again.
     rows: dict[str, int] = {}
@@ -158,7 +158,7 @@ def _read_movies(folder: Folder) -> Entities:
     if "age_rating" in labels:
         labels["age_rating"] = {name: own for name, own in labels["age_rating"].items() if own}
     bags = folder.bags("Tokens/*.film", list(rows), has_header=True)
-    entities = dataclasses.replace(Entities.as_written(names.values(), bags), reading=reading)
+    entities = dataclasses.replace(Entities.from_bags(names.values(), bags), reading=reading)
     return entities.labelled(labels, fixed_classes=True)
 
 
@@ -191,7 +191,7 @@ def _read_place_types(folder: Folder) -> Entities:
                 labels.setdefault(attribute, {}).setdefault(name, []).append(label)
     for file in folder.matching("CYCClasses.txt"):
         labels["opencyc"] = _tree_classes(file.read_text(folder.encoding), names, how_many=20)
-    entities = Entities.as_written(names, folder.bags("*.photos", names))
+    entities = Entities.from_bags(names, folder.bags("*.photos", names))
     return entities.labelled(labels, fixed_classes=True)
 
 
@@ -212,7 +212,7 @@ def _read_locations(folder: Folder) -> Entities:
 
     file = folder.named("region_terms.txt")[0]
     entities = counts.from_triples(
-        (region, word, counts.parse_count(value, file, f"region {region}"))
+        (region, word, counts.parse_count(value, f"{file}, region {region}"))
         for region, term, value in folder.fields(file, 3, None)
         for word in words_of(term)
     )

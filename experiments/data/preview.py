@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 import regex
 
 from embedcore.io.described import Entities
-from embedcore.io.records import Reading, loosely
+from embedcore.io.records import Reading
 from embedcore.text import Tokenizer
 
 SAMPLE_TEXTS, SAMPLE_CHARACTERS = 100, 500
@@ -57,7 +57,6 @@ def show_entities(entities: Entities) -> None:
     if entities.counts is None:
         show_texts((entities.texts or ())[:SAMPLE_TEXTS], entities.tokenizer)
     else:
-        _warn_of_lookalikes(entities.names)
         first, words = entities.counts[[0]], entities.words or ()
         pairs = zip(first.indices[:10], first.data, strict=False)
         print(f"  First counts: {', '.join(f'{words[word]}:{n:g}' for word, n in pairs)}")
@@ -66,15 +65,6 @@ def show_entities(entities: Entities) -> None:
         commonest = [f"{textwrap.shorten(name, 40)} {n:,}" for name, n in sizes.most_common(5)]
         valued = sum(own is not None for own in classes)
         print(f"  Labels: {attribute} ({valued:,} have a value): {_some(commonest, 5, len(sizes))}")
-
-
-def _warn_of_lookalikes(names: Iterable[str]) -> None:
-    """Counts are gathered by name, so a name typed in two ways becomes two entities."""
-    seen: dict[str, str] = {}
-    for name in names:
-        if (other := seen.setdefault(loosely(name), name)) != name:
-            print(f"Warning: {other!r} and {name!r} are read as two entities.", file=sys.stderr)
-            return
 
 
 def _some(items: Sequence[str], shown: int, total: int = 0) -> str:

@@ -12,7 +12,7 @@ from ml_collections import ConfigDict
 from embedcore.errors import require, require_choice
 from embedcore.io import mediawiki
 from embedcore.io.files import existing
-from experiments.data.downloads import GENSIM_DATA, Unavailable, data_folder, fetch
+from experiments.data.downloads import GENSIM_DATA, Offline, Unavailable, data_folder, fetch
 from experiments.data.layouts import layout_of
 from experiments.data.sample import sample_path
 
@@ -77,7 +77,7 @@ def locate(data: ConfigDict, default: str, names: Collection[str]) -> Located:
     require_choice("data.name", name, names)
     try:
         return Located(name, _paths_of(name))
-    except Unavailable as error:
+    except Offline as error:
         if data.name:
             raise
         rule = "!" * 79

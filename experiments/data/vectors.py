@@ -1,11 +1,13 @@
 """Word vectors for the commands: parsed once and cached, with GloVe as the default."""
 
+import contextlib
+
 from embedcore.archive import PathLike
 from embedcore.io import vectors as reader
 from embedcore.io.files import existing
 from embedcore.io.vectors import WordVectors
 from experiments.data import cache
-from experiments.data.downloads import GENSIM_DATA, Unavailable, fetch
+from experiments.data.downloads import GENSIM_DATA, Offline, Unavailable, fetch
 from experiments.runs.waiting import waiting
 
 __all__ = ["default_gate_vectors", "load_word_vectors"]
@@ -33,11 +35,13 @@ def load_word_vectors(path: PathLike, encoding: str = "utf-8") -> WordVectors:
 
 
 def default_gate_vectors() -> WordVectors | None:
-    """GloVe 6B 50d, from the data folder or downloaded. None if it can't be had."""
-    for name, url in [("glove.6B.50d.txt", None), (f"{_GLOVE}.gz", f"{GENSIM_DATA}/{_GLOVE}")]:
-        try:
-            path = fetch(f"vectors/{name}", url and f"{url}/{name}", _GLOVE_CHECKSUM)
-        except Unavailable:
-            continue
-        return load_word_vectors(path)
-    return None
+    """GloVe 6B 50d, from the data folder or downloaded. None if there is no network."""
+    with contextlib.suppress(Unavailable):
+        return load_word_vectors(fetch("vectors/glove.6B.50d.txt"))
+    url = f"{GENSIM_DATA}/{_GLOVE}/{_GLOVE}.gz"
+    try:
+        return load_word_vectors(fetch(f"vectors/{_GLOVE}.gz", url, _GLOVE_CHECKSUM))
+    except Offline:
+        return None
+    except Unavailable as error:
+        raise Unavailable(f"{error} --config.gate.vectors=corpus does without it.") from error

@@ -1,11 +1,17 @@
 """From loaded entities and a config to the `facets.Data` that a fit reads."""
 
-from typing import Any
+import dataclasses
+import re
+from collections.abc import Sequence
+from pathlib import Path
 
 import numpy as np
 from ml_collections import ConfigDict
 
 from embedcore.errors import require, require_at_least
+from embedcore.io.files import one_file
+from embedcore.stop_lists import list_names, stop_list
+from experiments.data.cache import digest
 from experiments.data.entities import Entities, word_counts
 from experiments.data.sources import Source
 from experiments.data.vectors import default_gate_vectors, load_word_vectors
@@ -25,19 +31,19 @@ def build_data(entities: Entities, source: Source, config: ConfigDict) -> Data:
     require_at_least(0, **{"data.max_words": settings.max_words})
     vectors, origin = _gate_vectors(config)
     with waiting("Counting the words"):
+        entities = _with_stop_words(entities, [*map(str, settings.stop_words)], settings.encoding)
         counts, words = word_counts(entities, source)
-        stop_words: Any = tuple(map(str, settings.stop_words))
         data = Data.from_counts(
             counts,
             entities.names,
             words,
             min_count=settings.min_count,
             max_words=settings.max_words or None,
-            stop_words="english" if stop_words == ("english",) else stop_words,
             word_vectors=vectors,
             drop_uncovered=config.gate.drop_uncovered,
             tokenizer=entities.tokenizer,
         )
+        data = dataclasses.replace(data, naming=entities.naming)
         if entities.texts and config.model.anchored:
             data = data.with_contexts(entities.texts)
     is_capped = len(data.words) == settings.max_words
@@ -54,6 +60,44 @@ def build_data(entities: Entities, source: Source, config: ConfigDict) -> Data:
     return data
 
 
+def inputs_of(
+    data: Data, entities: Entities, config: ConfigDict
+) -> tuple[dict[str, str], list[str]]:
+    """Digests of what a run reads besides the descriptions, and which of them are stand-ins."""
+    vectors = f"pre-trained ({digest([data.word_vectors])})" if data.coverage else "from the corpus"
+    inputs = {
+        "gate vectors": vectors,
+        "the vocabulary": f"{len(data.words):,} words ({digest([data.words])})",
+        "evaluation.labels": digest([entities.labels, entities.coordinates]),
+    }
+    if data.taught:
+        inputs["the labels that teach"] = digest([repr(data.taught)])
+    return inputs, ["gate vectors"] * (not config.gate.vectors and not data.coverage)
+
+
+def _with_stop_words(entities: Entities, given: Sequence[str], encoding: str) -> Entities:
+    """Each of `given` is a list's name, a file with a word on each line, or a word."""
+    words: list[str] = []
+    for each in given:
+        if each.lower() in list_names():
+            words += stop_list(each)
+        elif Path(each).suffix.lower() in (".txt", ".csv") or "/" in each.strip("/"):
+            with one_file(each) as file:
+                lines = (line for _, line in file.lines(encoding) if not line.startswith("#"))
+                words += (word.strip('"') for line in lines for word in re.split(r"[\s,;]+", line))
+        else:
+            words.append(each)
+    plain, tokenizer = entities.tokenizer, entities.tokenizer.with_stop_words(words)
+    if words == given[:1] != []:  # One word may be a mistyped language.
+        texts = entities.texts or map(list, zip(entities.words or ()))
+        require(
+            any(tokenizer.bag(text) != plain.bag(text) for text in texts),
+            f"data.stop_words is {words[0]!r}, which is no word of the data, and none of the lists "
+            f"{', '.join(list_names())}.",
+        )
+    return dataclasses.replace(entities, tokenizer=tokenizer)
+
+
 def _gate_vectors(config: ConfigDict) -> tuple[WordVectors | None, str]:
     path = config.gate.vectors
     if path == DERIVED:
@@ -62,10 +106,7 @@ def _gate_vectors(config: ConfigDict) -> tuple[WordVectors | None, str]:
         return load_word_vectors(path, config.data.vectors_encoding or config.data.encoding), path
     if vectors := default_gate_vectors():
         return vectors, "GloVe 6B 50d"
-    return (
-        None,
-        "derived from the corpus, as GloVe can't be had. --config.gate.vectors names a file",
-    )
+    return None, "derived from the corpus, with no network for GloVe. See --config.gate.vectors"
 
 
 def _check_coverage(data: Data, named_file: str) -> None:

@@ -91,8 +91,8 @@ def measure(
 def _in_named_facets(
     model: facets.Model, names: Sequence[str], tasks: Mapping[str, Task], measures: Measures
 ) -> Measures:
-    for name in names:
-        alone = Embedding.from_vectors(model.facet(name))
+    for index, name in enumerate(names):  # By index, since the user may have renamed them.
+        alone = Embedding.from_vectors(model.facet(index))
         for attribute, task in tasks.items():
             measures[attribute][f"{INDUCTION} in {name}"] = induction_precision(
                 alone, task

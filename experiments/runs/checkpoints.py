@@ -13,9 +13,10 @@ import jax
 import numpy as np
 
 from embedcore.errors import InputError, require
+from experiments.runs.migrations import migrated
 from experiments.runs.ownership import is_checkpoint, read_record
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 class Damaged(InputError):
@@ -60,7 +61,7 @@ def records(folder: Path) -> Iterator[tuple[Path, dict[str, Any]]]:
             f"{path} has format version {record['format_version']}, and this facetmix reads up to "
             f"{FORMAT_VERSION}. Upgrade facetmix.",
         )
-        yield path, record
+        yield path, migrated(record, record["format_version"])
 
 
 def save(folder: Path, state: Any, record: Mapping[str, Any]) -> Path:
@@ -75,9 +76,12 @@ def save(folder: Path, state: Any, record: Mapping[str, Any]) -> Path:
         with tempfile.TemporaryDirectory(prefix="facetmix-") as scratch:
             try:
                 _checkpointer().save(Path(scratch, "state"), arrays)
-            except ValueError as error:  # How TensorStore reports a full disk.
-                raise OSError(f"Could not write to {scratch}: {str(error)[:200]}") from error
-            Path(scratch, "run.json").write_text(json.dumps(record))
+                Path(scratch, "run.json").write_text(json.dumps(record))
+            except (ValueError, OSError) as error:  # TensorStore's full disk is a ValueError.
+                raise InputError(
+                    f"Could not write a checkpoint in {tempfile.gettempdir()}, which may be full. "
+                    "Set TMPDIR to another folder, and run the same command again."
+                ) from error
             for file in filter(Path.is_file, Path(scratch).rglob("*")):
                 _copy_durably(file, partial / file.relative_to(scratch))
         return partial.rename(folder / str(number))

@@ -10,7 +10,7 @@ import jax
 import numpy as np
 
 from embedcore.errors import InputError, require
-from experiments.data.cache import cache_folder
+from experiments.data.cache import writable_folder
 
 __all__ = ["require_memory", "start_jax"]
 
@@ -36,7 +36,7 @@ def start_jax(
         count = max(1, joblib.cpu_count() // cores_per_device)
         jax.config.update("jax_num_cpu_devices", min(count, _MAX_CPU_DEVICES))
     if "JAX_COMPILATION_CACHE_DIR" not in os.environ:
-        jax.config.update("jax_compilation_cache_dir", str(cache_folder() / "compiled"))
+        jax.config.update("jax_compilation_cache_dir", str(writable_folder("compiled")))
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.2)
 
     is_explicit = coordinator not in ("", "auto")
@@ -54,14 +54,13 @@ def start_jax(
         _COORDINATOR_HELP,
     )
     if is_explicit:
-        is_loopback = coordinator.startswith(("127.", "localhost:", "[::1]:"))
         _join_cluster(
             coordinator_address=coordinator,
             num_processes=processes,
             process_id=process_id,
             local_device_ids=local_device_ids,
             cluster_detection_method="deactivate",
-            coordinator_bind_address=coordinator if is_loopback else None,
+            coordinator_bind_address=os.getenv("JAX_COORDINATOR_BIND_ADDRESS", coordinator),
         )
     elif coordinator or _launched_on_many_hosts():
         _join_cluster()

@@ -5,6 +5,7 @@ import io
 import os
 import signal
 import sys
+import warnings
 from collections.abc import Iterator
 
 from embedcore.errors import InputError
@@ -20,7 +21,11 @@ def short_errors() -> Iterator[None]:
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
         try:
-            yield
+            with warnings.catch_warnings():
+                warnings.showwarning = lambda message, *_, **__: print(
+                    f"Warning: {message}", file=sys.stderr
+                )
+                yield
         finally:  # Also after argparse's help, which exits.
             sys.stdout.flush()
     except InputError as error:

@@ -19,7 +19,9 @@ _KEYS = {
 _RECORD_KEYS = {"format_version", "config", "data", "history", "checksums"}
 _RECORD_START = b'{"config": {'
 _REPORT_MARK = b"content=\"default-src 'none'; script-src 'unsafe-inline'; style-src 'unsafe-in"
-_HALF_WRITTEN = re.compile(r"\.partial-[0-9a-f]{8}-(model\.npz|report\.html|\w+\.json)")
+_HALF_WRITTEN = re.compile(
+    r"\.partial-[0-9a-f]{8}-(model(\.examples)?\.npz|report\.html|\w+\.json)"
+)
 _HALF_A_CHECKPOINT = re.compile(r"\.partial-(checkpoint|\d+)")
 
 
@@ -27,12 +29,13 @@ def require_no_strangers(workdir: Path) -> None:
     """Refuses a folder in which a run would replace or remove something that no run wrote."""
     checkpoints = workdir / "checkpoints"
     numbered = [path for path in checkpoints.glob("*") if path.name.isdecimal()]
-    has_run = any(map(read_record, numbered)) or _is_result(workdir / "config.json", False)
+    has_run = any(map(read_record, numbered)) or is_result(workdir / "config.json", False)
     is_ours = {
         workdir / "model.npz": lambda path: has_run and not _holds_other_arrays(path),
+        workdir / "model.examples.npz": lambda path: b'"kind": "examples"' in _start_of(path),
         workdir / "report.html": lambda path: has_run and _REPORT_MARK in _start_of(path),
         checkpoints: Path.is_dir,
-        **{workdir / name: lambda path: _is_result(path, has_run) for name in _KEYS},
+        **{workdir / name: lambda path: is_result(path, has_run) for name in _KEYS},
         **dict.fromkeys(sorted(numbered), is_checkpoint),
     }
     strangers = [
@@ -82,7 +85,7 @@ def _has_only_our_parts(folder: Path) -> bool:
     return folder.is_dir() and all(path.name in parts for path in folder.iterdir())
 
 
-def _is_result(path: Path, may_be_damaged: bool) -> bool:
+def is_result(path: Path, may_be_damaged: bool) -> bool:
     if (content := _read_json(path)) is None:
         return may_be_damaged and RESULT_START.startswith(_start_of(path)[: len(RESULT_START)])
     return isinstance(content, dict) and {"format_version", *_KEYS[path.name]} <= content.keys()

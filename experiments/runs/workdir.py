@@ -1,91 +1,34 @@
 """A run's folder: who may write to it, what it may resume, and its results."""
 
 import contextlib
-import dataclasses
 import json
-import math
 import sys
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from ml_collections import ConfigDict
 
 from embedcore import functions
 from embedcore.archive import PathLike, replacing, require_whole
+from embedcore.claims import Claim
 from embedcore.errors import InputError, require, require_at_least
+from experiments.data.cache import digest
 from experiments.data.sources import Source
-from experiments.runs import checkpoints
+from experiments.runs import checkpoints, recorded
 from experiments.runs.devices import gather, on_first_process
 from experiments.runs.flat import flatten
-from experiments.runs.lock import Lock
+from experiments.runs.models import edits_of
 from experiments.runs.ownership import remove_leftovers, require_no_strangers
+from experiments.runs.recorded import Record, affects_model, changes, is_under, plain
 from experiments.runs.tables import Table
 from experiments.runs.waiting import waiting
 
-__all__ = ["Workdir"]
-
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 History = list[dict[str, Any]]
 
-# Settings that change no result. The data is known by its fingerprint, wherever it is kept.
-_IGNORED = (
-    *("format_version", "overwrite", "checkpoint_seconds", "tensorboard"),
-    *("data.default", "data.name", "data.path", "data.encoding"),
-    *("data.vectors_encoding", "data.pairs_encoding"),
-)
-# Settings that change the evaluation, but not the training.
-_FREE = (
-    *("evaluate", "data.labels", "data.labels_encoding", "data.label_columns"),
-    *("data.label_separators", "data.coordinate_columns", "report_text"),
-)
 _WAYS_OUT = "Choose another --workdir, or replace that run with --config.overwrite."
-
-
-def _plain(value: Any) -> Any:
-    """`value` in JSON's own types. JSON has no NaN, so that becomes null."""
-    if callable(value):
-        return functions.describe(value)
-    if dataclasses.is_dataclass(value):
-        return _plain(vars(value))
-    if isinstance(value, Mapping):
-        return {str(key): _plain(each) for key, each in value.items()}
-    if isinstance(value, list | tuple):
-        return [_plain(each) for each in value]
-    if hasattr(value, "dtype"):
-        return _plain(np.asarray(value).tolist())
-    return None if isinstance(value, float) and not math.isfinite(value) else value
-
-
-def _is_under(key: str, sections: Iterable[str]) -> bool:
-    return any(f"{key}.".startswith(f"{section}.") for section in sections)
-
-
-def affects_model(key: str) -> bool:
-    """Whether a setting shapes the model, as opposed to locating the data or scoring it."""
-    return not _is_under(key, (*_IGNORED, *_FREE, "evaluation", "study", "gate.vectors"))
-
-
-def recorded_config(path: Path) -> dict[str, Any] | None:
-    """The settings of the run in the workdir `path`, finished or not."""
-    finished = _finished_run(path)
-    _, saved = next(checkpoints.records(path / "checkpoints"), (None, None))
-    # Finishing can be redone with other settings, which the checkpoint does not record.
-    is_current = finished and not (saved and saved["history"] != finished["history"])
-    latest = finished if is_current else saved
-    return latest["config"] if latest else None
-
-
-def _finished_run(path: Path) -> dict[str, Any] | None:
-    try:
-        metrics, config = (
-            json.loads((path / name).read_bytes()) for name in ["metrics.json", "config.json"]
-        )
-        return {"config": config} | {key: metrics[key] for key in ["data", "inputs", "history"]}
-    except (FileNotFoundError, NotADirectoryError, ValueError, KeyError, TypeError):
-        return None
 
 
 class Workdir:
@@ -94,8 +37,12 @@ class Workdir:
     Args:
         grows: The setting that may be raised to continue a run, such as "train.epochs".
         free: Settings or sections that training doesn't depend on.
-        inputs: Facts outside the config that training does depend on.
-        before: The values of settings that an earlier release did not record.
+        inputs: The content of what the run reads besides its data, as digests.
+        stand_ins: The inputs that stand in for a download, as there is no network.
+
+    Attributes:
+        is_finished: Whether there is nothing to do.
+        history: That of the model in the folder, if it is this run's. It is then only scored.
     """
 
     def __init__(
@@ -106,7 +53,7 @@ class Workdir:
         grows: str = "",
         free: Sequence[str] = (),
         inputs: Mapping[str, str] | None = None,
-        before: Mapping[str, Any] | None = None,
+        stand_ins: Sequence[str] = (),
     ) -> None:
         require_at_least(0, checkpoint_seconds=config.checkpoint_seconds)
         require("://" not in str(path), f"The workdir {path} is an address. Mount it as a folder.")
@@ -114,13 +61,14 @@ class Workdir:
         self.checkpoint_seconds: float = config.checkpoint_seconds
         self.curves = self.path / "tensorboard" if config.get("tensorboard") else None
         self.is_finished = False
-        self._run = _plain({"config": config.to_dict(), "data": source, "inputs": inputs or {}})
-        self._grows, self._free, self._overwrite = grows, (*_FREE, *free), config.overwrite
-        self._checkpoints, self._lock = self.path / "checkpoints", Lock(self.path)
-        self._before = _plain(before or {})
+        self.history: History | None = None
+        self._run = plain({"config": config.to_dict(), "data": source, "inputs": inputs or {}})
+        self._grows, self._free = grows, (*recorded.SCORING, *free)
+        self._overwrite, self._stand_ins = config.overwrite, stand_ins
+        self._checkpoints, self._lock = self.path / "checkpoints", Claim(self.path)
         self._resumes = False
         self._last_good: Path | None = None
-        self._saved_model: Any = None
+        self._modes: dict[str, int] = {}
 
     def __enter__(self) -> "Workdir":
         try:
@@ -152,33 +100,67 @@ class Workdir:
         remove_leftovers(self.path)
 
     def _inspect(self) -> None:
-        """Decides between starting, resuming, leaving a finished run alone, and refusing."""
-        require(
-            gather(any(self.path.glob(".lock-*"))).all(),
-            f"Every host must see the same {self.path}. Put the workdir on a shared drive.",
-        )
-        finished = _finished_run(self.path)
-        _, saved = next(checkpoints.records(self._checkpoints), (None, None))
-        conflicts = self._conflicts(earlier) if (earlier := saved or finished) else []
-        is_done = (
-            finished is not None
-            and self._has_model()
-            and not (conflicts or self._conflicts(finished) or self._changes(finished))
-        )
+        """Decides between starting, resuming, scoring, leaving the run alone, and refusing."""
+        self._require_hosts_alike()
+        made, saved = recorded.of_model(self.path), recorded.of_checkpoint(self.path)
+        conflicts = self._conflicts(earlier) if (earlier := saved or made) else []
         if self._overwrite:
+            for record in filter(None, [made, saved]):
+                self._require_no_stand_in_for(record)
             # The same command resumes an overwrite that was interrupted.
-            is_of_finished_run = saved and finished and saved["history"] == finished["history"]
+            is_of_finished_run = saved and made and saved["history"] == made.get("history")
             self._resumes = bool(saved and not conflicts and not is_of_finished_run)
             return
         require(
             not conflicts, f"{self.path} holds another run: {'; '.join(conflicts)}.\n{_WAYS_OUT}"
         )
+        has_model, self._resumes = self._has_model(), bool(saved)
+        if made and has_model and not self._conflicts(made):
+            changed = changes(made, self._run)
+            if not any(map(affects_model, changed)):
+                self.history = (
+                    (saved or {}).get("history") if "history" not in made else made["history"]
+                )
+                self.is_finished = "history" in made and not changed
+        if self.history is not None:
+            return
+        edits = edits_of(self.path / "model.npz") if has_model else ()
+        require(
+            not edits,
+            f"This would replace the model in {self.path}, and lose what was changed in it: "
+            f"{'; '.join(edits)}.\n{_WAYS_OUT}",
+        )
         results = [name for name in ["model.npz", "config.json"] if (self.path / name).exists()]
         require(
-            is_done or saved or not results,
+            saved or not results,
             f"{self.path} has {' and '.join(results)}, but no checkpoint to resume.\n{_WAYS_OUT}",
         )
-        self.is_finished, self._resumes = is_done, bool(saved)
+
+    def _require_hosts_alike(self) -> None:
+        settings = flatten(self._run["config"]) | self._run["inputs"]
+        shaping = {key: value for key, value in settings.items() if affects_model(key)}
+        own = [int(digest([each])[:7], 16) for each in (self._run["data"]["fingerprint"], shaping)]
+        sees_claim, data, others = gather(any(self.path.glob(".lock-*")), *own).T
+        require(
+            sees_claim.all(),
+            f"Every host must see the same {self.path}. Put the workdir on a shared drive.",
+        )
+        for what, digests in [("data", data), ("settings or other inputs", others)]:
+            require(
+                len(set(digests)) == 1,
+                f"The {what} of process {(digests != digests[0]).argmax()} and of process 0 "
+                "differ. Give every host the same command, and copies of the same files.",
+            )
+
+    def _require_no_stand_in_for(self, earlier: Record) -> None:
+        lost = [key for key in self._stand_ins if key in changes(earlier, self._run)]
+        if self._run["data"]["is_stand_in"] and not earlier["data"]["is_stand_in"]:
+            lost.append("data")
+        require(
+            not lost,
+            f"{self.path} was trained with other {' and '.join(lost)}, for which only a stand-in "
+            "can be had without a network. Connect, or choose another --workdir.",
+        )
 
     def _has_model(self) -> bool:
         """A model that was lost or damaged is written again, from the last checkpoint."""
@@ -187,19 +169,11 @@ class Workdir:
             return True
         return False
 
-    def _changes(self, earlier: Mapping[str, Any]) -> dict[str, tuple[Any, Any]]:
-        """Each setting that differs, with its value then and now."""
-        then, now = (flatten(run["config"]) | run["inputs"] for run in (earlier, self._run))
-        then = self._before | then
-        # A setting that only one side has came or went with an upgrade, and is not the user's.
-        shared = (key for key in now if key in then and not _is_under(key, _IGNORED))
-        return {key: (then[key], now[key]) for key in shared if then[key] != now[key]}
-
-    def _conflicts(self, earlier: Mapping[str, Any]) -> list[str]:
+    def _conflicts(self, earlier: Record) -> list[str]:
         conflicts = [
             f"{key} was {then!r} and is now {now!r}"
-            for key, (then, now) in self._changes(earlier).items()
-            if not _is_under(key, self._free) and not (key == self._grows and now > then)
+            for key, (then, now) in changes(earlier, self._run).items()
+            if not is_under(key, self._free) and not (key == self._grows and now > then)
         ]
         then, now = earlier["data"], self._run["data"]
         if then["fingerprint"] != now["fingerprint"]:
@@ -238,28 +212,28 @@ class Workdir:
         self._writing(save)
 
     def save_model(self, model: Any, history: History) -> None:
-        """Writes the model at once, for a run that has yet to score it and to `publish`."""
+        """Writes a new model at once. The run has yet to score it, and to `publish`."""
 
         def save() -> None:
             require_no_strangers(self.path)  # One may have appeared during training.
-            is_scored_again = self._has_results_of(history)
             model.save(self.path / "model.npz")
-            if not is_scored_again:
-                # metrics.json marks a run as finished. Neither may describe another model.
-                for name in ("metrics.json", "report.html"):
-                    (self.path / name).unlink(missing_ok=True)
-                self._write_json("config.json", self._config)
+            self._remove("metrics.json", "report.html")  # Neither may describe another model.
+            self._write_config()
 
         self._writing(save)
-        self._saved_model = model
+        self.history = history
         print(f"Model saved to {self.path / 'model.npz'}.", flush=True)
 
-    def _has_results_of(self, history: History) -> bool:
-        """Whether the finished run here differs from this one only in how it is scored."""
-        finished = _finished_run(self.path)
-        if finished is None or finished["history"] != _plain(history) or self._conflicts(finished):
-            return False
-        return not any(map(affects_model, self._changes(finished)))
+    def _remove(self, *names: str) -> None:
+        for path in filter(Path.exists, map(self.path.joinpath, names)):
+            self._modes[path.name] = path.stat().st_mode
+            path.unlink()
+
+    def _write_config(self) -> None:
+        stamp = {key: self._run[key] for key in ("data", "inputs")}
+        with replacing(self.path / "config.json") as scratch:
+            scratch.write_text(json.dumps(self._config | {"trained_on": stamp}, indent=1) + "\n")
+            self._remove("metrics.json")  # It marks the settings in config.json as finished.
 
     @property
     def _config(self) -> dict[str, Any]:
@@ -268,34 +242,29 @@ class Workdir:
     def publish(
         self,
         model: Any,
-        history: History,
         tables: Sequence[Table] = (),
         report: Callable[[Path, Any, dict[str, Any], dict[str, Any]], object] | None = None,
         **more_metrics: Any,
     ) -> None:
-        """Writes the results. `report` is called with the path, model, config and metrics."""
-        if model is not self._saved_model:
-            self.save_model(model, history)
+        """Writes the scores. `report` is called with the path, model, config and metrics."""
         stamp = {"data": self._run["data"], "inputs": self._run["inputs"]}
-        results = _plain({"history": history, "tables": list(tables), **more_metrics})
+        results = plain({"history": self.history, "tables": list(tables), **more_metrics})
         metrics = {"format_version": FORMAT_VERSION, **stamp, **results}
 
         def publish() -> None:
             require_no_strangers(self.path)
-            # The old mark of a finished run goes first, and the new one last.
-            (self.path / "metrics.json").unlink(missing_ok=True)
-            self._write_json("config.json", self._config)
+            self._write_config()
             if report:
                 with waiting("Writing the report"):
                     report(self.path, model, self._config, metrics)
             self._write_json("metrics.json", metrics)
+            for name, mode in self._modes.items():
+                with contextlib.suppress(OSError):
+                    (self.path / name).chmod(mode)
 
         self._writing(publish)
         self.is_finished = True
         print(f"Wrote {self.path}, trained on {self._run['data']['description']}.")
-
-    def read_metrics(self) -> dict[str, Any]:
-        return self._read_json("metrics.json")
 
     def write_json(self, name: str, content: Any) -> None:
         self._writing(lambda: self._write_json(name, content))
@@ -313,9 +282,6 @@ class Workdir:
 
         on_first_process(checked)
 
-    def _read_json(self, name: str) -> Any:
-        return json.loads((self.path / name).read_bytes())
-
     def _write_json(self, name: str, content: Any) -> None:
         with replacing(self.path / name) as scratch:
-            scratch.write_text(json.dumps(_plain(content), indent=1) + "\n")
+            scratch.write_text(json.dumps(plain(content), indent=1) + "\n")

@@ -10,7 +10,7 @@ from ml_collections import ConfigDict
 
 from embedcore.io.pairs import Pairs, read_pairs, read_scws, read_wic
 from embedcore.io.senses import LabelledUses, read_uses, read_words
-from experiments.data.downloads import Unavailable, data_folder, fetch
+from experiments.data.downloads import Offline, Unavailable, data_folder, fetch
 from experiments.data.sample import shipped_by_gensim
 
 _WORD2GM = (
@@ -117,7 +117,9 @@ def load_benchmarks(
     def attempt(name: str, read: Callable[[], _Read]) -> _Read | None:
         try:
             return read()
-        except Unavailable:
+        except Unavailable as error:
+            if error.__cause__ and not isinstance(error, Offline):  # A server was at fault.
+                print(error)
             missing.append(name)
             return None
 

@@ -1,16 +1,21 @@
 """One model of senses in its workdir: train or resume, finish, score and write."""
 
-import copy
 import functools
+from pathlib import Path
 
 import jax
 from ml_collections import ConfigDict
 
 import mixtures
-from configs.sense_settings import BEFORE, options_of
+from configs.sense_settings import keys_of, options_of
+from configs.tracking import fill_unset
 from embedcore.archive import PathLike
+from embedcore.errors import require
+from experiments.data.cache import digest, file_digest
 from experiments.data.sources import Source
 from experiments.runs.devices import require_memory
+from experiments.runs.models import load_model, model_file
+from experiments.runs.recorded import private_settings
 from experiments.runs.training import train_resumably
 from experiments.runs.waiting import waiting
 from experiments.runs.workdir import Workdir
@@ -21,11 +26,27 @@ from experiments.sense_study.sense_tables import pseudo_word_table, sense_tables
 from experiments.sense_study.tables import neighbours_table, score_tables
 from experiments.sense_study.verdicts import summary_tables
 from experiments.views.report import write_report
-from mixtures.training.fitting import corpus_for
 from mixtures.training.loop import estimate_memory
-from mixtures.training.start import Start, shape_of
+from mixtures.training.start import Start, settings_of
 
-_FREE = ("finish", "evaluation")  # Changing these needs no retraining.
+
+def with_start(config: ConfigDict, workdir: PathLike) -> tuple[ConfigDict, Start | None]:
+    """Opens `config.start`, from which the settings that are still unset then come."""
+    if not config.start:
+        return config, None
+    folder = model_file(config.start).resolve().parent
+    start = open_model(config.start, config.data.encoding)
+    if isinstance(start, mixtures.Model):
+        require(
+            folder != Path(workdir).expanduser().resolve(),
+            f"start is the model in {workdir}, which this run would replace. "
+            "Choose another --workdir.",
+        )
+        reading = {"data.tokenizer": start.tokenizer.name}
+        fill_unset(config, reading | {"data.strip_markup": start.tokenizer.strip_markup})
+        fill_unset(config, private_settings(folder))
+    fill_unset(config, keys_of(settings_of(start)))
+    return config, start
 
 
 def train(
@@ -33,31 +54,24 @@ def train(
     workdir: PathLike,
     corpus: mixtures.Corpus,
     source: Source,
+    start: Start | None = None,
     show_tables: bool = False,
 ) -> mixtures.Model:
-    start = open_model(config.start, config.data.encoding) if config.get("start") else None
-    if start is not None:
-        config = _shaped_like(config, start)
-    options, evaluation = options_of(config), config.evaluation
-    corpus = corpus_for(corpus, start)
-    require_memory(estimate_memory(corpus, options), "Lower model.dim or raise data.min_count.")
-
-    with Workdir(workdir, config, source, "train.epochs", _FREE, before=BEFORE) as folder:
+    options, evaluation, key = options_of(config), config.evaluation, jax.random.key(config.seed)
+    require_memory(
+        estimate_memory(corpus, options),
+        "Lower model.dim or finish.examples, or raise data.min_count.",
+    )
+    own_files = [*evaluation.files, *evaluation.senses] if config.evaluate else []
+    inputs = {"start": _content_of(start), "evaluation.content": file_digest(own_files)}
+    with Workdir(workdir, config, source, "train.epochs", ["finish"], inputs) as folder:
         if folder.is_finished:
-            return mixtures.load(folder.path / "model.npz")
+            return load_model(folder.path)
         benchmarks = config.evaluate and benchmarks_of(config)
-
-        trainer = functools.partial(mixtures.train, data=corpus, options=options)
-        key = jax.random.key(config.seed)
-        state = mixtures.init(key, corpus, options, start=start)
-        state, history = train_resumably(folder, state, trainer, unit="pairs")
-        losses = [step["loss"] for step in history]
-        with waiting("Finding each word's senses" if options.split else "Finishing") as at_stage:
-            model = mixtures.finish(
-                state, corpus, options, start=start, losses=losses, at_stage=at_stage
-            )
-        del state
-        folder.save_model(model, history)
+        if folder.history is None:
+            model = _train_and_save(folder, key, corpus, options, start)
+        else:
+            model = load_model(folder.path)
 
         with waiting("Scoring"):
             tables, models = [neighbours_table(model, evaluation.words)], {"this model": model}
@@ -71,15 +85,32 @@ def train(
             fit = functools.partial(mixtures.fit, key, options=options)
             with waiting("Training again, with pseudo-words"):
                 tables.append(pseudo_word_table(model, corpus, fit, plain))
-        folder.publish(model, history, tables, report=write_report)
+        folder.publish(model, tables, report=write_report)
     for table in tables if show_tables else []:
         print(f"\n{table}")
     return model
 
 
-def _shaped_like(config: ConfigDict, start: Start) -> ConfigDict:
-    """The model's settings that the user did not give come from `start`."""
-    config, theirs = copy.deepcopy(config), shape_of(start)
-    for name in {"components", "split", "dim"} & getattr(config.model, "unset", set()):
-        config.model[name] = theirs[name]
-    return config
+def _train_and_save(
+    folder: Workdir,
+    key: jax.Array,
+    corpus: mixtures.Corpus,
+    options: mixtures.Options,
+    start: Start | None,
+) -> mixtures.Model:
+    trainer = functools.partial(mixtures.train, data=corpus, options=options)
+    state = mixtures.init(key, corpus, options, start=start)
+    state, history = train_resumably(folder, state, trainer, unit="pairs")
+    losses = [step["loss"] for step in history]
+    with waiting("Finding each word's senses" if options.split else "Finishing") as at_stage:
+        model = mixtures.finish(
+            state, corpus, options, start=start, losses=losses, at_stage=at_stage
+        )
+    folder.save_model(model, history)
+    return model
+
+
+def _content_of(start: Start | None) -> str:
+    if isinstance(start, mixtures.Model):
+        return f"a model ({digest([start.words, start.counts, *start.params])})"
+    return "none" if start is None else f"vectors ({digest(start)})"

@@ -1,12 +1,11 @@
 """What `experiments.explore` asks a model of entities' facets."""
 
-import json
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from embedcore.errors import InputError, require
-from embedcore.io import read_entities, records, tables
+from embedcore.io import records, tables
 from embedcore.io.files import one_file
 from experiments.runs.tables import Table
 from experiments.views import exports, sheets
@@ -16,7 +15,6 @@ if TYPE_CHECKING:
     import facets
 
 _FULL_SPACE = "full space"
-_COLUMNS = {"name_column": "name", "text_columns": ["text"], "encoding": "utf-8"}
 
 
 def facet_words(model: "facets.Model", facet: str | None, topn: int, best_modelled: bool) -> Answer:
@@ -27,14 +25,13 @@ def facet_words(model: "facets.Model", facet: str | None, topn: int, best_modell
 
 
 def entity_neighbours(
-    model: "facets.Model", model_file: Path, name: str, facet: str | None, topn: int, among: str
+    model: "facets.Model", name: str, facet: str | None, topn: int, among: str
 ) -> Answer:
-    return similar(model, model_file, [name], facet, topn, among)
+    return similar(model, [name], facet, topn, among)
 
 
 def similar(
     model: "facets.Model",
-    model_file: Path,
     examples: Sequence[str],
     facet: str | None,
     topn: int,
@@ -44,7 +41,7 @@ def similar(
     if facet is not None:
         asked = _weights(model, facet)
         spaces = {asked if isinstance(asked, str) else facet: asked}
-    allowed = _listed_names(among, model_file)
+    allowed = _listed_names(among, model)
     rows = [
         [heading, *match]
         for heading, space in spaces.items()
@@ -56,14 +53,13 @@ def similar(
 
 def all_neighbours(
     model: "facets.Model",
-    model_file: Path,
     path: str,
     facet: str | None,
     topn: int,
     among: str,
     overwrite: bool,
 ) -> str:
-    weights, allowed = _weights(model, facet), _listed_names(among, model_file)
+    weights, allowed = _weights(model, facet), _listed_names(among, model)
     return sheets.write(
         lambda: model.neighbours(weights, topn, among=allowed).columns(), path, overwrite
     )
@@ -86,13 +82,12 @@ def induction(model: "facets.Model", examples: Sequence[str], topn: int) -> Answ
 
 def text_search(
     model: "facets.Model",
-    model_file: Path,
     text: Sequence[str],
     facet: str | None,
     topn: int,
     among: str,
 ) -> Answer:
-    allowed = _listed_names(among, model_file)
+    allowed = _listed_names(among, model)
     matches = model.search(" ".join(text), _weights(model, facet), topn, among=allowed)
     return {"matches": Table("Nearest to the text", ["entity", "cosine"], matches)}
 
@@ -119,19 +114,11 @@ def _weights(model: "facets.Model", facet: str | None) -> Any:
         raise InputError(f"Weights go as in --facet=colour=1,kind=-1, not {facet!r}.") from error
 
 
-def _data_settings(model_file: Path, **given: Any) -> dict[str, Any]:
-    """How the run beside the model read its table, but for what the user has given now."""
-    config = model_file.with_name("config.json")
-    recorded = json.loads(config.read_bytes()).get("data", {}) if config.exists() else {}
-    return _COLUMNS | recorded | {name: own for name, own in given.items() if own is not None}
-
-
-def _listed_names(path: str, model_file: Path) -> list[str] | None:
+def _listed_names(path: str, model: "facets.Model") -> list[str] | None:
     """The names in a table's name column, or on the lines of a text file."""
     if not path:
         return None
-    settings = _data_settings(model_file)
-    column, encoding = settings["name_column"] or "name", settings["encoding"]
+    column, encoding = model.naming.name_column or "name", model.naming.encoding
     with one_file(path) as file:
         if not tables.is_table(file, encoding):
             return list(filter(None, map(records.as_name, file.read_text(encoding).splitlines())))
@@ -141,7 +128,6 @@ def _listed_names(path: str, model_file: Path) -> list[str] | None:
 
 def export(
     model: "facets.Model",
-    model_file: Path,
     path: str,
     facet: str | None,
     columns_of: str,
@@ -150,8 +136,8 @@ def export(
 ) -> str:
     vectors = exports.entity_vectors(model, facet)
     if columns_of:
-        settings = _data_settings(model_file, name_column=name_column)
-        reading = settings["name_column"], settings["encoding"]
+        column = model.naming.name_column if name_column is None else name_column
+        reading = column, model.naming.encoding
         vectors = vectors._replace(others=sheets.other_columns(columns_of, vectors.names, *reading))
     return exports.export(vectors, path, overwrite=overwrite)
 
@@ -166,25 +152,14 @@ def add(
     overwrite: bool,
 ) -> str:
     target = sheets.writable(output, overwrite) if output else model_file
-    settings = _data_settings(model_file, name_column=name_column, text_columns=text_columns)
-    reading = {key: settings[key] for key in [*_COLUMNS, "first_words"] if key in settings}
-    entities = read_entities(table, tokenizer=model.tokenizer, **reading)
-    names: Sequence[Any] = entities.names
-    if not settings["name_column"]:  # The rows are numbered on from the model's.
-        names = range(len(model.entities), len(model.entities) + len(names))
-    grown = model.add(entities.texts or _aligned(entities, model.words), names)
+    given = {"name_column": name_column, "text_columns": text_columns}
+    entities = model.read(table, **{key: own for key, own in given.items() if own is not None})
+    grown = model.add(entities)
     grown.save(target)
     empty = int((~grown.vectors[len(model.entities) :].any(axis=1)).sum())
     remark = f" {empty:,} of them have no known word, and are nobody's neighbours." * bool(empty)
-    return f"Added {len(names):,} entities. {target} now has {len(grown.entities):,}.{remark}"
-
-
-def _aligned(entities: Any, words: Sequence[str]) -> Any:
-    """The entities' counts, with a column for each of `words`."""
-    counts, own = entities.counts.copy(), entities.words or range(entities.counts.shape[1])
-    column = {str(word): index for index, word in enumerate(own)}
-    counts.resize(counts.shape[0], len(column) + 1)  # An empty column, for the words they lack.
-    return counts[:, [column.get(word, len(column)) for word in words]]
+    added = len(entities.names)
+    return f"Added {added:,} entities. {target} now has {len(grown.entities):,}.{remark}"
 
 
 def rename(

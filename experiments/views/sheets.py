@@ -1,8 +1,10 @@
 """Tables for spreadsheets and data frames, in which users' text stays text."""
 
 import csv
+import itertools
 import json
 import re
+import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -10,16 +12,20 @@ from typing import Any
 import numpy as np
 
 from embedcore.archive import PathLike, replacing
-from embedcore.errors import require
+from embedcore.errors import InputError, require
 from embedcore.io import records, tables
+from embedcore.io.entities import data_files
 from embedcore.io.files import files_in
 
 Sheet = Mapping[str, Any]  # Columns of one length, by their headings.
 
 _MAX_SHEET = (1_048_575, 16_384)  # Rows, less the headings, and columns.
 _FORMULA = ("=", "+", "-", "@", "\t", "\r")
-# Digits that a number would not keep, as in 007 or a long barcode, stay text.
-_NUMBER = re.compile(r"-?(0|[1-9]\d{0,10})(\.\d{1,6})?")
+# Digits that a number would not keep, as in 007, 1.10 or a long barcode, stay text.
+_NUMBER = re.compile(r"0|-?[1-9]\d{0,10}|-?(0|[1-9]\d{0,8})\.(0|\d{0,5}[1-9])")
+# XML has no way to write the first kind, and Excel takes the second for an escape.
+_NOT_FOR_EXCEL = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]|_x[0-9a-fA-F]{4}_")
+_MAX_CELL = 32_767
 
 
 def writable(path: PathLike, overwrite: bool) -> Path:
@@ -43,15 +49,20 @@ def other_columns(path: PathLike, names: Sequence[str], name_column: str, encodi
     """The columns of the table at `path`, but for its names, with a row for each of `names`."""
     cells: dict[str, dict[str, Any]] = {}
     with files_in(path) as files:
-        for file in files:
-            table = tables.open_table(file, encoding, [name_column])
-            # A JSON record has only some of the columns, and is read whole.
-            wanted = [name_column, *([] if table.is_json else table.columns)]
-            for row in records.read_rows([table], list(filter(None, wanted)), records.Reading()):
-                cells[row.name(name_column) if name_column else str(len(cells))] = row.cells
+        shards = [tables.open_table(file, encoding, [name_column]) for file in data_files(files)]
+        # A JSON record has only some of the columns, and is read whole.
+        wanted = [name_column, *([] if shards[0].is_json else shards[0].columns)]
+        for row in records.read_rows(shards, list(filter(None, wanted)), records.Reading()):
+            name = row.name(name_column) if name_column else str(row.number)
+            require(not name or name not in cells, f"{row}: {name!r} also names an earlier row.")
+            cells[name] = row.cells
     require(
         cells.keys() & set(names), f"{path} has none of the model's entities, such as {names[0]!r}."
     )
+    if not name_column:
+        last = int(next(reversed(cells)))
+        for gap in (n for n in names if n not in cells and n.isdecimal() and 0 < int(n) < last):
+            raise InputError(f"Row {gap} of {path} is blank, so its rows are not the model's.")
     headings = dict.fromkeys(heading for row in cells.values() for heading in row)
     return {
         heading: _typed([cells.get(name, {}).get(heading) for name in names])
@@ -98,26 +109,35 @@ def _write_csv(sheet: Sheet, path: Path) -> str:
 
 def _write_workbook(sheet: Sheet, path: Path) -> str:
     import openpyxl
-    from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE, WriteOnlyCell
+    from lxml.etree import SerialisationError
+    from openpyxl.cell.cell import WriteOnlyCell
 
     require(
         np.all(np.less_equal((len(next(iter(sheet.values()))), len(sheet)), _MAX_SHEET)),
         "A sheet holds {:,} rows of {:,} cells at most. Export a .csv.".format(*_MAX_SHEET),
     )
+    for text in (cell for column in (sheet, *sheet.values()) for cell in column):
+        if isinstance(text, str) and (len(text) > _MAX_CELL or _NOT_FOR_EXCEL.search(text)):
+            raise InputError(
+                f"Excel would change the cell {text[:40]!r}: it has over {_MAX_CELL:,} characters, "
+                "a control character or a code such as _x0041_. Export a .parquet or a .csv."
+            )
     book = openpyxl.Workbook(write_only=True)
     page = book.create_sheet("vectors" if "name" in sheet else "table")
 
     def as_cell(value: Any) -> Any:
         if not isinstance(value, str):
             return value
-        cell = WriteOnlyCell(page, ILLEGAL_CHARACTERS_RE.sub(" ", value))
+        cell = WriteOnlyCell(page, value)
         cell.data_type, cell.number_format = "s", "@"
         return cell
 
-    page.append(list(map(as_cell, sheet)))
-    for row in _rows(sheet):
-        page.append(list(map(as_cell, row)))
-    book.save(path)
+    try:
+        for row in itertools.chain([sheet], _rows(sheet)):
+            page.append(list(map(as_cell, row)))
+        book.save(path)
+    except SerialisationError as error:  # The sheet is first written to a temporary file.
+        raise InputError(f"{tempfile.gettempdir()} is full. Set TMPDIR to another.") from error
     return ""
 
 

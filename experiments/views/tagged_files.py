@@ -1,8 +1,8 @@
 """A whole file through a model of senses: its tokens tagged, or its texts as vectors."""
 
+import itertools
 import json
 from collections.abc import Iterator
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -10,7 +10,8 @@ from tqdm import tqdm
 
 from embedcore.archive import replacing
 from embedcore.errors import require
-from experiments.views import exports
+from embedcore.io.corpora import pieces
+from experiments.views import exports, sheets
 
 if TYPE_CHECKING:
     import mixtures
@@ -24,23 +25,25 @@ def tag_file(
     encoding: str,
     overwrite: bool,
 ) -> str:
-    """Writes a line for each text: `rock:1` for a split word, or in .jsonl every field."""
-    path = _new_file(target, overwrite)
+    """Writes a line for each row or line: `rock:1` for a split word, or in .jsonl every field."""
+    path = sheets.writable(target, overwrite)
     is_json = path.suffix.lower() == ".jsonl"
     require(is_json or path.suffix.lower() == ".txt", f"{target} must end in .txt or .jsonl.")
     split = {word for word in model.words if len(model.senses(word)) > 1}
-    texts = tokens = 0
+    opening, separator, closing = ("[", ", ", "]\n") if is_json else ("", " ", "\n")
+
+    def written(token: str, sense: int | None, probability: float) -> str:
+        if is_json:
+            return json.dumps([token, sense, round(probability, 3)], ensure_ascii=False)
+        return f"{token}:{sense}" if token in split else token
+
+    texts, tokens, is_open = 0, 0, False
     with replacing(path) as scratch, scratch.open("w", encoding="utf-8", newline="") as file:
-        for tags in model.tag_all(_texts(source, text_column, encoding)):
-            if is_json:
-                line = json.dumps(
-                    [(*tag[:2], round(tag[2], 3)) for tag in tags], ensure_ascii=False
-                )
-            else:
-                line = " ".join(f"{w}:{sense}" if w in split else w for w, sense, _ in tags)
-            file.write(line + "\n")
-            texts, tokens = texts + 1, tokens + len(tags)
-        require(texts, f"{source} has no text.")
+        for tags, ends_text in model._reader.tags(_pieces(model, source, text_column, encoding)):
+            file.write(separator if is_open else opening)
+            file.write(separator.join(itertools.starmap(written, tags)) + closing * ends_text)
+            texts, tokens, is_open = texts + ends_text, tokens + len(tags), not ends_text
+        require(tokens, f"{source} has no text.")
     return f"Tagged {tokens:,} tokens of {texts:,} texts, and wrote them to {path}."
 
 
@@ -52,10 +55,10 @@ def encode_file(
     encoding: str,
     overwrite: bool,
 ) -> str:
-    """Writes a vector for each text that is not blank, numbered from 1."""
-    path = _new_file(target, overwrite)
-    vectors = model.encode(_texts(source, text_column, encoding))
-    require(len(vectors), f"{source} has no text.")
+    """Writes a vector for each row or line, under its number. A blank one has zeros."""
+    path = sheets.writable(target, overwrite)
+    vectors = model._reader.vectors(_pieces(model, source, text_column, encoding))
+    require(vectors.any(), f"{source} has no word that the model knows.")
     if path.suffix.lower() == ".npy":
         with replacing(path) as scratch, scratch.open("wb") as file:
             np.save(file, vectors)
@@ -65,16 +68,11 @@ def encode_file(
     return exports.export(exports.Vectors(names, columns, vectors), path, overwrite=overwrite)
 
 
-def _new_file(target: str, overwrite: bool) -> Path:
-    path = Path(target).expanduser()
-    require(overwrite or not path.exists(), f"{path} exists. Add --overwrite to replace it.")
-    return path
-
-
-def _texts(source: str, text_column: str, encoding: str) -> Iterator[str]:
-    from embedcore.io import documents
-
+def _pieces(
+    model: "mixtures.Model", source: str, text_column: str, encoding: str
+) -> Iterator[tuple[list[str], bool]]:
+    read = model.tokenizer
     with tqdm(desc="Reading", unit=" characters", unit_scale=True, delay=1) as bar:
-        for text in documents(source, encoding=encoding, text_columns=[text_column]):
+        for text, ends in pieces(source, encoding, [text_column], "line", bool(read.strip_markup)):
             bar.update(len(text))
-            yield text
+            yield read(text), ends

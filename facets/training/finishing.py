@@ -71,8 +71,9 @@ def finish(state: State, data: Data, options: Options) -> Model:
         _salience=fitted.salience,
         _encoder=fitted.encoder,
         tokenizer=data.tokenizer,
+        naming=data.naming,
         seeds=tuple(map(tuple, known_seeds)),
-        converged=None if state.change is None else bool(state.change < options.tolerance),
+        converged=bool(np.asarray(state.change) < options.tolerance) if options.tolerance else None,
         _mentions=Mentions.of(data.counts, np.unique(np.concatenate(ranked))),
     )
 

@@ -104,9 +104,8 @@ def init(key: Array, data: Data, options: Options) -> State:
         word_weights=filled(words, value=1 / words),
         word_mass=filled(words),
         growth=growth if options.recipe == "anchored" else None,
-        # Version 0.1 kept neither of these. Its runs resume with a tolerance of 0.
-        change=filled(value=1) if options.tolerance else None,
-        fingerprint=of_counts if options.tolerance else None,
+        change=filled(value=1),
+        fingerprint=of_counts,
     )
 
 

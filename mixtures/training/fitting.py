@@ -12,6 +12,7 @@ from embedcore.corpus import Corpus
 from embedcore.errors import require
 from embedcore.mesh import to_host
 from embedcore.progress import AtStage, ignore_stage
+from embedcore.repeats import without_repeats
 from embedcore.text import Text
 from mixtures.model import Model
 from mixtures.options import Options
@@ -102,6 +103,7 @@ def batches(key: Array, data: Corpus, options: Options) -> Iterator[Batch]:
         >>> next(batches(jax.random.key(0), corpus, Options(batch_words=64))).tokens.shape
         (2, 52)
     """
+    data = without_repeats(data, options.max_repeats)
     sampler = Sampler(np.asarray(jax.random.key_data(key)), data, options)
     for number in range(options.epochs * chunks_per_epoch(data)):
         yield from map(Batch._make, zip(*sampler.chunk(number), strict=True))
@@ -137,6 +139,7 @@ def finish(
     _require_fitting(state, data, options, earlier)
     params, contexts, key = to_host((state.params, state.contexts, state.key))
     counts, inventory, kinds = data.counts.copy(), None, None
+    data = without_repeats(data, options.max_repeats)
     if earlier:  # Its space is adjusted already, and stays as it is.
         counts[: len(earlier.words)] += earlier.counts
         counts = np.maximum(counts, 1)

@@ -13,6 +13,7 @@ from embedcore.corpus import Corpus
 from embedcore.errors import DivergenceError
 from embedcore.mesh import AXIS, REPLICATED, device_mesh, place
 from embedcore.progress import Progress
+from embedcore.repeats import without_repeats
 from embedcore.threads import ahead
 from mixtures.options import Options
 from mixtures.training.sampling import (
@@ -79,6 +80,7 @@ def train(state: State, data: Corpus, options: Options) -> Iterator[tuple[State,
         >>> [(progress.done, progress.total) for _, progress in train(state, corpus, options)]
         [(1, 1)]
     """
+    data = without_repeats(data, options.max_repeats)
     mesh, total = device_mesh(), options.epochs * chunks_per_epoch(data)
     state = place(state, mesh, REPLICATED)
     sampler, first = Sampler(np.asarray(state.key), data, options), int(state.chunks)
@@ -116,5 +118,5 @@ def estimate_memory(data: Corpus, options: Options) -> int:
     others = RUN + 2 * options.window + negatives_per_run(options)
     per_cell = 20 + (2 * options.dim if options.covariance == "diagonal" else 0)
     cells = batch_words(data, options) * others * options.trained_components**2
-    model = 2 * len(data.words) * options.components * row
+    model = 2 * len(data.words) * (options.components * row + 2 * options.examples * 21)
     return 4 * (max(4 * tables, 2 * tables + model) + cells * per_cell)

@@ -121,8 +121,11 @@ class Sampler:
         positions = positions[slice(*positions.searchsorted([0, len(corpus.tokens)]))]
         tokens = np.asarray(corpus.tokens[positions], np.int32)
         kept = np.flatnonzero(rng.random(len(tokens), np.float32) < self._keep[tokens])
+        # Only the ends inside these blocks are looked at, however many the corpus has.
+        spans = zip(*corpus.ends.searchsorted([starts, starts + _BLOCK]), strict=True)
+        edges = np.concatenate([starts, *(corpus.ends[first:last] for first, last in spans)])
         opens = np.zeros(len(kept) + 1, np.int32)
-        opens[positions[kept].searchsorted(np.concatenate([starts, corpus.ends]))] = 1
+        opens[positions[kept].searchsorted(edges)] = 1
         return tokens[kept], np.cumsum(opens[:-1], dtype=np.int32)
 
     def _negatives(self, rng: np.random.Generator, runs: int) -> np.ndarray:

@@ -18,12 +18,11 @@ from embedcore.threads import ahead
 from mixtures import uses
 from mixtures.bounds import Mixture
 from mixtures.inventory import EXAMPLE_REACH, Inventory, first_rows, padded
-from mixtures.options import Options
+from mixtures.options import MOST_USES, Options
 from mixtures.training.clustering import cluster_uses, sums
 from mixtures.training.encoder import fit_encoder
 from mixtures.uses import BLANK, REACH, Encoder, Lexicon
 
-_MOST_USES = 600  # Of a word, drawn at random. The smallest sense then has a dozen.
 _MOST_WORDS = 50_000  # The commonest may be split. This bounds the time and the memory.
 _LEAST_WORDS = 8  # With fewer to compare, nothing says what an unrelated use looks like.
 _GROUPS, _GROUP_USES = 4000, 50  # The words, and the uses of each, that the projections see.
@@ -104,7 +103,7 @@ def split_words(
 
 def _draw(rng: np.random.Generator, corpus: Corpus, examples: int) -> _Sample:
     wanted = np.full(len(corpus.counts), 4 * examples)
-    wanted[top_k(corpus.counts, _MOST_WORDS)] = _MOST_USES
+    wanted[top_k(corpus.counts, _MOST_WORDS)] = MOST_USES
     chances, parts = (wanted / np.maximum(corpus.counts, 1)).astype(np.float32), []
     for start in range(0, len(corpus.tokens), _PIECE):
         tokens = corpus.tokens[start : start + _PIECE]

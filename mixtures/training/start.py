@@ -26,29 +26,34 @@ _ACCUMULATED_A_USE = 50.0  # Adagrad then moves a word about as far as its new u
 _ASSUMED_USES = 20  # Behind a word's pre-trained vector.
 
 
-def shape_of(start: Start) -> dict[str, Any]:
-    """The options `components`, `dim` and `split` that suit `start`."""
+def settings_of(start: Start) -> dict[str, Any]:
+    """The options to go on with: a model's own, or the vectors' dimensions."""
     if not isinstance(start, Model):
-        return {"components": Options.components, "dim": _checked(start)[1].shape[1], "split": True}
+        return {"dim": _checked(start)[1].shape[1]}
     _, components, dim = start.params.means.shape
-    return {"components": components, "dim": dim, "split": start.inventory is not None}
+    names = {field.name for field in dataclasses.fields(Options)}
+    settings = {name: value for name, value in start.settings.items() if name in names}
+    return settings | {"components": components, "dim": dim, "split": start.inventory is not None}
 
 
 def options_of(start: Start) -> Options:
-    """The recipe to go on with: a model's own, or the default in the vectors' dimensions."""
-    if not isinstance(start, Model):
-        return Options(**shape_of(start))
-    names = {field.name for field in dataclasses.fields(Options)}
-    settings = {name: value for name, value in start.settings.items() if name in names}
+    settings = settings_of(start)
     require(
         not any(str(value).startswith("<") for value in settings.values()),
         "start was trained with a function of your own: give its Options again.",
     )
-    return Options(**settings | shape_of(start))
+    return Options(**settings)
 
 
 def with_words_of(start: Model, corpus: Corpus, min_count: int = 1) -> Corpus:
     """The corpus in the model's vocabulary, followed by its new words of `min_count` uses."""
+    theirs, ours = start.tokenizer, corpus.tokenizer
+    require(
+        (theirs.name == "whitespace") == (ours.name == "whitespace")
+        and theirs.phrases <= ours.phrases,
+        f"start reads text by the tokeniser {theirs.name!r} with {len(theirs.phrases):,} phrases, "
+        "and the corpus was read in another way. Read it with tokenizer=start.tokenizer.",
+    )
     rows = {word: row for row, word in enumerate(start.words)}
     for word, count in zip(corpus.words, corpus.counts.tolist(), strict=True):
         if count >= min_count:

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array
 
 from embedcore.adagrad import update_rows
@@ -38,8 +39,8 @@ def random_state(key: Array, data: Corpus, options: Options) -> State:
     """Equal weights, equal variances, and means from U(±initial_scale·√(3/D))."""
     require(len(data.words) > 1, "The vocabulary has one word. Give more text or lower min_count.")
     require(
-        len(data.ends) < len(data.tokens),
-        "No document has two words, so no word has a context. Is the text one word a line?",
+        np.sum(np.diff(data.ends, prepend=0) == 1) < len(data.tokens) / 2,
+        "Most words are alone in their document, and have no context. Is the text one word a line?",
     )
     words_key, contexts_key, data_key = jax.random.split(key, 3)
     limit = options.initial_scale * math.sqrt(3 / options.dim)

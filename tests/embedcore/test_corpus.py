@@ -98,7 +98,7 @@ def test_lists_of_tokens_are_taken_as_they_are():
 @pytest.mark.parametrize(
     ("texts", "message"),
     [
-        (pd.DataFrame({"text": ["a"]}), "one column"),
+        (pd.DataFrame({"text": ["a"], "more": ["b"]}), "one column"),
         ({"a": "b"}, "values"),
         (["a", float("nan")], r"Text 1 is a float \(nan\)"),
         (pd.Series(["a", "b", None], dtype=object), "Text 2 is a NoneType"),

@@ -114,7 +114,7 @@ def test_a_table_of_counts_is_read_by_its_headings(planted, model):
     table = pd.DataFrame(planted.data.counts[:5].toarray(), columns=model.words)
     np.testing.assert_allclose(model.transform(table.iloc[:, ::-1]), model.vectors[:5], atol=1e-3)
     with pytest.raises(InputError, match="one column"):
-        model.transform(pd.DataFrame({"text": planted.texts}))
+        model.transform(pd.DataFrame({"text": planted.texts, "more": planted.texts}))
 
 
 def test_a_model_passes_through_jit_and_starts_a_layer(model):

@@ -1,13 +1,11 @@
-"""What a release promises: its names, its settings, and its models' answers.
+"""The runs that each release recorded, and the questions that their models answer.
 
 `record.py` takes this survey of a release, and the tests take it of today's code.
 """
 
 import argparse
 import contextlib
-import dataclasses
 import importlib
-import inspect
 import signal
 import sys
 from unittest import mock
@@ -16,76 +14,45 @@ import numpy as np
 
 import facets
 import mixtures
-from experiments.runs import devices
+from experiments.runs import devices, training
 
+RELEASES = ("932394f", "b75ce8b")
 SHOP = ["--config.data.path=shop.csv", "--config.model.experts=2", "--config.model.total_dim=8"]
+NARROW: list[str] = []
 PROSE = ["--config.data.path=prose.txt"]
 # By the name of each recorded run: its command, and the step at which its copy was stopped.
 RUNS = {
     "facets": (["moe", *SHOP, "--config.model.seeds=town: town0w1 town1w1 town2w1"], 9),
-    "facets-paper": (["moe", "--config=configs/wiki_paper.py", *SHOP], 35),
+    "facets-paper": (["moe", "--config=configs/wiki_paper.py", *SHOP, *NARROW], 35),
     "senses": (["gmkl", *PROSE], 4),
     "senses-paper": (
         ["gmkl", "--config=configs/text8_paper.py", *PROSE, "--config.model.dim=4"],
         4,
     ),
+    "facets-taught": (["moe", *SHOP, "--config.model.taught=kind"], 3),
+    "senses-phrases": (["gmkl", *PROSE, "--config.data.phrases", "--config.model.split=False"], 2),
 }
 
 
 def run(command, workdir, stop_after=None):
     """Runs a command in this process. With `stop_after`, Ctrl-C comes after that step."""
     trainer, *flags = command
-    library = {"moe": facets, "gmkl": mixtures}[trainer]
-    train = library.train
+    show = training._Bar.show
 
-    def train_until_stopped(*arguments, **keywords):
-        for state, progress in train(*arguments, **keywords):
-            if progress.done == stop_after:
-                signal.raise_signal(signal.SIGINT)
-            yield state, progress
+    def show_and_stop(bar, progress, seconds):
+        show(bar, progress, seconds)
+        if progress.done == stop_after:
+            signal.raise_signal(signal.SIGINT)
 
     flags += ["--config.gate.vectors=corpus"] * (trainer == "moe")
     argv = [trainer, *flags, "--config.evaluate=False", f"--workdir={workdir}"]
     with (
         mock.patch.object(sys, "argv", argv),
         mock.patch.object(devices, "start_jax"),
-        mock.patch.object(library, "train", train_until_stopped),
+        mock.patch.object(training._Bar, "show", show_and_stop),
         contextlib.suppress(SystemExit) if stop_after else contextlib.nullcontext(),
     ):
         importlib.import_module(f"experiments.{trainer}").main()
-
-
-def arguments(function):
-    """[name, kind, is_required] for each parameter."""
-    try:
-        parameters = inspect.signature(function).parameters.values()
-    except ValueError:  # An exception class has no signature.
-        return []
-    return [
-        [p.name, p.kind.name, p.default is p.empty and "VAR" not in p.kind.name] for p in parameters
-    ]
-
-
-def members(cls):
-    """The public fields, properties and methods that our own code gives a class."""
-    ours = ("embedcore", "facets", "mixtures", "experiments")
-    names = {
-        name for base in cls.__mro__ if base.__module__.startswith(ours) for name in vars(base)
-    }
-    if dataclasses.is_dataclass(cls):
-        names |= {field.name for field in dataclasses.fields(cls)}
-    return sorted(name for name in names if not name.startswith("_"))
-
-
-def describe(thing):
-    described = {"arguments": arguments(thing)} if callable(thing) else {}
-    if inspect.isclass(thing):
-        described["members"] = {
-            name: arguments(member) if inspect.isroutine(member) else None
-            for name in members(thing)
-            for member in [getattr(thing, name, None)]
-        }
-    return described
 
 
 def flags(module):

@@ -14,6 +14,12 @@ from tests.release import survey
 each_run = pytest.mark.parametrize("run", survey.RUNS)
 
 
+@pytest.fixture(autouse=True)
+def only_recorded_runs(request, release):
+    if not (release / request.node.callspec.params.get("run", "")).exists():
+        pytest.skip("This release has no such run.")
+
+
 def released_answers(run, tolerance):
     answers = json.loads(Path(f"{run}.answers.json").read_text())
     return [
@@ -72,3 +78,21 @@ def test_only_a_setting_that_the_user_gave_can_differ_from_the_runs(release, mon
         survey.run([*command, "--config.train.window=3"], "senses-stopped")
     survey.run(command, "senses-stopped")
     assert losses("senses-stopped") == pytest.approx(losses("senses"), rel=1e-3)
+
+
+@pytest.mark.parametrize("run", ["facets-edited"])
+def test_a_model_that_was_edited_in_the_release_keeps_its_edits(run, release):
+    command = survey.RUNS["facets"][0]
+    survey.run([*command, "--config.report_text=False"], run)
+    with pytest.raises(SystemExit, match="'added'.*renamed 'kind'"):
+        survey.run([*command, "--config.train.rounds=9"], run)
+    model = load_model(run)
+    assert model.entities[-1] == "added" and model.facet_names == ("town", "kind")
+
+
+@pytest.mark.parametrize("run", ["senses-phrases"])
+def test_a_stored_model_keeps_its_examples(run, release):
+    model = load_model("senses")
+    assert all(model.examples("rock").values())
+    model.save("again.npz")
+    assert load_model("again.npz").examples("rock") == model.examples("rock")

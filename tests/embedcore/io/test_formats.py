@@ -11,7 +11,7 @@ import scipy.sparse
 
 from embedcore.errors import InputError
 from embedcore.io import documents, files, read_corpus, read_entities, read_pairs, tables
-from embedcore.io.markup import visible_text
+from embedcore.markup import visible_text
 
 SHOP = pd.DataFrame({"name": ["Kettle", "Tent"], "text": ["steel", "light"], "kind": ["a", "b"]})
 

@@ -31,15 +31,20 @@ def test_labels(tmp_path, true, false):
     assert (gold.dtype, gold.tolist()) == (bool, [True, False])
 
 
+@pytest.mark.parametrize("cell", ["", "n/a", "NaN", "#DIV/0!"])
+def test_an_unrated_pair_is_left_out_and_named(tmp_path, cell):
+    with pytest.warns(UserWarning, match="line 1"):
+        assert read_pairs(saved(tmp_path, f"a,b,{cell}\nc,d,2\n")).first == ["c"]
+
+
 @pytest.mark.parametrize(
     ("content", "message"),
     [
         ("", "no lines"),
         ("a b 1\nc d high\n", "line 2"),
-        ("a b 1\nc d\n", "line 2"),
+        ("a b 1\nc\n", "line 2"),
         ("x,y,score\na,b,about 3\nc,d,2\n", "line 2"),
-        ("x\ty\tscore\na\tb\t\nc\td\t2\n", "line 2"),
-        *((f"a,b,{cell}\nc,d,2\n", "line 1") for cell in ("", "n/a", "NaN", "#DIV/0!", "7x")),
+        ("a,b,7x\nc,d,2\n", "line 1"),
         ("a b 2\nc d True\n", "mixes"),
     ],
 )

@@ -227,7 +227,7 @@ def test_only_a_default_gives_way_to_the_sample(data_folder, corpus_from, entiti
     assert "text8 is not available" in notice
     assert str(data_folder / "text8" / "text8.gz") in notice
 
-    entities = entities_from(default="movies", label_columns=("genre",))
+    entities = entities_from(default="wikispeedia", label_columns=("genre",))
     assert 700 < len(entities.names) < 850
     assert "Anarchism: History" in entities.names
     assert not any(name.endswith(("External links", "See also")) for name in entities.names)
@@ -236,7 +236,7 @@ def test_only_a_default_gives_way_to_the_sample(data_folder, corpus_from, entiti
     with pytest.raises(Unavailable, match="text8.gz: no connection"):
         corpus_from(name="text8", default="text8")
     with pytest.raises(Unavailable, match="movies has no download"):
-        entities_from(name="movies")
+        entities_from(default="movies")
     assert not any(data_folder.iterdir())
 
 

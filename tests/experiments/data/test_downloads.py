@@ -81,7 +81,7 @@ def test_a_failure_of_tls_is_named(server):
 def test_a_silent_host_is_waited_for_only_once(server, monkeypatch):
     monkeypatch.setattr(downloads, "_TIMEOUT_SECONDS", (5, 0.1))
     for route in ["silent", "a"]:
-        with pytest.raises(Unavailable, match="no connection"):
+        with pytest.raises(Unavailable, match="did not answer"):
             fetch("a.gz", f"{server.url}/{route}")
     assert "/a" not in server.requests
 

@@ -64,7 +64,7 @@ def test_a_repeated_name_offers_two_remedies_that_work(write, entities_from):
     with pytest.raises(InputError, match="row 4: 'Mill' is also the name in row 2.*name_column=''"):
         entities_from(path)
     assert entities_from(path, name_column="sku").names == ("x1", "x2")
-    assert entities_from(path, name_column="").names == ("1", "2")
+    assert entities_from(path, name_column="").names == ("1", "3")
 
 
 def test_text_columns_are_joined_and_cut(write, entities_from):
@@ -76,7 +76,7 @@ def test_text_columns_are_joined_and_cut(write, entities_from):
 
 def test_a_plain_text_file_has_an_entity_on_each_line(write, entities_from):
     entities = entities_from(write("a.txt", "cakes, tea\n\na mill\n"))
-    assert (entities.names, entities.texts) == (("1", "2"), ["cakes, tea", "a mill"])
+    assert (entities.names, entities.texts) == (("1", "3"), ["cakes, tea", "a mill"])
 
 
 def test_label_values(write, entities_from):

@@ -82,7 +82,7 @@ def test_the_model_is_saved_before_it_is_scored_and_no_result_describes_another(
     with monkeypatch.context() as patch, pytest.raises(SystemExit):
         patch.setattr(scoring, "measure", stop)
         shop_job.run(workdir, *SCORED, *flags)
-    assert f"Model saved to {workdir / 'model.npz'}" in capsys.readouterr().out
+    assert ("Model saved to" in capsys.readouterr().out) == is_retrained
     saved = facets.load(workdir / "model.npz")
     assert np.array_equal(saved.vectors, before.vectors) != is_retrained
     for name in ("metrics.json", "report.html"):

@@ -44,7 +44,7 @@ def test_a_column_teaches_one_facet_and_a_file_seeds_another(shop_job, tmp_path,
     flags = [f"--config.{flag}" for flag in (*flags, "evaluation.classifiers=")]
     workdir = job.run(tmp_path / "run", *flags)
 
-    printed, model = capsys.readouterr().out, facets.load(workdir / "model.npz")
+    printed, model = "".join(capsys.readouterr()), facets.load(workdir / "model.npz")
     assert "Unknown seed word 'kind9w9'" in printed and "Taught: town, by 8 rows" in printed
     assert "Which facet follows which column" in printed
     assert model.facet_names == ("kind", "town")

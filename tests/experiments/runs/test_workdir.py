@@ -1,7 +1,6 @@
 import dataclasses
 import errno
 import json
-import os
 import shutil
 import signal
 import threading
@@ -82,7 +81,7 @@ def test_a_run_writes_its_results(steps_of, tmp_path, expected, capsys):
     names = {path.name for path in tmp_path.iterdir()}
     assert names == {"model.npz", "config.json", "metrics.json", "checkpoints"}
     metrics = read(tmp_path, "metrics.json")
-    assert (metrics["format_version"], metrics["data"]["name"]) == (1, "toy")
+    assert (metrics["format_version"], metrics["data"]["name"]) == (2, "toy")
     assert [entry["loss"] for entry in metrics["history"]] == [1 / n for n in range(1, 7)]
     assert Table(**metrics["tables"][0]).rows == [["a", 0.5], ["b", None]]
     assert read(tmp_path, "config.json")["train"]["epochs"] == 2
@@ -231,14 +230,14 @@ def test_no_whole_checkpoint_is_a_refusal(crash, steps_of, tmp_path):
 
 
 def test_a_full_disk_spares_what_was_saved(steps_of, tmp_path, monkeypatch):
-    def full(_):
+    def full(*_):
         raise OSError(errno.ENOSPC, "No space left on device")
 
     steps_of()
     before = contents(tmp_path)
-    monkeypatch.setattr(os, "fsync", full)
+    monkeypatch.setattr(Path, "write_text", full)
     for overrides in [{"train__epochs": 3}, {"evaluate": False}]:
-        with pytest.raises(InputError, match="No space left on device"):
+        with pytest.raises(InputError, match="No space left on device|may be full"):
             steps_of(**overrides)
         assert contents(tmp_path) == before
 

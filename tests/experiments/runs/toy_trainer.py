@@ -59,9 +59,11 @@ def train(state, config, before_step):
 
 def run(config, workdir, source=SOURCE, before_step=lambda step: None, inputs=None):
     with Workdir(workdir, config, source, grows="train.epochs", inputs=inputs) as folder:
-        if not folder.is_finished:
+        if folder.history is None:
             state, history = train_resumably(
                 folder, init(), lambda state: train(state, config, before_step)
             )
+            folder.save_model(Model(state.weights), history)
+        if not folder.is_finished:
             scores = Table("Scores", ["set", "score"], [["a", np.float32(0.5)], ["b", np.nan]])
-            folder.publish(Model(state.weights), history, [scores] if config.evaluate else [])
+            folder.publish(None, [scores] if config.evaluate else [])

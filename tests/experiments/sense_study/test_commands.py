@@ -73,13 +73,15 @@ def test_scoring_senses_and_topics_beside_the_baseline(prose_run, tmp_path, caps
 
 
 def test_a_run_goes_on_from_another(prose_run, tmp_path):
-    (tmp_path / "more.txt").write_text("stone1 granite stone2 stone3 granite stone4\n" * 200)
+    lines = "stone1 granite stone2 stone3 granite stone4\nmusic1 music2 music3 music4\n"
+    (tmp_path / "more.txt").write_text(lines * 200)
     first, config = mixtures.load(prose_run / "model.npz"), load_config("text8")
     config.data.path, config.start, config.evaluate = (
         str(tmp_path / "more.txt"),
         str(prose_run),
         False,
     )
+    config.train.least_kept, config.train.batch_words, config.train.epochs = 0.5, 128, 6
     model = gmkl.run(config, tmp_path / "more")
     assert model.words == (*first.words, "granite")
     assert model.similarity("granite", "stone5") > model.similarity("granite", "music5")

@@ -122,7 +122,7 @@ def test_a_setting_keeps_the_texts_out(shop_run, prose_run, tmp_path):
 
 def test_the_setting_rewrites_a_finished_runs_report(shop_job, shop_run, tmp_path, capsys):
     folder = shop_job.run(shutil.copytree(shop_run, tmp_path / "run"), "--config.report_text=False")
-    assert "Resuming" in capsys.readouterr().out
+    assert "Model saved" not in capsys.readouterr().out
     assert '"texts":null' in (folder / "report.html").read_text(encoding="utf-8")
 
 

@@ -1,0 +1,58 @@
+import sys
+from pathlib import Path
+from unittest import mock
+
+import numpy as np
+import pytest
+
+from experiments import explore, gmkl, moe
+from experiments.runs import devices
+
+COLOURS, KINDS = ["red", "blue", "green", "black"], ["shirt", "shoes", "hat"]
+
+
+def _command(module, *defaults):
+    def run(*settings, workdir="run"):
+        flags = [f"--config.{setting}" for setting in (*defaults, *settings)]
+        argv = ["command", *flags, f"--workdir={workdir}"]
+        with mock.patch.object(sys, "argv", argv), mock.patch.object(devices, "start_jax"):
+            module.main()
+        return explore.load_model(workdir)
+
+    return run
+
+
+@pytest.fixture(autouse=True)
+def in_a_new_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def train_facets():
+    return _command(moe, "model.experts=2", "model.total_dim=8", "gate.vectors=corpus")
+
+
+@pytest.fixture
+def train_senses():
+    return _command(gmkl, "model.dim=4", "train.epochs=1", "evaluate=False")
+
+
+@pytest.fixture
+def shop():
+    rows = [f"{c} {k},A {c} {k} for you,{c}" for c in COLOURS for k in KINDS]
+    Path("shop.csv").write_text("\n".join(["name,text,colour", *rows, ""]))
+    return "data.path=shop.csv"
+
+
+@pytest.fixture
+def prose():
+    """Writes lines about two topics, each with "New York" in it, and returns the setting."""
+
+    def write(name="prose.txt", lines=120, seed=0):
+        rng = np.random.default_rng(seed)
+        topics = [["bank", *(f"{topic}{n}" for n in range(8))] for topic in ("river", "money")]
+        texts = (" ".join(rng.choice(topics[line % 2], 12)) for line in range(lines))
+        Path(name).write_text("".join(f"{text} New York\n" for text in texts))
+        return f"data.path={name}"
+
+    return write

@@ -1,0 +1,121 @@
+"""A finished model is the user's, and text goes only where they expect it."""
+
+import os
+import stat
+import subprocess
+import sys
+from pathlib import Path
+from unittest import mock
+
+import numpy as np
+import pytest
+
+import facets
+import mixtures
+from embedcore import claims
+from experiments import explore
+from experiments.runs import devices
+
+
+def add(name, model="run"):
+    Path(f"{name}.csv").write_text(f"name,text\n{name},a red hat\n")
+    return [str(model), "add", f"{name}.csv"]
+
+
+@pytest.mark.parametrize(
+    "setting", ["data.label_columns=colour", "report_text=False", "evaluation.repeats=2"]
+)
+def test_edits_outlast_another_scoring(setting, train_facets, shop):
+    train_facets(shop)
+    explore.main(add("new"))
+    explore.main(["run", "rename", "0=mine"])
+    before = Path("run/model.npz").read_bytes()
+    model = train_facets(shop, setting)
+    assert (model.entities[-1], model.facet_names[0]) == ("new", "mine")
+    assert Path("run/model.npz").read_bytes() == before
+
+
+def test_edits_made_before_the_scores_stay(train_facets, shop):
+    train_facets(shop)
+    Path("run/metrics.json").unlink()
+    explore.main(["run", "rename", "0=mine"])
+    assert train_facets(shop).facet_names[0] == "mine" and Path("run/metrics.json").exists()
+
+
+def test_more_training_names_the_edits_and_only_overwrite_drops_them(train_facets, shop):
+    train_facets(shop).add(["a red hat"], ["new"]).rename({0: "mine"}).save("run/model.npz")
+    with pytest.raises(SystemExit, match="1 added, such as 'new'; .* renamed 'mine'"):
+        train_facets(shop, "train.rounds=9")
+    assert "new" in facets.load("run/model.npz").entities
+    assert "new" not in train_facets(shop, "overwrite").entities
+
+
+def test_adds_at_once_are_all_kept(train_facets, shop):
+    train_facets(shop)
+    command = [sys.executable, "-m", "experiments.explore"]
+    processes = [subprocess.Popen([*command, *add(name)]) for name in "abc"]
+    assert [process.wait() for process in processes] == [0, 0, 0]
+    assert sorted(facets.load("run/model.npz").entities[-3:]) == ["a", "b", "c"]
+
+
+def test_nothing_writes_a_model_while_a_run_holds_it(train_facets, shop, monkeypatch):
+    model = train_facets(shop)
+    monkeypatch.setattr(claims, "_EDIT_SECONDS", 0)
+    Path("run/.lock-01234567-1-another-host").touch()
+    with pytest.raises(SystemExit, match="in use by process 1 on another-host"):
+        explore.main(add("new"))
+    with pytest.raises(ValueError, match="in use"):
+        model.save("run/model.npz")
+
+
+def test_a_files_mode_and_a_link_stay(train_facets, shop):
+    train_facets(shop)
+    for name in ("model.npz", "report.html"):
+        os.chmod(f"run/{name}", 0o600)
+    train_facets(shop, "train.rounds=5")
+    Path("link.npz").symlink_to("run/model.npz")
+    explore.main(add("new", "link.npz"))
+    assert Path("link.npz").is_symlink() and "new" in facets.load("run/model.npz").entities
+    for name in ("model.npz", "report.html"):
+        assert stat.S_IMODE(os.stat(f"run/{name}").st_mode) == 0o600
+
+
+def test_a_model_of_senses_holds_no_text(train_senses, prose):
+    model = train_senses(prose())
+    example = model.examples("bank")[0][0]
+    assert example in Path("prose.txt").read_text().lower()
+    ids = np.int32([model.index(word) for word in example.split()]).tobytes()
+    assert ids in Path("run/model.examples.npz").read_bytes()
+    assert ids not in Path("run/model.npz").read_bytes()
+
+    Path("alone.npz").write_bytes(Path("run/model.npz").read_bytes())
+    alone = mixtures.load("alone.npz")
+    assert not any(alone.examples("bank").values())
+    assert alone.tag("bank river1") == model.tag("bank river1")
+
+    train_senses(prose("other.txt", seed=1), workdir="other")
+    Path("other/model.examples.npz").rename("alone.examples.npz")
+    assert not any(mixtures.load("alone.npz").examples("bank").values())
+    train_senses(prose(), "finish.examples=0")
+    assert not Path("run/model.examples.npz").exists()
+
+
+@pytest.mark.parametrize("later", [(), ("train.rounds=5",), ("overwrite",)])
+def test_a_run_remembers_to_quote_nothing(later, train_facets, shop):
+    train_facets(shop, "report_text=False")
+    train_facets(shop, *later)
+    assert "A red hat for you" not in Path("run/report.html").read_text()
+    train_facets(shop, "report_text=True")
+    assert "A red hat for you" in Path("run/report.html").read_text()
+
+
+def test_a_run_that_starts_from_a_private_one_is_private(train_senses, prose):
+    train_senses(prose(), "report_text=False", workdir="first")
+    train_senses(prose("more.txt", seed=1), "start=first")
+    assert '"report_text": false' in Path("run/config.json").read_text()
+
+
+def test_the_coordinator_listens_only_on_its_own_address():
+    with mock.patch.object(devices, "jax") as jax:
+        devices.start_jax("host0:8476", 2, 0)
+    assert jax.distributed.initialize.call_args.kwargs["coordinator_bind_address"] == "host0:8476"
