@@ -8,7 +8,7 @@ README = Path(__file__).with_name("README.md")
 
 setup(
     name="facetmix",
-    version="0.1.0",
+    version="0.2.0",
     description="Multi-facet entity embeddings and multi-sense word distributions in JAX",
     long_description=README.read_text(encoding="utf-8") if README.exists() else "",
     long_description_content_type="text/markdown",
@@ -26,6 +26,7 @@ setup(
         "jaxtyping>=0.2.36",
         "jinja2>=3.1",
         "joblib>=1.4",
+        "lazy_loader>=0.4",
         "lxml>=5.3",
         "matplotlib>=3.9",
         "ml_collections>=1.0",
@@ -42,6 +43,7 @@ setup(
         "requests>=2.31",
         "scikit-learn>=1.6",
         "scipy>=1.14",
+        "snowballstemmer>=2.2",
         "stop-words>=2025.11.4",
         "tensorboardX>=2.6.2",
         "threadpoolctl>=3.1",

@@ -56,3 +56,6 @@ def entity_config(default_data: str) -> ConfigDict:
         first_words=0,
         longest_articles=100_000,
     )
+
+
+SHARED_KEYS = ("seed", "evaluate", "overwrite", "checkpoint_seconds", "data.path", "data.name")

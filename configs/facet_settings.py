@@ -1,27 +1,19 @@
 """Between a config's sections and `facets.Options`."""
 
-import dataclasses
 import re
 from collections.abc import Iterable, Mapping
+from typing import Any
 
 from ml_collections import ConfigDict
 
 from configs import common
 from configs.tracking import tracked
 from embedcore.errors import require
-from facets import Options
+from facets.options import AnyOptions, Options, PaperOptions
 
-_MODEL = (
-    "experts",
-    "total_dim",
-    "target",
-    "biases",
-    "shared",
-    "anchored",
-    "denoise",
-    "separation",
-    "normalize",
-)
+_MODEL = ("experts", "total_dim", "denoise", "normalize")
+_WORDS = ("seeds", "exclude")
+_FUNCTIONS = ("e_step", "cell_loss", "optimizer")  # Only a config file can set them.
 _GATE = ("hidden", "epochs", "learning_rate")
 
 METHODS = (
@@ -41,22 +33,25 @@ METHODS = (
 LINEAR_METHODS = ("MoEGloVe", "MoEGloVe notebook", "GloVe", "GloVe Adagrad", "LSA", "LSA blocks")
 
 
-def config_for(options: Options, default_data: str = "wikispeedia") -> ConfigDict:
+def config_for(options: AnyOptions, default_data: str = "wikispeedia") -> ConfigDict:
     """A moe config that trains with `options`, and scores the model beside LSA."""
-    return tracked(_sections(options, default_data), defaults=_sections(Options(), default_data))
+    defaults = _sections(type(options)(), default_data)
+    return tracked(_sections(options, default_data), defaults)
 
 
-def _sections(options: Options, default_data: str) -> ConfigDict:
-    config, settings = common.entity_config(default_data), dataclasses.asdict(options)
+def _sections(options: AnyOptions, default_data: str) -> ConfigDict:
+    config, settings = common.entity_config(default_data), dict(vars(options))
     # Together these suit any size: a small set keeps its rarer words, and a large one drops them.
-    config.data.update(min_count=2, max_words=20_000, stop_words=("english",))
-    config.model = {name: settings.pop(name) for name in _MODEL}
-    config.model.update(seeds=seeds_setting(settings.pop("seeds")), taught=(), taught_rows=0)
+    config.data.update(min_count=2, max_words=20_000, stop_words=("english",), language="")
+    config.model = {name: settings.pop(name) for name in _MODEL if name in settings}
+    config.model.given = ()
+    if isinstance(options, Options):
+        config.model.update({name: seeds_setting(settings.pop(name)) for name in _WORDS})
+        config.model.update(taught=(), taught_rows=0)
+        config.start, config.data.vectors = "", ""
     config.gate = {name: settings.pop(f"gate_{name}") for name in _GATE}
-    # A config file may set `gate.module` and `train.e_step` to functions.
-    module, e_step = (settings.pop(name) or "" for name in ("gate", "e_step"))
-    config.gate.update(module=module, vectors="", drop_uncovered=False)
-    config.train = settings | {"e_step": e_step}
+    config.gate.update(module=settings.pop("gate") or "", vectors="", drop_uncovered=False)
+    config.train = {name: "" if value is None else value for name, value in settings.items()}
     config.evaluation = {
         "baselines": ("LSA",),
         "classifiers": ("DT1", "DT3", "SVM", "KNN", "Gaussian"),
@@ -80,12 +75,16 @@ def study_config(data_set: str, baselines: Iterable[str] = METHODS) -> ConfigDic
     return config
 
 
-def options_of(config: ConfigDict) -> Options:
-    model = {name: config.model[name] for name in _MODEL}
-    model["seeds"] = parse_seeds(config.model.seeds)
+def options_of(config: ConfigDict) -> AnyOptions:
+    """Only the paper's algorithm has a solver."""
+    model = {name: config.model[name] for name in _MODEL if name in config.model}
+    model |= {
+        name: parse_seeds(config.model[name], name) for name in _WORDS if name in config.model
+    }
     gate = {f"gate_{name}": config.gate[name] for name in _GATE}
-    functions = {"gate": config.gate.module or None, "e_step": config.train.e_step or None}
-    return Options(**model, **gate, **config.train.to_dict() | functions)
+    train = {name: own or None if name in _FUNCTIONS else own for name, own in config.train.items()}
+    kind: Any = PaperOptions if "solver" in train else Options
+    return kind(**model, **gate, **train, gate=config.gate.module or None)
 
 
 def seeds_setting(seeds: Mapping[str, str | Iterable[object]]) -> tuple[str, ...]:
@@ -108,7 +107,7 @@ def _requoted(part: str) -> str:
     return part + '"' * (part.count('"') % 2)
 
 
-def parse_seeds(parts: Iterable[object]) -> dict[str, list[str]]:
+def parse_seeds(parts: Iterable[object], setting: str = "seeds") -> dict[str, list[str]]:
     """Reads 'place: japan "new zealand", topic: oil'. A name ends in a colon, and seeds follow."""
     text = ",".join(_requoted(str(part)) for part in parts)
     before, *pieces = re.split(r"([^,;:]+):", text)
@@ -119,7 +118,7 @@ def parse_seeds(parts: Iterable[object]) -> dict[str, list[str]]:
     ]
     require(
         not before.strip() and all(words) and len(set(names)) == len(names),
-        "model.seeds gives each facet a name of its own and some words, as in "
+        f"model.{setting} gives each facet a name of its own and some words, as in "
         f"'place: japan brazil, topic: oil wheat', not {text!r}.",
     )
     return dict(zip(names, words, strict=True))

@@ -12,7 +12,7 @@ from embedcore import functions
 class Config(ConfigDict):
     """`unset` holds the keys that still have their defaults, which a resumed run may replace.
 
-    Unlike a plain ConfigDict, it accepts a function in place of a name.
+    Unlike a plain ConfigDict, it accepts a function or an optimiser in place of a name.
     """
 
     def __init__(self, *arguments: Any, **keywords: Any) -> None:
@@ -20,7 +20,9 @@ class Config(ConfigDict):
         super().__init__(*arguments, **keywords)
 
     def __setitem__(self, key: str, value: Any) -> None:
-        is_function = callable(value) or callable(self.get(key))
+        is_function = any(
+            callable(each) or hasattr(each, "init") for each in (value, self.get(key))
+        )
         with self.ignore_type() if is_function else contextlib.nullcontext():
             super().__setitem__(key, value)
         self.unset.discard(key)
@@ -38,7 +40,7 @@ def tracked(config: ConfigDict, defaults: ConfigDict) -> Config:
             result[key] = tracked(value, defaults[key])
         else:
             result[key] = value
-            if value == defaults[key]:
+            if type(value) is type(defaults[key]) and value == defaults[key]:
                 result.unset.add(key)
     return result
 

@@ -4,6 +4,8 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
+from embedcore.scatter import add_sorted
+
 
 def sum_repeats(
     ids: Int[Array, " n"], gradients: Float[Array, "n ..."], padding: int
@@ -12,8 +14,7 @@ def sum_repeats(
     sorted_ids, order = _sorted(ids, padding)
     group = jnp.cumsum(jnp.diff(sorted_ids, prepend=sorted_ids[:1]) != 0)
     distinct = jnp.full_like(ids, padding).at[group].set(sorted_ids)
-    summed = jax.ops.segment_sum(gradients[order], group, len(ids), indices_are_sorted=True)
-    return distinct, summed
+    return distinct, add_sorted(jnp.zeros_like(gradients), group, gradients[order])
 
 
 def _sorted(ids: Int[Array, " n"], most: int) -> tuple[Int[Array, " n"], Int[Array, " n"]]:

@@ -41,3 +41,10 @@ def require_positive(**settings: float) -> None:
         require(
             0 < value < float("inf"), f"{setting} must be a finite number above 0, not {value}."
         )
+
+
+def require_defaults(options: object, names: Collection[str], reason: str) -> None:
+    """Refuses fields of a dataclass that were changed, though they would have no effect."""
+    for name in names:
+        is_default = getattr(options, name) == getattr(type(options), name)
+        require(is_default, f"{name} has no effect {reason}. Leave it out.")

@@ -12,6 +12,7 @@ import numpy as np
 import regex
 
 from embedcore.errors import InputError, require, require_at_least, require_choice
+from embedcore.languages import languages, stem
 from embedcore.markup import visible_text
 
 MAX_TOKEN_CHARACTERS = 100_000
@@ -53,6 +54,7 @@ class Tokenizer:
             "whitespace".
         first_words: Only so many tokens of a text are read. 0 reads all.
         stop_words: What `bag` leaves out, in any case. "won't" leaves "won" alone.
+        language: Gives `stem` its rules, and Turkish its dotless ı. With "", nothing is stemmed.
 
     Example:
         >>> Tokenizer(phrases=frozenset({("new", "york")}))("The ﬁrst <b>café</b> in New York!")
@@ -66,10 +68,14 @@ class Tokenizer:
     strip_markup: bool | None = None
     first_words: int = 0
     stop_words: frozenset[str] = dataclasses.field(default=frozenset(), repr=False)
+    language: str = ""
 
     def __post_init__(self) -> None:
         require_choice("tokenizer", self.name, TOKENIZERS)
         require_at_least(0, first_words=self.first_words)
+        if self.language:
+            object.__setattr__(self, "language", self.language.lower())
+            require_choice("language", self.language, languages())
         if self.strip_markup is None:
             object.__setattr__(self, "strip_markup", self.name != "whitespace")
 
@@ -100,7 +106,17 @@ class Tokenizer:
         return +counts if min(counts.values(), default=1) < 1 else counts
 
     def is_stop(self, word: str) -> bool:
-        return bool(self._stops) and normalize(word).replace("’", "'") in self._stops
+        return bool(self._stops) and self.lower(word).replace("’", "'") in self._stops
+
+    def lower(self, word: str) -> str:
+        return normalize(word.replace("I", "ı") if self.language == "turkish" else word)
+
+    def stem(self, token: str) -> str:
+        return stem(token, self.language) if self.language else token
+
+    def key(self, word: str) -> str:
+        """The same for all the spellings and forms of a word."""
+        return self.stem(self.lower(word))
 
     def with_stop_words(self, words: Collection[str]) -> "Tokenizer":
         return dataclasses.replace(self, stop_words=self.stop_words.union(words))
@@ -108,7 +124,7 @@ class Tokenizer:
     @functools.cached_property
     def _stops(self) -> frozenset[str]:
         tokens = [own[0] for own in map(self.split, self.stop_words) if len(own) == 1]
-        return frozenset(normalize(word).replace("’", "'") for word in [*self.stop_words, *tokens])
+        return frozenset(self.lower(word).replace("’", "'") for word in [*self.stop_words, *tokens])
 
     @functools.cached_property
     def _stop_runs(self) -> dict[str, dict[str, list[list[str]]]]:
@@ -128,7 +144,7 @@ class Tokenizer:
         """`text` as UTF-8 with the same tokens, which may be cut at any ASCII space."""
         raw = (text := self.visible(text)).encode(errors="replace")
         # Lower-casing a capital sigma, or a letter before an accent, depends on its neighbours.
-        is_delicate = "Σ" in text or b"\xcc" in raw or b"\xcd" in raw
+        is_delicate = self.language or "Σ" in text or b"\xcc" in raw or b"\xcd" in raw
         return (
             raw if is_delicate or self.name == "whitespace" else raw.translate(_BLANK_PUNCTUATION)
         )
@@ -175,7 +191,7 @@ class Tokenizer:
                 text = _TYPESET.sub(lambda run: unicodedata.normalize("NFKC", run[0]), text)
             if _DECORATION.search(_beyond_ascii(text)):
                 text = _DECORATION.sub("", text)
-        return normalize(text)
+        return self.lower(unicodedata.normalize("NFC", text) if self.language else text)
 
     def _joined(self, tokens: list[str]) -> list[str]:
         joined: list[str] = []

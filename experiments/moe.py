@@ -19,11 +19,16 @@ __all__ = ["main", "run"]
 SETTINGS = {
     "data.max_words": "Only the commonest words are kept; 0 keeps all",
     "data.stop_words": "Words to leave out: a language, a file, your own as in der,das, or ''",
+    "data.language": "Such as german: its stop words, stems and case rules",
+    "data.vectors": "The entities' own embeddings: a .npy file, or a column of the table",
+    "start": "A run or a model.npz whose facets keep their names and coordinates",
     "model.experts": "The number of facets",
     "model.total_dim": "Dimensions of all facets together",
     "model.seeds": "Named facets, as in 'place: japan brazil, topic: oil wheat', or in a file",
     "model.taught": "Label columns to learn a facet from, even if few rows are filled in",
     "model.taught_rows": "How many rows teach, leaving the rest to score; 0 uses all",
+    "model.given": "Columns of numbers or classes that are facets as they are",
+    "model.exclude": "Words that a facet must not take, as in 'grape: oak'",
     "gate.vectors": "Word vectors: a file, a gmkl model.npz, or corpus; by default GloVe",
     "train.rounds": "EM rounds; raise it to continue a finished run",
     "evaluation.baselines": "LSA, LSA blocks, GloVe, MoEGloVe, MDS, IncAggGloVe, IncHDBMDS, ...",
@@ -42,7 +47,7 @@ def run(config: ConfigDict, workdir: PathLike) -> facets.Model:
 
         from experiments.data.entities import load_entities
         from experiments.facet_study import following, scoring, summary, teaching
-        from experiments.facet_study.inputs import build_data, inputs_of
+        from experiments.facet_study.inputs import build_data, inputs_of, with_start
         from experiments.facet_study.tables import score_records, score_tables
         from experiments.facet_study.verdicts import summary_tables
         from experiments.runs.devices import require_memory
@@ -51,13 +56,15 @@ def run(config: ConfigDict, workdir: PathLike) -> facets.Model:
         from experiments.runs.training import train_resumably
         from experiments.runs.workdir import Workdir
         from experiments.views.report import write_report
-        from facets.training.fitting import padded_epochs, unpadded
+        from facets.fitting import padded_epochs, unpadded
 
-    config = teaching.resolved(with_recorded_settings(config, workdir))
+    config, earlier = with_start(with_recorded_settings(config, workdir), workdir)
+    config = teaching.resolved(config)
     options = options_of(config)
     scoring.check_settings(config.evaluation, options)
     entities, source = load_entities(config.data, config.data.default)
     data, unseen = teaching.teach(build_data(entities, source, config), entities, config)
+    data = data if earlier is None else data.with_start(earlier)
     options = options.with_room_for(data.taught)
     shown = summary.entities_to_show(data, config.evaluation.entities)
     require_memory(
@@ -66,7 +73,10 @@ def run(config: ConfigDict, workdir: PathLike) -> facets.Model:
     start = facets.init(jax.random.key(config.seed), data, options)
 
     inputs, stand_ins = inputs_of(data, entities, config)
-    free = ["gate.vectors"]  # They are known by their content, wherever their file is.
+    free = [
+        "gate.vectors",
+        "data.vectors",
+    ]  # They are known by their content, wherever their file is.
     with Workdir(workdir, config, source, "train.rounds", free, inputs, stand_ins) as folder:
         if folder.is_finished:
             return load_model(folder.path)
@@ -79,7 +89,8 @@ def run(config: ConfigDict, workdir: PathLike) -> facets.Model:
             folder.save_model(whole, history)
         else:
             whole = load_model(folder.path)
-        model = whole._first(len(data.entities))  # Those that were added have no labels or texts.
+        model, data, entities, unseen = summary.in_common(whole, data, entities, unseen)
+        shown = [name for name in shown if name in model._entity_rows]
 
         tables = [summary.words_table(model), summary.neighbours_table(model, shown)]
         with waiting("Scoring") as at_stage:

@@ -13,21 +13,27 @@ from scipy import sparse
 
 from embedcore.errors import InputError, require, require_at_least
 from embedcore.io.described import Naming
+from embedcore.languages import list_names, stop_list
 from embedcore.names import NameIndex
-from embedcore.stop_lists import stop_list
+from embedcore.search import unit_rows
 from embedcore.text import Text, Tokenizer, as_tokenizer, checked_texts
-from facets.contexts import context_vectors, sampling
+from facets.encoder import features_of
 from facets.labels import Label, by_name, check_facet_name, classes_of, require_classes
+from facets.targets import document_frequency
+from facets.thesaurus import Thesaurus
+from facets.word_order import context_vectors, sampling
 
 if TYPE_CHECKING:
     from facets.experts import Cells
 
 WordVectors = tuple[Sequence[str], np.ndarray]
 
+NO_TEXT = "(no text)"  # The one word of entities that have only vectors.
+
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Data:
-    """Descriptions of N entities in V words. Build it with `from_texts` or `from_counts`."""
+    """Descriptions of N entities in V words. See `from_texts`, `from_counts` and `from_vectors`."""
 
     entities: tuple[str, ...]
     words: tuple[str, ...]
@@ -38,6 +44,41 @@ class Data:
     taught: Mapping[str, Mapping[int, Sequence[str]]] = dataclasses.field(default_factory=dict)
     contexts: np.ndarray | None = None  # [V, 50]; `with_contexts` sets it.
     naming: Naming = Naming()  # How the entities were read, if from files.
+    vectors: np.ndarray | None = None  # [N, F]: the entities' own embeddings. Zeros are none.
+    given: Mapping[str, Sequence[Any]] = dataclasses.field(default_factory=dict)  # A value a row.
+    start: Any = None  # The Model to go on from; `with_start` sets it.
+    thesaurus: Thesaurus | None = None
+
+    @property
+    def has_words(self) -> bool:
+        return self.words != (NO_TEXT,)
+
+    @property
+    def described(self) -> np.ndarray:
+        """[N]: whether each entity has a word or a vector."""
+        return (np.diff(self.counts.indptr) > 0) | self.features.any(axis=1)
+
+    @property
+    def feature_centre(self) -> np.ndarray:
+        assert self.vectors is not None
+        if self.start is not None:
+            return self.start._encoder.feature_centre
+        return unit_rows(self.vectors).sum(axis=0) / np.float32(self.vectors.any(axis=1).sum() + 1)
+
+    @functools.cached_property
+    def features(self) -> np.ndarray:
+        """[N, F]: `vectors` as directions from their centre. F is 0 if there are none."""
+        if self.vectors is None:
+            return np.zeros((len(self.entities), 0), np.float32)
+        return features_of(self.vectors, self.feature_centre)
+
+    def feature_axes(self, most: int) -> np.ndarray:
+        """[F, up to most]: the principal axes of `features`."""
+        return self._all_feature_axes[:, :most]
+
+    @functools.cached_property
+    def _all_feature_axes(self) -> np.ndarray:
+        return np.linalg.eigh(self.features.T @ self.features)[1][:, ::-1]
 
     @property
     def coverage(self) -> float:
@@ -77,6 +118,38 @@ class Data:
             lessons[name] = known
         return dataclasses.replace(self, taught=lessons)
 
+    def with_given(self, given: Mapping[str, Mapping[Any, Any]]) -> "Data":
+        """This data with columns that are facets as they are. `fit(..., given=)` calls it."""
+        return dataclasses.replace(self, given={**self.given, **by_row(given, self.entities)})
+
+    def with_vectors(self, vectors: Any) -> "Data":
+        """This data with the entities' own embeddings, [N, F]."""
+        return dataclasses.replace(self, vectors=checked_vectors(vectors, len(self.entities)))
+
+    def with_start(self, model: Any) -> "Data":
+        """This data with a model to go on from. `fit(..., start=)` calls it."""
+        require(hasattr(model, "facet_names"), "start must be a model of facets, from facets.load.")
+        require(
+            model._encoder.is_shared, "start was trained by the paper's method, which can't go on."
+        )
+        ours, theirs = (
+            (each.tokenizer.name == "whitespace", each.tokenizer.language) for each in (self, model)
+        )
+        require(ours == theirs, "start reads text in another way. Give tokenizer=start.tokenizer.")
+        require(
+            not set(self.words).isdisjoint(model.words), "start has no word of these descriptions."
+        )
+        require(
+            self.features.shape[1] == model._vector_size,
+            f"start was trained with vectors of {model._vector_size} numbers, and this data has "
+            f"{self.features.shape[1]}. Give the same kind of vectors, or none to both.",
+        )
+        return dataclasses.replace(self, start=model)
+
+    def words_alone(self) -> "Data":
+        """Without what only the default algorithm can use."""
+        return dataclasses.replace(self, taught={}, given={}, vectors=None, start=None)
+
     def with_contexts(self, texts: Iterable[Text]) -> "Data":
         """This data with vectors from the order of words in `texts`, if none is pre-trained.
 
@@ -97,21 +170,29 @@ class Data:
         *,
         min_count: int = 2,
         max_words: int | None = None,
-        stop_words: str | Collection[str] = "english",
+        stop_words: str | Collection[str] | None = None,
         word_vectors: WordVectors | None = None,
         drop_uncovered: bool = False,
         tokenizer: Tokenizer | str | None = None,
+        language: str = "",
+        vectors: Any = None,
     ) -> "Data":
         """Takes a text, or a list of tokens, for each entity. See `from_counts` for the rest.
+
+        The stop words are by default those of `language`, or else English ones.
 
         >>> Data.from_texts(["Red wine", "red car", "white wine"], ["a", "b", "c"]).words
         ('red', 'wine')
         """
-        require_one_order(texts, entities)
+        require_one_order(texts, entities, vectors)
         texts, tokenizer = checked_texts(texts, tokenizer)
+        tokenizer = dataclasses.replace(tokenizer, language=language or tokenizer.language)
+        if stop_words is None:
+            name = tokenizer.language or "english"
+            stop_words = name if name in list_names() and not tokenizer.stop_words else ()
         tokenizer = tokenizer.with_stop_words(stop_list(stop_words))
         sample: list[Text] = []
-        counts, words = count_words(sampling(texts, sample), tokenizer=tokenizer)
+        counts, words = count_words(sampling(texts, sample), tokenizer)
         data = cls.from_counts(
             counts,
             entities,
@@ -121,8 +202,16 @@ class Data:
             word_vectors=word_vectors,
             drop_uncovered=drop_uncovered,
             tokenizer=tokenizer,
+            vectors=vectors,
         )
         return data.with_contexts(sample)
+
+    @classmethod
+    def from_vectors(cls, vectors: Any, entities: Sequence[str] | None = None) -> "Data":
+        """Takes only an embedding for each entity, [N, F], from which to teach facets."""
+        require_one_order(entities, vectors)
+        checked = checked_vectors(vectors)
+        return cls.from_counts(checked.any(axis=1)[:, None], entities, [NO_TEXT], vectors=checked)
 
     @classmethod
     def from_counts(
@@ -137,6 +226,8 @@ class Data:
         word_vectors: WordVectors | None = None,
         drop_uncovered: bool = False,
         tokenizer: Tokenizer | str | None = None,
+        language: str = "",
+        vectors: Any = None,
     ) -> "Data":
         """Takes a SciPy or NumPy matrix with a row per entity and a column per word.
 
@@ -152,49 +243,102 @@ class Data:
             drop_uncovered: Drops the words that `word_vectors` lacks, as the paper does.
             tokenizer: How texts are split into these words: "words" (the default), "whitespace"
                 or a `Tokenizer`. The model keeps it, for seeds and new texts.
+            language: Such as "german". The forms of a word then count as its commonest one.
+            vectors: The entities' own embeddings [N, F], from any model, to use beside the words.
         """
         require_at_least(1, min_count=min_count, max_words=1 if max_words is None else max_words)
         counts = checked_counts(counts)
         require(counts.nnz, "The descriptions hold no words, or only stop words.")
         entities = checked_names(entities, counts.shape[0], "entities", "rows")
         words = checked_names(words, counts.shape[1], "words", "columns")
-        frequency = document_frequency(counts)
         tokenizer = as_tokenizer(tokenizer or "words").with_stop_words(stop_list(stop_words))
+        tokenizer = dataclasses.replace(tokenizer, language=language or tokenizer.language)
+        if tokenizer.language:
+            counts, words = _by_stem(counts, words, tokenizer)
+        frequency = document_frequency(counts)
         usable = (frequency >= min_count) & ~np.array([*map(tokenizer.is_stop, words)])
         require(
             usable.any(),
             f"No word, stop words aside, occurs in min_count={min_count} entities. "
             "Lower min_count.",
         )
-        vectors = _aligned(word_vectors, words)
+        table = _aligned(word_vectors, words)
         if drop_uncovered and word_vectors is not None:
-            usable &= vectors.any(axis=1)
+            usable &= table.any(axis=1)
             require(usable.any(), "The word vectors cover no word. Turn drop_uncovered off.")
         commonest = np.argsort(-frequency, kind="stable")
         kept = np.sort(commonest[usable[commonest]][:max_words])
         if len(kept) < len(words):
-            counts, vectors = counts[:, kept], vectors[kept]
-        vectors = vectors if vectors.any() else vectors[:, :0]
-        words = tuple(words[column] for column in kept)
-        return cls(entities, words, counts, vectors, tokenizer)
+            counts, table = counts[:, kept], table[kept]
+        words, thesaurus = tuple(words[column] for column in kept), None
+        if word_vectors is not None and table.any():
+            thesaurus = Thesaurus.of(
+                words, table, list(word_vectors[0]), np.asarray(word_vectors[1])
+            )
+        table = table if thesaurus else table[:, :0]
+        data = cls(entities, words, counts, table, tokenizer, thesaurus=thesaurus)
+        return data if vectors is None else data.with_vectors(vectors)
 
 
 def count_words(
-    texts: Iterable[Text], words: Sequence[str] | None = None, tokenizer: Tokenizer | None = None
+    texts: Iterable[Text], tokenizer: Tokenizer | None = None
 ) -> tuple[sparse.csr_array, list[str]]:
-    """A row of counts per text, over `words` or else over every word met."""
+    """A row of counts per text, and the word of each column."""
     texts, tokenize = checked_texts(texts, tokenizer)
     column: dict[str, int] = collections.defaultdict(itertools.count().__next__)
-    if words is not None:
-        column = {word: index for index, word in enumerate(words)}
     columns, values, ends = array.array("i"), array.array("f"), [0]
-    for own in map(tokenize.bag, texts):
-        bag = own if words is None else {word: own[word] for word in own if word in column}
+    for bag in map(tokenize.bag, texts):
         columns.extend(map(column.__getitem__, bag))
         values.extend(bag.values())
         ends.append(len(columns))
     shape = (len(ends) - 1, len(column))
     return sparse.csr_array((np.asarray(values), np.asarray(columns), ends), shape), list(column)
+
+
+def regrouped(counts: sparse.csr_array, places: Sequence[int], size: int) -> sparse.csr_array:
+    """Adds each column to the one of `size` that `places` names, or drops it for −1."""
+    cells = counts.tocoo()
+    columns = np.array(places, np.int32)[cells.col]
+    known = cells.data[columns >= 0], (cells.row[columns >= 0], columns[columns >= 0])
+    return checked_counts(sparse.csr_array(known, (counts.shape[0], size)))
+
+
+def _by_stem(
+    counts: sparse.csr_array, words: Sequence[str], tokenizer: Tokenizer
+) -> tuple[sparse.csr_array, tuple[str, ...]]:
+    commonest: dict[str, tuple[int, str]] = {}
+    places = [-1] * len(words)
+    for at in np.argsort(-document_frequency(counts), kind="stable"):
+        if not tokenizer.is_stop(word := words[at]):
+            places[at], _ = commonest.setdefault(tokenizer.stem(word), (len(commonest), word))
+    return regrouped(counts, places, len(commonest)), tuple(word for _, word in commonest.values())
+
+
+def checked_vectors(vectors: Any, rows: int | None = None) -> np.ndarray:
+    try:
+        with np.errstate(over="ignore"):
+            table = np.array(list(vectors) if np.ndim(vectors) == 1 else vectors, np.float32)
+    except (TypeError, ValueError) as error:
+        raise InputError("The vectors must be rows of numbers, all of one length.") from error
+    require(table.ndim == 2 and table.size, "The vectors must be a matrix, with a row per entity.")
+    require(rows in (None, len(table)), f"There are {len(table):,} vectors for {rows} entities.")
+    for row in np.flatnonzero(~np.isfinite(table).all(axis=1))[:1]:
+        raise InputError(f"Vector {row} has NaN or an infinite number. Give zeros for no vector.")
+    require(rows is not None or table.any(), "Every vector is zero.")
+    return table
+
+
+def by_row(given: Mapping[str, Any], entities: Sequence[str]) -> dict[str, list[Any]]:
+    """Each given facet's values, from a dict by name to a list with None for the others."""
+    rows, columns = NameIndex(entities, "entity"), {}
+    for name, values in given.items():
+        check_facet_name(name)
+        require(
+            hasattr(values, "items"), f"Give {name!r} as a dict from entities' names to values."
+        )
+        known = {rows[key]: value for key, value in by_name(values, entities, repr(name)).items()}
+        columns[name] = list(map(known.get, range(len(entities))))
+    return columns
 
 
 def is_matrix(given: Any) -> bool:
@@ -225,15 +369,6 @@ def checked_counts(counts: Any) -> sparse.csr_array:
     return counts
 
 
-def document_frequency(counts: sparse.csr_array) -> np.ndarray:
-    """The number of entities in which each word occurs."""
-    # In pieces, because bincount first copies its input to 64 bits.
-    pieces = np.array_split(counts.indices, 1 + counts.nnz // 2**20)
-    return functools.reduce(
-        np.add, (np.bincount(part, minlength=counts.shape[1]) for part in pieces)
-    )
-
-
 def checked_names(given: Sequence[str] | None, size: int, kind: str, axis: str) -> tuple[str, ...]:
     names = tuple(map(str, range(size) if given is None else given))
     require(len(names) == size, f"There are {len(names)} names of {kind} for {size} {axis}.")
@@ -242,11 +377,11 @@ def checked_names(given: Sequence[str] | None, size: int, kind: str, axis: str) 
     return names
 
 
-def require_one_order(texts: Any, names: Any) -> None:
-    indices = [each.index for each in (texts, names) if hasattr(each, "iloc")]
+def require_one_order(*columns: Any) -> None:
+    indices = [each.index for each in columns if hasattr(each, "iloc")]
     require(
-        len(indices) < 2 or indices[0].equals(indices[1]),
-        "The texts and the names have different indices. Take both from one table.",
+        all(index.equals(indices[0]) for index in indices),
+        "The texts, names or vectors have different indices. Take them from one table.",
     )
 
 

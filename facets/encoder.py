@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import itertools
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -11,21 +12,23 @@ from embedcore.search import unit_rows
 from facets.targets import make_targets
 
 # To even out lengths, a vector is divided by the root of its squared length plus a softness, which
-# is one of these times the mean squared length.
+# is one of these times the mean squared length. Stored models depend on the last.
 _SOFTNESS, _BLENDED_SOFTNESS = 1.0, 0.3
 EXPERT_SOFTNESS = 0.5
 
 
-def expert_vectors(targets: sparse.csr_array, words: np.ndarray) -> np.ndarray:
-    """[rows, K·d]: sums of anchored experts' word vectors [K, V, d], evened in length."""
-    sums = [targets @ table for table in words]
-    lengths = [np.sqrt(np.sum(own**2, axis=1, keepdims=True) + EXPERT_SOFTNESS) for own in sums]
-    return np.hstack([own / length for own, length in zip(sums, lengths, strict=True)])
+def evened(sums: np.ndarray) -> np.ndarray:
+    return sums / np.sqrt(np.sum(sums**2, axis=-1, keepdims=True) + EXPERT_SOFTNESS)
+
+
+def features_of(vectors: np.ndarray, centre: np.ndarray) -> np.ndarray:
+    """Entities' own vectors as directions from their `centre`. Zeros stand for no vector."""
+    return unit_rows(unit_rows(vectors) - centre) * vectors.any(axis=1, keepdims=True)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Encoder:
-    """Holds the experts that read the cells: the one shared fit, or all K."""
+    """Holds the experts that read the cells: the starting fit, or the paper's K."""
 
     target: str
     biases: bool
@@ -37,34 +40,60 @@ class Encoder:
     word_biases: np.ndarray  # [experts, V]
     word_weights: np.ndarray  # [experts, V]
     entity_map: np.ndarray  # [D, D]: from those experts' vectors, joined, to the facets'
-    centre: np.ndarray  # [D]
-    softness: np.ndarray  # [K]
+    centre: Any = None  # [D]; `calibrated` sets it and the next.
+    softness: Any = None  # [K]
     # With anchored experts, `entity_map` gives only the context, which `blend` joins to them.
-    expert_words: np.ndarray | None = None  # [K, V, d]
-    blend: np.ndarray | None = None  # [2D + 1, D]: from the context, the experts and a constant
+    expert_words: Any = None  # [K, V, d]
+    expert_offsets: Any = None  # [side features, D]: what is added to the sums of those
+    blend: Any = None  # [2D + 1, D]: from the context, the experts and a constant
+    # For entities that have vectors of their own, of F numbers.
+    feature_centre: Any = None  # [F]
+    feature_axes: Any = None  # [F, E]
+    joining: Any = None  # [D + E, D]
+    estimate_maps: Any = None  # [K, F, d]
 
     @property
     def is_shared(self) -> bool:
         return len(self.word_vectors) == 1
 
-    def encode(self, counts: sparse.csr_array) -> np.ndarray:
-        """[rows, D]. A row with no counts gets zeros."""
-        targets = make_targets(counts, self.target, self.idf)
-        solved = self._fold_in(targets)
-        joined = solved[..., : self.word_vectors.shape[-1]].reshape(-1, len(self.entity_map))
-        raw = joined @ self.entity_map
-        if self.expert_words is not None and self.blend is not None:
-            parts = np.hstack([unit_rows(raw), expert_vectors(targets, self.expert_words)])
-            raw = parts @ self.blend[:-1] + self.blend[-1]
-        raw *= (np.diff(counts.indptr) > 0)[:, None]
-        return self.normalized(raw.astype(np.float32))
+    def encode(self, counts: sparse.csr_array, vectors: np.ndarray | None = None) -> np.ndarray:
+        """[rows, D]. A row with no counts and no vector gets zeros."""
+        targets, described = make_targets(counts, self.target, self.idf), np.diff(counts.indptr) > 0
+        raw = self.folded_in(targets) @ self.entity_map
+        if self.blend is not None:
+            features = np.zeros((len(raw), np.size(self.feature_centre)), np.float32)
+            if vectors is not None:
+                features = features_of(vectors, self.feature_centre)
+                described |= vectors.any(axis=1)
+            context, side = self.context(raw, features)
+            sums = np.stack([targets @ table for table in self.expert_words], axis=1)
+            if self.expert_offsets is not None:
+                sums += (side @ self.expert_offsets).reshape(sums.shape)
+            raw = (
+                np.hstack([context, *evened(sums).swapaxes(0, 1)]) @ self.blend[:-1]
+                + self.blend[-1]
+            )
+        return self.normalized((raw * described[:, None]).astype(np.float32))
 
-    def calibrated(self, raw: np.ndarray) -> "Encoder":
-        """This encoder with the centre and the facets' lengths of the training entities."""
+    def context(self, of_words: np.ndarray, features: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The entities' contexts, and all that their experts read besides their words."""
+        context = unit_rows(of_words)
+        if self.joining is not None:
+            context = unit_rows(np.hstack([context, features @ self.feature_axes]) @ self.joining)
+        estimates = [] if self.estimate_maps is None else features @ self.estimate_maps
+        return context, np.hstack([context, *estimates, np.ones((len(context), 1), np.float32)])
+
+    def folded_in(self, targets: sparse.csr_array) -> np.ndarray:
+        """[rows, D]: the entity vectors that best predict `targets`, expert by expert."""
+        vectors = self._fold_in(targets)[..., : self.word_vectors.shape[-1]]
+        return vectors.reshape(-1, len(self.entity_map))
+
+    def calibrated(self, raw: np.ndarray, count: int) -> "Encoder":
+        """This encoder with the centre and the `count` facets' lengths of the training entities."""
         points = unit_rows(raw)
         # Counting one entity more keeps identical entities from vanishing.
         centre = (points.sum(axis=0, dtype=np.float64) / (len(points) + 1)).astype(np.float32)
-        squares = self._squared_lengths(points - centre).mean(axis=0)
+        squares = _squared_lengths(points - centre, count).mean(axis=0)
         softness = _SOFTNESS if self.blend is None else _BLENDED_SOFTNESS
         return dataclasses.replace(self, centre=centre, softness=softness * squares + 1e-12)
 
@@ -73,13 +102,8 @@ class Encoder:
         if not self.normalize:
             return raw
         points = (unit_rows(raw) - self.centre) * raw.any(axis=1, keepdims=True)
-        lengths = np.sqrt(self._squared_lengths(points) + self.softness)
+        lengths = np.sqrt(_squared_lengths(points, len(self.softness)) + self.softness)
         return unit_rows(points / lengths.repeat(len(self.centre) // len(self.softness), axis=1))
-
-    def _squared_lengths(self, points: np.ndarray) -> np.ndarray:
-        count = len(self.softness)
-        blocks = points.reshape(len(points), count, points.shape[1] // count)
-        return np.einsum("nkd,nkd->nk", blocks, blocks)
 
     @functools.cached_property
     def _system(self) -> tuple[np.ndarray, ...]:
@@ -107,3 +131,8 @@ class Encoder:
             right = own @ shifted[..., None] + empty[..., None]
             solved[row] = np.linalg.solve(gram + extra * own @ features[:, words], right)[..., 0]
         return solved
+
+
+def _squared_lengths(points: np.ndarray, count: int) -> np.ndarray:
+    blocks = points.reshape(len(points), count, points.shape[1] // count)
+    return np.einsum("nkd,nkd->nk", blocks, blocks)

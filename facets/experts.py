@@ -4,6 +4,7 @@ x[i,j] counts word j in entity i. Expert k has entity vectors e, word vectors w 
 The gate g[k,j] is the probability that word j belongs to expert k.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import jax
@@ -11,6 +12,8 @@ import jax.numpy as jnp
 import optax
 from jax.scipy.special import xlogy
 from jaxtyping import Array, Float, Int
+
+CellLoss = Callable[[Array, Array], Array]  # From one cell's prediction and count to its loss.
 
 
 class Expert(NamedTuple):
@@ -43,35 +46,41 @@ def init_experts(key: Array, shape: tuple[int, int], count: int, dim: int) -> Ex
     return Expert(*vectors, *(jnp.zeros((count, rows)) for rows in shape))
 
 
-def gather(expert: Expert, entities: Int[Array, " n"], words: Int[Array, " n"]) -> Expert:
-    """The rows that `n` cells read."""
-    indices = (entities, words, entities, words)
-    return Expert(*(jnp.asarray(table)[rows] for table, rows in zip(expert, indices, strict=True)))
+def predictions(expert: Expert, cells: Cells) -> Float[Array, " cells"]:
+    """e[i]·w[j] + b[i] + c[j]."""
+    e, w, b, c = (jnp.asarray(table) for table in expert)
+    products = jnp.sum(e[cells.entities] * w[cells.words], axis=-1)
+    return products + b[cells.entities] + c[cells.words]
 
 
-def predictions(rows: Expert) -> Float[Array, "*cells"]:
-    """e·w + b + c, for rows paired by `gather`."""
-    products = jnp.sum(rows.entity_vectors * rows.word_vectors, axis=-1)
-    return products + rows.entity_biases + rows.word_biases
+def residual(prediction: Array, count: Array) -> Array:
+    """r = prediction − log x. A zero cell counts as x = 1, here and in f."""
+    return prediction - jnp.log(jnp.where(count > 0, count, 1))
 
 
-def residuals(expert: Expert, cells: Cells) -> Float[Array, " cells"]:
-    """r[i,j] = e[i]·w[j] + b[i] + c[j] − log x[i,j]. A sampled zero cell has the target 0."""
-    targets = jnp.log(jnp.where(cells.counts > 0, cells.counts, 1))
-    return predictions(gather(expert, cells.entities, cells.words)) - targets
+def squared_residual(prediction: Array, count: Array) -> Array:
+    """r², the paper's `cell_loss`."""
+    return residual(prediction, count) ** 2
 
 
-def glove_weight(counts: Float[Array, "*cells"]) -> Float[Array, "*cells"]:
+def glove_weight(count: Array) -> Array:
     """f(x) = min(1, (x/100)^0.75)."""
-    return jnp.minimum(1, (counts / 100) ** 0.75)
+    return jnp.minimum(1, (jnp.where(count > 0, count, 1) / 100) ** 0.75)
 
 
-def glove_loss(expert: Expert, cells: Cells) -> Float[Array, ""]:
+def _cell_losses(expert: Expert, cells: Cells, cell_loss: CellLoss | None) -> Array:
+    return jax.vmap(cell_loss or squared_residual)(predictions(expert, cells), cells.counts)
+
+
+def glove_loss(
+    expert: Expert, cells: Cells, *, cell_loss: CellLoss | None = None
+) -> Float[Array, ""]:
     """GloVe's loss (Pennington et al. 2014): Σ f(x)·r², with f(x) = min(1, (x/100)^0.75).
 
     Args:
-        expert: One expert, with no K axis.
+        expert: One expert, with no K axis: [N, d], [V, d], [N] and [V].
         cells: All the non-zero cells, or a batch of them.
+        cell_loss: f(prediction, count), in place of r².
 
     Example:
         >>> expert = Expert(jnp.ones((1, 2)), jnp.ones((1, 2)), jnp.zeros(1), jnp.zeros(1))
@@ -79,15 +88,21 @@ def glove_loss(expert: Expert, cells: Cells) -> Float[Array, ""]:
         >>> round(float(glove_loss(expert, cells)), 3)  # 0.01**0.75 * 2**2
         0.126
     """
-    return jnp.sum(glove_weight(cells.counts) * residuals(expert, cells) ** 2)
+    return jnp.sum(glove_weight(cells.counts) * _cell_losses(expert, cells, cell_loss))
 
 
-def expert_errors(experts: Expert, cells: Cells) -> Float[Array, "K V"]:
+def expert_errors(
+    experts: Expert, cells: Cells, *, cell_loss: CellLoss | None = None
+) -> Float[Array, "K V"]:
     """Each expert's error on each word (Alshaikh et al. 2020): ε[k,j] = Σ_i r[k,i,j]².
 
     Args:
         experts: With a leading K axis.
         cells: The cells to sum over. In the paper they are the non-zero ones.
+        cell_loss: f(prediction, count), in place of r².
+
+    Returns:
+        [K, V]
 
     Example:
         >>> experts = Expert(*map(jnp.ones, [(1, 1, 1), (1, 2, 1), (1, 1), (1, 2)]))
@@ -96,19 +111,25 @@ def expert_errors(experts: Expert, cells: Cells) -> Float[Array, "K V"]:
     """
 
     def errors(expert: Expert) -> Float[Array, " V"]:
-        squares = residuals(expert, cells) ** 2
-        return jax.ops.segment_sum(squares, cells.words, len(expert.word_biases))
+        losses = _cell_losses(expert, cells, cell_loss)
+        return jax.ops.segment_sum(losses, cells.words, len(expert.word_biases))
 
     return jax.vmap(errors)(experts)
 
 
-def expert_loss(experts: Expert, gate: Float[Array, "K V"], cells: Cells) -> Float[Array, " K"]:
+def expert_loss(
+    experts: Expert, gate: Float[Array, "K V"], cells: Cells, *, cell_loss: CellLoss | None = None
+) -> Float[Array, " K"]:
     """What expert k minimises in the M-step of Alshaikh et al. (2020): Σ_j g[k,j]·ε[k,j].
 
     Args:
         experts: With a leading K axis.
         gate: g [K, V].
         cells: All the non-zero cells, or a batch of them.
+        cell_loss: f(prediction, count), in place of r².
+
+    Returns:
+        [K]
 
     Example:
         >>> experts = Expert(*map(jnp.ones, [(2, 1, 1), (2, 1, 1), (2, 1), (2, 1)]))
@@ -116,7 +137,7 @@ def expert_loss(experts: Expert, gate: Float[Array, "K V"], cells: Cells) -> Flo
         >>> expert_loss(experts, jnp.array([[1.0], [0.0]]), cells).tolist()
         [9.0, 0.0]
     """
-    return jnp.sum(gate * expert_errors(experts, cells), axis=1)
+    return jnp.sum(gate * expert_errors(experts, cells, cell_loss=cell_loss), axis=1)
 
 
 def mixture_loss(
@@ -138,13 +159,13 @@ def mixture_loss(
         >>> round(float(mixture_loss(experts, jnp.full((2, 1), 0.5), cells)), 3)  # log(2π)/2
         0.919
     """
-    errors = jax.vmap(residuals, (0, None))(experts, cells)
+    errors = residual(jax.vmap(predictions, (0, None))(experts, cells), cells.counts)
     log_gate = jnp.log(jnp.asarray(gate)[:, cells.words] + 1e-30)
     return -jax.nn.logsumexp(log_gate + jax.scipy.stats.norm.logpdf(errors, 0, sigma), 0).mean()
 
 
 def free_energy(errors: Float[Array, "K V"], gate: Float[Array, "K V"]) -> Float[Array, ""]:
-    """Σ_kj g[k,j]·(ε[k,j] + log g[k,j]): what a round of the paper's EM lowers.
+    """Σ_kj g[k,j]·(ε[k,j] + log g[k,j]): what a round of the paper's EM lowers. Both are [K, V].
 
     `e_step` gives the g that minimises it, and `m_step` lowers it for a fixed g.
 

@@ -10,11 +10,12 @@ import optax
 from jaxtyping import Array, Bool, Float
 
 from embedcore.errors import require
-from facets.options import Options
+from embedcore.linalg import unit
+from facets.options import AnyOptions
 
 GateParams = dict[str, Any]
 
-_BESIDE_CONTEXTS = 0.6  # The length of a vector derived from counts, beside one from word order.
+_BESIDE_WORD_ORDER = 0.6  # The length of a vector derived from counts, beside one from word order.
 _FEWEST_BATCHES = 16  # In an epoch, so that a small vocabulary gets enough steps too.
 
 
@@ -28,7 +29,7 @@ class Gate(nn.Module):
         return nn.Dense(self.experts, name="output")(features)
 
 
-def init_gate(rng: np.random.Generator, inputs: int, options: Options) -> tuple[GateParams, Any]:
+def init_gate(rng: np.random.Generator, inputs: int, options: AnyOptions) -> tuple[GateParams, Any]:
     """Random parameters and their optimiser's state. Ours are made in NumPy, to save compiling."""
 
     def layer(rows: int, columns: int) -> dict[str, np.ndarray]:
@@ -72,6 +73,7 @@ def gate_probabilities(
         [K, V]: each word's probability of belonging to each facet.
 
     Example:
+        >>> from facets import Options
         >>> params, _ = init_gate(np.random.default_rng(0), 3, Options(experts=2))
         >>> gate_probabilities(params, jnp.zeros((1, 3))).tolist()
         [[0.5], [0.5]]
@@ -85,7 +87,7 @@ def gate_loss(
     responsibilities: Float[Array, "K V"],
     module: nn.Module | None = None,
 ) -> Float[Array, ""]:
-    """−Σ_j Σ_k S[k,j]·log g[k,j]."""
+    """The gate's loss, −Σ_j Σ_k S[k,j]·log g[k,j], for `vectors` [V, P] and S [K, V]."""
     logits = gate_logits(gate_params, vectors, module)
     return -jnp.sum(responsibilities * jax.nn.log_softmax(logits, axis=0))
 
@@ -95,10 +97,10 @@ def train_gate(
     optimizer_state: Any,
     vectors: Float[Array, "V P"],
     responsibilities: Float[Array, "K V"],
-    options: Options,
+    options: AnyOptions,
     words: Any,
-) -> tuple[GateParams, Any]:
-    """The gate's M-step. Scale a word's responsibilities to give it more or less weight.
+) -> tuple[GateParams, Any, Float[Array, "K V"]]:
+    """The gate's M-step, and the new g. Scale a word's responsibilities to change its weight.
 
     Only so many `words` are real. The rest have no responsibilities.
     """
@@ -116,24 +118,26 @@ def train_gate(
         updates, optimizer_state = _optimizer(options).update(gradient, optimizer_state)
         return optax.apply_updates(params, updates), optimizer_state
 
-    return jax.lax.fori_loop(0, options.gate_epochs * batches, descend, (params, optimizer_state))
+    steps = options.gate_epochs * batches
+    params, optimizer_state = jax.lax.fori_loop(0, steps, descend, (params, optimizer_state))
+    return params, optimizer_state, gate_probabilities(params, vectors, module)
 
 
 def gate_inputs(
     pretrained: Float[Array, "V P"],
     derived: Float[Array, "V D"],
-    contexts: Float[Array, "V C"],
+    word_order: Float[Array, "V C"],
     is_word: Bool[Array, " V"],
 ) -> Float[Array, "V inputs"]:
     """Centred word vectors of one length, from `pretrained` where it has any.
 
     `derived` comes from a fit of the counts, so it reflects the words that a word occurs with.
     A ridge regression from it fills the zero rows of `pretrained`. With no pre-trained vectors,
-    any `contexts` stand beside it. Spare words get zeros.
+    any vectors from `word_order` stand beside it. Spare words get zeros.
     """
     vectors = unit(unit(derived) - unit(derived).sum(axis=0) / is_word.sum()) * is_word[:, None]
-    if contexts.shape[1]:
-        vectors = unit(jnp.hstack([contexts, _BESIDE_CONTEXTS * vectors]))
+    if word_order.shape[1]:
+        vectors = unit(jnp.hstack([word_order, _BESIDE_WORD_ORDER * vectors]))
     if pretrained.shape[1]:
         covered = jnp.any(pretrained != 0, axis=1, keepdims=True)
         # Counting one word more keeps a lone covered word from vanishing.
@@ -144,9 +148,5 @@ def gate_inputs(
     return vectors * vectors.shape[1] ** 0.5
 
 
-def unit(vectors: Float[Array, "*rows P"]) -> Float[Array, "*rows P"]:
-    return vectors * jax.lax.rsqrt(jnp.sum(vectors**2, axis=-1, keepdims=True) + 1e-20)
-
-
-def _optimizer(options: Options) -> optax.GradientTransformation:
+def _optimizer(options: AnyOptions) -> optax.GradientTransformation:
     return optax.adagrad(options.gate_learning_rate, initial_accumulator_value=0)

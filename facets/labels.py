@@ -5,6 +5,8 @@ import re
 from collections.abc import Collection, Hashable, Mapping, Sequence
 from typing import Any
 
+import numpy as np
+
 from embedcore.errors import require
 
 _FEW_CLASSES = 20  # So many may be anything. Beyond it, classes must recur and not be amounts.
@@ -62,5 +64,33 @@ def require_classes(facet: str, labels: Collection[Sequence[str]]) -> None:
     require(
         len(sizes) <= _FEW_CLASSES or (alone < len(labels) / 4 and amounts < len(sizes) / 2),
         f"The facet {facet!r} has {len(sizes):,} different values in {len(labels):,} labels, such "
-        f"as {next(iter(sizes))!r}. Those are not classes: group them, as into cheap and dear.",
+        f"as {next(iter(sizes))!r}. Those are not classes: make it a given facet, or group them.",
     )
+
+
+def chosen_rows(among: Any, rows: Mapping[str, int]) -> np.ndarray:
+    """[N]: a mask, from names, from flags by name or from flags in order."""
+    require(not isinstance(among, str), "among is a list of names, not one string.")
+    listed = as_array(among.values() if isinstance(among, Mapping) else among)
+    if listed.dtype == bool and hasattr(among, "items"):
+        flags = by_name(among, list(rows), "among")
+        listed = as_array(name for name in flags if flags[name])
+    elif isinstance(among, Mapping):
+        listed = as_array(among)
+    if listed.dtype == bool:
+        require(
+            listed.shape == (len(rows),),
+            f"among has {len(listed):,} flags, for {len(rows):,} entities.",
+        )
+        return listed
+    chosen = np.zeros(len(rows), bool)
+    chosen[[rows[str(name)] for name in listed.tolist()]] = True
+    return chosen
+
+
+def as_array(items: Any) -> np.ndarray:
+    """Names stay objects, because NumPy would pad each to the longest."""
+    if hasattr(items, "dtype"):
+        return np.asarray(items)
+    items = list(items)
+    return np.array(items, object if any(isinstance(item, str) for item in items) else None)

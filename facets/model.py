@@ -6,36 +6,38 @@ import math
 import numbers
 import sys
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import sparse
 
 from embedcore import archive
-from embedcore.errors import InputError, UnknownNameError, require, require_at_least
-from embedcore.io import Entities, read_entities
+from embedcore.errors import UnknownNameError, require, require_at_least
+from embedcore.io import Entities
 from embedcore.io.described import Naming
 from embedcore.names import NameIndex
 from embedcore.search import top_k, unit_rows
-from embedcore.text import Text, Tokenizer
-from facets.data import checked_counts, checked_names, count_words, is_matrix, require_one_order
+from embedcore.text import Tokenizer
+from facets import editing, reading, storage
+from facets.columns import Column
 from facets.encoder import Encoder
 from facets.induction import induction_query
-from facets.labels import by_name, check_facet_name
-from facets.mentions import Mentions
-from facets.similarity import Neighbours, Ranking, Scorer, Weights, nearest_rows
+from facets.key_words import KeyWords
+from facets.labels import as_array, check_facet_name, chosen_rows
+from facets.reading import Texts
+from facets.similarity import Neighbours, Ranking, Scorer, Weights, directions, nearest_rows
+from facets.thesaurus import Thesaurus
 
-FORMAT_VERSION = 3
+WEAK_SUPPORT = 0.35  # A facet with less `support` is called weak.
+_SILENT = 0.25  # The most that a facet scores for an entity that says nothing of it.
 
 Facet = int | str
 Facets = Facet | Mapping[Facet, float] | None  # One facet, weights for several, or the full space.
-Texts: TypeAlias = Iterable[Text] | Entities | sparse.sparray | np.ndarray
 
 
 class Likeness(NamedTuple):
     """How two entities compare in one facet. Each list has its weightiest word first."""
 
-    similarity: float  # Their cosine.
+    similarity: float  # Their cosine, scaled down if either says nothing of the facet.
     words: list[str]  # The facet's words that both have.
     only_first: list[str]
     only_second: list[str]
@@ -69,13 +71,20 @@ class Model:
     tokenizer: Tokenizer = Tokenizer()
     seeds: tuple[tuple[str, ...], ...] = ()  # For each facet, the user's seeds that were known.
     converged: bool | None = None  # Whether EM had settled; None if that was not measured.
-    _mentions: Mentions | None = None
     naming: Naming = Naming()
-    edits: tuple[str, ...] = ()  # What `add` and `rename` have changed since training.
+    edits: tuple[str, ...] = ()  # What `add`, `remove` and `rename` have changed since training.
+    # Older models lack these.
+    _key_words: KeyWords | None = None
+    _claims: Any = None  # [learned facets, V]: from 0 to 1, how surely a word speaks of a facet
+    _presence: Any = None  # [N, learned facets]: the same for the entities
+    _given: tuple[Column, ...] = ()  # Of the last facets.
+    _anchors: Any = None  # [learned facets, V, d + 1], for a fit that starts from this model
+    _named: int = 0  # How many facets, from the first, were seeded or taught.
+    _thesaurus: Thesaurus | None = None
 
     def __post_init__(self) -> None:
         if "jax" in sys.modules:  # Only then can a model meet jit.
-            _register_pytrees()
+            storage.register_pytrees(Model)
 
     def __repr__(self) -> str:
         return (
@@ -97,6 +106,16 @@ class Model:
         known = ", ".join(f"{index} ({name})" for index, name in enumerate(self.facet_names))
         raise UnknownNameError(f"Unknown facet {facet!r}. The facets are {known}.")
 
+    def support(self) -> dict[str, float]:
+        """For each facet, the share of the entities whose own words speak of it.
+
+        Such a word is near the facet's seeds, and its entities agree there. Under about a third,
+        the texts say too little for the facet to mean much. For a given facet it is the share that
+        have a value.
+        """
+        require(self._presence is not None, "This model of 0.1 has no support. Train it again.")
+        return dict(zip(self.facet_names, np.mean(self._says == 1, axis=0).tolist(), strict=True))
+
     def most_similar(
         self, entity: Any, facet: Facets = None, topn: int = 10, *, among: Any = None
     ) -> Ranking:
@@ -107,37 +126,66 @@ class Model:
                 space or of the one facet asked for.
             facet: A facet, or weights for several. {"colour": 1, "kind": -1} asks for the same
                 colour and another kind. The score is the weighted sum of the cosines, in which a
-                facet with a negative weight counts only where its cosine is positive.
+                facet with a negative weight counts only where its cosine is positive. A facet of
+                which the entity says nothing counts for as little as a quarter.
             among: The names of the entities that may be returned, or a mask over `entities`.
         """
         query, rows = self._query(entity, facet)
-        return self._best_entities(self._scores(query, facet), topn, rows, among)
+        says = self._says[rows].mean(axis=0) if rows else None
+        return self._best_entities(self._scores(query, facet, says), topn, rows, among)
 
     def neighbours(self, facet: Facets = None, topn: int = 10, *, among: Any = None) -> Neighbours:
         """`most_similar` for every entity at once, in bounded memory."""
         require_at_least(1, topn=topn)
         candidates = np.flatnonzero(self._allowed(among))
-        found = nearest_rows(self.vectors, self._weights(facet), candidates, topn)
+        trust = self._trust(self._says, facet)
+        found = nearest_rows(self.vectors, self._weights(facet), trust, candidates, topn)
         return Neighbours(self.entities, *found)
 
     def search(
         self, text: str, facet: Facets = None, topn: int = 10, *, among: Any = None
     ) -> Ranking:
-        """The entities nearest to a free text. The other arguments are `most_similar`'s."""
-        query = self.transform([text])[0]
-        require(query.any(), f"The model knows no word of {text[:80]!r}. Try commoner words.")
-        return self.most_similar(query, facet, topn, among=among)
+        """The entities nearest to a free text. The other arguments are `most_similar`'s.
+
+        A word that the entities lack stands for their nearest words, by the gate's vectors.
+        """
+        rows = reading.embed(self, reading.query_counts(self, text))
+        require(
+            rows.vectors.any(), f"The model knows no word of {text[:80]!r}. Try commoner words."
+        )
+        scores = self._scores(
+            rows.vectors[0], facet, self._with_given(rows.presence, rows.vectors)[0]
+        )
+        return self._best_entities(scores, topn, among=among)
+
+    def index_vectors(self) -> np.ndarray:
+        """[N, D]: the rows for an inner-product index. Each facet has length 1, or is zero."""
+        return directions(self.vectors, self._weights(dict.fromkeys(self.facet_names, 1)))
+
+    def query_vector(self, entity: Any, facet: Facets = None) -> np.ndarray:
+        """[D]: its products with `index_vectors` are the scores of `most_similar`.
+
+        But a negative weight also rewards a negative cosine, and with no `facet` the product is
+        the mean of the facets' cosines.
+        """
+        (query, rows), count = self._query(entity, facet), len(self.facet_names)
+        weights = dict.fromkeys(self.facet_names, 1 / count) if facet is None else facet
+        says = self._says[rows].mean(axis=0) if rows else np.ones(count)
+        vector, trust = np.zeros_like(query), self._trust(says[None], weights)[0]
+        for (columns, weight), own in zip(self._weights(weights), trust, strict=True):
+            vector[columns] += weight * own * unit_rows(query[columns])
+        return vector
 
     def explain(self, first: str, second: str, topn: int = 5) -> dict[str, Likeness]:
         """Why two entities are alike or not: for each facet, their cosine and the words behind it.
 
-        The words are among the facet's 256 top words. A model of version 0.1 did not keep who has
-        them, so it gives only the cosines.
+        The words are among the facet's 256 top words. A model of format 1 gives none.
         """
         rows, likenesses = [self._described_row(name) for name in (first, second)], {}
         for facet, name in enumerate(self.facet_names):
             one, other = (self._words_of(row, facet) for row in rows)
-            similarity = float(np.dot(*unit_rows(self.facet(facet)[rows])))
+            trust = self._trust(self._says[rows], facet).min()
+            similarity = float(trust * np.dot(*unit_rows(self.facet(facet)[rows])))
             likenesses[name] = Likeness(
                 similarity,
                 [word for word in one if word in other][:topn],
@@ -160,49 +208,47 @@ class Model:
             words=_ranking(self.words, evidence, 10),
         )
 
-    def transform(self, texts: Texts) -> np.ndarray:
-        """Embeds new entities, from their texts or from counts with a column for each of `words`.
+    def transform(
+        self, texts: Texts | None, *, vectors: Any = None, given: Any = None
+    ) -> np.ndarray:
+        """[rows, D] for new entities, from their texts or counts with a column for each of `words`.
 
-        After an ALS fit, a training entity's text gives its own vectors. After Adagrad it gives
-        the optimum that training was heading for.
+        A training entity gets its own vectors again; after Adagrad, the optimum of its loss.
+
+        Args:
+            texts: None if the model was trained on vectors alone.
+            vectors: Their own embeddings [rows, F], if the model was trained with those.
+            given: For each given facet, a list of their values. Without it, that facet is zero.
         """
-        return self._encoder.encode(self._counts(texts))
+        return reading.embed(self, *reading.inputs(self, texts, vectors), given or {}).vectors
 
     def read(self, path: archive.PathLike, **changes: Any) -> Entities:
         """The entities at `path`, read as the model's own were, but for `changes` to `naming`."""
-        how: Any = {name: getattr(self.tokenizer, name) for name in ("strip_markup", "first_words")}
-        return read_entities(
-            path, tokenizer=self.tokenizer, **how, **self.naming._asdict() | changes
-        )
+        return reading.read(self, path, changes)
 
-    def add(self, texts: Texts, names: Iterable[str] | None = None) -> "Model":
+    def add(
+        self,
+        texts: Texts | None,
+        names: Iterable[str] | None = None,
+        *,
+        replace: bool = False,
+        vectors: Any = None,
+        given: Mapping[str, Mapping[Any, Any]] | None = None,
+    ) -> "Model":
         """A new model with more entities, embedded by `transform`. Nothing is retrained.
 
-        `texts` may be what `read` gives. Entities with no names are numbered on from the model's.
+        Args:
+            texts: As for `transform`, or what `read` gives.
+            names: By default they are numbered on from the model's.
+            replace: An entity whose name is taken takes the other's row, and is not refused.
+            vectors: As for `transform`.
+            given: As for `fit`. An entity that is replaced keeps the values that are left out.
         """
-        require(not isinstance(names, str), "Give a list of names, not one string.")
-        require_one_order(texts, names)
-        counts = self._counts(texts)
-        if names is None and isinstance(texts, Entities) and texts.naming.name_column:
-            names = texts.names
-        elif names is None:
-            last = max((int(name) for name in self.entities if name.isdecimal()), default=0)
-            own = texts.names if isinstance(texts, Entities) else range(1, counts.shape[0] + 1)
-            names = [str(last + int(number)) for number in own]
-        added = checked_names(list(names), counts.shape[0], "entities", "texts")
-        taken = [name for name in added if name in self._entity_rows]
-        require(
-            not taken,
-            f"The model already has {len(taken):,} of the names, such as {taken[:1]}. "
-            "Add only new entities.",
-        )
-        return dataclasses.replace(
-            self,
-            entities=self.entities + added,
-            vectors=np.vstack([self.vectors, self._encoder.encode(counts)]),
-            _mentions=self._mentions and self._mentions.extended(counts),
-            edits=(*self.edits, *(f"{len(added):,} added, such as {each!r}" for each in added[:1])),
-        )
+        return editing.add(self, texts, names, replace, vectors, given or {})
+
+    def remove(self, names: Iterable[str]) -> "Model":
+        """A new model without these entities. The others keep their vectors."""
+        return editing.remove(self, names)
 
     def rename(self, names: Mapping[Facet, str]) -> "Model":
         """A new model in which some facets have other names, as in {0: "kind"}."""
@@ -221,7 +267,7 @@ class Model:
         Thousands of words have a probability near 1, so ties are broken by word weight.
         """
         gate = self.gate[self.facet_index(facet)]
-        best = top_k(gate**4 * self._salience, topn)
+        best = top_k(np.where(gate > 0, gate**4 * self._salience, -np.inf), topn)
         return [(self.words[word], float(gate[word])) for word in best]
 
     def best_modelled_words(self, facet: Facet, topn: int = 10) -> Ranking:
@@ -236,22 +282,17 @@ class Model:
     def rank_by_word(self, word: str, facet: Facet | None = None, topn: int = 10) -> Ranking:
         """The entities furthest along a word's direction (e·w), by default in its own facet."""
         word = str(word)
-        index = self._word_rows[word if word in self._word_rows else self.tokenizer.normalize(word)]
+        index = self._stem_rows.get(self.tokenizer.stem(spelt := self.tokenizer.normalize(word)))
+        index = (
+            self._word_rows[word if word in self._word_rows else spelt] if index is None else index
+        )
         columns = self._columns(int(self.gate[:, index].argmax()) if facet is None else facet)
         scores = self.vectors[:, columns] @ self.word_vectors[index, columns]
         return self._best_entities(scores, topn)
 
     def save(self, path: archive.PathLike) -> None:
         """Writes the model atomically, with no pickle. `load` reads it."""
-        parts = {name.lstrip("_"): value for name, value in _fields(self).items()}
-        parts |= {f"encoder.{name}": value for name, value in _fields(parts.pop("encoder")).items()}
-        parts["tokenizer"] = self.tokenizer.to_json()
-        if mentions := parts.pop("mentions"):
-            parts |= {f"mentions.{name}": array for name, array in mentions._asdict().items()}
-        arrays = {name: part for name, part in parts.items() if hasattr(part, "shape")}
-        header = {name: part for name, part in parts.items() if name not in arrays}
-        with archive.saving(path):
-            archive.write(path, "facets", FORMAT_VERSION, header, arrays)
+        storage.write(path, self)
 
     @functools.cached_property
     def _entity_rows(self) -> NameIndex:
@@ -266,10 +307,42 @@ class Model:
         blocks = self.vectors.reshape(len(self.entities), len(self.facet_names), -1)
         return np.einsum("nkd,nkd->kn", blocks, blocks)
 
-    def _first(self, count: int) -> "Model":
-        mentions = self._mentions and self._mentions._replace(bits=self._mentions.bits[:count])
-        rows: Any = {"entities": self.entities[:count], "vectors": self.vectors[:count]}
-        return dataclasses.replace(self, **rows, _mentions=mentions)
+    @functools.cached_property
+    def _stem_rows(self) -> dict[str, int]:
+        return {self.tokenizer.stem(word): row for row, word in enumerate(self.words)}
+
+    @functools.cached_property
+    def _says(self) -> np.ndarray:
+        """[N, K]: from 0 to 1, how surely each entity speaks of each facet."""
+        return self._with_given(self._presence, self.vectors)
+
+    @property
+    def _sizes(self) -> tuple[int, int]:
+        """The learned facets' number, and their dimensions together."""
+        return len(self.facet_names) - len(self._given), len(self._encoder.entity_map)
+
+    @property
+    def _given_by_name(self) -> dict[str, Column]:
+        return dict(zip(self.facet_names[self._sizes[0] :], self._given, strict=True))
+
+    @property
+    def _vector_size(self) -> int:
+        centre = self._encoder.feature_centre
+        return 0 if centre is None else len(centre)
+
+    def _with_given(self, presence: Any, vectors: np.ndarray) -> np.ndarray:
+        says = vectors.reshape(len(vectors), len(self.facet_names), -1).any(axis=2).astype("f")
+        if presence is not None:
+            says[:, : presence.shape[1]] = presence
+        return says
+
+    def _trust(self, says: np.ndarray, facet: Facets) -> np.ndarray:
+        """[queries, weights]: what each query's positive weights are multiplied by."""
+        if facet is None:
+            return np.ones((len(says), 1), np.float32)
+        weights = facet if isinstance(facet, Mapping) else {facet: 1}
+        trust = _SILENT + (1 - _SILENT) * says[:, list(map(self.facet_index, weights))]
+        return np.where(np.array([*weights.values()]) > 0, trust, 1).astype(np.float32)
 
     def _described_row(self, entity: str) -> int:
         row = self._entity_rows[str(entity)]
@@ -281,26 +354,6 @@ class Model:
             return slice(None)
         size, index = self.vectors.shape[1] // len(self.facet_names), self.facet_index(facet)
         return slice(index * size, (index + 1) * size)
-
-    def _counts(self, texts: Texts) -> sparse.csr_array:
-        if isinstance(texts, Entities) and texts.counts is not None:
-            own = texts.with_tokenizer(self.tokenizer)
-            places = np.array([self._word_rows.get(word, -1) for word in own.words or ()])
-            known = sparse.csr_array(own.counts)[:, places >= 0].tocoo()
-            cells = known.data, (known.row, places[places >= 0][known.col])
-            return checked_counts(sparse.csr_array(cells, (len(own.names), len(self.words))))
-        texts = texts.texts or () if isinstance(texts, Entities) else texts
-        if not is_matrix(texts):
-            return count_words(texts, self.words, self.tokenizer)[0]
-        counts, headings = checked_counts(texts), list(map(str, getattr(texts, "columns", ())))
-        if sorted(headings) == sorted(self.words):  # A DataFrame may have them in any order.
-            column = {heading: index for index, heading in enumerate(headings)}
-            counts = checked_counts(counts[:, [column[word] for word in self.words]])
-        require(
-            counts.shape[1] == len(self.words),
-            f"The counts have {counts.shape[1]} columns, for the model's {len(self.words)} words.",
-        )
-        return counts
 
     def _weights(self, facet: Facets) -> Weights:
         if not isinstance(facet, Mapping):
@@ -317,7 +370,7 @@ class Model:
         """The vector [D] that `given` stands for, and the rows that it names."""
         if isinstance(given, str) or not np.iterable(given):
             given = [given]
-        listed = _as_array(given)
+        listed = as_array(given)
         require(listed.size, "Give an entity, a list of entities or a vector.")
         if listed.dtype.kind != "f":
             rows = [self._described_row(name) for name in listed.ravel().tolist()]
@@ -334,36 +387,21 @@ class Model:
         part[:] = listed.ravel()
         return query, []
 
-    def _scores(self, query: np.ndarray, facet: Facets) -> np.ndarray:
+    def _scores(self, query: np.ndarray, facet: Facets, says: Any = None) -> np.ndarray:
+        weights = self._weights(facet)
+        trust = self._trust((np.ones(len(self.facet_names)) if says is None else says)[None], facet)
         if isinstance(facet, Mapping):
-            return Scorer(self.vectors, self._weights(facet))(query[None])[0]
+            return Scorer(self.vectors, weights)(query[None], trust)[0]
         # With the lengths kept, a plain query reads the vectors only once.
         columns, squares = self._columns(facet), self._squared_lengths
         squares = squares.sum(axis=0) if facet is None else squares[self.facet_index(facet)]
-        products = self.vectors[:, columns] @ unit_rows(query[columns])
+        products = self.vectors[:, columns] @ (trust[0] * unit_rows(query[columns]))
         return products / np.sqrt(np.maximum(squares, 1e-30))
 
     def _allowed(self, among: Any) -> np.ndarray:
         """[N]: whether a query may return each entity."""
         described = self._squared_lengths.sum(axis=0) > 0
-        if among is None:
-            return described
-        require(not isinstance(among, str), "among is a list of names, not one string.")
-        listed = _as_array(among.values() if isinstance(among, Mapping) else among)
-        if listed.dtype == bool and hasattr(among, "items"):
-            flags = by_name(among, self.entities, "among")
-            listed = _as_array(name for name in flags if flags[name])
-        elif isinstance(among, Mapping):
-            listed = _as_array(among)
-        if listed.dtype == bool:
-            require(
-                listed.shape == described.shape,
-                f"among has {len(listed):,} flags, for {len(described):,} entities.",
-            )
-            return described & listed
-        chosen = np.zeros_like(described)
-        chosen[[self._entity_rows[str(name)] for name in listed.tolist()]] = True
-        return described & chosen
+        return described if among is None else described & chosen_rows(among, self._entity_rows)
 
     def _best_entities(
         self, scores: np.ndarray, topn: int, without: Sequence[int] = (), among: Any = None
@@ -374,68 +412,16 @@ class Model:
 
     def _words_of(self, row: int, facet: int) -> list[str]:
         """An entity's words in a facet, the weightiest first."""
-        if self._mentions is None:
+        if self._key_words is None:
             return []
-        words = self._mentions.words(row)
+        words = self._key_words.words(row)
         words = words[self.gate[:, words].argmax(axis=0) == facet]
         return [self.words[word] for word in words[np.argsort(-self._salience[words])]]
 
 
 def load(path: archive.PathLike) -> Model:
     """Reads a model that `Model.save` wrote, in this release or an earlier one."""
-    header, arrays = archive.read(path, "facets", FORMAT_VERSION)
-    parts: dict[str, Any] = {"naming": Naming(), "edits": ()} | header | arrays
-    if header["format_version"] == 1:
-        parts |= dict.fromkeys(["encoder.expert_words", "encoder.blend", "tokenizer", "converged"])
-        parts["seeds"] = ()
-    try:
-        names = [field.name for field in dataclasses.fields(Encoder)]
-        parts["encoder"] = Encoder(*(parts[f"encoder.{name}"] for name in names))
-        parts |= {
-            name: tuple(parts[name]) for name in ("entities", "words", "facet_names", "edits")
-        }
-        name_column, text_columns, *rest = parts["naming"]
-        parts["naming"] = Naming(name_column, tuple(text_columns), *rest)
-        parts["tokenizer"] = Tokenizer.from_json(parts["tokenizer"])
-        parts["seeds"] = tuple(map(tuple, parts["seeds"]))
-        parts["mentions"] = None
-        if "mentions.bits" in parts:
-            parts["mentions"] = Mentions(parts["mentions.columns"], parts["mentions.bits"])
-        return Model(*(parts[field.name.lstrip("_")] for field in dataclasses.fields(Model)))
-    except KeyError as error:
-        raise InputError(f"{path} is damaged: it lacks {error}. Copy or train it again.") from error
-
-
-@functools.cache
-def _register_pytrees() -> None:
-    from jax.tree_util import register_dataclass
-
-    names = [
-        "entities",
-        "words",
-        "facet_names",
-        "tokenizer",
-        "seeds",
-        "converged",
-        "naming",
-        "edits",
-    ]
-    settings = ["target", "biases", "zero_weight", "regularization", "normalize"]
-    for cls, static in [(Model, names), (Encoder, settings)]:
-        arrays = [field.name for field in dataclasses.fields(cls) if field.name not in static]
-        register_dataclass(cls, arrays, static)
-
-
-def _as_array(items: Any) -> np.ndarray:
-    """Names stay objects, because NumPy would pad each to the longest."""
-    if hasattr(items, "dtype"):
-        return np.asarray(items)
-    items = list(items)
-    return np.array(items, object if any(isinstance(item, str) for item in items) else None)
-
-
-def _fields(instance: Any) -> dict[str, Any]:
-    return {field.name: getattr(instance, field.name) for field in dataclasses.fields(instance)}
+    return Model(**storage.read(path))
 
 
 def _ranking(names: Sequence[str], scores: np.ndarray, topn: int) -> Ranking:

@@ -1,130 +1,91 @@
-"""Every setting of a fit."""
+"""The settings of each algorithm. `Options` is ours, and `Options.paper()` is the paper's."""
 
 import dataclasses
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
-from embedcore.errors import require, require_at_least, require_choice, require_positive
-from facets.seeds import checked_seeds
+from embedcore.errors import (
+    require,
+    require_at_least,
+    require_choice,
+    require_defaults,
+    require_positive,
+)
+from facets.seeds import checked_exclusions, checked_seeds
+
+Words = Mapping[str, Sequence[str]]  # By the name of a facet.
 
 
 @dataclasses.dataclass(frozen=True)
 class Options:
-    """How to fit. The defaults are our recipe, and `Options.paper()` is the paper's method.
+    """Of the default algorithm, `facets.algorithms.anchored`. It is hashable, for `jax.jit`.
 
-    Attributes:
-        experts: K, the number of facets. It grows if more than that are seeded or taught.
-        total_dim: The dimensions of all facets together, rounded up to a multiple of K.
-        seeds: Named facets, such as {"place": ["japan", "new zealand"]}. They come first.
-        target: "log" is the paper's log x. "tfidf" is log(1 + x)·idf², in rows of length 1.
-        biases: Whether entities and words have biases.
-        zero_weight: α, the weight of a zero cell (under Adagrad, of each one sampled).
-        shared: The experts draw on the starting fit. Otherwise each is a fit of its own.
-        balanced: Start the gate by k-means, scale ε per word and even the experts' loads.
-        reweight_entities: In ALS's starting fit, entities that it explains badly count for more.
-        denoise: Shrink the shared fit's singular values by what noise alone would give.
-        separation: How far unanchored shared experts are pushed apart: 0 (not) to 1 (orthogonal).
-        normalize: Centre the vectors, even out the facets' lengths and scale to length 1.
-        solver: "als" (alternating least squares) or "adagrad".
-        start_epochs: Passes of the single-expert fit from which EM starts.
-        rounds: EM rounds. Anchored experts can do with none.
-        expert_epochs: Passes of the experts in each round.
-        regularization: ALS's ridge penalty.
-        learning_rate: Adagrad's rate for the experts.
-        batch_size: Cells in a step of Adagrad, and words in a step of the gate.
-        negatives: Zero cells that Adagrad samples for each non-zero cell.
-        gate_hidden: Width of the gate's hidden layer.
-        gate_epochs: Passes of the gate in each round.
-        gate_learning_rate: Adagrad's rate for the gate.
-        anchored: Each expert grows from seeds, given or discovered. It needs `shared`, `balanced`
-            and the "tfidf" target. Without it, shared experts are subspaces of the starting fit.
-        independent_starts: Separate experts start from K small fits, not from parts of one.
-        weighted_errors: The ε of separate experts weights each cell by GloVe's f(x).
-        tolerance: A fit has converged if its last round moved less than this share of the words,
-            by weight. With 0 that is not measured.
-        gate: A network in place of the MLP. `gate(K)` is a flax module from word vectors [V, P]
-            to logits [V, K].
-        e_step: A function from the errors ε and the gate g to responsibilities, each [K, V].
-        block_cells: How many cells a device gathers at once; 0 suits the device. It changes
-            only the speed, the memory and the rounding.
+    The numbers were chosen on the tuning rows of the sets in docs/results-facets.md.
     """
 
-    experts: int = 4
-    total_dim: int = 100
-    seeds: Mapping[str, Sequence[str]] = dataclasses.field(default_factory=dict, hash=False)
-    target: str = "tfidf"
-    biases: bool = False
-    zero_weight: float = 1.0
-    shared: bool = True
-    balanced: bool = True
-    reweight_entities: bool = True
-    denoise: bool = True
-    separation: float = 0.4
-    normalize: bool = True
-    solver: str = "als"
+    experts: int = 4  # K. It grows if more facets than that are seeded or taught.
+    total_dim: int = 100  # Of all K together, rounded up to a multiple of K.
+    seeds: Words = dataclasses.field(default_factory=dict, hash=False)  # {"place": ["japan"]}
+    exclude: Words = dataclasses.field(default_factory=dict, hash=False)  # Words it must not take.
+
+    # The starting fit: one space for all words, which gives each entity its context.
     start_epochs: int = 7
+    regularization: float = 0.01  # Its ridge penalty.
+    reweight_entities: bool = True  # Otherwise a crowd of near-copies takes most dimensions.
+    denoise: bool = True  # Shrinks the last dimensions, which in a small set are mostly noise.
+    vector_weight: float = 1.0  # Of the entities' own vectors, if given, beside their words.
+
+    # The anchors: the word vectors from which a facet grows.
+    reach: int = 400  # How many words count as near a facet's seeds.
+    value_sharpness: float = 10.0  # Logits per unit of cosine, as a word chooses among the seeds.
+    facet_sharpness: float = 20.0  # Likewise among seeded facets: "denim" is near "blue" too.
+    inferred_trust: float = 0.7  # Scales the cosines of a word that has no pre-trained vector.
+    anchor_weight: float = 2.0  # Of a named facet's anchors, beside the words that it gains.
+    taught_ridge: float = 0.25  # Of the regression from a labelled entity's words to its classes.
+    taught_vector_weight: float = 1.5  # There, of the sum of its words' pre-trained vectors.
+
+    # Discovery: the search for seeds, among families of words with similar vectors.
+    candidates: int = 3000  # So many of the commonest words are clustered into families.
+    family_size: int = 150  # The largest family: about the countries and their adjectives.
+    discovered_seeds: int = 10
+    complete: float = 0.75  # A family that covers the entities so evenly precedes the topic facet.
+
+    # The objective. `facets.homogeneity` has the equations.
+    sharpness: float = 8.0  # β
+    word_cost: float = 0.06  # A word joins a facet if its squared centroid there is above this.
+    discovery_cost: float = 0.2  # Added in the discovered facets, so that named ones choose first.
+    prior_cells: float = 30.0  # Pseudo-count that shrinks a rare word's centroid towards zero.
+    context_weight: float = 0.6  # Of the starting fit's estimate, by which "yen" speaks of Japan.
+    context_ridge: float = 0.2  # Of that estimate, relative to the context's mean variance.
+    rival_ridge: float = 0.1  # Likewise, of the other facets' estimate of a facet.
     rounds: int = 4
-    expert_epochs: int = 1
-    regularization: float = 0.01
-    learning_rate: float = 0.05
-    batch_size: int = 1000
-    negatives: int = 1
+    tolerance: float = 0.05  # Converged, if the last round moved less than this share of the words.
+
     gate_hidden: int = 32
-    gate_epochs: int = 5
+    gate_epochs: int = 5  # In each round.
     gate_learning_rate: float = 0.05
-    anchored: bool = True
-    independent_starts: bool = False
-    weighted_errors: bool = False
-    tolerance: float = 0.05
-    gate: Callable[[int], Any] | None = None
-    e_step: Callable[[Any, Any], Any] | None = None
-    block_cells: int = 0
+    batch_size: int = 1000  # Words in a step of the gate.
+    gate: Callable[[int], Any] | None = None  # gate(K) is a flax module from [V, P] to [V, K].
+    e_step: Callable[[Any, Any], Any] | None = None  # From ε and g to S, each [K, V].
+
+    # A finished facet is its expert plus a share of the context. See `facets.blending`.
+    named_focus: float = 2.0  # The length of a seeded or taught expert, beside that share.
+    discovered_focus: float = 0.3  # More makes a discovered facet purer, and the full space worse.
+    flattening: float = 0.15  # Variances go to the power 1 − 2·this, so that rare values count.
+    normalize: bool = True  # Centres the vectors, evens out the facets and scales to length 1.
+    least_claim: float = 0.1  # Nearness × centroid length at which a word speaks of a facet.
+
+    block_cells: int = 0  # Cells that a device gathers at once, for speed. 0 suits the device.
 
     def __post_init__(self) -> None:
-        require_choice("target", self.target, ("tfidf", "log"))
-        require_choice("solver", self.solver, ("als", "adagrad"))
-        require_at_least(
-            0, zero_weight=self.zero_weight, negatives=self.negatives, tolerance=self.tolerance
-        )
-        require_at_least(0, block_cells=self.block_cells)
-        require(0 <= self.separation <= 1, f"separation is from 0 to 1, not {self.separation}.")
-        require_at_least(
-            1,
-            experts=self.experts,
-            total_dim=self.total_dim,
-            start_epochs=self.start_epochs,
-            expert_epochs=self.expert_epochs,
-            batch_size=self.batch_size,
-            gate_hidden=self.gate_hidden,
-            gate_epochs=self.gate_epochs,
-        )
-        require_positive(
-            regularization=self.regularization,
-            learning_rate=self.learning_rate,
-            gate_learning_rate=self.gate_learning_rate,
-        )
-        for name in ("gate", "e_step"):
-            given = getattr(self, name)
-            require(given is None or callable(given), f"{name} must be a function, not {given!r}.")
-        require_at_least(self.recipe != "anchored", rounds=self.rounds)
-        require(self.balanced or not self.seeds, "Seeded facets need balanced=True.")
-        require(
-            not (self.independent_starts or self.weighted_errors)
-            or (self.recipe, self.solver, self.target) == ("separate", "als", "log"),
-            "independent_starts and weighted_errors need shared=False, solver=als and target=log.",
-        )
-        dim, experts = -(-self.total_dim // self.experts), max(self.experts, len(self.seeds))
+        counts = ("start_epochs", "reach", "candidates", "family_size", "discovered_seeds")
+        _check_shared(self, *counts)
+        fields = {name: value for name, value in vars(self).items() if type(value) in (int, float)}
+        require_at_least(0, **fields)
+        require_positive(sharpness=self.sharpness, least_claim=self.least_claim)
+        _set_sizes(self, max(self.experts, len(self.seeds)))
         object.__setattr__(self, "seeds", checked_seeds(self.seeds))
-        object.__setattr__(self, "experts", experts)
-        object.__setattr__(self, "total_dim", experts * dim)
-
-    @property
-    def recipe(self) -> str:
-        """The module of `facets.training` that these options choose."""
-        if not self.shared:
-            return "separate"
-        can_anchor = self.balanced and self.target == "tfidf"
-        return "anchored" if self.anchored and can_anchor else "projected"
+        object.__setattr__(self, "exclude", checked_exclusions(self.exclude, self.seeds))
 
     def named_facets(self, taught: Collection[str] = ()) -> list[str]:
         """The seeded facets, and then the others that are taught."""
@@ -132,48 +93,111 @@ class Options:
 
     def with_room_for(self, taught: Collection[str]) -> "Options":
         """These options with an expert for each seeded or taught facet, if they have too few."""
-        require(
-            self.recipe == "anchored" or not taught,
-            "Taught facets need the default recipe: anchored, shared and balanced, on tfidf.",
-        )
         experts = max(self.experts, len(self.named_facets(taught)))
         total_dim = self.total_dim // self.experts * experts
         return dataclasses.replace(self, experts=experts, total_dim=total_dim)
 
-    @classmethod
-    def paper(cls, **changes: Any) -> "Options":
-        """MoE-GloVe as Alshaikh et al. (2020) print it, with any `changes`."""
-        literal = cls(
-            target="log",
-            biases=True,
-            zero_weight=0.0,
-            shared=False,
-            balanced=False,
-            anchored=False,
-            reweight_entities=False,
-            denoise=False,
-            separation=0.0,
-            normalize=False,
-            solver="adagrad",
-            start_epochs=20,
-            rounds=5,
-            expert_epochs=10,
-            gate_hidden=500,
-            gate_epochs=20,
-        )
-        return dataclasses.replace(literal, **changes)
+    @property
+    def epochs(self) -> int:
+        return self.start_epochs + self.rounds
 
-    @classmethod
-    def notebook(cls, **changes: Any) -> "Options":
+    @staticmethod
+    def paper(**changes: Any) -> "PaperOptions":
+        """MoE-GloVe as Alshaikh et al. (2020) print it, with any `changes`."""
+        return PaperOptions(**changes)
+
+    @staticmethod
+    def notebook(**changes: Any) -> "PaperOptions":
         """MoE-GloVe as the authors' notebook trains it, with any `changes`.
 
         Unlike the paper's text, it fits every zero cell, starts from K independent fits, and
         weights ε by f. It runs Adagrad over all N·V cells, where this solves the least squares.
         """
         differences = {"zero_weight": 1.0, "independent_starts": True, "weighted_errors": True}
-        exact = {"solver": "als", "start_epochs": 1, "expert_epochs": 3}
-        return cls.paper(**differences | exact | changes)
+        exact: dict[str, Any] = {"solver": "als", "start_epochs": 1, "expert_epochs": 3}
+        return PaperOptions(**differences | exact | changes)
+
+
+@dataclasses.dataclass(frozen=True)
+class PaperOptions:
+    """Of `facets.algorithms.paper`. The numbers are the paper's, or else its authors' code's."""
+
+    experts: int = 4
+    total_dim: int = 100
+    start_epochs: int = 20  # Of the GloVe fit from which EM starts.
+    rounds: int = 5
+    expert_epochs: int = 10  # In each round.
+    independent_starts: bool = False  # K small fits, in place of parts of one. It needs "als".
+    weighted_errors: bool = False  # ε weights each cell by GloVe's f(x).
+    tolerance: float = 0.05
+
+    solver: str = "adagrad"  # On sampled cells. "als" solves exactly, over all N·V cells.
+    zero_weight: float = 0.0  # Of a zero cell. The paper's is 1 on Wikipedia, and 0 elsewhere.
+    negatives: int = 1  # Zero cells sampled for each non-zero cell, if they have any weight.
+    learning_rate: float = 0.05
+    batch_size: int = 1000  # Cells in a step of the experts, and words in a step of the gate.
+    regularization: float = 0.01  # The ridge penalty of "als", and of embedding a new entity.
+    cell_loss: Callable[[Any, Any], Any] | None = None  # f(prediction, count), in place of r².
+    optimizer: Any = None  # Any of optax's, in place of the experts' Adagrad.
+
+    gate_hidden: int = 500
+    gate_epochs: int = 20
+    gate_learning_rate: float = 0.05
+    gate: Callable[[int], Any] | None = None
+    e_step: Callable[[Any, Any], Any] | None = None
+
+    normalize: bool = False
+
+    def __post_init__(self) -> None:
+        _check_shared(self, "start_epochs", "rounds", "expert_epochs", "negatives")
+        require_choice("solver", self.solver, ("adagrad", "als"))
+        require_at_least(0, zero_weight=self.zero_weight, tolerance=self.tolerance)
+        require_positive(learning_rate=self.learning_rate)
+        require(
+            self.optimizer is None or hasattr(self.optimizer, "update"),
+            f"optimizer must be one of optax's, such as optax.adam(0.01), not {self.optimizer!r}.",
+        )
+        if self.solver == "als":
+            require(
+                self.zero_weight == 1, 'solver="als" fits every cell, so zero_weight must be 1.'
+            )
+            sampling = ["negatives", "learning_rate", "cell_loss", "optimizer"]
+            require_defaults(self, sampling, 'with solver="als"')
+        else:
+            require_defaults(self, ["independent_starts"], 'with solver="adagrad"')
+        require_defaults(self, ["negatives"] * (not self.zero_weight), "with zero_weight=0")
+        require_defaults(self, ["learning_rate"] * bool(self.optimizer), "with an optimizer")
+        _set_sizes(self, self.experts)
+
+    def named_facets(self, taught: Collection[str] = ()) -> list[str]:
+        return []
+
+    def with_room_for(self, taught: Collection[str]) -> "PaperOptions":
+        require(not taught, "The paper's method takes no labels. Teach with the default Options.")
+        return self
 
     @property
-    def _epochs(self) -> int:
+    def epochs(self) -> int:
         return self.start_epochs + self.rounds * self.expert_epochs
+
+
+AnyOptions = Options | PaperOptions
+
+
+def _check_shared(options: AnyOptions, *counts: str) -> None:
+    for name in ("experts", "total_dim", "batch_size", "gate_hidden", "gate_epochs", *counts):
+        value = getattr(options, name)
+        require_at_least(1, **{name: value})
+        require(value == int(value), f"{name} must be a whole number, not {value}.")
+    require_positive(
+        regularization=options.regularization, gate_learning_rate=options.gate_learning_rate
+    )
+    for name in ("gate", "e_step", "cell_loss"):
+        given = getattr(options, name, None)
+        require(given is None or callable(given), f"{name} must be a function, not {given!r}.")
+    require_defaults(options, ["gate_hidden"] * bool(options.gate), "with a gate of your own")
+
+
+def _set_sizes(options: AnyOptions, experts: int) -> None:
+    object.__setattr__(options, "total_dim", experts * -(-options.total_dim // options.experts))
+    object.__setattr__(options, "experts", experts)

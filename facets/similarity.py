@@ -24,21 +24,24 @@ class Scorer:
     """
 
     def __init__(self, candidates: np.ndarray, weights: Weights) -> None:
+        self._is_wanted = np.array([weight > 0 for _, weight in weights])
         self._wanted = [(columns, weight) for columns, weight in weights if weight > 0]
         self._unwanted = [(columns, weight) for columns, weight in weights if weight < 0]
-        self._towards = _directions(candidates, [(own, 1.0) for own, _ in self._wanted])
+        self._towards = directions(candidates, [(own, 1.0) for own, _ in self._wanted])
         self._away = [unit_rows(candidates[:, columns]) for columns, _ in self._unwanted]
 
-    def __call__(self, queries: np.ndarray) -> np.ndarray:
-        """[Q, M] for queries [Q, D]."""
-        scores = _directions(queries, self._wanted) @ self._towards.T
+    def __call__(self, queries: np.ndarray, trust: np.ndarray) -> np.ndarray:
+        """[Q, M] for queries [Q, D]. `trust` [Q, weights] scales each query's positive weights."""
+        scales = trust[:, self._is_wanted].T[..., None]
+        own = [(at, weight * each) for (at, weight), each in zip(self._wanted, scales, strict=True)]
+        scores = directions(queries, own) @ self._towards.T
         for (columns, weight), away in zip(self._unwanted, self._away, strict=True):
             penalties = weight * unit_rows(queries[:, columns]) @ away.T
             scores += np.minimum(penalties, 0, out=penalties)
         return scores
 
 
-def _directions(vectors: np.ndarray, weights: Weights) -> np.ndarray:
+def directions(vectors: np.ndarray, weights: Weights) -> np.ndarray:
     parts = (weight * unit_rows(vectors[:, columns]) for columns, weight in weights)
     return np.hstack([vectors[:, :0], *parts])
 
@@ -87,7 +90,7 @@ class Neighbours(Mapping[str, Ranking]):
 
 
 def nearest_rows(
-    vectors: np.ndarray, weights: Weights, candidates: np.ndarray, topn: int
+    vectors: np.ndarray, weights: Weights, trust: np.ndarray, candidates: np.ndarray, topn: int
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each row's `topn` best among the other rows in `candidates`, and their scores."""
     topn = min(topn, len(candidates))
@@ -101,7 +104,7 @@ def nearest_rows(
     score, queries = Scorer(vectors[padded], weights), np.flatnonzero(vectors.any(axis=1))
     size = max(1, _BLOCK_CELLS // len(padded))
     for rows in np.split(queries, range(size, len(queries), size)):
-        scores = score(vectors[rows])
+        scores = score(vectors[rows], trust[rows])
         scores[:, len(candidates) :] = -np.inf
         is_candidate = place[rows] >= 0
         scores[is_candidate, place[rows][is_candidate]] = -np.inf

@@ -1,9 +1,16 @@
 """From counts to the values that the experts predict."""
 
+from typing import Any
+
 import numpy as np
 from scipy import sparse
 
-from facets.data import document_frequency
+
+def document_frequency(counts: sparse.csr_array) -> np.ndarray:
+    """The number of entities in which each word occurs."""
+    # In pieces, because bincount first copies its input to 64 bits.
+    pieces = np.array_split(counts.indices, 1 + counts.nnz // 2**20)
+    return np.sum([np.bincount(part, minlength=counts.shape[1]) for part in pieces], axis=0)
 
 
 def inverse_frequency(counts: sparse.csr_array) -> np.ndarray:
@@ -11,7 +18,7 @@ def inverse_frequency(counts: sparse.csr_array) -> np.ndarray:
     return (1 + np.log((1 + counts.shape[0]) / (1 + document_frequency(counts)))).astype(np.float32)
 
 
-def make_targets(counts: sparse.csr_array, kind: str, idf: np.ndarray) -> sparse.csr_array:
+def make_targets(counts: sparse.csr_array, kind: str, idf: Any = None) -> sparse.csr_array:
     """log x for "log"; for "tfidf", log(1 + x)·idf² in rows of length 1.
 
     The result stores the cells of `counts`, those whose target is 0 included.

@@ -12,8 +12,8 @@ from sklearn.utils.validation import check_is_fitted, check_non_negative, valida
 
 from embedcore.errors import require
 from facets.data import Data, WordVectors, is_matrix
+from facets.fitting import fit
 from facets.options import Options
-from facets.training.fitting import fit
 
 
 class FacetTransformer(TransformerMixin, BaseEstimator):

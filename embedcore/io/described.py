@@ -24,6 +24,7 @@ class Naming(NamedTuple):
     text_columns: Sequence[str] = ("text",)
     encoding: str = "utf-8"
     folders: int | None = None  # If each is a file: how many folders their names keep.
+    vectors: str = ""  # The column of their own embeddings.
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -39,6 +40,7 @@ class Entities:
     coordinates: np.ndarray | None = None  # [entities, 2], x then y; NaN where unknown
     tokenizer: Tokenizer = Tokenizer()  # What splits `texts`, or spelt `words`.
     naming: Naming = Naming()
+    vectors: np.ndarray | None = None  # [entities, F]: their own embeddings
     reading: Reading = dataclasses.field(default_factory=Reading, repr=False)
 
     @classmethod

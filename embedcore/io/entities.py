@@ -10,7 +10,7 @@ from pathlib import Path
 
 from embedcore.archive import PathLike
 from embedcore.errors import InputError, require, require_at_least
-from embedcore.io import counts, mediawiki, tables, wikidata
+from embedcore.io import counts, embeddings, mediawiki, tables, wikidata
 from embedcore.io.described import Entities, Naming
 from embedcore.io.files import File, existing, files_in
 from embedcore.io.labels import name_column_among, with_columns, with_label_table
@@ -37,6 +37,7 @@ def read_entities(
     first_words: int = 0,
     longest_articles: int = 100_000,
     folders: int | None = None,
+    vectors: PathLike = "",
 ) -> Entities:
     """Reads named entities, with their texts or word counts, and their labels.
 
@@ -56,6 +57,7 @@ def read_entities(
         first_words: Cuts each text to this many words. 0 keeps all.
         longest_articles: How many of a dump's articles to keep.
         folders: A `Naming`'s, to name files as it did, however few they are.
+        vectors: The entities' own embeddings: a .npy file, or the name of a column of lists.
 
     Example:
         >>> import pathlib, tempfile
@@ -67,7 +69,13 @@ def read_entities(
         (('007',), ['A steel kettle'], {'kind': [('gift', 'home')]})
     """
     data = Columns(
-        name_column, text_columns, label_columns, label_separators, coordinate_columns, encoding
+        name_column,
+        text_columns,
+        label_columns,
+        label_separators,
+        coordinate_columns,
+        encoding,
+        str(vectors),
     )
     check_settings(data, first_words, longest_articles)
     path, how = existing(path), {"strip_markup": strip_markup, "first_words": first_words}
@@ -81,8 +89,9 @@ def read_entities(
         entities = _read_own(path, own, folders)
         require(entities.names, f"{path} has no entities.")
         require(entities.texts or not first_words, f"data.first_words needs texts, not {path}.")
-    entities = entities.with_tokenizer(tokenizer)
-    require_words(entities, path)
+    entities = embeddings.with_vector_file(entities.with_tokenizer(tokenizer), data.vectors)
+    if text_columns:
+        require_words(entities, path)
     entities = with_label_file(entities, path, labels, labels_encoding, data)
     return with_chosen_labels(entities, path, data)
 
@@ -90,7 +99,7 @@ def read_entities(
 def check_settings(data: Columns, first_words: int, longest_articles: int) -> None:
     require_at_least(0, **{"data.first_words": first_words})
     require_at_least(1, **{"data.longest_articles": longest_articles})
-    require(data.text_columns, "data.text_columns must name at least one column.")
+    require(data.text_columns or data.vectors, "data.text_columns must name at least one column.")
     require(
         len(data.coordinate_columns) in (0, 2),
         "data.coordinate_columns must name two columns, x then y, such as longitude,latitude.",
@@ -217,7 +226,8 @@ def _read_rows_or_lines(files: list[File], data: Columns, reading: Reading) -> E
     else:
         lines, name_column = dict(first.file.lines(data.encoding)), ""
         entities = Entities(tuple(map(str, lines)), list(lines.values()))
-    naming = Naming(name_column, tuple(data.text_columns), data.encoding)
+    column = "" if entities.vectors is None else data.vectors
+    naming = Naming(name_column, tuple(data.text_columns), data.encoding, vectors=column)
     return dataclasses.replace(entities, naming=naming)
 
 
@@ -227,7 +237,8 @@ def _has_tabs(file: File, data: Columns) -> bool:
 
 
 def _read_table(shards: Iterable[tables.Table], data: Columns, reading: Reading) -> Entities:
-    extras = [*data.label_columns, *data.coordinate_columns]
+    vectors = "" if embeddings.is_file(data.vectors) else data.vectors
+    extras = [*data.label_columns, *data.coordinate_columns, *filter(None, [vectors])]
     columns = [*filter(None, [data.name_column]), *data.text_columns, *extras]
     # All rows come first, so that a missing column is reported before a missing name.
     all_rows = list(read_rows(shards, columns, reading))
@@ -249,4 +260,9 @@ def _read_table(shards: Iterable[tables.Table], data: Columns, reading: Reading)
             )
         rows[name] = [row]
     texts = [row.description(*data.text_columns) for (row,) in rows.values()]
-    return with_columns(Entities(tuple(rows), texts), rows, data.label_columns, data)
+    table = (
+        embeddings.column_of_vectors([*itertools.chain(*rows.values())], vectors)
+        if vectors and rows
+        else None
+    )
+    return with_columns(Entities(tuple(rows), texts, vectors=table), rows, data.label_columns, data)

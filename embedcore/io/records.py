@@ -30,6 +30,7 @@ class Columns(NamedTuple):
     label_separators: str
     coordinate_columns: Sequence[str]
     encoding: str
+    vectors: str = ""
 
 
 class Row(NamedTuple):

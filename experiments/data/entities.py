@@ -13,6 +13,7 @@ from embedcore.errors import require
 from embedcore.io import entities as reader
 from embedcore.io import mediawiki
 from embedcore.io.described import Entities
+from embedcore.io.embeddings import with_vector_file
 from embedcore.io.files import existing
 from embedcore.io.records import Columns, Reading
 from embedcore.text import Tokenizer
@@ -30,7 +31,7 @@ _ON_REQUEST = {"wikispeedia": {"category"}}
 
 def load_entities(data: ConfigDict, default: str) -> tuple[Entities, Source]:
     """Reads `data.path`, or else the data set `data.name`, or else the data set `default`."""
-    columns = Columns(*(data[key] for key in Columns._fields))
+    columns = Columns(*(data.get(key, "") for key in Columns._fields))
     reader.check_settings(columns, data.first_words, data.longest_articles)
     located = locate(data, default, _DATA_SETS)
     path = located.paths[0]
@@ -40,12 +41,14 @@ def load_entities(data: ConfigDict, default: str) -> tuple[Entities, Source]:
         require(has_texts or not data.first_words, f"data.first_words needs texts, not {name}.")
         entities = entities.with_tokenizer(_tokenizer(data))
         reader.require_words(entities, path)
+        entities = with_vector_file(entities, columns.vectors)
         if not located.is_stand_in:
             entities = reader.with_chosen_labels(entities, name, columns, _ON_REQUEST.get(name, ()))
     else:
-        how = ["labels", "labels_encoding", "strip_markup", "tokenizer", "first_words"]
+        how = ["labels", "labels_encoding", "strip_markup", "first_words"]
+        settings = {"tokenizer": _tokenizer(data), **{key: data[key] for key in how}}
         with waiting(f"Reading {path.name}"):
-            entities = reader.read_entities(path, **columns._asdict(), **{k: data[k] for k in how})
+            entities = reader.read_entities(path, **columns._asdict(), **settings)
     described_by = entities.texts or _as_arrays(entities.counts).values()
     fingerprint = cache.digest([entities.names, entities.words, *described_by])
     source = located.announce(f"{len(entities.names):,} entities", fingerprint)
@@ -54,7 +57,8 @@ def load_entities(data: ConfigDict, default: str) -> tuple[Entities, Source]:
 
 
 def _tokenizer(data: ConfigDict) -> Tokenizer:
-    return Tokenizer(data.tokenizer, strip_markup=data.strip_markup, first_words=data.first_words)
+    how = {key: data[key] for key in ("strip_markup", "first_words", "language") if key in data}
+    return Tokenizer(data.tokenizer, **how)
 
 
 def word_counts(entities: Entities, source: Source) -> tuple[Any, Sequence[str] | None]:
@@ -126,7 +130,7 @@ def _from_arrays(arrays: dict[str, np.ndarray], rows: int, columns: int) -> Any:
 def _cached(sources: list[Path], options: dict[str, Any], read: Callable[[], Entities]) -> Entities:
     def build() -> cache.Entry:
         fields = dict(vars(read()))
-        del fields["tokenizer"], fields["naming"]
+        del fields["tokenizer"], fields["naming"], fields["vectors"]
         fields["reading"] = vars(fields["reading"]) | {"files": list(map(str, sources))}
         counts, coordinates = fields.pop("counts"), fields["coordinates"]
         # As JSON, because an archive's arrays may not hold NaN.

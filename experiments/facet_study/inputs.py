@@ -8,15 +8,18 @@ from pathlib import Path
 import numpy as np
 from ml_collections import ConfigDict
 
+from configs.tracking import fill_unset
+from embedcore.archive import PathLike
 from embedcore.errors import require, require_at_least
 from embedcore.io.files import one_file
-from embedcore.stop_lists import list_names, stop_list
+from embedcore.languages import list_names, stop_list
 from experiments.data.cache import digest
 from experiments.data.entities import Entities, word_counts
 from experiments.data.sources import Source
 from experiments.data.vectors import default_gate_vectors, load_word_vectors
+from experiments.runs.recorded import open_start
 from experiments.runs.waiting import waiting
-from facets import Data
+from facets import Data, Model
 from facets.data import WordVectors
 
 DERIVED = "corpus"  # The value of `gate.vectors` that asks for no pre-trained vectors.
@@ -24,11 +27,30 @@ DERIVED = "corpus"  # The value of `gate.vectors` that asks for no pre-trained v
 _LOW_COVERAGE = 0.2
 
 
+def with_start(config: ConfigDict, workdir: PathLike) -> tuple[ConfigDict, Model | None]:
+    """Opens `config.start`, from which the settings that are still unset then come."""
+    start = open_start(config, workdir) if config.get("start") else None
+    if start is not None:
+        require(isinstance(start, Model), f"{config.start} is not a model of facets.")
+        sizes = dict(zip(["model.experts", "model.total_dim"], start._sizes, strict=True))
+        stop_words = {"data.stop_words": sorted(start.tokenizer.stop_words)}
+        fill_unset(config, sizes | stop_words | {"model.given": list(start._given_by_name)})
+        for name in ("language", "first_words"):
+            fill_unset(config, {f"data.{name}": getattr(start.tokenizer, name)})
+    if language := config.data.language.lower():
+        fill_unset(config, {"data.stop_words": [language] * (language in list_names())})
+    return config, start
+
+
 def build_data(entities: Entities, source: Source, config: ConfigDict) -> Data:
     """Counts the words and joins them to the gate's vectors, saying how that went."""
     settings = config.data
     require_at_least(1, **{"data.min_count": settings.min_count})
     require_at_least(0, **{"data.max_words": settings.max_words})
+    if not settings.text_columns:
+        return dataclasses.replace(
+            Data.from_vectors(entities.vectors, entities.names), naming=entities.naming
+        )
     vectors, origin = _gate_vectors(config)
     with waiting("Counting the words"):
         entities = _with_stop_words(entities, [*map(str, settings.stop_words)], settings.encoding)
@@ -42,9 +64,10 @@ def build_data(entities: Entities, source: Source, config: ConfigDict) -> Data:
             word_vectors=vectors,
             drop_uncovered=config.gate.drop_uncovered,
             tokenizer=entities.tokenizer,
+            vectors=entities.vectors,
         )
         data = dataclasses.replace(data, naming=entities.naming)
-        if entities.texts and config.model.anchored:
+        if entities.texts and "solver" not in config.train:
             data = data.with_contexts(entities.texts)
     is_capped = len(data.words) == settings.max_words
     cap = " (the commonest; raise data.max_words for more)" if is_capped else ""
@@ -52,7 +75,7 @@ def build_data(entities: Entities, source: Source, config: ConfigDict) -> Data:
     print(f"Gate vectors: {origin}" + (f", for {data.coverage:.0%} of the words" * bool(vectors)))
     if vectors:
         _check_coverage(data, config.gate.vectors)
-    if len(empty := np.flatnonzero(np.diff(data.counts.indptr) == 0)):
+    if len(empty := np.flatnonzero(~data.described)):
         print(
             f"Entities with no known word: {len(empty):,}, such as {data.entities[empty[0]]!r}. "
             "They get vectors of zeros, and are nobody's neighbours."
@@ -66,13 +89,19 @@ def inputs_of(
     """Digests of what a run reads besides the descriptions, and which of them are stand-ins."""
     vectors = f"pre-trained ({digest([data.word_vectors])})" if data.coverage else "from the corpus"
     inputs = {
+        "the algorithm": "the paper's" if "solver" in config.train else "the default",
         "gate vectors": vectors,
+        "entities' vectors": "none" if data.vectors is None else digest([data.vectors]),
+        "the given columns": digest([repr(data.given)]),
+        "start": f"a model ({digest([data.start.vectors])})" if data.start else "",
         "the vocabulary": f"{len(data.words):,} words ({digest([data.words])})",
         "evaluation.labels": digest([entities.labels, entities.coordinates]),
     }
     if data.taught:
         inputs["the labels that teach"] = digest([repr(data.taught)])
-    return inputs, ["gate vectors"] * (not config.gate.vectors and not data.coverage)
+    return inputs, ["gate vectors"] * (
+        not config.gate.vectors and not data.coverage and data.has_words
+    )
 
 
 def _with_stop_words(entities: Entities, given: Sequence[str], encoding: str) -> Entities:

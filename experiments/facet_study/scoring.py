@@ -1,6 +1,7 @@
 """The study: every method, on every attribute, with several seeds."""
 
 import dataclasses
+import functools
 import json
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
@@ -10,14 +11,15 @@ from ml_collections import ConfigDict
 
 import facets
 from configs.facet_settings import METHODS
-from embedcore import functions
 from embedcore.errors import InputError, require, require_at_least, require_choice
 from embedcore.io.described import Entities
 from embedcore.progress import AtStage
 from experiments.data.cache import digest
 from experiments.facet_study.methods import ABLATION, MODEL, PRESETS, Methods
+from experiments.runs.recorded import plain
 from experiments.runs.workdir import Workdir
 from facets.evaluation import CLASSIFIERS, Embedding, Task, classify, induction_precision, make_task
+from facets.options import AnyOptions
 
 INDUCTION = "Induction"
 
@@ -29,11 +31,15 @@ Scores = dict[str, list[Measures]]
 _PARTIAL_FILE, _PARTIAL_VERSION = "scores.json", 1
 
 
-def check_settings(evaluation: ConfigDict, options: facets.Options) -> None:
+def check_settings(evaluation: ConfigDict, options: AnyOptions) -> None:
     for name in evaluation.baselines:
         require_choice("Each of evaluation.baselines", name, METHODS)
     for name in evaluation.classifiers:
         require_choice("Each of evaluation.classifiers", name, CLASSIFIERS)
+    is_default = isinstance(options, facets.Options)
+    require(
+        is_default or not evaluation.ablation, "evaluation.ablation is of the default algorithm."
+    )
     require_choice("evaluation.split", evaluation.split, ("test", "tuning"))
     require_at_least(1, **{"evaluation.repeats": evaluation.repeats})
     limits = ("min_members", "max_classes", "max_train_rows")
@@ -100,15 +106,10 @@ def _in_named_facets(
     return measures
 
 
-def _described(options: facets.Options) -> dict[str, Any]:
-    fields = vars(options).items()
-    return {name: functions.describe(own) if callable(own) else own for name, own in fields}
-
-
 @dataclasses.dataclass(frozen=True, eq=False)
 class Study:
     data: facets.Data
-    options: facets.Options
+    options: AnyOptions
     tasks: Mapping[str, Task]
     config: ConfigDict
 
@@ -155,13 +156,18 @@ class Study:
         measures = measure([Embedding.from_model(model)], self.tasks, classifiers)
         return _in_named_facets(model, self.named_facets, self.tasks, measures)
 
+    @functools.cached_property
+    def _model_key(self) -> str:
+        data, start = self.data, self.data.start and self.data.start.vectors
+        return digest([plain(self.options), repr([data.taught, data.given]), data.vectors, start])
+
     def _key(self, name: str, seed: int) -> str:
         """Names a result by all that it depends on."""
         evaluation, counts = self.config.evaluation, self.data.counts
         settings = {
-            MODEL: repr([_described(self.options), self.data.taught]),
+            **dict.fromkeys([MODEL, *ABLATION], self._model_key),
             **dict.fromkeys(PRESETS, evaluation.paper_experts),
-            **dict.fromkeys(["LSA blocks", *ABLATION], self.options.experts),
+            "LSA blocks": self.options.experts,
         }
         parts: list[Any] = [settings.get(name), self.options.total_dim, evaluation.classifiers]
         parts += [counts.data, counts.indices, counts.indptr, self.data.word_vectors.ravel()]

@@ -1,12 +1,16 @@
 """What a person reads first: each facet's words, and some entities' neighbours in each."""
 
+import dataclasses
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
 from embedcore.names import NameIndex
 from experiments.runs.tables import Table
-from facets import Data, Model
+from facets import Data, Entities, Model
+from facets.editing import with_rows
+from facets.model import WEAK_SUPPORT
 
 _SHOWN, _WORDS = 3, 12
 _FAMILIAR = ("Paris", "Albert Einstein", "Tiger", "Aristotle: Life", "Alaska: Climate", "Apollo 11")
@@ -24,22 +28,51 @@ def entities_to_show(data: Data, asked: Sequence[object]) -> list[str]:
     return [data.entities[row] for row in chosen if sizes[row]]
 
 
+def in_common(model: Model, data: Data, *described: Entities) -> tuple[Any, ...]:
+    """Each with only the entities that it shares with the others: the user may have edited one."""
+    rows = [row for row, name in enumerate(data.entities) if name in model._entity_rows]
+    model = with_rows(model, [model._entity_rows[data.entities[row]] for row in rows])
+    if len(rows) == len(data.entities):
+        return model, data, *described
+
+    def kept(values: Any) -> Any:
+        is_table = values is None or hasattr(values, "shape")
+        return (None if values is None else values[rows]) if is_table else [values[r] for r in rows]
+
+    def fewer(own: Entities) -> Entities:
+        fields = {name: kept(getattr(own, name)) for name in ("texts", "counts", "coordinates")}
+        labels = {name: kept(each) for name, each in own.labels.items()}
+        return dataclasses.replace(own, names=model.entities, labels=labels, **fields)
+
+    new_row = {row: place for place, row in enumerate(rows)}
+    taught = {
+        name: {new_row[row]: own for row, own in labels.items() if row in new_row}
+        for name, labels in data.taught.items()
+    }
+    given = {name: kept(own) for name, own in data.given.items()}
+    rowwise = {"counts": kept(data.counts), "vectors": kept(data.vectors), "given": given}
+    data = dataclasses.replace(data, entities=model.entities, taught=taught, **rowwise)
+    return model, data, *map(fewer, described)
+
+
 def words_table(model: Model) -> Table:
     """For a seeded facet it lists the words that grew from the seeds."""
-    rows = []
+    rows, support = [], {} if model._presence is None else model.support()
     for index, name in enumerate(model.facet_names):
         seeds = model.seeds[index] if model.seeds else ()
         words = [word for word, _ in model.top_words(name, _WORDS + len(seeds))]
         grown = " ".join([word for word in words if word not in seeds][:_WORDS])
-        rows.append([name, len(seeds) or None, grown])
-    notes = {
-        True: "EM has converged.",
-        False: "EM has not converged: raise --config.train.rounds to go on.",
-        None: "",
-    }
-    return Table(
-        "Facets", ["Facet", "Seeds", "Top words, but for seeds"], rows, notes[model.converged]
-    )
+        share = f"{support[name]:.0%}" if support else None
+        rows.append([name, len(seeds) or None, share, grown or "(a given column)"])
+    notes = [
+        f"The facet {name} is weak: only {share:.0%} of the entities speak of it."
+        for name, share in support.items()
+        if share < WEAK_SUPPORT
+    ]
+    if model.converged is False:
+        notes.append("EM has not converged: raise --config.train.rounds to go on.")
+    columns = ["Facet", "Seeds", "Support", "Top words, but for seeds"]
+    return Table("Facets", columns, rows, " ".join(notes))
 
 
 def neighbours_table(model: Model, entities: Sequence[str]) -> Table:

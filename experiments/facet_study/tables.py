@@ -100,7 +100,7 @@ def _random_precision(members: np.ndarray) -> np.ndarray:
 def _seeded_table(study: Study, scores: Scores) -> Table:
     spaces = [(f"Facet {name}", MODEL, f"{INDUCTION} in {name}") for name in study.named_facets]
     spaces += [(method, method, INDUCTION) for method in (MODEL, "LSA") if method in scores]
-    seeds = {word for words in study.options.seeds.values() for word in words}
+    seeds = {word for words in getattr(study.options, "seeds", {}).values() for word in words}
     rows = [
         [attribute, group, int(chosen.sum())]
         + [

@@ -10,21 +10,23 @@ from ml_collections import ConfigDict
 
 from configs.facet_settings import parse_seeds, seeds_setting
 from embedcore.errors import InputError, require, require_at_least
-from embedcore.io.described import Entities
+from embedcore.io.described import Classes, Entities
 from embedcore.io.files import one_file
 from embedcore.io.tables import column_key
 from facets import Data
+from facets.columns import from_table
 
 
 def resolved(config: ConfigDict) -> ConfigDict:
     """A copy with a seeds file's content in place of its name, and the taught columns as labels."""
     config = copy.deepcopy(config)
-    given = ",".join(map(str, config.model.seeds))
-    if Path(given).suffix.lower() in (".txt", ".json") and ": " not in given:
-        config.model.seeds = _read_seeds(given, config.data.encoding)
-    require_at_least(0, **{"model.taught_rows": config.model.taught_rows})
-    if config.model.taught and (config.data.path or config.data.label_columns):
-        columns = map(str, [*config.data.label_columns, *config.model.taught])
+    seeds = ",".join(map(str, config.model.get("seeds", ())))
+    if Path(seeds).suffix.lower() in (".txt", ".json") and ": " not in seeds:
+        config.model.seeds = _read_seeds(seeds, config.data.encoding)
+    require_at_least(0, **{"model.taught_rows": config.model.get("taught_rows", 0)})
+    named = [*config.model.get("taught", ()), *config.model.given]
+    if named and (config.data.path or config.data.label_columns):
+        columns = map(str, [*config.data.label_columns, *named])
         config.data.label_columns = tuple({column_key(each): each for each in columns}.values())
     return config
 
@@ -46,17 +48,25 @@ def _read_seeds(path: str, encoding: str) -> tuple[str, ...]:
     return seeds_setting(seeds)
 
 
-def teach(data: Data, entities: Entities, config: ConfigDict) -> tuple[Data, Entities]:
-    """`data` with the labels that teach, and `entities` without any label of those rows."""
-    if not config.model.taught:
-        return data, entities
-    known = {column_key(attribute): attribute for attribute in entities.labels}
-    for column in config.model.taught:
+def _columns(entities: Entities, config: ConfigDict, setting: str) -> dict[str, list[Classes]]:
+    known = {column_key(attribute): own for attribute, own in entities.labels.items()}
+    for column in (named := config.model.get(setting, ())):
         require(
             column_key(column) in known,
-            f"model.taught names {column!r}, but the labels are: {', '.join(known) or 'none'}.",
+            f"model.{setting} names {column!r}, but the labels are: {', '.join(known) or 'none'}.",
         )
-    columns = {str(each): entities.labels[known[column_key(each)]] for each in config.model.taught}
+    return {str(each): known[column_key(each)] for each in named}
+
+
+def teach(data: Data, entities: Entities, config: ConfigDict) -> tuple[Data, Entities]:
+    """`data` with the columns that teach or are given, and `entities` with those left to score."""
+    given, columns = (_columns(entities, config, setting) for setting in ("given", "taught"))
+    data = dataclasses.replace(data, given={name: from_table(own) for name, own in given.items()})
+    is_given = set(map(column_key, given)).__contains__
+    others = {name: own for name, own in entities.labels.items() if not is_given(column_key(name))}
+    entities = dataclasses.replace(entities, labels=others)
+    if not columns:
+        return data, entities
     filled = np.array([[bool(own) for own in labels] for labels in columns.values()])
     # The same rows teach every facet, as far as they can, which leaves the most to score.
     order = np.lexsort((np.random.default_rng(config.seed).random(filled.shape[1]), -filled.sum(0)))

@@ -13,7 +13,7 @@ import jax
 import numpy as np
 
 from embedcore.errors import InputError, require
-from experiments.runs.migrations import migrated
+from experiments.runs.migrations import migrated, migrated_arrays
 from experiments.runs.ownership import is_checkpoint, read_record
 
 FORMAT_VERSION = 2
@@ -112,8 +112,11 @@ def restore(path: Path, record: Mapping[str, Any], like: Any) -> Any:
     if _checksums(arrays) != record["checksums"]:
         raise Damaged(f"{path} is damaged.")
     expected = _named_leaves(like)
+    if record["format_version"] == 1:
+        print("That run is of facetmix 0.1. It goes on from its parameters, by today's algorithm.")
+        arrays = migrated_arrays(arrays, expected, record)
     require(
-        {name: array.shape for name, array in arrays.items()}
+        {name: array.shape for name, array in arrays.items() if array.size}
         == {name: array.shape for name, array in expected.items() if array.size},
         f"{path} was written by a version of facetmix whose trainer kept other arrays. "
         "Start again with --config.overwrite, or choose another --workdir.",

@@ -19,6 +19,7 @@ from absl import flags
 from ml_collections import ConfigDict, config_flags
 
 import configs
+from configs import common
 from embedcore.archive import PathLike
 from embedcore.errors import InputError, require
 from embedcore.io.files import existing
@@ -128,7 +129,10 @@ def parse(argv: Sequence[str], default_config: str) -> tuple[ConfigDict, flags.F
     known, arguments = first_pass.parse_known_args(argv[1:])
     config = load_config(known.config)
     settings = flatten(config.to_dict())
-    missing = [key for key in flatten(load_config(default_config).to_dict()) if key not in settings]
+    usual = load_config(default_config)
+    sections = [key for key, own in usual.items() if isinstance(own, ConfigDict)]
+    missing = [key for key in sections if key not in config]
+    missing += [key for key in common.SHARED_KEYS if key not in settings]
     require(
         not missing,
         f"{known.config} lacks {', '.join(missing[:3])}. Is it for another command? "
@@ -192,7 +196,7 @@ def _suggestion(flag: str, known: Sequence[str]) -> str:
     matches = [name for name in known if endings[name] in close]
     matches = matches or difflib.get_close_matches(flag, known, n=1, cutoff=0.8)
     offer = f"Did you mean {' or '.join(f'--{name}' for name in matches)}? " if matches else ""
-    return f"{offer}--helpfull lists them all."
+    return f"{offer}--helpfull lists all that this config has."
 
 
 def _default_workdir(config_file: str, config: ConfigDict) -> Path:

@@ -1,7 +1,10 @@
 """What earlier releases recorded of a run, in today's terms."""
 
 import copy
+from collections.abc import Mapping
 from typing import Any
+
+import numpy as np
 
 
 def migrated(record: dict[str, Any], version: int) -> dict[str, Any]:
@@ -14,18 +17,42 @@ def migrated(record: dict[str, Any], version: int) -> dict[str, Any]:
         data.setdefault("tokenizer", "words_v1")
         data.setdefault("strip_markup", False)
     if "gate" in config:
-        _migrate_facets(config)
+        _migrate_facets(config, record["inputs"])
     elif "finish" in config:
-        _migrate_senses(config)
+        config["model"].setdefault("split", False)
+        config["train"]["max_repeats"] = 0
     return record
 
 
-def _migrate_facets(config: dict[str, Any]) -> None:
+def _migrate_facets(config: dict[str, Any], inputs: dict[str, str]) -> None:
+    model, train = config["model"], config["train"]
     if config["data"]["stop_words"] == ["english"]:
         config["data"]["stop_words"] = ["scikit-learn"]
-    config["model"].setdefault("anchored", False)
+    is_papers = not (model["shared"] or train["balanced"]) and model["target"] == "log"
+    inputs["the algorithm"] = "the paper's" if is_papers else "the default"
+    # A setting that a run lacks would not count as changed.
+    config["data"] |= {"language": "", "vectors": ""}
+    config["model"] = {"given": [], "exclude": [], "taught": [], **model}
+    config["start"] = ""
 
 
-def _migrate_senses(config: dict[str, Any]) -> None:
-    config["model"].setdefault("split", False)
-    config["train"]["max_repeats"] = 0
+def migrated_arrays(
+    stored: Mapping[str, np.ndarray], fresh: Mapping[str, np.ndarray], record: Mapping[str, Any]
+) -> dict[str, np.ndarray]:
+    """The parameters in a checkpoint of format 1 that today's state has, and `fresh` for the rest.
+
+    The default facets keep their starting fit, and take today's rounds from there.
+    """
+    arrays = {
+        name: stored[name].reshape(own.shape)
+        if name in stored and stored[name].squeeze().shape == own.squeeze().shape
+        else own
+        for name, own in fresh.items()
+    }
+    if start_epochs := record["config"]["train"].get("start_epochs"):
+        is_default = "experts.word_vectors" not in fresh
+        if is_default:
+            arrays |= {name: fresh[name] for name in fresh if name.startswith("gate")}
+        if is_default or arrays["epoch"] == start_epochs:  # Its last epoch now begins the rounds.
+            arrays["epoch"] = np.minimum(arrays["epoch"], start_epochs - 1)
+    return arrays

@@ -14,9 +14,11 @@ from ml_collections import ConfigDict
 from configs.tracking import fill_unset
 from embedcore import functions
 from embedcore.archive import PathLike
+from embedcore.errors import require
 from experiments.runs import checkpoints
 from experiments.runs.flat import flatten
 from experiments.runs.migrations import migrated
+from experiments.runs.models import load_model, model_file
 from experiments.runs.ownership import require_no_strangers
 
 Record = dict[str, Any]  # Of "config", "data", "inputs" and perhaps "history".
@@ -57,7 +59,7 @@ def is_under(key: str, sections: Iterable[str]) -> bool:
 
 def affects_model(key: str) -> bool:
     """Whether a setting shapes the model, as opposed to locating the data or scoring it."""
-    return not is_under(key, (*_IGNORED, *SCORING, "gate.vectors"))
+    return not is_under(key, (*_IGNORED, *SCORING, "gate.vectors", "data.vectors"))
 
 
 def of_model(workdir: Path) -> Record | None:
@@ -119,3 +121,17 @@ def with_recorded_settings(config: ConfigDict, workdir: PathLike) -> ConfigDict:
     if kept := fill_unset(config, shaping | private_settings(folder)):
         print(f"Keeping the settings that {workdir} began with: {', '.join(kept)}.")
     return config
+
+
+def open_start(config: ConfigDict, workdir: PathLike) -> Any:
+    """The model at `config.start`. Its way of reading and its privacy fill the unset settings."""
+    folder, start = model_file(config.start).resolve().parent, load_model(config.start)
+    require(
+        folder != Path(workdir).expanduser().resolve(),
+        f"start is the model in {workdir}, which this run would replace. Choose another --workdir.",
+    )
+    reading = {"tokenizer": start.tokenizer.name, "strip_markup": start.tokenizer.strip_markup}
+    fill_unset(
+        config, {f"data.{key}": own for key, own in reading.items()} | private_settings(folder)
+    )
+    return start

@@ -63,6 +63,8 @@ def train_resumably(
             done, total, loss, work = progress
             seconds = time.monotonic() - started
             entry = {"done": int(done), "total": int(total), "loss": float(loss), "work": int(work)}
+            if history and history[-1]["done"] >= done:  # A migrated run takes some steps again.
+                history, units_saved = [each for each in history if each["done"] < done], -1
             history.append({**entry, "seconds": round(seconds, 3)})
             add_to_curves(history[-1])
             bar.show(progress, seconds)

@@ -10,12 +10,12 @@ import mixtures
 from configs.sense_settings import keys_of, options_of
 from configs.tracking import fill_unset
 from embedcore.archive import PathLike
-from embedcore.errors import require
+from embedcore.io.vectors import is_model
 from experiments.data.cache import digest, file_digest
 from experiments.data.sources import Source
 from experiments.runs.devices import require_memory
-from experiments.runs.models import load_model, model_file
-from experiments.runs.recorded import private_settings
+from experiments.runs.models import load_model
+from experiments.runs.recorded import open_start
 from experiments.runs.training import train_resumably
 from experiments.runs.waiting import waiting
 from experiments.runs.workdir import Workdir
@@ -34,17 +34,10 @@ def with_start(config: ConfigDict, workdir: PathLike) -> tuple[ConfigDict, Start
     """Opens `config.start`, from which the settings that are still unset then come."""
     if not config.start:
         return config, None
-    folder = model_file(config.start).resolve().parent
-    start = open_model(config.start, config.data.encoding)
-    if isinstance(start, mixtures.Model):
-        require(
-            folder != Path(workdir).expanduser().resolve(),
-            f"start is the model in {workdir}, which this run would replace. "
-            "Choose another --workdir.",
-        )
-        reading = {"data.tokenizer": start.tokenizer.name}
-        fill_unset(config, reading | {"data.strip_markup": start.tokenizer.strip_markup})
-        fill_unset(config, private_settings(folder))
+    is_ours = is_model(Path(config.start).expanduser()) or Path(config.start).is_dir()
+    start = (
+        open_start(config, workdir) if is_ours else open_model(config.start, config.data.encoding)
+    )
     fill_unset(config, keys_of(settings_of(start)))
     return config, start
 

@@ -10,6 +10,7 @@ from embedcore.io.files import one_file
 from experiments.runs.tables import Table
 from experiments.views import exports, sheets
 from experiments.views.answers import Answer, Command
+from facets.model import WEAK_SUPPORT
 
 if TYPE_CHECKING:
     import facets
@@ -19,9 +20,15 @@ _FULL_SPACE = "full space"
 
 def facet_words(model: "facets.Model", facet: str | None, topn: int, best_modelled: bool) -> Answer:
     rank = model.best_modelled_words if best_modelled else model.top_words
-    rows = [[name, [word for word, _ in rank(name, topn)]] for name in _facets(model, facet)]
+    support = {} if model._presence is None else model.support()
+    rows = [
+        [name, support.get(name), [word for word, _ in rank(name, topn)]]
+        for name in _facets(model, facet)
+    ]
     title = "Best-modelled words" if best_modelled else "Top words"
-    return {"facets": Table(title, ["facet", "words"], rows)}
+    weak = [name for name, share in support.items() if share < WEAK_SUPPORT]
+    note = f"Weak, as few entities speak of them: {', '.join(weak)}." * bool(weak)
+    return {"facets": Table(title, ["facet", "support", "words"], rows, note)}
 
 
 def entity_neighbours(
@@ -148,18 +155,36 @@ def add(
     table: str,
     name_column: str | None,
     text_columns: list[str] | None,
+    vectors: str | None,
+    replace: bool,
     output: str,
     overwrite: bool,
 ) -> str:
     target = sheets.writable(output, overwrite) if output else model_file
-    given = {"name_column": name_column, "text_columns": text_columns}
+    given = {"name_column": name_column, "text_columns": text_columns, "vectors": vectors}
     entities = model.read(table, **{key: own for key, own in given.items() if own is not None})
-    grown = model.add(entities)
+    grown = model.add(entities, replace=replace)
     grown.save(target)
     empty = int((~grown.vectors[len(model.entities) :].any(axis=1)).sum())
     remark = f" {empty:,} of them have no known word, and are nobody's neighbours." * bool(empty)
-    added = len(entities.names)
-    return f"Added {added:,} entities. {target} now has {len(grown.entities):,}.{remark}"
+    added = len(grown.entities) - len(model.entities)
+    done = f"Added {added:,} entities" + f", and replaced {len(entities.names) - added:,}" * replace
+    return f"{done}. {target} now has {len(grown.entities):,}.{remark}"
+
+
+def remove(
+    model: "facets.Model",
+    model_file: Path,
+    entities: Sequence[str],
+    listed_in: str,
+    output: str,
+    overwrite: bool,
+) -> str:
+    names = [*entities, *(_listed_names(listed_in, model) or ())]
+    require(names, "Name the entities to remove, or give a file of them as --listed-in.")
+    target = sheets.writable(output, overwrite) if output else model_file
+    (smaller := model.remove(names)).save(target)
+    return f"Removed {len(set(names)):,} entities. {target} now has {len(smaller.entities):,}."
 
 
 def rename(
@@ -183,12 +208,17 @@ COMMANDS = {
     "search": Command("the entities nearest to a text", text_search),
     "rank": Command("the entities furthest along a word", word_ranking),
     "add": Command("adds a table's entities to the model, with no retraining", add),
+    "remove": Command("takes entities out of the model", remove),
     "rename": Command("gives facets other names", rename),
     "export": Command("writes the vectors for other programs", export),
 }
 ARGUMENTS: dict[str, dict[str, Any]] = {
     "examples": {"nargs": "+", "help": "Entities' names, each in quotes if it has spaces"},
     "table": {"help": "New entities, in any form that training reads"},
+    "entities": {"nargs": "*", "help": "Entities' names"},
+    "listed_in": {"default": "", "help": "A list or a table of more names"},
+    "vectors": {"default": None, "help": "Their own embeddings: a .npy file, or a column"},
+    "replace": {"default": False, "action": "store_true", "help": "Replace those of the same name"},
     "names": {"nargs": "+", "metavar": "OLD=NEW"},
     "facet": {
         "default": None,

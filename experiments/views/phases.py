@@ -27,7 +27,7 @@ def phases(history: Sequence[Mapping[str, Any]], config: Mapping[str, Any]) -> l
         start = train["start_epochs"]
         found = [
             phase("One space for all words", "epoch", 0, start, 1),
-            phase("Dividing it into facets", "round", start, end, train["expert_epochs"]),
+            phase("Dividing it into facets", "round", start, end, train.get("expert_epochs", 1)),
         ]
     elif "epochs" in train:
         found = [phase("Learning the words", "epoch", 0, end, end / train["epochs"])]

@@ -6,7 +6,8 @@ from sklearn.cluster import HDBSCAN, AgglomerativeClustering
 
 from embedcore.errors import require, require_choice
 from embedcore.search import top_k, unit_rows
-from facets.data import Data, document_frequency
+from facets.data import Data
+from facets.targets import document_frequency
 
 _CANDIDATES = 2000
 _FEATURES = 500

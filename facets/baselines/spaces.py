@@ -1,6 +1,5 @@
 """Baselines with a single space. Each returns vectors [N, dim]."""
 
-import dataclasses
 import itertools
 
 import jax
@@ -13,10 +12,9 @@ from sklearn.utils.extmath import randomized_svd
 from embedcore.errors import require
 from embedcore.search import unit_rows
 from facets.data import Data
+from facets.fitting import init, padded_epochs
 from facets.options import Options
 from facets.targets import with_values
-from facets.training.fitting import train
-from facets.training.state import init
 
 _MDS_ENTITIES = 15_000  # About 3 GB. The paper's largest use is Movies, with 13,978.
 
@@ -34,10 +32,9 @@ def glove(data: Data, dim: int = 100, seed: int = 0, *, solver: str = "als") -> 
     "adagrad" minimises GloVe's loss as printed, over the non-zero cells. "als" fits every cell,
     as the authors' notebook does, and without f. It scores far higher.
     """
-    options = Options.paper(experts=1, total_dim=dim, solver=solver)
-    if solver == "als":
-        options = dataclasses.replace(options, zero_weight=1.0, start_epochs=Options.start_epochs)
-    epochs = train(init(jax.random.key(seed), data, options), data, options)
+    exact = {"zero_weight": 1.0, "start_epochs": Options.start_epochs} if solver == "als" else {}
+    options = Options.paper(experts=1, total_dim=dim, solver=solver, **exact)
+    epochs = padded_epochs(init(jax.random.key(seed), data.words_alone(), options), data, options)
     state, _ = next(itertools.islice(epochs, options.start_epochs - 1, None))
     return unit_rows(np.array(state.start.entity_vectors[0]))
 

@@ -1,1 +1,1 @@
-"""Fast forms of the equations in `facets.experts`, each tested against the plain one."""
+"""Fast forms of plain equations. Each says which it stands for, and is tested against it."""

@@ -1,16 +1,20 @@
-"""A sparse matrix on a device: ragged rows, cut into chunks of one length."""
+"""A sparse matrix on the devices. Its two products stand for `T @ table` and `T.T @ table`."""
 
 import dataclasses
 import functools
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.sharding import Mesh
 from jaxtyping import Array, Float, Int
 from scipy import sparse
+
+from embedcore.mesh import AXIS, REPLICATED, SPLIT, place
+from embedcore.scatter import add_sorted
 
 _LONGEST_UNROLLED = 8
 
@@ -30,38 +34,77 @@ class Rows:
     values: Float[Array, " cells"]
     chunk_rows: Int[Array, "blocks chunks"]
     chunk_starts: Int[Array, "blocks chunks"]
+    used_blocks: Int[Array, " 1"]
     chunk_length: int = dataclasses.field(metadata={"static": True})
-    used_blocks: Int[Array, " 1"] | None = None  # None if there is no spare block.
 
-    def total(self, term: Callable[..., Array], by_column: Any, by_row: Any = None) -> Array:
-        """For each row i, Σ_j term(value[i,j], by_column[j], by_row[i]) over its stored cells.
-
-        `by_column` and `by_row` are trees of tables, and `term` is written for one cell. Only a
-        block of gathered rows exists at a time.
-        """
+    def times(self, table: Float[Array, "columns D"]) -> Float[Array, "rows D"]:
+        """Only a block of gathered rows exists at a time."""
 
         @jax.jit  # So that it is traced once, however often it is unrolled.
-        def cell_term(cell: Array, end: Array, own: Any) -> Array:
+        def cell_term(cell: Array, end: Array) -> Array:
             value, column = _take((self.values, self.columns), cell)
-            return jnp.where(cell < end, term(value, _take(by_column, column), own), 0)
+            return jnp.where(cell < end, value * _take(table, column), 0)
 
         def chunk_sum(row: Array, start: Array) -> Array:
-            own, end = _take(by_row, row), _take(self.pointers, row + 1)
+            end = _take(self.pointers, row + 1)
             if self.chunk_length <= _LONGEST_UNROLLED:
                 # XLA's CPU back end fuses this into one vector loop: twice a reduction's speed.
-                terms = (cell_term(start + offset, end, own) for offset in range(self.chunk_length))
+                terms = (cell_term(start + offset, end) for offset in range(self.chunk_length))
                 return functools.reduce(operator.add, terms)
             cells = start + jnp.arange(self.chunk_length, dtype=jnp.int32)
-            return jax.vmap(cell_term, (0, None, None))(cells, end, own).sum(axis=0)
+            return jax.vmap(cell_term, (0, None))(cells, end).sum(axis=0)
 
         def add_block(block: Array, sums: Array) -> Array:
             rows, starts = _take((self.chunk_rows, self.chunk_starts), block)
-            return sums.at[rows].add(jax.vmap(chunk_sum)(rows, starts), indices_are_sorted=True)
+            return add_sorted(sums, rows, jax.vmap(chunk_sum)(rows, starts))
 
-        one = jax.eval_shape(cell_term, 0, 0, jax.tree.map(lambda table: table[0], by_row))
-        sums = jnp.zeros((len(self.pointers) - 1, *one.shape), one.dtype)
-        blocks = len(self.chunk_rows) if self.used_blocks is None else self.used_blocks[0]
-        return jax.lax.fori_loop(0, blocks, add_block, sums)
+        sums = jnp.zeros((len(self.pointers) - 1, table.shape[1]), table.dtype)
+        return jax.lax.fori_loop(0, self.used_blocks[0], add_block, sums)
+
+
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True)
+class Matrix:
+    """[N, V]. Each device holds an equal share of the cells, and the whole of a product."""
+
+    by_row: Rows
+    by_column: Rows
+    mesh: Mesh = dataclasses.field(metadata={"static": True})
+
+    @classmethod
+    def of(
+        cls, matrix: sparse.csr_array, mesh: Mesh, block_cells: int = 0, room: int = 0
+    ) -> "Matrix":
+        """With `room` for so many cells in all, the arrays' shapes do not depend on the cells."""
+        chunks, length = block_shape(mesh.devices.flat[0].platform)
+        block, share = (-(-block_cells // length) or chunks, length), -(-matrix.nnz // mesh.size)
+        shards = []
+        for first in share * np.arange(mesh.size):
+            own = slice(first, first + share)
+            pointers = np.clip(matrix.indptr - first, 0, share).astype(matrix.indices.dtype)
+            arrays = matrix.data[own], matrix.indices[own], pointers
+            shards.append(sparse.csr_array(arrays, matrix.shape))
+        both = (shards, [shard.T.tocsr() for shard in shards])
+        stacked = [_stack(each, block, -(-room // mesh.size)) for each in both]
+        return cls(*place(stacked, mesh, SPLIT), mesh=mesh)  # type: ignore[misc]
+
+    def times(self, table: Float[Array, "V ..."]) -> Float[Array, "N ..."]:
+        return _product(self.by_row, table, self.mesh)
+
+    def transposed_times(self, table: Float[Array, "N ..."]) -> Float[Array, "V ..."]:
+        return _product(self.by_column, table, self.mesh)
+
+
+@functools.partial(jax.jit, static_argnums=2)
+def _product(rows: Rows, table: Array, mesh: Mesh) -> Array:
+    sums = jax.shard_map(
+        lambda rows, table: jax.lax.psum(rows.times(table), AXIS),
+        mesh=mesh,
+        in_specs=(SPLIT, REPLICATED),
+        out_specs=REPLICATED,
+        check_vma=False,
+    )(rows, table.reshape(len(table), -1))
+    return sums.reshape(-1, *table.shape[1:])
 
 
 def _take(tables: Any, index: Array) -> Any:
@@ -71,11 +114,8 @@ def _take(tables: Any, index: Array) -> Any:
     )
 
 
-def stack_shards(shards: Sequence[sparse.csr_array], block: tuple[int, int], room: int = 0) -> Rows:
-    """Matrices of one shape, padded and joined so that splitting axis 0 gives each back.
-
-    With `room` for so many cells in each, the arrays' shapes do not depend on the cells.
-    """
+def _stack(shards: Sequence[sparse.csr_array], block: tuple[int, int], room: int) -> Rows:
+    """Matrices of one shape, padded and joined so that splitting axis 0 gives each back."""
     (chunks, length), last_row = block, shards[0].shape[0] - 1
     chunked = [_chunks(shard.indptr, length) for shard in shards]
     used = np.array([len(rows) for rows, _ in chunked], np.int32)
@@ -84,7 +124,7 @@ def stack_shards(shards: Sequence[sparse.csr_array], block: tuple[int, int], roo
     slots = -(-most // chunks) * chunks
     # A chunk may read past its row's end, and a padding chunk starts there.
     cells = (room or max(shard.nnz for shard in shards)) + length
-    used_blocks: Any = -(-used // chunks) if room else None
+    used_blocks: Any = -(-used // chunks)
 
     def join(parts: Sequence[np.ndarray], size: int, fill: int, dtype: type = np.int32) -> Any:
         joined: np.ndarray = np.full((len(parts), size), fill, dtype)

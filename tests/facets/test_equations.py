@@ -5,6 +5,7 @@ import math
 import jax
 import numpy as np
 import pytest
+from facets.training import balancing
 from scipy import sparse, special
 from sklearn.feature_extraction.text import TfidfTransformer
 
@@ -13,7 +14,6 @@ from facets import gate
 from facets.solvers import adagrad
 from facets.solvers.ragged import stack_shards
 from facets.targets import inverse_frequency, make_targets
-from facets.training import balancing
 
 K, N, V, D = 3, 6, 7, 2
 RNG = np.random.default_rng(0)

@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 import pytest
+from facets.training import anchored, anchors
 from scipy import special, stats
 
 import facets
@@ -15,7 +16,6 @@ from embedcore.errors import InputError
 from embedcore.mesh import device_mesh, to_host
 from facets import contexts, targets
 from facets.evaluation import make_triples, switch_accuracy
-from facets.training import anchored, anchors
 
 KEY = jax.random.key(0)
 

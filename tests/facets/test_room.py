@@ -5,11 +5,11 @@ import dataclasses
 import jax
 import numpy as np
 import pytest
+from facets.training import fitting
 
 import facets
 from embedcore.mesh import to_host
 from facets import room
-from facets.training import fitting
 
 KEY = jax.random.key(0)
 

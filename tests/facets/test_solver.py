@@ -3,11 +3,11 @@
 import jax
 import numpy as np
 import pytest
+from facets.batch import batch_specs
 from scipy import linalg, sparse
 
 import facets
 from embedcore.mesh import AXIS, REPLICATED, device_mesh
-from facets.batch import batch_specs
 from facets.solvers import als, projection
 from facets.solvers.ragged import stack_shards
 

@@ -6,6 +6,8 @@ import re
 import jax
 import numpy as np
 import pytest
+from facets.training import fitting as training
+from facets.training.anchors import of_unit_mass
 from jax.export import export
 from scipy import sparse
 
@@ -14,8 +16,6 @@ from embedcore.errors import DivergenceError, InputError
 from embedcore.mesh import device_mesh, to_host
 from facets import batch as batches
 from facets.solvers import ragged
-from facets.training import fitting as training
-from facets.training.anchors import of_unit_mass
 
 KEY = jax.random.key(0)
 PAPER = facets.Options.paper(

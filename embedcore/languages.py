@@ -1,5 +1,6 @@
-"""Lists of stop words, by the name of their language."""
+"""Stop words and stems, by the name of their language."""
 
+import functools
 from collections.abc import Collection
 
 from embedcore.errors import require
@@ -11,6 +12,23 @@ _CONTENT_WORDS = """
     serious show side sincere system take thick thin top un whole first third two three four five
     six eight nine ten eleven twelve fifteen twenty forty fifty sixty hundred
 """
+
+
+def languages() -> list[str]:
+    """Those that have stop words, stems or both."""
+    import snowballstemmer
+
+    stemmed = (name for name in snowballstemmer.algorithms() if "porter" not in name)
+    return sorted({*list_names(), *stemmed} - {"scikit-learn"})
+
+
+@functools.lru_cache(maxsize=2**18)
+def stem(token: str, language: str) -> str:
+    import snowballstemmer
+
+    if language not in snowballstemmer.algorithms():
+        return token
+    return snowballstemmer.stemmer(language).stemWord(token)
 
 
 def list_names() -> list[str]:

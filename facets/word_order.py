@@ -52,8 +52,8 @@ def context_vectors(
     number: dict[str, int] = collections.defaultdict(itertools.count().__next__)
     tokens = np.fromiter(map(number.__getitem__, stream), np.int32)
     common = np.argsort(-np.bincount(tokens), kind="stable")[:_NEIGHBOURS]
-    row_of = {word: row for row, word in enumerate(words)}
-    rows = np.array([row_of.get(token, -1) for token in number], np.int32)[tokens]
+    row_of = {tokenizer.stem(word): row for row, word in enumerate(words)}
+    rows = np.array([row_of.get(tokenizer.stem(token), -1) for token in number], np.int32)[tokens]
     ranks = np.full(len(number), -1, np.int32)
     ranks[common] = np.arange(len(common))
     columns = ranks[tokens]

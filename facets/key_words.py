@@ -8,19 +8,26 @@ from scipy import sparse
 _BLOCK = 10_000  # Rows that are dense at a time.
 
 
-class Mentions(NamedTuple):
+class KeyWords(NamedTuple):
     columns: np.ndarray  # [M]: the words that are kept track of
     bits: np.ndarray  # uint8 [N, M/8]
 
     @classmethod
-    def of(cls, counts: sparse.csr_array, columns: np.ndarray) -> "Mentions":
+    def of(cls, counts: sparse.csr_array, columns: np.ndarray) -> "KeyWords":
         blocks = (counts[row : row + _BLOCK] for row in range(0, counts.shape[0] or 1, _BLOCK))
         bits = [np.packbits((block[:, columns] > 0).toarray(), axis=1) for block in blocks]
         return cls(columns, np.vstack(bits))
 
-    def extended(self, counts: sparse.csr_array) -> "Mentions":
-        """With more entities."""
-        return self._replace(bits=np.vstack([self.bits, self.of(counts, self.columns).bits]))
-
     def words(self, row: int) -> np.ndarray:
         return self.columns[np.unpackbits(self.bits[row], count=len(self.columns)) > 0]
+
+
+def presence(
+    counts: sparse.csr_array, claims: np.ndarray, vectors: np.ndarray | None
+) -> np.ndarray:
+    """[N, K]: the strongest claim among each entity's words. A vector speaks of everything."""
+    strongest = np.zeros((counts.shape[0], len(claims)), np.float32)
+    rows = np.flatnonzero(np.diff(counts.indptr))
+    for facet, own in enumerate(claims if len(rows) else ()):
+        strongest[rows, facet] = np.maximum.reduceat(own[counts.indices], counts.indptr[rows])
+    return strongest if vectors is None else np.maximum(strongest, vectors.any(axis=1)[:, None])

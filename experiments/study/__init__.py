@@ -1,1 +1,0 @@
-"""The old name of `experiments.facet_study`."""

@@ -1,0 +1,257 @@
+"""From data to a model, by the algorithm that the options are for. `fit` is the rest in order."""
+
+import dataclasses
+import functools
+import warnings
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+import scipy.linalg  # noqa: F401  (loads the BLAS that JAX will call, so that it can be limited)
+from jax.sharding import AxisType, Mesh
+from jaxtyping import Array, Float
+from threadpoolctl import ThreadpoolController
+
+from embedcore.errors import DivergenceError, require
+from embedcore.mesh import AXIS, REPLICATED, device_mesh, place, to_host
+from embedcore.progress import Progress
+from facets.algorithms import anchored, paper
+from facets.data import Data
+from facets.finishing import build_model
+from facets.labels import Label
+from facets.model import Model
+from facets.options import AnyOptions, Options
+from facets.padding import Room, resized, room_for
+from facets.seeds import explain_unknown, unknown_seeds
+from facets.targets import fingerprint
+
+State = anchored.State | paper.State
+Batch = anchored.Batch | paper.Batch
+
+_DIVERGED = 1e9
+
+
+class Info(NamedTuple):
+    loss: Float[Array, ""]  # The starting fit's error, and then the rounds' objective or error.
+
+
+def algorithm_of(options: AnyOptions) -> Any:
+    return anchored if isinstance(options, Options) else paper
+
+
+def fit(
+    key: jax.Array,
+    data: Data,
+    options: AnyOptions | None = None,
+    *,
+    taught: Mapping[str, Mapping[Any, Label]] | None = None,
+    given: Mapping[str, Mapping[Any, Any]] | None = None,
+    start: Model | None = None,
+) -> Model:
+    """Trains a mixture of experts by EM (Alshaikh et al., COLING 2020).
+
+    Args:
+        key: A JAX random key.
+        data: N entities in V words.
+        options: By default `Options()`, with the sizes of `start` if that is given.
+        taught: Facets to learn from a few labels, as in {"colour": {"sku-1": "red", ...}}. They
+            come after the seeded facets. A facet may be both.
+        given: Facets that are a column of numbers or classes, as in {"price": {"sku-1": 9.5}}.
+            They come last, beside the K that are learned.
+        start: A model whose facets keep their names, their order and their coordinates.
+
+    Returns:
+        A model whose `vectors` are [N, total_dim], and d more for each given facet.
+
+    Example:
+        >>> data = Data.from_texts(["red wine", "red car", "fast car", "fast wine"])
+        >>> fit(jax.random.key(0), data, Options(experts=2, total_dim=4)).vectors.shape
+        (4, 4)
+    """
+    data = data.with_taught(taught or {}).with_given(given or {})
+    data = data if start is None else data.with_start(start)
+    options = options or (Options() if data.start is None else Options(*data.start._sizes))
+    state = init(key, data, options)
+    for latest, _ in padded_epochs(state, data, options):
+        state = latest
+    return finish(unpadded(state, data, options), data, options)
+
+
+def init(key: Array, data: Data, options: AnyOptions) -> State:
+    """A random state, of NumPy arrays. It warns of seeds that the vocabulary lacks.
+
+    >>> data = Data.from_texts(["red wine", "red car", "fast car", "fast wine"])
+    >>> init(jax.random.key(0), data, Options(experts=2, total_dim=6)).gate.shape  # [K, V]
+    (2, 4)
+    """
+    options = options.with_room_for(data.taught)
+    _check_names(data, options)
+    rng = np.random.default_rng(np.asarray(jax.random.key_data(key)))
+    return algorithm_of(options).init(rng, data, options)
+
+
+def prepare(data: Data, options: AnyOptions, *, mesh: Mesh | None = None) -> Batch:
+    """The `batch` that `step` and `objective` take: all of the data, on the devices of `mesh`."""
+    options = options.with_room_for(data.taught)
+    return algorithm_of(options).prepare(data, options, mesh or _mesh(options))
+
+
+def objective(state: State, batch: Batch, options: AnyOptions) -> Float[Array, ""]:
+    """The scalar that this algorithm's rounds lower, for a state that is past its starting fit."""
+    with jax.default_matmul_precision("highest"):
+        return algorithm_of(options).objective(state, batch, _sized(options, state))
+
+
+def step(state: State, batch: Batch, options: AnyOptions) -> tuple[State, Info]:
+    """One epoch, of the starting fit and then of EM. It is pure: jit it with `options` static.
+
+    Args:
+        state: From `init`, or from the last step.
+        batch: `prepare(data, options)`.
+    """
+    algorithm, options = algorithm_of(options), _sized(options, state)
+
+    def epoch(parts: tuple[Callable, ...], state: State) -> tuple[State, Info]:
+        losses = []
+        for part in parts:
+            state, loss = apply(part, state, batch, options)
+            losses += [] if loss is None else [loss]
+        return state, Info(*losses)
+
+    branches = [functools.partial(epoch, parts) for parts in algorithm.PHASES]
+    state, info = jax.lax.switch(algorithm.phase(state.epoch, options), branches, state)
+    return state._replace(epoch=state.epoch + 1), info
+
+
+@functools.partial(jax.jit, static_argnums=(0, 3), donate_argnums=1)
+def apply(part: Callable, state: State, batch: Batch, options: AnyOptions) -> tuple[State, Any]:
+    """A part of an epoch, as `train` compiles it."""
+    with jax.default_matmul_precision("highest"):
+        return part(state, batch, options)
+
+
+def train(
+    state: State, data: Data, options: AnyOptions, *, mesh: Mesh | None = None
+) -> Iterator[tuple[State, Progress]]:
+    """Yields a state of NumPy arrays after each of the remaining epochs."""
+    for padded, progress in padded_epochs(state, data, options, mesh):
+        yield unpadded(padded, data, options), progress
+
+
+def padded_epochs(
+    state: State, data: Data, options: AnyOptions, mesh: Mesh | None = None
+) -> Iterator[tuple[State, Progress]]:
+    """`train`, but faster: the states stay on the devices, and each is reused by the next."""
+    options = options.with_room_for(data.taught)
+    algorithm, mesh = algorithm_of(options), mesh or _mesh(options)
+    _require_match(state := to_host(state), data, options)
+    state, batch = on_devices(state, data, options, mesh)
+    of_a_part = dataclasses.replace(options, rounds=1)  # So that more rounds need no compiling.
+    thread_pools = ThreadpoolController()
+    for epoch in range(int(state.epoch), options.epochs):
+        for part in algorithm.PHASES[algorithm.phase(epoch, options)]:
+            # After each small decomposition, BLAS's idle threads would spin on the devices' cores.
+            with thread_pools.limit(limits=1, user_api="blas"):
+                state, own = jax.block_until_ready(apply(part, state, batch, of_a_part))
+            if own is not None:
+                loss = float(own)
+        if not abs(loss) < _DIVERGED:
+            remedy = "Lower learning_rate" if algorithm is paper else "Raise regularization"
+            remedy = remedy if np.isfinite(state.gate).all() else "Lower gate_learning_rate"
+            raise DivergenceError(f"Training diverged in epoch {epoch + 1}. {remedy}.")
+        state = state._replace(epoch=place(np.int32(epoch + 1), mesh, REPLICATED))
+        yield state, Progress(epoch + 1, options.epochs, loss, data.counts.nnz)
+
+
+def on_devices(state: Any, data: Data, options: AnyOptions, mesh: Mesh) -> tuple[State, Batch]:
+    """Padded to one of a few sizes, unless a function of the user's would see the padding."""
+    if not isinstance(options, Options) or options.gate or options.e_step:
+        return place(state, mesh, REPLICATED), prepare(data, options, mesh=mesh)
+    room = room_for(data.counts)
+    state = place(_resized(state, data, options, room), mesh, REPLICATED)
+    return state, anchored.prepare(data, options, mesh, room)
+
+
+def unpadded(state: State, data: Data, options: AnyOptions) -> State:
+    """A state from `padded_epochs`, on the host and in the shapes that `init` gave it."""
+    state, options = to_host(state), options.with_room_for(data.taught)
+    if isinstance(options, Options):
+        return _resized(state, data, options, Room(*data.counts.shape))
+    return state
+
+
+def finish(state: State, data: Data, options: AnyOptions) -> Model:
+    """The model that a trained state holds.
+
+    Args:
+        state: The last one that `train` yielded, or one of your own making.
+        data: What it was trained on. Other data is refused.
+        options: Those that it was trained with.
+    """
+    options, state = options.with_room_for(data.taught), jax.device_get(state)
+    _require_match(state, data, options)
+    fitted = algorithm_of(options).finish(state, data, options)
+    return build_model(fitted, data, options, float(state.change))
+
+
+def estimate_memory(data: Data, options: AnyOptions) -> int:
+    """About how many bytes a fit needs on each device."""
+    options = options.with_room_for(data.taught)
+    cells, rows = 5 * data.counts.nnz / _mesh(options).size, sum(data.counts.shape)
+    gate = len(data.words) * (options.gate_hidden + 4 * data.word_vectors.shape[1])
+    return int(4 * (cells + gate + (14 * rows + 2**16 + 8 * options.total_dim) * options.total_dim))
+
+
+def _mesh(options: AnyOptions) -> Mesh:
+    """The paper's steps are too small to share, so each host takes them on one device."""
+    if isinstance(options, Options):
+        return device_mesh()
+    return Mesh(np.array(jax.local_devices()[:1]), (AXIS,), axis_types=(AxisType.Auto,))
+
+
+def _resized(state: Any, data: Data, options: Options, room: Room) -> State:
+    gate = {"gate_params": state.gate_params, "gate_optimizer": state.gate_optimizer}
+    return resized(state, anchored.blank(data, options, room)._replace(**gate))
+
+
+def _sized(options: AnyOptions, state: State) -> AnyOptions:
+    """With the experts that taught facets added."""
+    count, dim = len(state.gate), options.total_dim // options.experts
+    return dataclasses.replace(options, experts=count, total_dim=count * dim)
+
+
+def _require_match(state: State, data: Data, options: AnyOptions) -> None:
+    sizes = len(state.gate), state.start.word_vectors.shape[-1]
+    require(
+        isinstance(state, algorithm_of(options).State)
+        and sizes == (options.experts, options.total_dim),
+        "This state was made with other options. Give those that init was given.",
+    )
+    require(
+        (state.start.entity_vectors.shape[-2], state.gate.shape[1]) == data.counts.shape
+        and np.allclose(state.fingerprint, fingerprint(data.counts), 1e-4, 1e-3),
+        "This state was made for other data. Give the data that init was given.",
+    )
+
+
+def _check_names(data: Data, options: AnyOptions) -> None:
+    for name in set(data.given).intersection(options.named_facets(data.taught)):
+        require(False, f"The facet {name!r} is given, so it can't be seeded or taught too.")
+    if not isinstance(options, Options):
+        return
+    if data.start is not None:
+        require(
+            (options.experts, options.total_dim) == data.start._sizes,
+            "start has experts={} and total_dim={}, and so must this fit.".format(
+                *data.start._sizes
+            ),
+        )
+        for name in data.start._given_by_name.keys() - data.given.keys():
+            require(False, f"start has the given facet {name!r}. Give its values again.")
+    for name, unknown in unknown_seeds(data, options.seeds).items():
+        message = f"The facet {name!r}: {explain_unknown(data, unknown)}"
+        require(len(unknown) < len(options.seeds[name]) or name in data.taught, message)
+        warnings.warn(f"{message} The facet grows from its other seeds.", stacklevel=3)
+    for name, unknown in unknown_seeds(data, options.exclude).items():
+        warnings.warn(f"exclude, for {name!r}: {explain_unknown(data, unknown)}", stacklevel=3)

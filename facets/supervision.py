@@ -1,0 +1,151 @@
+"""What the user said about the facets, as arrays: seeds, labels, exclusions, an earlier model."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from jaxtyping import Array, Bool, Float, Int
+from scipy import sparse
+
+from embedcore.errors import require
+from embedcore.search import unit_rows
+from facets import inheritance
+from facets.data import Data
+from facets.options import Options
+from facets.seeds import seed_columns
+
+_BALANCE = 0.25  # A class's indicator is divided by this power of its share, to help rare ones.
+
+
+class Supervision(NamedTuple):
+    """For the F facets that have names before the fit. They come first among the K."""
+
+    seeds: Int[Array, "F seeds words"]  # Each seed's columns, the rarest first; −1 pads.
+    evidence: Float[Array, "F V classes"]  # Of each word for each class; 0 if not taught.
+    estimates: Float[Array, "K N d"]  # Of each entity's classes, from its vector; or K = 0.
+    inherited: Float[Array, "F V d+1"]  # An earlier model's anchors and nearness; or F = 0.
+    is_excluded: Bool[Array, "K V"]
+    is_discovered: Bool[Array, " K"]  # By this fit, or by the earlier model.
+
+
+def facet_names(data: Data, options: Options) -> list[str]:
+    """Of those F facets."""
+    names = options.named_facets(data.taught)
+    if data.start is None:
+        return names
+    earlier = list(data.start.facet_names[: options.experts])
+    for name in names:
+        require(
+            name in earlier,
+            f"start has no facet {name!r}. Its facets, which are kept, are {', '.join(earlier)}.",
+        )
+    return earlier
+
+
+def is_discovered(data: Data, options: Options) -> np.ndarray:
+    named = len(facet_names(data, options)) if data.start is None else data.start._named
+    return np.arange(options.experts) >= named
+
+
+def is_excluded(data: Data, options: Options) -> np.ndarray:
+    mask, names = np.zeros((options.experts, len(data.words)), bool), facet_names(data, options)
+    for name, columns in seed_columns(data, options.exclude).items():
+        require(name in names, f"exclude names {name!r}, which is no seeded or taught facet.")
+        mask[names.index(name), [each[0] for each in columns.values() if each]] = True
+    return mask
+
+
+def has_estimates(data: Data) -> bool:
+    return data.vectors is not None and bool(data.taught or data.start)
+
+
+def supervise(data: Data, targets: sparse.csr_array, options: Options) -> Supervision:
+    names, columns = facet_names(data, options), seed_columns(data, options.seeds)
+    known = [[each for each in columns.get(name, {}).values() if each] for name in names]
+    most = max([1, *map(len, known)]), max([1, *(len(each) for own in known for each in own)])
+    seeds = np.full((len(names), *most), -1, np.int32)
+    for facet, own in enumerate(known):
+        for place, words in enumerate(own):
+            seeds[facet, place, : len(words)] = words
+
+    dim = options.total_dim // options.experts
+    lessons = {name: _evidence(data, targets, name, options) for name in data.taught}
+    classes = max([0, *(each.shape[1] for each in lessons.values())])
+    evidence = np.zeros((len(names), len(data.words), classes), np.float32)
+    for name, own in lessons.items():
+        evidence[names.index(name), :, : own.shape[1]] = own
+
+    maps = estimate_maps(data, options)
+    estimates = data.features @ (maps if has_estimates(data) else maps[:0])
+    inherited = np.zeros((0, len(data.words), dim + 1))
+    if data.start is not None:
+        inherited = inheritance.anchors(data)
+        inherited[[name in options.named_facets(data.taught) for name in names]] = 0
+    fields: list[Any] = [seeds, evidence, np.float32(estimates), np.float32(inherited)]
+    return Supervision(*fields, is_excluded(data, options), is_discovered(data, options))  # type: ignore[call-arg, arg-type]
+
+
+def estimate_maps(data: Data, options: Options) -> np.ndarray:
+    """[K, features, d]: for each taught facet, a ridge regression from the entities' vectors."""
+    features, dim = data.features, options.total_dim // options.experts
+    maps = np.zeros((options.experts, features.shape[1], dim), np.float32)
+    if data.start is not None and data.start._encoder.estimate_maps is not None:
+        maps[:] = data.start._encoder.estimate_maps
+    for name, labels in data.taught.items() if features.size else ():
+        from sklearn.linear_model import RidgeCV
+
+        ridge = RidgeCV(np.logspace(-3, 1, 9)).fit(features[list(labels)], _classes(labels, dim))
+        weights = np.atleast_2d(ridge.coef_).T
+        own = np.pad(weights, [(0, 0), (0, dim - weights.shape[1])])
+        maps[facet_names(data, options).index(name)] = own
+    return maps
+
+
+def _classes(labels: Any, dim: int) -> np.ndarray:
+    """[labelled entities, up to dim]"""
+    from sklearn.preprocessing import MultiLabelBinarizer
+    from sklearn.utils.extmath import randomized_svd
+
+    members = MultiLabelBinarizer(sparse_output=True).fit_transform(labels.values())
+    members = members @ sparse.diags_array(np.ravel(members.mean(axis=0)) ** -_BALANCE)
+    if members.shape[1] > dim:
+        return np.float32(members @ randomized_svd(members, dim, random_state=0)[2].T)  # type: ignore[return-value]
+    return members.toarray().astype(np.float32)
+
+
+def _evidence(data: Data, targets: sparse.csr_array, facet: str, options: Options) -> np.ndarray:
+    """[V, up to d]: the words' weights in a ridge regression on the labelled entities.
+
+    An entity's features are its targets and the sum of its words' pre-trained vectors, so a word
+    that no labelled entity has still gets a weight. A second fit favours the words that the first
+    found useful.
+    """
+    from sklearn.linear_model import Ridge
+
+    labels, vectors = data.taught[facet], centred_directions(data.word_vectors)
+    cells, classes = targets[list(labels)], _classes(labels, options.total_dim // options.experts)
+
+    def regress(importance: np.ndarray) -> np.ndarray:
+        words = cells @ sparse.diags_array(importance)
+        sums = words @ vectors
+        word_scale = (words.power(2).sum() / len(classes) + 1e-20) ** -0.5
+        sum_scale = options.taught_vector_weight * (sums.var(axis=0).sum() + 1e-12) ** -0.5
+        features = sparse.hstack([words * word_scale, sparse.csr_array(sums * sum_scale)], "csr")
+        weights = Ridge(options.taught_ridge, solver="sparse_cg").fit(features, classes).coef_
+        of_words, of_sums = np.split(np.atleast_2d(weights).T, [len(vectors)])
+        return importance[:, None] * (of_words * word_scale + vectors @ of_sums * sum_scale)
+
+    if not data.has_words:
+        return np.zeros((1, 1), np.float32)
+    usefulness = np.linalg.norm(regress(np.ones(len(vectors), np.float32)), axis=1)
+    require(
+        usefulness.any() or data.vectors is not None,
+        f"No word tells the classes of {facet!r} apart. Label more entities.",
+    )
+    return regress((usefulness / (usefulness.max() + 1e-30)) ** 2)
+
+
+def centred_directions(vectors: np.ndarray) -> np.ndarray:
+    """Unit vectors about their mean. A word with no vector keeps its zeros."""
+    covered = vectors.any(axis=1, keepdims=True)
+    directions = unit_rows(vectors)
+    return unit_rows(directions - directions.sum(axis=0) / float(covered.sum() + 1)) * covered
