@@ -4,6 +4,7 @@ from setuptools import find_namespace_packages, setup
 
 PACKAGES = ["embedcore", "facets", "mixtures", "experiments", "configs"]
 COMMANDS = ["moe", "gmkl", "explore", "score", "gmkl_study", "benchmark", "check_device"]
+ENCODERS = ["huggingface_hub>=0.25", "safetensors>=0.4", "tokenizers>=0.20"]
 README = Path(__file__).with_name("README.md")
 
 setup(
@@ -52,8 +53,11 @@ setup(
     ],
     extras_require={
         "benchmark": ["implicit>=0.7.2"],
+        "encoders": ENCODERS,
         "dev": [
+            *ENCODERS,
             "build",
+            "faiss-cpu",
             "hypothesis",
             "mypy",
             "pytest>=8",

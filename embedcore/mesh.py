@@ -1,5 +1,6 @@
 """One mesh axis over every device of every host."""
 
+from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -43,3 +44,9 @@ def to_host(tree: Any) -> Any:
         return np.array(array)
 
     return jax.tree.map(fetch, tree)
+
+
+def by_rows(function: Callable[..., Any], mesh: Mesh) -> Callable[..., Any]:
+    """Compiles `function(shared, rows)`, so that each device takes its share of the rows."""
+    specs = {"in_specs": (REPLICATED, SPLIT), "out_specs": SPLIT, "check_vma": False}
+    return jax.jit(jax.shard_map(function, mesh=mesh, **specs))

@@ -14,9 +14,8 @@ from embedcore.search import unit_rows
 from mixtures.bounds import Mixture
 from mixtures.model import Model
 from mixtures.options import Options
-from mixtures.training.breadth import find_kinds, sense_breadth
-from mixtures.training.clustering import sums
 from mixtures.training.fitting import adjust_means
+from mixtures.training.variances import find_kinds, learn_variances
 from mixtures.uses import BLANK, rarity_weights, stretches, without_the_word
 
 __all__ = ["WideWindow", "adjusted", "as_model", "fit_skip_gram"]
@@ -83,10 +82,11 @@ def fit_skip_gram(corpus: Corpus, workers: int, seed: int = 0) -> Model:
 def adjusted(skip_gram: Model, corpus: Corpus) -> Model:
     """With all of our passes that need no senses: whitening, substitutes, word forms, breadth."""
     means = adjust_means(np.asarray(skip_gram.params.means), corpus, _ADJUSTMENTS)
-    kinds = find_kinds(means, corpus, corpus.counts, is_split=True)
-    params, sizes = skip_gram.params._replace(means=means), np.ones(len(means), int)
-    params = sense_breadth(params, sizes, corpus.words, corpus.counts, kinds)
-    return Model(corpus.words, corpus.counts, params, tokenizer=corpus.tokenizer, kinds=kinds)
+    kinds = find_kinds(means, corpus, corpus.counts, _ADJUSTMENTS.related)
+    params = skip_gram.params._replace(means=means)
+    params = learn_variances(params, None, corpus.words, corpus.counts, kinds, _ADJUSTMENTS)
+    settings = {name: getattr(_ADJUSTMENTS, name) for name in ("breadth", "variance_spread")}
+    return Model(corpus.words, corpus.counts, params, settings, None, corpus.tokenizer, None, kinds)
 
 
 class WideWindow:
@@ -124,15 +124,15 @@ class WideWindow:
     def senses(self, word: str) -> dict[int, float]:
         return dict(enumerate(self._senses[self._row(word)][1].tolist()))
 
-    def disambiguate(
-        self, word: str, context: Sequence[str], *, position: int | None = None
-    ) -> np.ndarray:
-        """1 for the sense whose centre is nearest."""
-        ids, at = np.array([*map(self._row, context)]), position or 0
-        ids[at] = self._row(word)
-        use = self._uses(stretches(ids, np.array([len(ids)]), np.array([at])))[0]
-        centres = self._senses[self._row(word)][0]
-        return np.eye(len(centres))[np.argmax(centres @ use)]
+    def disambiguate_all(self, uses: Iterable[tuple[str, Any, int | None]]) -> np.ndarray:
+        """[uses, 4]: 1 for the sense whose centre is nearest."""
+        nearest = []
+        for word, context, position in uses:
+            ids, at = np.array([*map(self._row, context)]), position or 0
+            ids[at] = self._row(word)
+            use = self._uses(stretches(ids, np.array([len(ids)]), np.array([at])))[0]
+            nearest.append(np.argmax(self._senses[self._row(word)][0] @ use))
+        return np.eye(_CLUSTERS)[nearest]
 
     def _row(self, word: str) -> int:
         return self._rows.get(self._tokenizer.normalize(word), BLANK)
@@ -149,7 +149,7 @@ class WideWindow:
         labels = KMeans(count, n_init=1, random_state=0).fit_predict(uses)
         while True:
             labels = np.unique(labels, return_inverse=True)[1]
-            centres = unit_rows(sums(uses, labels))
+            centres = unit_rows(np.eye(labels.max() + 1, dtype=uses.dtype)[labels].T @ uses)
             cosines = np.triu(centres @ centres.T, 1)
             if cosines.max() < _SAME_SENSE:
                 return centres, np.bincount(labels) / len(labels)

@@ -10,7 +10,7 @@ import jax.numpy as jnp
 from jax.nn import log_softmax, logsumexp, softmax
 from jaxtyping import Array, Float
 
-from embedcore.errors import require
+from embedcore.errors import require, require_choice
 from mixtures.gaussians import Gaussian, Scalar, gaussian_entropy, gaussian_kl, gaussian_product
 
 
@@ -23,6 +23,14 @@ class Mixture(NamedTuple):
     logits: Float[Any, "*words C"]
     means: Float[Any, "*words C D"]
     log_variances: Float[Any, "*words C #D"]  # [C, D] if diagonal, [C, 1] if spherical
+
+    @classmethod
+    def from_sklearn(cls, fitted: Any) -> "Mixture":
+        """From a fitted `sklearn.mixture.GaussianMixture`: [C], [C, D], and [C, D] or [C, 1]."""
+        require(hasattr(fitted, "means_"), "Give a GaussianMixture that has been fitted.")
+        require_choice("covariance_type", fitted.covariance_type, ("spherical", "diag"))
+        variances = fitted.covariances_.reshape(len(fitted.means_), -1)
+        return cls(jnp.log(fitted.weights_), jnp.asarray(fitted.means_), jnp.log(variances))
 
 
 def components(f: Mixture) -> Gaussian:
@@ -118,3 +126,22 @@ def kl_approx(f: Mixture, g: Mixture) -> Scalar:
     """
     lower, upper = kl_bounds(f, g)
     return (lower + upper) / 2
+
+
+def kl_variational(f: Mixture, g: Mixture) -> Scalar:
+    """The variational estimate of KL(f ‖ g) (Hershey & Olsen 2007), exact for single Gaussians.
+
+        Σ_i p_i·(B_i(f) − B_i(g))
+
+    Unlike `kl_approx`, it never reverses the direction between two concentric Gaussians.
+
+    Args:
+        f: A mixture of C components in D dimensions, with any leading axes.
+        g: Another. It may have another number of components.
+
+    Example:
+        >>> f = Mixture(jnp.zeros(1), jnp.zeros((1, 1)), jnp.zeros((1, 1)))
+        >>> float(kl_variational(f, f._replace(means=f.means + 2)))
+        2.0
+    """
+    return jnp.sum(softmax(f.logits) * (variational_term(f, f) - variational_term(f, g)), -1)

@@ -12,6 +12,15 @@ from mixtures.bounds import Mixture, components
 from mixtures.gaussians import LOG_2PI, Scalar
 
 
+def joint_log_probs(f: Mixture, x: Float[Array, "... D"]) -> Float[Array, "... C"]:
+    """log p_i·N(x; μ_i, Σ_i) for each component. Its softmax is Bayes' rule."""
+    (means, log_variances), x = components(f), jnp.asarray(x)
+    dim = means.shape[-1]
+    require(x.shape[-1:] == (dim,), f"x must have the shape [..., {dim}], not {x.shape}.")
+    deviance = LOG_2PI + log_variances + (x[..., None, :] - means) ** 2 * jnp.exp(-log_variances)
+    return log_softmax(f.logits) - 0.5 * deviance.sum(-1)
+
+
 def log_prob(f: Mixture, x: Float[Array, "... D"]) -> Scalar:
     """The log density: log f(x) = log Σ_i p_i·N(x; μ_i, Σ_i).
 
@@ -24,11 +33,7 @@ def log_prob(f: Mixture, x: Float[Array, "... D"]) -> Scalar:
         >>> print(f"{log_prob(f, jnp.zeros(1)):.3f}")
         -0.919
     """
-    (means, log_variances), x = components(f), jnp.asarray(x)
-    dim = means.shape[-1]
-    require(x.shape[-1:] == (dim,), f"x must have the shape [..., {dim}], not {x.shape}.")
-    deviance = LOG_2PI + log_variances + (x[..., None, :] - means) ** 2 * jnp.exp(-log_variances)
-    return logsumexp(log_softmax(f.logits) - 0.5 * deviance.sum(-1), axis=-1)
+    return logsumexp(joint_log_probs(f, x), axis=-1)
 
 
 def sample(key: Array, f: Mixture, shape: int | Sequence[int] = ()) -> Float[Array, "... D"]:

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
-from jax.nn import log_softmax, logsumexp
+from jax.nn import logsumexp
 from jaxtyping import Array, Float
 
 from embedcore.errors import require, require_choice
@@ -112,22 +112,3 @@ def softmax_loss(
     true = log_energy(word, context, energy=energy)
     false = log_energy(each, negatives, energy=energy)
     return jax.nn.softplus(logsumexp(false, axis=-1) - true)
-
-
-def senses_of(word: Mixture) -> Mixture:
-    """Each component as a mixture of its own, on a new leading axis."""
-    return Mixture(
-        jnp.zeros_like(word.logits)[..., None],
-        word.means[..., None, :],
-        word.log_variances[..., None, :],
-    )
-
-
-def one_sense_loss(
-    logits: Float[Array, "C ..."], losses: Float[Array, "C ..."], sharpness: float
-) -> Float[Array, "..."]:
-    """−(1/β)·log Σ_i p_i·exp(−β·L_i), where L_i is the loss of a whole window under sense i.
-
-    Its gradient trains each sense in proportion to its posterior given the window.
-    """
-    return -logsumexp(log_softmax(logits, axis=0) - sharpness * losses, axis=0) / sharpness

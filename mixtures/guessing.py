@@ -4,6 +4,7 @@ import bisect
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+import jax
 import numpy as np
 
 from embedcore.search import unit_rows
@@ -71,7 +72,10 @@ def extended(model: Any, vectors: Mapping[str, np.ndarray]) -> dict[str, Any]:
         return np.concatenate([array, np.full((count, *array.shape[1:]), fill, array.dtype)])
 
     inventory = model.inventory and model.inventory._replace(
-        sizes=longer(model.inventory.sizes, 1), examples=longer(model.inventory.examples, BLANK)
+        sizes=longer(model.inventory.sizes, 1),
+        examples=longer(model.inventory.examples, BLANK),
+        is_fitted=longer(model.inventory.is_fitted, False),
+        is_external=jax.tree.map(lambda own: longer(own, False), model.inventory.is_external),
     )
     return {
         "words": (*model.words, *vectors),

@@ -1,18 +1,20 @@
-"""The senses that splitting found: how many each word has, and how to tell them in a text."""
+"""The senses that splitting found: how many each word has, and their densities over its uses."""
 
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
-from jaxtyping import Float, Int
+from jaxtyping import Bool, Float, Int
 
+from embedcore.errors import require
 from mixtures.bounds import Mixture
-from mixtures.uses import BLANK, Encoder, Lexicon, Windows, encode_uses
+from mixtures.uses import Encoder, Projection
 
-CONCENTRATION = 28.0  # The log-likelihood that a unit of cosine to a sense's centre is worth.
 EXAMPLE_REACH = 10  # Tokens on either side of the word in an example.
-
-_HALF_TRUSTED = 2  # A context of so few known words counts for half.
 _SPARE_LOGIT = -1e4  # A weight of exactly 0, in a finite number.
+
+# From lists of tokens, and the place of a word in each, to [uses, any number].
+UseEncoder = Callable[[Sequence[Sequence[str]], Sequence[int]], Any]
 
 
 class Inventory(NamedTuple):
@@ -20,17 +22,50 @@ class Inventory(NamedTuple):
 
     sizes: Int[np.ndarray, " words"]
     examples: Int[np.ndarray, "senses examples 2*EXAMPLE_REACH+1"]  # Word by word. BLANK pads.
-    centres: Float[np.ndarray, "split_senses F"]  # The mean use of each sense of a split word.
-    encoder: Encoder | None  # None if the corpus was too small to split any word.
+    centres: Float[np.ndarray, "fitted_senses F"]  # The mean use of each sense of a fitted word.
+    is_fitted: Bool[np.ndarray, " words"]
+    variance: Float[np.ndarray, ""]  # Of every sense's density.
+    encoder: Encoder | None = None  # None if the corpus was too small to split any word.
+    to_centre: Float[np.ndarray, "D F"] | None = None  # Guesses the other words' mean uses.
+    # The words whose uses the user's encoder reads, and the map from its vectors.
+    is_external: Bool[np.ndarray, " words"] | None = None
+    external: Projection | None = None
+
+    @property
+    def first_centres(self) -> np.ndarray:
+        return first_rows(self.sizes * self.is_fitted)
+
+
+class Senses(NamedTuple):
+    """Those of one word."""
+
+    shares: np.ndarray  # [senses]
+    centres: np.ndarray  # [senses, F]
+    examples: np.ndarray  # [senses, examples, tokens]
+    offsets: Any  # [senses, D]: from the word's direction.
+
+
+def external_vectors(
+    encode: UseEncoder, tokens: Sequence[Sequence[str]], positions: Sequence[int]
+) -> np.ndarray:
+    vectors = np.asarray(encode(tokens, positions), np.float32)
+    require(
+        vectors.ndim == 2 and len(vectors) == len(tokens) and np.isfinite(vectors).all(),
+        f"use_encoder must give a finite vector for each of {len(tokens)} uses, as [uses, F]. "
+        f"It gave the shape {vectors.shape}.",
+    )
+    return vectors
+
+
+def as_tokens(windows: np.ndarray, words: Sequence[str]) -> tuple[list[list[str]], list[int]]:
+    """Windows of ids as a `UseEncoder` takes them."""
+    tokens = [[words[token] for token in window if token >= 0] for window in windows.tolist()]
+    return tokens, np.sum(windows[:, : windows.shape[1] // 2] >= 0, axis=1).tolist()
 
 
 def first_rows(sizes: np.ndarray) -> np.ndarray:
     """Where each word's rows start in a table that has `sizes` rows for it."""
     return np.cumsum(sizes) - sizes
-
-
-def first_centres(sizes: np.ndarray) -> np.ndarray:
-    return first_rows(np.where(sizes > 1, sizes, 0))
 
 
 def in_use(sizes: np.ndarray, components: int) -> np.ndarray:
@@ -55,25 +90,3 @@ def padded(senses: Mixture, sizes: np.ndarray, components: int) -> Mixture:
         copies[rows, source[rows, spare]] += 1
     rows = first[:, None] + source
     return Mixture(logits, senses.means[rows], senses.log_variances[rows])
-
-
-class Tagger:
-    """p(sense | use) ∝ share · exp(κ · the cosine between the use and the sense's centre)."""
-
-    def __init__(self, inventory: Inventory, lexicon: Lexicon, logits: np.ndarray) -> None:
-        self._inventory, self._lexicon, self._logits = inventory, lexicon, logits
-        self._first = first_centres(inventory.sizes)
-
-    def probabilities(self, words: np.ndarray, windows: Windows) -> np.ndarray:
-        """[uses, components], for split words and their windows without them."""
-        inventory, scores = self._inventory, self._logits[words].astype(np.float64)
-        assert inventory.encoder is not None
-        known = np.sum(windows != BLANK, axis=1)
-        trust = CONCENTRATION * known / (known + _HALF_TRUSTED)
-        uses, sizes = encode_uses(inventory.encoder, self._lexicon, windows), inventory.sizes[words]
-        for sense in range(sizes.max()):
-            rows = np.flatnonzero(sizes > sense)
-            centres = inventory.centres[self._first[words[rows]] + sense]
-            scores[rows, sense] += trust[rows] * np.einsum("uf,uf->u", uses[rows], centres)
-        scores = np.exp(scores - scores.max(axis=1, keepdims=True))
-        return scores / scores.sum(axis=1, keepdims=True)

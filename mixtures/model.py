@@ -8,20 +8,25 @@ from typing import Any
 
 import jax
 import numpy as np
+from scipy.special import expit
 
 from embedcore import archive
 from embedcore.errors import require, require_choice
 from embedcore.names import NameIndex
 from embedcore.search import top_k, unit_rows
+from embedcore.spans import spans
 from embedcore.text import Text, Tokenizer, checked_texts
-from mixtures import guessing, kinds, scores, storage
+from mixtures import bert, comparison, density, editing, guessing, kinds, scores, storage
 from mixtures.bounds import Mixture
-from mixtures.inventory import Inventory, first_rows
+from mixtures.inventory import Inventory, UseEncoder, first_rows
 from mixtures.neighbours import Match, SenseTable
-from mixtures.reading import Reader, Tag
-from mixtures.uses import BLANK
+from mixtures.reading import Reader, Tag, Use
+from mixtures.tagging import Tagger
+from mixtures.uses import BLANK, Lexicon
 
-FORMAT_VERSION = storage.FORMAT_VERSION
+_ENTAILMENT_SLOPE = 2.0  # Logits per unit of breadth.
+_ARRAYS = ("counts", "params", "specificity", "inventory", "kinds", "energy_params")
+_log_prob = jax.jit(density.log_prob)
 
 Query = str | np.ndarray | Sequence[float]  # A word, or a vector of the model's dimensions.
 Words = Query | Sequence[str]
@@ -53,6 +58,11 @@ class Model:
     inventory: Inventory | None = None  # From the option `split`.
     kinds: np.ndarray | None = None  # [3, pairs]: narrow word, broad word, and phrases that say so.
     converged: bool | None = None  # Whether the last epoch changed the loss by under 1%, if known.
+    energy_params: Any = None  # Those of an energy of your own, as trained.
+    sense_names: Mapping[str, Mapping[int, str]] = dataclasses.field(default_factory=dict)
+    merged: tuple[str, ...] = ()  # The words whose senses `merge` has joined.
+    encoder_name: str = ""  # Of the encoder that reads some words' uses, if any does.
+    use_encoder: UseEncoder | None = None  # That encoder. It is not saved.
 
     def __repr__(self) -> str:
         words, components, dim = self.params.means.shape
@@ -160,27 +170,56 @@ class Model:
         `position` is the word's place among the tokens, by default its first. If it isn't
         among them, all count equally; if none is known, the result is the word's weights.
         """
-        row, tokenizer = self.index(word), self.tokenizer
-        is_text = isinstance(context, str)
-        tokens = tokenizer(context) if is_text else list(map(tokenizer.normalize, context))
-        if position is None and self.words[row] in tokens:
-            position = tokens.index(self.words[row])
-        require(
-            position is None or position in range(len(tokens)),
-            f"position {position} is outside the context's {len(tokens)} tokens.",
-        )
-        if position is not None and not is_text:
-            before, after = tokenizer(tokens[:position]), tokenizer(tokens[position + 1 :])
-            tokens, position = [*before, tokens[position], *after], len(before)
-        return self._reader.probabilities(row, tokens, position)
+        return self._reader.probabilities([self._use(word, context, position)])[0]
 
-    def tag(self, text: Text) -> list[Tag]:
-        """Each token of a text as (token, sense, probability). An unknown one has no sense."""
-        return next(self.tag_all([text]))
+    def disambiguate_all(self, uses: Iterable[tuple[str, Text, int | None]]) -> np.ndarray:
+        """[uses, C]: `disambiguate` for each word, context and position, but faster."""
+        return self._reader.probabilities([self._use(*use) for use in uses])
+
+    def use_vector(self, word: str, context: Text, position: int | None = None) -> np.ndarray:
+        """[F]: one use of `word`, in the space of its `density`."""
+        return self._tagger.vectors(self._reader.windows([self._use(word, context, position)]))[0]
+
+    def density(self, word: str) -> Mixture:
+        """The distribution of the word's use vectors: [senses], [senses, F] and [senses, 1]."""
+        row = self.index(word)
+        return Mixture(
+            *(x[0, : self._table.sizes[row]] for x in self._tagger.densities(np.array([row])))
+        )
+
+    def novelty(self, word: str, context: Text, position: int | None = None) -> float:
+        """−log density of this use: higher where it fits none of the word's senses."""
+        return -float(_log_prob(self.density(word), self.use_vector(word, context, position)))
+
+    def tag(self, text: Text, *, offsets: bool = False) -> list[Any]:
+        """Each token of a text as (token, sense, probability). An unknown one has no sense.
+
+        With `offsets`, a start and an end follow, so that `text[start:end]` is the token as given.
+        """
+        tags = next(self.tag_all([text]))
+        if not offsets:
+            return tags
+        require(isinstance(text, str), "Offsets are into a string, not a list of tokens.")
+        return [(*tag, *at) for tag, at in zip(tags, spans(self.tokenizer, str(text)), strict=True)]
 
     def tag_all(self, texts: Iterable[Text]) -> Iterator[list[Tag]]:
         """`tag` for each text. It reads them in batches, which is faster, in bounded memory."""
         return _whole_texts(self._reader.tags(self._tokenized(texts)))
+
+    def compare(
+        self, texts_a: Iterable[Text], texts_b: Iterable[Text], topn: int = 10
+    ) -> list[comparison.Shift]:
+        """The words whose senses' shares differ most between two corpora, the most first."""
+        sides = (self._reader.tags(self._tokenized(texts)) for texts in (texts_a, texts_b))
+        return comparison.compare(*sides, self._split_sizes, topn)  # type: ignore[call-arg, arg-type]
+
+    def merge(self, word: str, senses: Sequence[int]) -> "Model":
+        """A new model in which these senses of `word` are one. Its senses are numbered anew."""
+        return editing.merge(self, word, senses)
+
+    def name(self, word: str, names: Mapping[int, str]) -> "Model":
+        """A new model whose `sense_names[word]` has these, as in {0: "money"}. "" removes one."""
+        return editing.name(self, word, names)
 
     def encode(self, texts: Iterable[Text]) -> np.ndarray:
         """[len(texts), D]: the average of the senses that each text calls for, of length 1.
@@ -192,8 +231,8 @@ class Model:
     def similarity(self, a: Words, b: Words, metric: str | None = None) -> Any:
         """A float for two words, or an array for lists, which are paired in order.
 
-        `metric` is "mean_cos", "avg_cos", "max_cos", "kl_approx" or "kl_comp"; or "AvgCos" and
-        so on. The default is `default_metric`.
+        `metric` is "mean_cos", "avg_cos", "max_cos", "kl_approx", "kl_variational" or "kl_comp";
+        or "AvgCos" and so on. The default is `default_metric`.
         """
         metric = metric or self.default_metric
         names = {name.replace("_", ""): name for name in scores.SIMILARITIES}
@@ -211,8 +250,12 @@ class Model:
 
         The larger of `entails(a, b)` and `entails(b, a)` gives the direction.
         """
-        score = scores.split_entailment if self.inventory else scores.entailment
-        return scores.in_pairs(score, self._side(a), self._side(b))
+        sides, settings = (self._side(a), self._side(b)), self.settings
+        slope = 40 / 3 if self.inventory else 40  # Of models whose variances have no set spread.
+        if settings.get("breadth") and "variance_spread" in settings:
+            slope = _ENTAILMENT_SLOPE * 2 / settings["variance_spread"]
+        related = (1 + scores.in_pairs(scores.SIMILARITIES["max_cos"], *sides)) / 2
+        return related * expit(slope * scores.in_pairs(scores.closest_containment, *sides))
 
     def with_guesses(self, words: Iterable[str]) -> "Model":
         """A Model that also has those of `words` whose form is close to known words'."""
@@ -229,22 +272,43 @@ class Model:
     def edits(self) -> tuple[str, ...]:
         """What has been changed since training."""
         guessed = np.flatnonzero(np.asarray(self.counts) == 0)
-        return tuple(f"guessed words, such as {self.words[row]!r}" for row in guessed[:1])
+        changed = {
+            "guessed words": [self.words[row] for row in guessed[:1]],
+            "merged senses": self.merged,
+            "named senses": list(self.sense_names),
+        }
+        return tuple(f"{what}, as for {words[0]!r}" for what, words in changed.items() if words)
 
     def save(self, path: archive.PathLike) -> None:
         """Writes a `model.npz` atomically. It holds no text: examples go in a file beside it."""
         storage.write(path, {f.name: getattr(self, f.name) for f in dataclasses.fields(self)})
 
-    def tree_flatten(self) -> tuple[tuple[Any, ...], tuple[Any, ...]]:
-        arrays = self.counts, self.params, self.specificity, self.inventory, self.kinds
-        return arrays, (self.words, json.dumps(dict(self.settings)), self.tokenizer, self.converged)
+    def tree_flatten(self) -> tuple[list[Any], tuple[Any, ...]]:
+        names = tuple((word, tuple(own.items())) for word, own in self.sense_names.items())
+        others = {"settings": json.dumps(dict(self.settings)), "sense_names": names}
+        static = (field.name for field in dataclasses.fields(self) if field.name not in _ARRAYS)
+        pairs = tuple((name, others.get(name, getattr(self, name))) for name in static)
+        return [getattr(self, name) for name in _ARRAYS], pairs
 
     @classmethod
-    def tree_unflatten(cls, static: tuple[Any, ...], arrays: tuple[Any, ...]) -> "Model":
-        words, settings, tokenizer, converged = static
-        counts, params, specificity, inventory, kinds = arrays
-        extras = specificity, tokenizer, inventory, kinds, converged
-        return cls(words, counts, params, json.loads(settings), *extras)
+    def tree_unflatten(cls, static: tuple[Any, ...], arrays: Sequence[Any]) -> "Model":
+        fields = dict(static) | dict(zip(_ARRAYS, arrays, strict=True))
+        fields["sense_names"] = {word: dict(own) for word, own in fields["sense_names"]}
+        return cls(**fields | {"settings": json.loads(fields["settings"])})
+
+    def _use(self, word: str, context: Text, position: int | None) -> Use:
+        row, tokenizer, is_text = self.index(word), self.tokenizer, isinstance(context, str)
+        tokens = tokenizer(context) if is_text else list(map(tokenizer.normalize, context))
+        if position is None and self.words[row] in tokens:
+            position = tokens.index(self.words[row])
+        require(
+            position is None or position in range(len(tokens)),
+            f"position {position} is outside the context's {len(tokens)} tokens.",
+        )
+        if position is not None and not is_text:
+            before, after = tokenizer(tokens[:position]), tokenizer(tokens[position + 1 :])
+            tokens, position = [*before, tokens[position], *after], len(before)
+        return Use(row, tokens, position)
 
     def _query(self, word: Query, sense: int | None = None) -> Mixture:
         """The senses asked about. A vector is one sense of the typical length and variance."""
@@ -298,8 +362,26 @@ class Model:
 
     @functools.cached_property
     def _reader(self) -> Reader:
-        counts, inventory = jax.tree.map(np.asarray, (self.counts, self.inventory))
-        return Reader(self._rows, counts, self._table, inventory)
+        tagger = self._tagger if self.inventory else None
+        return Reader(self._rows, np.asarray(self.counts), self._table, self._lexicon, tagger)
+
+    @functools.cached_property
+    def _lexicon(self) -> Lexicon:
+        return Lexicon.of(self._table.vectors, np.asarray(self.counts))
+
+    @functools.cached_property
+    def _tagger(self) -> Tagger:
+        require(self.inventory is not None, "Only a model with split=True has densities of uses.")
+        inventory, logits = jax.tree.map(np.asarray, (self.inventory, self.params.logits))
+        encoder = functools.cache(lambda: self.use_encoder or bert.remembered(self.encoder_name))
+        return Tagger(self.words, inventory, self._lexicon, logits, encoder)
+
+    @functools.cached_property
+    def _split_sizes(self) -> dict[str, int]:
+        """For each word of several senses, one more than its highest sense's number."""
+        table = self._table
+        counts = table.sizes if table.is_split else np.ptp(table.sense_of, axis=1) + 1
+        return {self.words[row]: int(table.sizes[row]) for row in np.flatnonzero(counts > 1)}
 
     @functools.cached_property
     def _first_examples(self) -> np.ndarray:
@@ -315,6 +397,9 @@ def _whole_texts(stretches: Iterable[tuple[list[Tag], bool]]) -> Iterator[list[T
             text = []
 
 
-def load(path: archive.PathLike) -> Model:
-    """Opens a `model.npz` written by this or any earlier release."""
-    return Model(**storage.read(path))
+def load(path: archive.PathLike, use_encoder: UseEncoder | None = None) -> Model:
+    """Opens a `model.npz` written by this or any earlier release.
+
+    A model that was trained with a `use_encoder` function needs it again, to tag its words.
+    """
+    return Model(**storage.read(path), use_encoder=use_encoder)

@@ -11,8 +11,8 @@ import scipy.sparse
 from embedcore.search import top_k, unit_rows
 from mixtures import uses
 from mixtures.disambiguation import Disambiguator
-from mixtures.inventory import Inventory, Tagger
 from mixtures.neighbours import SenseTable
+from mixtures.tagging import Tagger
 from mixtures.uses import BLANK, NEAR, REACH, Lexicon
 
 Tag = tuple[str, int | None, float]  # A token, its likeliest sense, and that sense's probability.
@@ -20,9 +20,14 @@ Tokens = Sequence[str]
 Piece = tuple[Tokens, bool]  # Some of a text's tokens, and whether it ends with them.
 
 _BATCH_TOKENS = 2**16
-_BATCH_USES = 2**11  # The encoder's arrays then stay in the cache.
 _TRAINED_REACH = 25  # That of a Disambiguator.
 _MARGIN = 1000  # Tokens. Far more than a use's window, which skips the unknown ones.
+
+
+class Use(NamedTuple):
+    row: int  # Of the word.
+    tokens: Tokens
+    position: int | None  # None if the word is not among them.
 
 
 class _Stretch(NamedTuple):
@@ -39,29 +44,40 @@ class Reader:
         rows: Mapping[str, int],
         counts: np.ndarray,
         table: SenseTable,
-        inventory: Inventory | None,
+        lexicon: Lexicon,
+        tagger: Tagger | None,
     ) -> None:
         self._rows, self._counts, self._table = rows, counts, table
-        self._lexicon = Lexicon.of(table.vectors, counts)
-        self._tagger = inventory and Tagger(inventory, self._lexicon, table.params.logits)
+        self._lexicon, self._tagger = lexicon, tagger
 
-    def probabilities(self, word: int, tokens: Tokens, position: int | None) -> np.ndarray:
-        """Of each component of one word, which stands at `position` or nowhere."""
-        ids = self._ids(tokens)
+    def probabilities(self, found: Sequence[Use]) -> np.ndarray:
+        """[uses, components]"""
+        result = self._table.weights[[use.row for use in found]].astype(np.float64)
         if not self._tagger:
-            return self._disambiguator.probabilities(word, ids, position)
-        if self._table.sizes[word] == 1:
-            return self._table.weights[word].astype(np.float64)
-        window = np.full((1, 2 * REACH + 1), BLANK)
-        if position is None:
-            far, known = np.setdiff1d(np.arange(window.size), [REACH, *NEAR]), ids[ids != BLANK]
-            rarest = known[top_k(self._lexicon.weights[known], len(far))]
-            window[0, far[: len(rarest)]], window[0, REACH] = rarest, word
-        else:
-            ids[position], is_known = word, (ids != BLANK) | (np.arange(len(ids)) == position)
-            place = is_known[:position].sum(keepdims=True)
-            window = uses.stretches(ids[is_known], is_known.sum(keepdims=True), place)
-        return self._tagger.probabilities(np.array([word]), uses.without_the_word(window))[0]
+            for at, (row, tokens, position) in enumerate(found):
+                result[at] = self._disambiguator.probabilities(row, self._ids(tokens), position)
+        elif split := [at for at, use in enumerate(found) if self._table.sizes[use.row] > 1]:
+            result[split] = self._tagger.probabilities(self.windows([found[at] for at in split]))
+        return result / result.sum(axis=1, keepdims=True)
+
+    def windows(self, found: Sequence[Use]) -> uses.Windows:
+        """A word that is not among its tokens has the rarest of them around it, at a distance."""
+        windows = np.full((len(found), 2 * REACH + 1), BLANK, np.int32)
+        far = np.setdiff1d(np.arange(2 * REACH + 1), [REACH, *NEAR])
+        for window, (row, tokens, position) in zip(windows, found, strict=True):
+            ids, window[REACH] = self._ids(tokens), row
+            if position is None:
+                known = ids[ids != BLANK]
+                rarest = known[top_k(self._lexicon.weights[known], len(far))]
+                window[far[: len(rarest)]] = rarest
+            else:
+                before, after = (own[own != BLANK] for own in (ids[:position], ids[position + 1 :]))
+                before, after = before[-REACH:], after[:REACH]
+                window[REACH - len(before) : REACH], window[REACH + 1 :][: len(after)] = (
+                    before,
+                    after,
+                )
+        return windows
 
     def tags(self, pieces: Iterable[Piece]) -> Iterator[tuple[list[Tag], bool]]:
         """The tags of each stretch, and whether a text ends with it."""
@@ -109,10 +125,8 @@ class Reader:
         known, known_ends = ids[places], places.searchsorted(ends)
         result[places, 0] = 1
         ambiguous = np.flatnonzero(self._table.sizes[known] > 1)
-        for start in range(0, len(ambiguous), _BATCH_USES):
-            part = ambiguous[start : start + _BATCH_USES]
-            windows = uses.without_the_word(uses.stretches(known, known_ends, part))
-            result[places[part]] = self._tagger.probabilities(known[part], windows)
+        windows = uses.stretches(known, known_ends, ambiguous)
+        result[places[ambiguous]] = self._tagger.probabilities(windows)
 
     def _read_trained(self, ids: np.ndarray, ends: np.ndarray, result: np.ndarray) -> None:
         for first, end in zip([0, *ends], ends, strict=False):

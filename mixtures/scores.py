@@ -10,24 +10,21 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from embedcore.errors import require
-from mixtures.bounds import Mixture, component_kls, kl_approx
-from mixtures.gaussians import Scalar
+from embedcore.linalg import unit
+from mixtures.bounds import Mixture, component_kls, kl_approx, kl_variational
+from mixtures.gaussians import Gaussian, Scalar, gaussian_kl
 
-_CONTAINMENT_SLOPE = 40.0
-
-
-def _unit(means: Array) -> Array:
-    return means * jax.lax.rsqrt(jnp.sum(means**2, -1, keepdims=True) + 1e-30)
+_BATCH = 512  # Lists of any length are scored in batches of one size, which compiles once.
 
 
 def component_cosines(f: Mixture, g: Mixture) -> Float[Array, "i j"]:
-    return jnp.matmul(_unit(f.means), _unit(g.means).T, precision="highest")
+    return jnp.matmul(unit(f.means), unit(g.means).T, precision="highest")
 
 
 def mean_cosine(f: Mixture, g: Mixture) -> Scalar:
     """The cosine between Σ_i p_i·μ_i and Σ_j q_j·μ_j."""
     first, second = (jnp.sum(jax.nn.softmax(m.logits)[:, None] * m.means, 0) for m in (f, g))
-    return jnp.sum(_unit(first) * _unit(second))
+    return jnp.sum(unit(first) * unit(second))
 
 
 SIMILARITIES: dict[str, Callable[[Mixture, Mixture], Scalar]] = {
@@ -35,31 +32,21 @@ SIMILARITIES: dict[str, Callable[[Mixture, Mixture], Scalar]] = {
     "avg_cos": lambda f, g: component_cosines(f, g).mean(),
     "kl_approx": lambda f, g: -kl_approx(f, g),
     "kl_comp": lambda f, g: -component_kls(f, g).min(),
+    "kl_variational": lambda f, g: -kl_variational(f, g),
     "mean_cos": mean_cosine,
 }
 
 
-def containment(f: Mixture, g: Mixture) -> Scalar:
-    """From −1 to 1, and above 0 if f's sense lies within g's rather than around it.
-
-    With a and b the two senses whose means are closest, it is
-    (KL(b ‖ a) − KL(a ‖ b)) / (KL(b ‖ a) + KL(a ‖ b)).
-    """
-    closest = component_cosines(f, g).argmax()
-    inside = component_kls(f, g).ravel()[closest]
-    outside = component_kls(g, f).T.ravel()[closest]
-    return (outside - inside) / (outside + inside + 1e-30)
+def containment(a: Gaussian, b: Gaussian) -> Scalar:
+    """(KL(b ‖ a) − KL(a ‖ b)) / (KL(b ‖ a) + KL(a ‖ b)): above 0 if `a` lies within `b`."""
+    inside, outside = gaussian_kl(a, b), gaussian_kl(b, a)
+    return (outside - inside) / (outside + inside + 1e-6)
 
 
-def entailment(f: Mixture, g: Mixture, slope: float = _CONTAINMENT_SLOPE) -> Scalar:
-    """From 0 to 1: how related the closest senses are, times how surely f's lies within g's."""
-    related = (1 + component_cosines(f, g).max()) / 2
-    return related * jax.nn.sigmoid(slope * containment(f, g))
-
-
-def split_entailment(f: Mixture, g: Mixture) -> Scalar:
-    """The variances of split words differ three times as much, so the slope is a third."""
-    return entailment(f, g, _CONTAINMENT_SLOPE / 3)
+def closest_containment(f: Mixture, g: Mixture) -> Scalar:
+    """Of the two senses whose means are closest."""
+    i, j = jnp.divmod(component_cosines(f, g).argmax(), len(g.logits))
+    return containment(*(Gaussian(m.means[at], m.log_variances[at]) for m, at in ((f, i), (g, j))))
 
 
 def in_pairs(score: Callable[[Mixture, Mixture], Scalar], f: Mixture, g: Mixture) -> Any:
@@ -69,11 +56,17 @@ def in_pairs(score: Callable[[Mixture, Mixture], Scalar], f: Mixture, g: Mixture
     size = sizes[0] if sizes else 1
 
     def filled(m: Mixture) -> Mixture:
-        # To a power of two, so that few batch sizes are ever compiled.
-        skipped, count = m.logits.ndim - 1, 1 << size.bit_length()
+        skipped, count = m.logits.ndim - 1, 1 if size == 1 else -(-size // _BATCH) * _BATCH
         return Mixture(*(np.resize(field, (count, *field.shape[skipped:])) for field in m))
 
-    result = np.asarray(_each_pair(score, filled(f), filled(g)))[:size]
+    both = filled(f), filled(g)
+    parts = (
+        jax.tree.map(lambda x, at=at: x[at : at + _BATCH], both) for at in range(0, size, _BATCH)
+    )
+    result = np.concatenate(
+        [np.zeros(0, np.float32), *(_each_pair(score, *each) for each in parts)]
+    )
+    result = result[:size]
     return result if sizes else float(result[0])
 
 

@@ -2,7 +2,8 @@
 
 Format 1 has `counts`, a Mixture's three fields, and perhaps `specificity`. Format 2 adds the
 tokeniser, `kinds` and the inventory. With an inventory, the Mixture has a row for each sense.
-Format 3 holds no running text: the inventory's examples are in `model.examples.npz`.
+Format 3 holds no running text: the inventory's examples are in `model.examples.npz`. It adds
+the densities of unsplit words, the attention, the user's edits and any energy's parameters.
 """
 
 import contextlib
@@ -11,6 +12,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+import jax
 import numpy as np
 
 from embedcore import archive
@@ -18,11 +20,23 @@ from embedcore.errors import InputError, require
 from embedcore.text import Tokenizer
 from mixtures.bounds import Mixture
 from mixtures.inventory import EXAMPLE_REACH, Inventory, in_use, padded
-from mixtures.uses import Encoder, Network, Projection
+from mixtures.uses import OFFSETS, Attention, Encoder, Network, Projection
 
 FORMAT_VERSION = 3
 
-_ENCODER_PARTS = {"network": Network, "topic": Projection, "slot": Projection}
+_ENCODER_PARTS = {
+    "network": Network,
+    "topic": Projection,
+    "slot": Projection,
+    "attention": Attention,
+}
+# How format 2 read a use, and the variance at which Bayes' rule gives its tags.
+_FORMAT_2 = {
+    "attention_nearness": np.maximum(np.abs(OFFSETS), 1).astype(np.float32) ** -0.5,
+    "attention_beyond": np.float32(1),
+    "attention_half_trusted": np.float32(2),
+    "variance": np.float32(1 / 28),
+}
 
 
 def write(path: archive.PathLike, fields: Mapping[str, Any]) -> None:
@@ -33,14 +47,21 @@ def write(path: archive.PathLike, fields: Mapping[str, Any]) -> None:
         "tokenizer": fields["tokenizer"].to_json(),
         "converged": fields["converged"],
         "components": params.logits.shape[1],
+        "sense_names": {word: list(own.items()) for word, own in fields["sense_names"].items()},
+        "merged": fields["merged"],
+        "encoder_name": fields["encoder_name"],
     }
     arrays = {name: fields[name] for name in ("counts", "specificity", "kinds")}
+    header["energy_params"] = _named(fields["energy_params"], arrays)
     if inventory is not None:
         is_sense = in_use(np.asarray(inventory.sizes), header["components"])
         params = Mixture(*(np.asarray(field)[is_sense] for field in params))
         arrays |= inventory._asdict()
-        for name, part in zip(_ENCODER_PARTS, arrays.pop("encoder") or (), strict=False):
-            arrays |= {f"{name}_{field}": array for field, array in part._asdict().items()}
+        parts = dict(zip(_ENCODER_PARTS, arrays.pop("encoder") or (), strict=False))
+        for name, part in (parts | {"external": arrays.pop("external")}).items():
+            arrays |= {
+                f"{name}_{key}": own for key, own in (part._asdict() if part else {}).items()
+            }
     present = {name: array for name, array in arrays.items() if array is not None}
     examples, beside = present.pop("examples", np.zeros(0)), examples_path(path)
     require(
@@ -83,21 +104,43 @@ def read(path: archive.PathLike) -> dict[str, Any]:
     if "sizes" in arrays:
         examples = arrays["examples"] if "examples" in arrays else _examples(path, params.means)
         params = padded(params, arrays["sizes"], header["components"])
-        encoder = _encoder(arrays) if "network_hidden" in arrays else None
-        inventory = Inventory(arrays["sizes"], examples, arrays["centres"], encoder)
+        arrays = _FORMAT_2 | {"is_fitted": arrays["sizes"] > 1} | arrays  # type: ignore[assignment]
+        parts = [_part(arrays, name, kind) for name, kind in _ENCODER_PARTS.items()]
+        fields: dict[str, Any] = {name: arrays.get(name) for name in Inventory._fields}
+        fields |= {"examples": examples, "external": _part(arrays, "external", Projection)}
+        inventory = Inventory(**fields | {"encoder": parts[0] and Encoder(*parts)})
     return {
         "words": tuple(header["words"]),
         "settings": header["settings"],
         "tokenizer": Tokenizer.from_json(header.get("tokenizer")),
         "converged": header.get("converged"),
         "params": params,
+        "energy_params": _filled(header.get("energy_params"), arrays),
+        "sense_names": {word: dict(own) for word, own in header.get("sense_names", {}).items()},
+        "merged": tuple(header.get("merged", ())),
+        "encoder_name": header.get("encoder_name", ""),
         "inventory": inventory,
         **{name: arrays.get(name) for name in ("counts", "specificity", "kinds")},
     }
 
 
-def _encoder(arrays: Mapping[str, np.ndarray]) -> Encoder:
-    def part(name: str, kind: Any) -> Any:
-        return kind(*(arrays[f"{name}_{field}"] for field in kind._fields))
+def _part(arrays: Mapping[str, np.ndarray], name: str, kind: Any) -> Any:
+    keys = [f"{name}_{field}" for field in kind._fields]
+    return kind(*(arrays[key] for key in keys)) if keys[0] in arrays else None
 
-    return Encoder(*(part(name, kind) for name, kind in _ENCODER_PARTS.items()))
+
+def _named(tree: Any, arrays: dict[str, Any]) -> Any:
+    """`tree` as dicts and lists, with its leaves put in `arrays` and their names in their place."""
+    tree = tree._asdict() if hasattr(tree, "_asdict") else tree
+    if isinstance(tree, Mapping):
+        return {key: _named(own, arrays) for key, own in tree.items()}
+    if isinstance(tree, list | tuple):
+        return [_named(own, arrays) for own in tree]
+    if tree is not None:
+        arrays[name := f"energy_{len(arrays)}"] = tree
+        return name
+    return None
+
+
+def _filled(tree: Any, arrays: Mapping[str, np.ndarray]) -> Any:
+    return jax.tree.map(arrays.__getitem__, tree)

@@ -3,7 +3,14 @@
 from embedcore.io.senses import LabelledUses, read_uses
 from mixtures.evaluation.pairs import detection, direction, similarity, similarity_in_context
 from mixtures.evaluation.pseudo import pseudo_scores, pseudo_words, unrelated_groups
-from mixtures.evaluation.senses import mean_parameters, sense_agreement, split_share
+from mixtures.evaluation.senses import (
+    mean_parameters,
+    semeval_key,
+    sense_agreement,
+    sense_scores,
+    split_share,
+    stability,
+)
 from mixtures.evaluation.topics import topic_accuracy
 
 __all__ = [
@@ -14,10 +21,13 @@ __all__ = [
     "pseudo_scores",
     "pseudo_words",
     "read_uses",
+    "semeval_key",
     "sense_agreement",
+    "sense_scores",
     "similarity",
     "similarity_in_context",
     "split_share",
+    "stability",
     "topic_accuracy",
     "unrelated_groups",
 ]

@@ -58,13 +58,11 @@ def similarity(model: Model, pairs: Pairs, metric: str | None = None) -> float:
 
 def _senses_in_context(model: Model, pairs: Pairs) -> np.ndarray:
     """[2, pairs, C]: the probabilities of each side's senses."""
-    probabilities = np.zeros((2, len(pairs.gold), model.params.logits.shape[1]))
-    for row, (*words, contexts) in enumerate(
-        zip(pairs.first, pairs.second, pairs.contexts, strict=True)
-    ):
-        for side, (tokens, position) in enumerate(contexts):
-            probabilities[side, row] = model.disambiguate(words[side], tokens, position=position)
-    return probabilities
+    sides = [
+        [(word, *contexts[side]) for word, contexts in zip(words, pairs.contexts, strict=True)]
+        for side, words in enumerate((pairs.first, pairs.second))
+    ]
+    return np.stack([model.disambiguate_all(side) for side in sides])
 
 
 def _directions_in_context(model: Model, pairs: Pairs) -> np.ndarray:

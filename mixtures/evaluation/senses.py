@@ -1,13 +1,17 @@
 """Are a model's senses real? Its agreement with people's, and which words it splits."""
 
 import collections
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Protocol
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
+from scipy.special import entr
 
+from embedcore.corpus import Corpus
 from embedcore.io.senses import LabelledUses
+from mixtures.inventory import as_tokens
 from mixtures.model import Model
+from mixtures.uses import stretches
 
 
 class SenseModel(Protocol):
@@ -17,40 +21,94 @@ class SenseModel(Protocol):
 
     def senses(self, word: str) -> Mapping[int, float]: ...
 
-    def disambiguate(
-        self, word: str, context: Sequence[str], *, position: int | None = None
-    ) -> np.ndarray: ...
+    def disambiguate_all(self, uses: Iterable[tuple[str, Any, int | None]]) -> np.ndarray: ...
+
+
+class Agreement(NamedTuple):
+    """Each is a mean over the words that have two or more labelled senses, and 1 at best."""
+
+    ari: float  # The adjusted Rand index (Hubert & Arabie 1985). Chance is 0.
+    v_measure: float  # Rosenberg & Hirschberg 2007. It favours many senses.
+    paired_f: float  # Over the pairs of uses that share a sense. It favours few.
+
+
+def likeliest_senses(model: SenseModel, uses: LabelledUses) -> np.ndarray:
+    """[uses]. A word that the model lacks has the one sense 0."""
+    rows = [row for row, word in enumerate(uses.words) if word in model]
+    chosen = np.zeros(len(uses.words), int)
+    if rows:
+        known = ((uses.words[row], *uses.contexts[row]) for row in rows)
+        chosen[rows] = model.disambiguate_all(known).argmax(axis=1)
+    return chosen
+
+
+def sense_scores(model: SenseModel, uses: LabelledUses) -> Agreement:
+    """Between the labelled senses in `uses`, from `read_uses`, and the model's likeliest."""
+    rows_of, chosen = collections.defaultdict(list), likeliest_senses(model, uses)
+    for row, word in enumerate(uses.words):
+        rows_of[word].append(row)
+    tables = (
+        _contingency([uses.senses[row] for row in own], chosen[own]) for own in rows_of.values()
+    )
+    scores = [_agreement(table) for table in tables if len(table) > 1]
+    return Agreement(*(np.mean(scores, axis=0).tolist() if scores else [np.nan] * 3))
 
 
 def sense_agreement(model: SenseModel, uses: LabelledUses) -> float:
-    """The adjusted Rand index (Hubert & Arabie 1985) between labelled senses and the likeliest.
+    """The ARI of `sense_scores`."""
+    return sense_scores(model, uses).ari
 
-    It is the mean over the words that have two or more labelled senses. 0 is chance, 1 is full
-    agreement, and a word that the model lacks scores 0.
 
-    Args:
-        model: A Model or a baseline.
-        uses: From `read_uses`.
+def semeval_key(model: SenseModel, uses: LabelledUses) -> Iterator[str]:
+    """A line for each use, as SemEval's scorers read them: `rock rock.3 rock.sense1`.
+
+    The uses of each word are numbered from 1, in their order.
     """
-    from sklearn.metrics import adjusted_rand_score
+    seen: dict[str, int] = collections.Counter()
+    for word, sense in zip(uses.words, likeliest_senses(model, uses), strict=True):
+        seen[word] += 1
+        item = "_".join(word.split())
+        yield f"{item} {item}.{seen[word]} {item}.sense{sense}"
 
-    rows_of = collections.defaultdict(list)
-    for row, word in enumerate(uses.words):
-        rows_of[word].append(row)
 
-    def agreement(word: str, rows: list[int]) -> float:
-        if word not in model:
-            return 0.0
-        contexts = (uses.contexts[row] for row in rows)
-        chosen = [model.disambiguate(word, text, position=at).argmax() for text, at in contexts]
-        return adjusted_rand_score([uses.senses[row] for row in rows], chosen)
+def stability(first: Model, second: Model, corpus: Corpus, words: int = 300) -> tuple[float, float]:
+    """Between two models of one corpus, over a sample of the words that either splits.
 
-    scores = [
-        agreement(word, rows)
-        for word, rows in rows_of.items()
-        if len({uses.senses[row] for row in rows}) > 1
-    ]
-    return float(np.mean(scores)) if scores else np.nan
+    Returns the share that have as many senses in both, and the mean ARI between their tags.
+    """
+    split, rng = (
+        sorted(first._split_sizes.keys() | second._split_sizes.keys()),
+        np.random.default_rng(0),
+    )
+    same = np.mean([len(first.senses(word)) == len(second.senses(word)) for word in split])
+    rows = [corpus.words.index(word) for word in rng.permutation(split)[:words]]
+    positions = rng.permutation(np.flatnonzero(np.isin(corpus.tokens, rows)))
+    owners, scores = corpus.tokens[positions], []
+    for row in rows:
+        windows = stretches(corpus.tokens, corpus.ends, positions[owners == row][:100])
+        found = [
+            (corpus.words[row], *use) for use in zip(*as_tokens(windows, corpus.words), strict=True)
+        ]
+        tags = (model.disambiguate_all(found).argmax(axis=1) for model in (first, second))
+        scores.append(_agreement(_contingency(*tags))[0])
+    return float(same), float(np.mean(scores))
+
+
+def _contingency(labels: Any, chosen: Any) -> np.ndarray:
+    rows, columns = (np.unique(each, return_inverse=True)[1] for each in (labels, chosen))
+    table = np.zeros((rows.max() + 1, columns.max() + 1))
+    np.add.at(table, (rows, columns), 1)
+    return table
+
+
+def _agreement(table: np.ndarray) -> tuple[float, float, float]:
+    """scikit-learn's scores, which take a hundred times as long on a word's few uses."""
+    margins = table, table.sum(axis=1), table.sum(axis=0), table.sum()
+    both, labelled, chosen, pairs = (np.sum(each * (each - 1)) for each in margins)
+    expected, most = labelled * chosen / max(pairs, 1), (labelled + chosen) / 2
+    joint, *apart = (entr(each / table.sum()).sum() for each in margins[:3])
+    ari = (both - expected) / (most - expected) if most > expected else 1.0
+    return ari, 2 - 2 * joint / sum(apart) if sum(apart) else 1.0, both / most if most else 1.0
 
 
 def split_share(model: SenseModel, words: Iterable[str]) -> float:

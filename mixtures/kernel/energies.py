@@ -9,26 +9,12 @@ from jax.nn import log_softmax, softmax
 from jaxtyping import Array, Float
 
 from mixtures.bounds import Mixture, product_term, variational_term
-from mixtures.energies import ENERGIES, Energy, log_energy
 from mixtures.gaussians import Gaussian
 from mixtures.kernel.pairwise import log_el_and_kl
-from mixtures.options import ENERGY_NAMES
 
 
-def log_energies(
-    words: Mixture, contexts: Mixture, energy: str | Energy, *, is_exact: bool = True
-) -> Float[Array, "contexts words"]:
-    """Unless `is_exact`, it may lack a term in the word alone, which our losses cancel."""
-    if energy not in ENERGY_NAMES:
-        columns = jax.tree.map(lambda field: field[:, None], contexts)
-        return log_energy(words, columns, energy=energy if callable(energy) else ENERGIES[energy])
-    energies = _by_matrix_products(words, contexts, str(energy))
-    return energies - jax.vmap(_own_term)(words) if is_exact and energy == "gm_kl" else energies
-
-
-def _by_matrix_products(
-    words: Mixture, contexts: Mixture, energy: str
-) -> Float[Array, "contexts words"]:
+def log_energies(words: Mixture, contexts: Mixture, energy: str) -> Float[Array, "contexts words"]:
+    """For "gm_kl" it lacks the terms in the word alone, which cancel in the named losses."""
     x, y = (
         Gaussian(by_component(m.means), by_component(m.log_variances)) for m in (contexts, words)
     )

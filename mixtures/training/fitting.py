@@ -1,7 +1,8 @@
 """From text to a Model: `init`, `train`, then the passes that `finish` makes."""
 
-import dataclasses
-from collections.abc import Iterable, Iterator
+import warnings
+from collections.abc import Callable, Collection, Iterable, Iterator
+from typing import Any
 
 import jax
 import numpy as np
@@ -11,16 +12,17 @@ from embedcore import functions
 from embedcore.corpus import Corpus
 from embedcore.errors import require
 from embedcore.mesh import to_host
-from embedcore.progress import AtStage, ignore_stage
+from embedcore.progress import AtStage, Stages, ignore_stage, keep_nothing
 from embedcore.repeats import without_repeats
 from embedcore.text import Text
+from mixtures.inventory import UseEncoder
 from mixtures.model import Model
 from mixtures.options import Options
-from mixtures.training import breadth, steps
 from mixtures.training import start as starting
+from mixtures.training import steps, variances
 from mixtures.training.loop import train
 from mixtures.training.sampling import Batch, Sampler, chunks_per_epoch
-from mixtures.training.splitting import split_words
+from mixtures.training.splitting import External, split_words
 from mixtures.training.start import Start
 from mixtures.training.steps import State
 from mixtures.training.substitutes import add_substitutes
@@ -37,6 +39,8 @@ def fit(
     options: Options | None = None,
     *,
     start: Start | None = None,
+    use_encoder: UseEncoder | None = None,
+    encoded_words: Collection[str] | None = None,
 ) -> Model:
     """Learns a mixture of Gaussians for each word. It is `init`, `train` and `finish`.
 
@@ -46,6 +50,9 @@ def fit(
         options: By default our recipe, or that of `start`. `Options.paper()` is GM_KL.
         start: A Model to go on from, which keeps all of its words and gains the new ones. Or
             pre-trained `(words, vectors)`, from which the corpus's words begin.
+        use_encoder: f(lists of tokens, the word's place in each) -> [uses, F], such as a
+            `mixtures.bert.Encoder`. It tells senses apart in place of the small network.
+        encoded_words: Those that `use_encoder` reads. By default all that may be split.
 
     Example:
         >>> texts = ["red wine and blue cheese"] * 9
@@ -54,10 +61,12 @@ def fit(
     """
     options = options or (Options() if start is None else starting.options_of(start))
     corpus = corpus_for(data, start)
+    encoding: dict[str, Any] = {"use_encoder": use_encoder, "encoded_words": encoded_words}
+    external_of(corpus, options, **encoding)  # Refuses bad ones before the long work.
     state, losses = init(key, corpus, options, start=start), []
     for state, progress in train(state, corpus, options):  # noqa: B007, B020
         losses.append(progress.loss)
-    return finish(state, corpus, options, start=start, losses=losses)
+    return finish(state, corpus, options, start=start, losses=losses, **encoding)
 
 
 def corpus_for(data: Corpus | Iterable[Text], start: Start | None = None) -> Corpus:
@@ -117,6 +126,9 @@ def finish(
     start: Start | None = None,
     losses: Iterable[float] = (),
     at_stage: AtStage = ignore_stage,
+    use_encoder: UseEncoder | None = None,
+    encoded_words: Collection[str] | None = None,
+    keep: Callable[[str, Callable[[], Any]], list[Any]] = keep_nothing,
 ) -> Model:
     """The Model of a trained state: adjusts the means, splits the words, and fits the variances.
 
@@ -129,6 +141,9 @@ def finish(
         start: As given to `init`.
         losses: Of each Progress from `train`, by which the Model says if it `converged`.
         at_stage: Called now and then with a stage's name and its share done, to show progress.
+        use_encoder: As for `fit`, with `encoded_words`.
+        keep: Called with a name and a function, for the arrays that the function returns. One that
+            stores them lets a second call go on where the first was stopped.
 
     Example:
         >>> corpus, options = Corpus.from_texts(["red wine and blue cheese"] * 9), Options(dim=2)
@@ -137,8 +152,9 @@ def finish(
     """
     earlier = start if isinstance(start, Model) else None
     _require_fitting(state, data, options, earlier)
-    params, contexts, key = to_host((state.params, state.contexts, state.key))
-    counts, inventory, kinds = data.counts.copy(), None, None
+    params, contexts, key, energy_params = to_host((*state[:2], state.key, state.energy_params))
+    counts, inventory, kinds, stages = data.counts.copy(), None, None, Stages(at_stage, keep)
+    external = external_of(data, options, use_encoder, encoded_words)
     data = without_repeats(data, options.max_repeats)
     if earlier:  # Its space is adjusted already, and stays as it is.
         counts[: len(earlier.words)] += earlier.counts
@@ -146,35 +162,72 @@ def finish(
     else:
         at_stage("adjusting the means", 0)
         shared = options.context_share * contexts.means if contexts and options.split else 0
-        params = params._replace(means=adjust_means(params.means + shared, data, options))
+        (means,) = keep("means", lambda: [adjust_means(params.means + shared, data, options)])
+        params = params._replace(means=means)
     specificity = np.linalg.norm(params.means, axis=-1)
 
     if options.split:
-        encoder = earlier.inventory.encoder if earlier and earlier.inventory else None
         settled = starting.settled_senses(earlier, data, options) if earlier else {}
-        rng = np.random.default_rng([*key.tolist(), 2])
+        rng, before = np.random.default_rng([*key.tolist(), 2]), earlier and earlier.inventory
         params, inventory = split_words(
-            rng, params, data, counts, options, encoder, settled, at_stage
+            rng, params, data, counts, options, stages, external, before, settled
         )
         specificity = np.repeat(specificity, options.components, axis=1)
 
     if options.breadth:
-        at_stage("fitting the variances", 0)
-        kinds = breadth.find_kinds(params.means, data, counts, options.split)
+        at_stage("learning the variances", 0)
+        kinds = variances.find_kinds(params.means, data, counts, options.related)
         if earlier and earlier.kinds is not None:
             kinds = np.hstack([earlier.kinds, kinds])
-        if inventory:
-            params = breadth.sense_breadth(params, inventory.sizes, data.words, counts, kinds)
-        else:
-            params = breadth.word_breadth(params, data.words, counts, kinds)
+        sizes = inventory and inventory.sizes
+        params = variances.learn_variances(params, sizes, data.words, counts, kinds, options)
 
-    settings = {
-        name: functions.describe(value) if callable(value) else value
-        for name, value in dataclasses.asdict(options).items()
+    inherited = earlier and (earlier.use_encoder, earlier.encoder_name) or (None, "")
+    name = getattr(use_encoder, "name", use_encoder and functions.describe(use_encoder))
+    return Model(
+        data.words,
+        counts,
+        params,
+        {key: _described(value) for key, value in vars(options).items() if key != "energy_params"},
+        specificity,
+        data.tokenizer,
+        inventory,
+        kinds,
+        has_converged(list(losses), chunks_per_epoch(data)),
+        energy_params,
+        sense_names=earlier.sense_names if earlier else {},
+        merged=earlier.merged if earlier else (),
+        encoder_name=name or inherited[1],
+        use_encoder=use_encoder or inherited[0],
+    )
+
+
+def external_of(
+    data: Corpus, options: Options, use_encoder: Any, encoded_words: Collection[str] | None
+) -> External | None:
+    if use_encoder is None:
+        require(encoded_words is None, "A list of words to encode needs an encoder.")
+        return None
+    require(callable(use_encoder), f"use_encoder must be a function, not {use_encoder!r}.")
+    require(options.split, "An encoder finds senses after training, so it needs split=True.")
+    if encoded_words is None:
+        return External(use_encoder)
+    require(not isinstance(encoded_words, str), "Give a list of words, not one string.")
+    rows = {
+        word: row for row, word in enumerate(data.words) if data.counts[row] >= options.min_uses
     }
-    converged = has_converged(list(losses), chunks_per_epoch(data))
-    extras = specificity, data.tokenizer, inventory, kinds, converged
-    return Model(data.words, counts, params, settings, *extras)
+    wanted = dict.fromkeys(map(data.tokenizer.normalize, encoded_words))
+    rare = [word for word in wanted if word not in rows]
+    message = f"{len(rare)} of the words to encode, such as {rare[:3]}, are rarer than min_uses."
+    require(len(rare) < len(wanted), f"{message} Lower it, or list commoner words.")
+    if rare:
+        warnings.warn(f"{message} They keep one sense.", stacklevel=3)
+    return External(use_encoder, np.array([rows[word] for word in wanted if word in rows]))
+
+
+def _described(value: Any) -> Any:
+    value = getattr(value, "update", value)  # Of an optimiser.
+    return functions.describe(value) if callable(value) else value
 
 
 def adjust_means(means: np.ndarray, data: Corpus, options: Options) -> np.ndarray:

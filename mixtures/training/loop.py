@@ -39,7 +39,7 @@ def train_chunk(
     def on_each_device(state: State, chunk: Batch, total: int | Array) -> tuple[State, Info]:
         steps = jnp.shape(chunk.tokens)[0]
         elapsed = (state.chunks + jnp.arange(steps, dtype=jnp.float32) / steps) / total
-        scales = 1 - elapsed if options.decay else jnp.ones_like(elapsed)
+        scales = 1 - elapsed if options.decay and not options.optimizer else jnp.ones_like(elapsed)
         axis = AXIS if mesh.size > 1 else None
 
         def batch_at(index: Array | int) -> Batch:

@@ -4,42 +4,52 @@ The senses' weighted mean keeps the direction of the word's own vector, so that 
 costs nothing in similarity.
 """
 
-import itertools
+import functools
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
+import jax
+import jax.numpy as jnp
 import numpy as np
-from threadpoolctl import threadpool_limits
+from jax.sharding import Mesh
+from jaxtyping import Array
 
 from embedcore.corpus import Corpus
-from embedcore.progress import AtStage, ignore_stage
+from embedcore.errors import require
+from embedcore.mesh import REPLICATED, SPLIT, by_rows, device_mesh, place, to_host
+from embedcore.progress import Stages
 from embedcore.search import top_k, unit_rows
 from embedcore.threads import ahead
-from mixtures import uses
+from mixtures import sense_mixture, uses
 from mixtures.bounds import Mixture
-from mixtures.inventory import EXAMPLE_REACH, Inventory, first_rows, padded
-from mixtures.options import MOST_USES, Options
-from mixtures.training.clustering import cluster_uses, sums
-from mixtures.training.encoder import fit_encoder
-from mixtures.uses import BLANK, REACH, Encoder, Lexicon
+from mixtures.inventory import (
+    EXAMPLE_REACH,
+    Inventory,
+    Senses,
+    UseEncoder,
+    as_tokens,
+    external_vectors,
+    first_rows,
+    padded,
+)
+from mixtures.options import Options
+from mixtures.training.use_network import discriminant, fit_encoder
+from mixtures.uses import BLANK, REACH, Lexicon, Projection
 
 _MOST_WORDS = 50_000  # The commonest may be split. This bounds the time and the memory.
 _LEAST_WORDS = 8  # With fewer to compare, nothing says what an unrelated use looks like.
-_GROUPS, _GROUP_USES = 4000, 50  # The words, and the uses of each, that the projections see.
+_GROUPS, _EXTERNAL_GROUPS = (2000, 50), (150, 10)  # Words and uses, that a projection is fitted to.
+_BATCH, _EXTERNAL_BATCH = 2**15, 2**10  # Uses at a time, on each device.
 _PASSAGE = 4096  # Tokens. A longer document counts as several.
-_VAGUE = 0.64  # Of the median word's focus.
 _RIDGE = 1e-2  # Of the mean squared feature.
 _PIECE = 2**22
-_WORDS_A_REPORT = 100
 
 
-class Senses(NamedTuple):
-    """Those of one word."""
+class External(NamedTuple):
+    """The user's encoder, and the rows of the words that it reads. None is all."""
 
-    shares: np.ndarray  # [senses]
-    centres: np.ndarray  # [senses, F]: the mean use.
-    examples: np.ndarray  # [senses, examples, tokens]
-    offsets: np.ndarray | None = None  # [senses, D]: from the word's direction, if known.
+    encode: UseEncoder
+    rows: np.ndarray | None = None
 
 
 class _Sample(NamedTuple):
@@ -49,8 +59,10 @@ class _Sample(NamedTuple):
     starts: np.ndarray
     sizes: np.ndarray
 
-    def of(self, row: int) -> np.ndarray:
-        return self.positions[self.starts[row] : self.starts[row] + self.sizes[row]]
+    def of(self, rows: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+        """[rows, count] positions, which repeat if there are too few, and which are repeats."""
+        places, sizes = np.arange(count), self.sizes[rows, None]
+        return self.positions[self.starts[rows, None] + places % sizes], places >= sizes
 
 
 def split_words(
@@ -59,118 +71,216 @@ def split_words(
     corpus: Corpus,
     counts: np.ndarray,
     options: Options,
-    encoder: Encoder | None = None,
+    stages: Stages,
+    external: External | None = None,
+    earlier: Inventory | None = None,
     settled: Mapping[int, Senses] | None = None,
-    at_stage: AtStage = ignore_stage,
 ) -> tuple[Mixture, Inventory]:
     """Splits the words of `params`, which have one component each.
 
-    `counts` are the model's. An earlier model gives its `encoder`, and the senses that stay.
+    `counts` are the model's. An `earlier` model gives its encoders, and the senses that stay.
     """
-    vectors, settled = params.means[:, 0], settled or {}
-    lexicon, sample = Lexicon.of(vectors, counts), _draw(rng, corpus, options.examples)
-    rows = top_k(corpus.counts, _MOST_WORDS)
-    rows = rows[corpus.counts[rows] >= options.min_uses]
+    vectors, settled, size = params.means[:, 0], settled or {}, len(counts)
+    lexicon, sample = Lexicon.of(vectors, counts), _draw(rng, corpus, options)
+    common = top_k(corpus.counts, _MOST_WORDS)
+    common = common[(corpus.counts[common] >= options.min_uses) & (sample.sizes[common] > 0)]
+    blank: Any = np.zeros(0)
+    inventory = earlier or Inventory(blank, blank, blank, blank, np.float32(options.use_variance))
+    is_external = np.zeros(size, bool)
+    if inventory.is_external is not None:
+        is_external[list(settled)] = inventory.is_external[list(settled)]
+    require(
+        len(common) >= _LEAST_WORDS or not external or settled,
+        f"An encoder needs {_LEAST_WORDS} words of {options.min_uses} uses. Give more text.",
+    )
     found: dict[int, Senses] = {}
-    if len(rows) >= _LEAST_WORDS and options.components > 1:
-        encoder = encoder or _new_encoder(rng, corpus, lexicon, sample, rows, at_stage)
-        shares_done = np.cumsum(sample.sizes[rows]) / sample.sizes[rows].sum()
-        for row, own in _cluster_words(rng, corpus, lexicon, encoder, sample, rows, options):
-            if len(found) % _WORDS_A_REPORT == 0:
-                at_stage("clustering each word's uses", float(shares_done[len(found)]))
-            found[row] = own
-        found = _with_offsets(_without_vague_senses(found), lexicon.directions)
+    if len(common) >= _LEAST_WORDS:
+        if inventory.encoder is None:
+            groups = sample.of(rng.permutation(common)[: _GROUPS[0]], _GROUPS[1])[0]
+            encoder = fit_encoder(rng, corpus, lexicon, sample.positions, groups, options, stages)
+            inventory = inventory._replace(encoder=encoder)
+        if external:
+            wanted = common if external.rows is None else np.intersect1d(common, external.rows)
+            is_external[np.setdiff1d(wanted, list(settled))] = True
+            if inventory.external is None:
+                fit = functools.partial(
+                    _fit_external, rng, corpus, sample, common, external, options
+                )
+                inventory = inventory._replace(external=Projection(*stages.keep("encoder", fit)))
+        fitter = _Fitter(corpus, sample, lexicon, inventory, external, options, device_mesh())
+        found, to_centre = _with_offsets(dict(fitter.senses(common, is_external, stages)), lexicon)
+        inventory = (
+            inventory if earlier and earlier.encoder else inventory._replace(to_centre=to_centre)
+        )
     found |= settled
 
-    sizes = np.ones(len(vectors), np.int32)
-    sizes[list(found)] = [len(own.shares) for own in found.values()]
-    first, owner = first_rows(sizes), np.repeat(np.arange(len(sizes)), sizes)
-    senses = Mixture(*(field[owner, 0] for field in params))
-    examples = _first_examples(corpus, sample, options.examples)[owner]
-    centres = []
+    sizes, is_fitted = np.ones(size, np.int32), np.zeros(size, bool)
+    first_examples, centres = _first_examples(corpus, sample, options.examples), []
+    for row, own in found.items():
+        sizes[row], is_fitted[row] = len(own.shares), len(own.centres) > 0
+    first, owner = first_rows(sizes), np.repeat(np.arange(size), sizes)
+    senses, examples = Mixture(*(field[owner, 0] for field in params)), first_examples[owner]
     for row, own in sorted(found.items()):
-        place = slice(first[row], first[row] + sizes[row])
-        examples[place] = own.examples
-        senses.logits[place] = np.log(own.shares)
+        at = slice(first[row], first[row] + sizes[row])
+        examples[at], senses.logits[at] = own.examples, np.log(own.shares)
+        centres.append(own.centres)
         if sizes[row] > 1:
             means = lexicon.directions[row] + own.offsets
             length = np.sqrt(own.shares @ np.sum(means**2, axis=1))
-            senses.means[place] = means * np.linalg.norm(vectors[row]) / length
-            centres.append(unit_rows(own.centres))
-    stacked = np.vstack(centres, dtype=np.float32) if centres else np.zeros((0, 0), np.float32)
-    return padded(senses, sizes, options.components), Inventory(sizes, examples, stacked, encoder)
+            senses.means[at] = means * np.linalg.norm(vectors[row]) / length
+    inventory = inventory._replace(
+        sizes=sizes,
+        examples=examples,
+        centres=np.vstack([np.zeros((0, 2 * options.dim)), *centres], dtype=np.float32),
+        is_fitted=is_fitted,
+        is_external=is_external if is_external.any() else None,
+    )
+    return padded(senses, sizes, options.components), inventory
 
 
-def _draw(rng: np.random.Generator, corpus: Corpus, examples: int) -> _Sample:
-    wanted = np.full(len(corpus.counts), 4 * examples)
-    wanted[top_k(corpus.counts, _MOST_WORDS)] = MOST_USES
+def _draw(rng: np.random.Generator, corpus: Corpus, options: Options) -> _Sample:
+    wanted = np.where(corpus.counts >= options.min_uses, options.most_uses, options.min_uses)
+    wanted[np.argsort(-corpus.counts, kind="stable")[_MOST_WORDS:]] = 4 * options.examples
     chances, parts = (wanted / np.maximum(corpus.counts, 1)).astype(np.float32), []
     for start in range(0, len(corpus.tokens), _PIECE):
         tokens = corpus.tokens[start : start + _PIECE]
         parts.append(start + np.flatnonzero(rng.random(len(tokens), np.float32) < chances[tokens]))
     positions = rng.permutation(np.concatenate(parts))
     words = corpus.tokens[positions]
+    # Sorting words with their places in the low bits is several times faster than an argsort.
+    order = np.sort(words.astype(np.int64) << 32 | np.arange(len(words))) & (1 << 32) - 1
     sizes = np.bincount(words, minlength=len(wanted))
-    return _Sample(positions[np.argsort(words, kind="stable")], first_rows(sizes), sizes)
+    return _Sample(positions[order], first_rows(sizes), sizes)
 
 
-def _new_encoder(
+def _fit_external(
     rng: np.random.Generator,
     corpus: Corpus,
-    lexicon: Lexicon,
     sample: _Sample,
-    rows: np.ndarray,
-    at_stage: AtStage,
-) -> Encoder:
-    chosen = rng.choice(rows, min(_GROUPS, len(rows)), replace=False)
-    groups = np.stack([np.resize(sample.of(row), _GROUP_USES) for row in chosen])
-    return fit_encoder(rng, corpus, lexicon, sample.positions, groups, at_stage)
-
-
-def _cluster_words(
-    rng: np.random.Generator,
-    corpus: Corpus,
-    lexicon: Lexicon,
-    encoder: Encoder,
-    sample: _Sample,
-    rows: np.ndarray,
+    common: np.ndarray,
+    external: External,
     options: Options,
-) -> Iterator[tuple[int, Senses]]:
-    def encoded(batch: np.ndarray) -> Iterator[tuple[Any, ...]]:
-        positions = np.concatenate([sample.of(row) for row in batch])
-        stretches = uses.stretches(corpus.tokens, corpus.ends, positions)
-        vectors = uses.encode_uses(encoder, lexicon, uses.without_the_word(stretches))
+) -> Projection:
+    """To the 2·D directions in which words differ most, beside how their uses vary."""
+    groups = sample.of(rng.permutation(common)[: _EXTERNAL_GROUPS[0]], _EXTERNAL_GROUPS[1])[0]
+    windows = uses.stretches(corpus.tokens, corpus.ends, groups.ravel())
+    vectors = external_vectors(external.encode, *as_tokens(windows, corpus.words))
+    width, centre = 2 * options.dim, vectors.mean(axis=0)
+    axes = np.linalg.svd(vectors - centre, full_matrices=False)[2][:width].T
+    reduced = ((vectors - centre) @ axes).reshape(*groups.shape, -1)
+    matrix = axes @ discriminant(reduced, options.between_words).matrix
+    return Projection(centre, np.pad(matrix, [(0, 0), (0, width - matrix.shape[1])]))
+
+
+class _Fitter(NamedTuple):
+    corpus: Corpus
+    sample: _Sample
+    lexicon: Lexicon
+    inventory: Inventory
+    external: External | None
+    options: Options
+    mesh: Mesh
+
+    def senses(
+        self, rows: np.ndarray, is_external: np.ndarray, stages: Stages
+    ) -> Iterator[tuple[int, Senses]]:
+        """Each word's senses. Their `offsets` are still their mean uses, by the network."""
+        encode, fit = _programs(self.options, self.mesh)
+        shared = place((self.inventory.encoder, self.lexicon), self.mesh, REPLICATED)
+        batches = list(self._batches(rows, is_external))
+
+        def compute(batch: np.ndarray, windows: np.ndarray, passages: np.ndarray) -> Any:
+            by_network = vectors = encode(shared, place(windows, self.mesh, SPLIT))
+            if is_external[batch[0]]:
+                vectors = place(self._external_vectors(windows, passages), self.mesh, SPLIT)
+            lengths = np.mean(_as_examples(windows) != BLANK, axis=-1, dtype=np.float32)
+            inputs = vectors, by_network, *place((passages, lengths), self.mesh, SPLIT)
+            *found, typical = to_host(fit((), inputs))
+            examples = _as_examples(windows)[np.arange(len(windows))[:, None, None], typical]
+            return *found, np.where(typical[..., None] < 0, BLANK, examples)
+
+        for number, inputs in enumerate(ahead(self._inputs, batches, 1)):
+            stages.report("fitting each word's senses", number / len(batches))
+            results = stages.keep(f"senses-{number}", functools.partial(compute, *inputs))
+            for row, shares, *rest in zip(inputs[0].tolist(), *results, strict=False):
+                count = np.count_nonzero(shares)
+                centres, by_network, examples = (each[:count] for each in rest)
+                yield row, Senses(shares[:count], centres, examples, by_network)
+
+    def _batches(self, rows: np.ndarray, is_external: np.ndarray) -> Iterator[tuple[Any, ...]]:
+        """Words with about the same number of uses go together, so that few shapes compile."""
+        most, devices = self.options.most_uses, self.mesh.size
+        halvings = np.floor(np.log2(most / self.sample.sizes[rows]) + 0.3).clip(0).astype(int)
+        kinds = 2 * halvings + is_external[rows]
+        for kind in np.unique(kinds):
+            own, count = rows[kinds == kind], -(-most // 2 ** int(kind // 2))
+            size = max((_EXTERNAL_BATCH if kind % 2 else _BATCH) // count, 1)
+            size = devices * min(size, 2 ** int(np.ceil(np.log2(-(-len(own) // devices)))))
+            yield from (
+                (own[first : first + size], size, count) for first in range(0, len(own), size)
+            )
+
+    def _inputs(self, batch: tuple[Any, ...]) -> tuple[np.ndarray, ...]:
+        (rows, size, count), corpus = batch, self.corpus
+        positions, is_repeat = self.sample.of(np.resize(rows, size), count)
         passages = corpus.ends.searchsorted(positions, side="right") + positions // _PASSAGE
-        cuts = np.cumsum(sample.sizes[batch])[:-1]
-        by_word = (np.split(each, cuts) for each in (vectors, passages, stretches))
-        return zip(batch.tolist(), *by_word, strict=True)
+        windows = uses.stretches(corpus.tokens, corpus.ends, positions.ravel())
+        is_repeat[len(rows) :] = True
+        return rows, windows.reshape(size, count, -1), np.int32(np.where(is_repeat, -1, passages))
 
-    # Encoding runs beside the clustering, whose many small steps would gain nothing from threads.
-    batches = ahead(encoded, np.array_split(rows, 1 + len(rows) // 32), threads=1)
-    with threadpool_limits(1, "blas"):
-        for row, own, places, texts in itertools.chain.from_iterable(batches):
-            labels = cluster_uses(rng, own, places, options.components, options.sense_likeness)
-            sizes = np.bincount(labels)
-            centres = sums(own, labels) / sizes[:, None].astype(np.float32)
-            fits = np.where(labels == np.arange(len(sizes))[:, None], centres @ own.T, -np.inf)
-            examples = [_typical(texts, fit, places, options.examples) for fit in fits]
-            yield row, Senses(sizes / len(own), centres, np.stack(examples))
+    def _external_vectors(self, windows: np.ndarray, passages: np.ndarray) -> np.ndarray:
+        assert self.external and self.inventory.external
+        tokens = as_tokens(windows[passages >= 0], self.corpus.words)
+        vectors = np.zeros((*passages.shape, 2 * self.options.dim), np.float32)
+        centre, matrix = self.inventory.external
+        found = external_vectors(self.external.encode, *tokens)
+        vectors[passages >= 0] = unit_rows((found - centre) @ matrix)
+        return vectors
 
 
-def _typical(
-    stretches: np.ndarray, fit: np.ndarray, passages: np.ndarray, count: int
-) -> np.ndarray:
-    """The uses that fit a sense best, each from another passage, and long ones first."""
-    texts = _as_examples(stretches)
-    order = top_k(fit + np.mean(texts != BLANK, axis=1), len(fit))
-    best = order[np.sort(np.unique(passages[order], return_index=True)[1])[:count]]
-    examples = np.full((count, texts.shape[1]), BLANK, np.int32)
-    examples[: len(best)] = texts[best]
-    return examples
+@functools.cache
+def _programs(options: Options, mesh: Mesh) -> tuple[Any, Any]:
+    """What encodes and what fits a batch of words, each device taking some of them."""
+
+    def encode(shared: Any, windows: Array) -> Array:
+        flat = uses.encode(*shared, windows.reshape(-1, windows.shape[-1]))
+        return flat.reshape(*windows.shape[:2], -1)
+
+    def of_word(inputs: tuple[Array, ...]) -> tuple[Array, ...]:
+        vectors, by_network, passages, lengths = inputs
+        weights = sense_mixture.use_weights(passages)
+        posteriors = sense_mixture.fit_senses(vectors, weights, options)
+        senses, others = (
+            sense_mixture.m_step(x, weights, posteriors) for x in (vectors, by_network)
+        )
+        shares = posteriors @ (passages >= 0) / jnp.sum(passages >= 0).clip(1)
+        fits = jnp.where(
+            (posteriors > 0.5) & (passages >= 0), senses.means @ vectors.T + lengths, -9
+        )
+        typical = jax.vmap(_typical, (0, None, None))(fits, passages, options.examples)
+        order = jnp.argsort(-shares)
+        return tuple(each[order] for each in (shares, senses.means, others.means, typical))
+
+    def fit(_: tuple[()], inputs: tuple[Array, ...]) -> tuple[Array, ...]:
+        is_cpu = jax.default_backend() == "cpu"  # One word's uses stay in its cache.
+        with jax.default_matmul_precision("highest"):
+            return jax.lax.map(of_word, inputs) if is_cpu else jax.vmap(of_word)(inputs)
+
+    return by_rows(encode, mesh), by_rows(fit, mesh)
+
+
+def _typical(fits: Array, passages: Array, count: int) -> Array:
+    """The uses that fit a sense best, each from another passage. −1 pads."""
+
+    def take(fits: Array, _: None) -> tuple[Array, Array]:
+        best = jnp.argmax(fits)
+        return jnp.where(passages == passages[best], -9, fits), jnp.where(fits[best] > -9, best, -1)
+
+    return jax.lax.scan(take, fits, length=count)[1]
 
 
 def _first_examples(corpus: Corpus, sample: _Sample, count: int) -> np.ndarray:
-    """[words, count, tokens]: random uses, for the words that are too rare to cluster."""
+    """[words, count, tokens]: random uses, for the words that are too rare to split."""
     examples = np.full((len(sample.sizes), count, 2 * EXAMPLE_REACH + 1), BLANK, np.int32)
     for number in range(count):
         rows = np.flatnonzero(sample.sizes > number)
@@ -179,32 +289,28 @@ def _first_examples(corpus: Corpus, sample: _Sample, count: int) -> np.ndarray:
     return examples
 
 
-def _as_examples(stretches: np.ndarray) -> np.ndarray:
-    return stretches[:, REACH - EXAMPLE_REACH : REACH + EXAMPLE_REACH + 1]
+def _as_examples(windows: np.ndarray) -> np.ndarray:
+    return windows[..., REACH - EXAMPLE_REACH : REACH + EXAMPLE_REACH + 1]
 
 
-def _without_vague_senses(found: Mapping[int, Senses]) -> dict[int, Senses]:
-    """A word like "which" occurs everywhere, and its clusters are mere slices of the corpus.
+def _with_offsets(
+    found: Mapping[int, Senses], lexicon: Lexicon
+) -> tuple[dict[int, Senses], np.ndarray]:
+    """A word's vector is nearly linear in its mean use (Arora et al. 2018), and so is a sense's.
 
-    Their uses agree little with one another, so that their mean uses are short.
+    Also gives the map the other way.
     """
-    focus = {row: own.shares @ np.linalg.norm(own.centres, axis=1) for row, own in found.items()}
-    least = _VAGUE * np.median([*focus.values()])
 
-    def whole(own: Senses) -> Senses:
-        return Senses(np.ones(1), (own.shares @ own.centres)[None], own.examples[:1])
+    def regression(features: np.ndarray, targets: np.ndarray) -> np.ndarray:
+        gram = features.T @ features
+        gram += (_RIDGE * gram.diagonal().mean() + 1e-12) * np.eye(len(gram))
+        return np.linalg.solve(gram, features.T @ targets).astype(np.float32)
 
-    return {row: whole(own) if focus[row] < least else own for row, own in found.items()}
-
-
-def _with_offsets(found: Mapping[int, Senses], directions: np.ndarray) -> dict[int, Senses]:
-    """A word's vector is nearly linear in its mean use (Arora et al. 2018), and so is a sense's."""
-    means = np.stack([own.shares @ own.centres for own in found.values()])
-    features, lengths = unit_rows(means), np.linalg.norm(means, axis=1) + 1e-6
-    gram = features.T @ features
-    gram += _RIDGE * gram.diagonal().mean() * np.eye(len(gram))
-    to_vector = np.linalg.solve(gram, features.T @ directions[list(found)])
-    return {
-        row: own._replace(offsets=(own.centres - mean) / length @ to_vector)
+    means = np.stack([own.shares @ own.offsets for own in found.values()])
+    directions, lengths = lexicon.directions[list(found)], np.linalg.norm(means, axis=1) + 1e-6
+    to_vector = regression(unit_rows(means), directions)
+    placed = {
+        row: own._replace(offsets=(own.offsets - mean) / length @ to_vector)
         for (row, own), mean, length in zip(found.items(), means, lengths, strict=True)
     }
+    return placed, regression(directions, means)

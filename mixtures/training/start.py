@@ -11,11 +11,10 @@ from embedcore.corpus import Corpus
 from embedcore.errors import require
 from embedcore.search import unit_rows
 from mixtures.bounds import Mixture
-from mixtures.inventory import first_centres, first_rows
+from mixtures.inventory import Senses, first_rows
 from mixtures.model import Model
 from mixtures.neighbours import component_weights
-from mixtures.options import Options
-from mixtures.training.splitting import Senses
+from mixtures.options import OF_SPLIT, Options
 from mixtures.training.steps import State
 from mixtures.uses import BLANK
 
@@ -33,6 +32,10 @@ def settings_of(start: Start) -> dict[str, Any]:
     _, components, dim = start.params.means.shape
     names = {field.name for field in dataclasses.fields(Options)}
     settings = {name: value for name, value in start.settings.items() if name in names}
+    if "vagueness" not in start.settings:  # Before format 3 this meant something else.
+        settings.pop("sense_likeness", None)
+    if start.inventory is None:
+        settings = {name: value for name, value in settings.items() if name not in OF_SPLIT}
     return settings | {"components": components, "dim": dim, "split": start.inventory is not None}
 
 
@@ -95,22 +98,30 @@ def started(state: State, corpus: Corpus, options: Options, start: Start) -> Sta
     if means.shape[1] == options.trained_components:
         state.params.means[rows] = 0  # Otherwise the noise stays, and lets the components part.
     state.params.means[rows] += means
-    state.accumulators[0].means[rows] += _ACCUMULATED_A_USE * uses[sources, None, None]
+    if options.optimizer is None:
+        state.accumulators[0].means[rows] += _ACCUMULATED_A_USE * uses[sources, None, None]
     if state.contexts is not None:
         state.contexts.means[rows] = means.mean(axis=1, keepdims=True)
+    if isinstance(start, Model) and start.energy_params is not None:
+        state = state._replace(
+            energy_params=jax.tree.unflatten(
+                jax.tree.structure(options.energy_params), jax.tree.leaves(start.energy_params)
+            )
+        )
     if isinstance(start, Model) and means.shape[1] > 1:
         state.params.logits[rows] = start.params.logits[sources]
     return state
 
 
 def settled_senses(start: Model, corpus: Corpus, options: Options) -> dict[int, Senses]:
-    """The model's senses, for every word that the new text does not use more than the old did."""
+    """The model's senses, but for unedited words that the new text uses more."""
     inventory, shares = start.inventory, component_weights(start.params)
     if inventory is None or not options.split:
         return {}
     sizes, known = inventory.sizes, len(start.words)
     is_settled = corpus.counts[:known] < np.maximum(options.min_uses, start.counts + 1)
-    first, centres = first_rows(sizes), first_centres(sizes)
+    is_settled[[*map(start.index, [*start.sense_names, *start.merged])]] = True
+    first, centres = first_rows(sizes), inventory.first_centres
     missing = max(0, options.examples - inventory.examples.shape[1])
     examples = np.pad(inventory.examples, ((0, 0), (0, missing), (0, 0)), constant_values=BLANK)
     require(
@@ -123,7 +134,9 @@ def settled_senses(start: Model, corpus: Corpus, options: Options) -> dict[int, 
         mean = shares[row, :size] @ own.means
         return Senses(
             shares[row, :size],
-            inventory.centres[centres[row] :][:size],
+            inventory.centres[centres[row] :][: size * inventory.is_fitted[row]].reshape(
+                -1, 2 * options.dim
+            ),
             examples[first[row] :][:size, : options.examples],
             (own.means - mean) / np.linalg.norm(mean),
         )

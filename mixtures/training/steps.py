@@ -1,5 +1,6 @@
 """The training state, and one Adagrad step on a batch of runs."""
 
+import dataclasses
 import functools
 import math
 from typing import Any, NamedTuple
@@ -9,12 +10,12 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
-from embedcore.adagrad import update_rows
+from embedcore.adagrad import sum_repeats, update_rows
 from embedcore.corpus import Corpus
 from embedcore.errors import require
 from mixtures.bounds import Mixture
-from mixtures.kernel.window import run_loss, window_weights
 from mixtures.options import ENERGY_NAMES, Options
+from mixtures.training.objective import summed_loss, window_weights
 from mixtures.training.sampling import (
     RUN,
     Batch,
@@ -24,9 +25,10 @@ from mixtures.training.sampling import (
 class State(NamedTuple):
     params: Mixture  # With a leading word axis.
     contexts: Mixture | None  # None if words serve as their own contexts.
-    accumulators: tuple[Mixture, Mixture | None]  # Adagrad's, for those two.
+    accumulators: Any  # Adagrad's, for those two and `energy_params`; or the optimiser's state.
     key: Array  # Raw key data, from which every batch follows.
     chunks: Array  # How many have been trained on: the position in the data.
+    energy_params: Any = None
 
 
 class Info(NamedTuple):
@@ -56,11 +58,14 @@ def random_state(key: Array, data: Corpus, options: Options) -> State:
 
     params = table(words_key, options.trained_components)
     contexts = table(contexts_key, 1) if options.separate_contexts else None
-    accumulators = jax.tree.map(
-        lambda field: jnp.full_like(field, options.initial_accumulator), (params, contexts)
-    )
+    own = jax.tree.map(lambda leaf: jnp.array(leaf, jnp.float32), options.energy_params)
+    if options.optimizer is None:
+        fill = functools.partial(jnp.full_like, fill_value=options.initial_accumulator)
+        accumulators = jax.tree.map(fill, (params, contexts, own))
+    else:
+        accumulators = options.optimizer.init((params, contexts, own))
     key_data = jax.random.key_data(data_key)
-    return State(params, contexts, accumulators, key_data, jnp.zeros((), jnp.int32))
+    return State(params, contexts, accumulators, key_data, jnp.zeros((), jnp.int32), own)
 
 
 def step(
@@ -75,7 +80,8 @@ def step(
 
         G += g²,   θ −= learning_rate · rate_scale · g / √G
 
-    g is the gradient of the batch's summed loss, and G the accumulator (Duchi et al. 2011).
+    g is the gradient of the batch's summed loss, and G the accumulator (Duchi et al. 2011). With
+    `options.optimizer`, that steps on the mean loss instead.
 
     Args:
         state: From `init`, or from the last step.
@@ -97,20 +103,37 @@ def step(
     tables, weights = (state.params, state.contexts), _weights(batch, options)
     ids = _ids(batch, options, is_tied=state.contexts is None)
     rows = tuple(map(_gather, tables, ids))
-    loss, gradients = jax.value_and_grad(_summed_loss)(rows, weights, options)
+    differentiate = jax.value_and_grad(_summed_loss, (0, 1))
+    loss, (gradients, of_energy) = differentiate(rows, state.energy_params, weights, options)
     ids, gradients = jax.tree.map(lambda x: jax.lax.collapse(x, 0, 2), (ids, gradients))
+    info, total = Info(loss, weights.sum(), jnp.count_nonzero(weights)), weights.sum()
     if axis_name is not None:
         ids, gradients = jax.lax.all_gather((ids, gradients), axis_name, tiled=True)
+        of_energy, total = jax.lax.psum((of_energy, total), axis_name)
+    if options.optimizer is not None:
+        whole = (*map(_scattered, tables, ids, gradients), of_energy)
+        mean = jax.tree.map(lambda gradient: gradient / jnp.maximum(total, 1), whole)
+        return _optimizer_step(state, mean, rate_scale, options), info
 
-    update = functools.partial(_update, rate=options.learning_rate * rate_scale, options=options)
-    (params, contexts), accumulators = zip(
-        *map(update, tables, state.accumulators, ids, gradients), strict=True
+    rate, (*of_tables, sums) = options.learning_rate * rate_scale, state.accumulators
+    update = functools.partial(_update, rate=rate, options=options)
+    (params, contexts), of_tables = zip(
+        *map(update, tables, of_tables, ids, gradients), strict=True
     )
-    state = state._replace(params=params, contexts=contexts, accumulators=accumulators)
-    return state, Info(loss, weights.sum(), jnp.count_nonzero(weights))
+    sums = jax.tree.map(lambda total, gradient: total + gradient**2, sums, of_energy)
+    own = jax.tree.map(
+        lambda p, g, s: p - rate * g / jnp.sqrt(s), state.energy_params, of_energy, sums
+    )
+    return State(params, contexts, (*of_tables, sums), state.key, state.chunks, own), info
 
 
-def batch_loss(params: Mixture, contexts: Mixture | None, batch: Batch, options: Options) -> Array:
+def batch_loss(
+    params: Mixture,
+    contexts: Mixture | None,
+    batch: Batch,
+    options: Options,
+    energy_params: Any = None,
+) -> Array:
     """The mean loss of a batch's pairs, for `jax.grad` and any optax optimiser.
 
         L = Σ weight(w, c) · loss(w, c) / Σ weight(w, c),   over each word w and its contexts c
@@ -122,6 +145,7 @@ def batch_loss(params: Mixture, contexts: Mixture | None, batch: Batch, options:
         contexts: The contexts' mixtures, or None if words serve as their own contexts.
         batch: From `batches`.
         options: Its energy, loss and window apply. Static under `jit`.
+        energy_params: For an energy that has them.
 
     Example:
         >>> from mixtures import batches, init
@@ -134,7 +158,8 @@ def batch_loss(params: Mixture, contexts: Mixture | None, batch: Batch, options:
     """
     weights = _weights(batch, options)
     rows = tuple(map(_gather, (params, contexts), _ids(batch, options, contexts is None)))
-    return _summed_loss(rows, weights, options) / jnp.maximum(weights.sum(), 1)
+    own = options.energy_params if energy_params is None else energy_params
+    return _summed_loss(rows, own, weights, options) / jnp.maximum(weights.sum(), 1)
 
 
 def _weights(batch: Batch, options: Options) -> Array:
@@ -152,11 +177,36 @@ def _ids(batch: Batch, options: Options, is_tied: bool) -> tuple[Array, Array | 
     return (ids, None) if is_tied else (_trained(ids, options), ids)
 
 
-def _summed_loss(rows: tuple[Any, ...], weights: Array, options: Options) -> Array:
+def _summed_loss(
+    rows: tuple[Any, ...], energy_params: Any, weights: Array, options: Options
+) -> Array:
     words, others = rows
     if others is None:
         words, others = jax.tree.map(lambda field: _trained(field, options), words), words
-    return jax.vmap(functools.partial(run_loss, options=options))(words, others, weights).sum()
+    if energy_params is not None:
+        energy = functools.partial(options.energy, energy_params)  # type: ignore[arg-type]
+        options = dataclasses.replace(options, energy=energy, energy_params=None)
+    return summed_loss(words, others, weights, options)
+
+
+def _scattered(table: Mixture | None, ids: Array, gradients: Mixture) -> Mixture | None:
+    def scatter(field: Array, rows: Array) -> Array:
+        distinct, summed = sum_repeats(ids, rows, len(field))
+        return jnp.zeros_like(field).at[distinct].set(summed, mode="drop")
+
+    return jax.tree.map(scatter, table, gradients)
+
+
+def _optimizer_step(state: State, gradients: Any, scale: float | Array, options: Options) -> State:
+    trained = state.params, state.contexts, state.energy_params
+    updates, accumulators = options.optimizer.update(gradients, state.accumulators, trained)
+    *tables, own = jax.tree.map(lambda leaf, update: leaf + scale * update, trained, updates)
+    limits = math.log(options.min_variance), math.log(options.max_variance)
+    params, contexts = (
+        each and each._replace(log_variances=jnp.clip(each.log_variances, *limits))
+        for each in tables
+    )
+    return State(params, contexts, accumulators, state.key, state.chunks, own)
 
 
 def _gather(table: Mixture | None, ids: Array | None) -> Mixture | None:
