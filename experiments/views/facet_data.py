@@ -26,7 +26,7 @@ _MOST_UNDESCRIBED = 200
 
 
 def facet_data(
-    model: Model, entities: Entities | None, examples: Sequence[str], quotes: bool, room: int
+    model: Model, entities: Entities | None, examples: Sequence[str], quotes: bool
 ) -> dict[str, Any]:
     labels = dict(list(entities.labels.items())[:MOST_ATTRIBUTES]) if entities else {}
     attributes = [_attribute(name, own) for name, own in labels.items() if any(own)]
@@ -35,7 +35,7 @@ def facet_data(
     count, dim = len(model.facet_names), model.vectors.shape[1]
     is_described = np.asarray(model.vectors.any(axis=1))
     undescribed = [model.entities[row] for row in np.flatnonzero(~is_described)]
-    columns = np.zeros(0, int) if model._mentions is None else model._mentions.columns
+    columns = np.zeros(0, int) if model._key_words is None else model._key_words.columns
     owners = model.gate[:, columns].argmax(axis=0)
     word_vectors = model.word_vectors.reshape(len(model.words), count, -1)[columns, owners]
     data: dict[str, Any] = {
@@ -48,7 +48,8 @@ def facet_data(
         "grey": GREY,
         "ramp": SIMILARITY_COLOURS,
     }
-    room -= cost(data) + sum(cost([each["classes"], each["sizes"]]) for each in attributes)
+    room = packing.MAX_BYTES - cost(data)
+    room -= sum(cost([each["classes"], each["sizes"]]) for each in attributes)
 
     numbers = dim + packing.SCALE_DIGITS * count + 4 * (count + 2) + (len(columns) + 5) // 6
     least_text = 0 if texts is None else _LEAST_EXCERPT
@@ -101,6 +102,6 @@ def _attribute(name: str, labels: Sequence[Classes]) -> dict[str, Any]:
 
 def _mentions(model: Model, rows: Sequence[int]) -> np.ndarray:
     """Which entity has which of the words that `Model.explain` can give as reasons."""
-    if model._mentions is None:
+    if model._key_words is None:
         return np.zeros((len(rows), 0), np.uint8)
-    return np.unpackbits(model._mentions.bits[rows], axis=1, count=len(model._mentions.columns))
+    return np.unpackbits(model._key_words.bits[rows], axis=1, count=len(model._key_words.columns))

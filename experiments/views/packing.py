@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+MAX_BYTES = 9_700_000  # Of a page's data, which keeps the file under 10 MB.
 JSON_STYLE: dict[str, Any] = {"ensure_ascii": False, "separators": (",", ":")}
 _ENCODER = json.JSONEncoder(**JSON_STYLE)
 SCALE_DIGITS = 3

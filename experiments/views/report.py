@@ -16,8 +16,8 @@ from experiments.facet_study.verdicts import summary_tables
 from experiments.runs import verdicts
 from experiments.runs.flat import flatten
 from experiments.runs.tables import Table, format_column
-from experiments.views import page_data
-from experiments.views.facet_data import MOST_ATTRIBUTES
+from experiments.views import packing
+from experiments.views.facet_data import MOST_ATTRIBUTES, facet_data
 from experiments.views.following import following_tables
 from experiments.views.phases import phases
 from experiments.views.terms import terms_of
@@ -90,7 +90,7 @@ def _about_facets(
     ]
     labels = dict(list(entities.labels.items())[:MOST_ATTRIBUTES]) if entities else {}
     examples = [*map(str, settings.get("evaluation.entities", ())), *_FAMILIAR_ENTITIES]
-    data = page_data.of_facets(model, entities, examples, settings.get("report_text", True))
+    data = facet_data(model, entities, examples, settings.get("report_text", True))
     return {
         "model": model,
         "cards": cards,
@@ -102,11 +102,12 @@ def _about_facets(
 
 
 def _about_senses(model: Any, settings: Mapping[str, Any]) -> dict[str, Any]:
+    from experiments.views.sense_data import sense_data
     from mixtures.ellipses import ambiguous_words
 
     ambiguous = [word for word, _ in ambiguous_words(model, _AMBIGUOUS_WORDS)]
     examples = [*map(str, settings.get("evaluation.words", ())), *_FAMILIAR_WORDS, *ambiguous]
-    data = page_data.of_senses(model, examples, settings.get("report_text", True))
+    data = sense_data(model, examples, settings.get("report_text", True))
     return {"model": model, "ambiguous": ambiguous, "quotes": bool(data["examples"]), "data": data}
 
 
@@ -165,7 +166,7 @@ def _templates() -> jinja2.Environment:
         lstrip_blocks=True,
         keep_trailing_newline=True,
     )
-    environment.policies["json.dumps_kwargs"] = page_data.JSON_STYLE
+    environment.policies["json.dumps_kwargs"] = packing.JSON_STYLE
     environment.filters |= {
         "alignments": _alignments,
         "formatted_rows": _formatted_rows,

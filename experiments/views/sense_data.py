@@ -20,9 +20,9 @@ _NEXT_QUOTE = 12  # A word's next example is worth so much less than the one bef
 _SHORT_REACH = 6  # Tokens on either side. Only the featured words' examples are whole.
 
 
-def sense_data(model: Model, featured: Sequence[str], quotes: bool, room: int) -> dict[str, Any]:
+def sense_data(model: Model, featured: Sequence[str], quotes: bool) -> dict[str, Any]:
     """A cell is one row of the model's `SenseTable`: a sense, or a trained component."""
-    table, counts = model._table, np.asarray(model.counts)
+    table, counts, room = model._table, np.asarray(model.counts), packing.MAX_BYTES
     dim, variances = table.params.means.shape[2], table.params.log_variances.shape[2]
     tagger = _split_tagger(model.inventory) if model.inventory else _trained_tagger(model, table)
     if cost(tagger) > room * _MOST_FOR_TAGGER:
@@ -47,7 +47,7 @@ def sense_data(model: Model, featured: Sequence[str], quotes: bool, room: int) -
     if not tagger:
         word_weights = np.zeros(len(counts))
     elif model.inventory:
-        centres = (inventory.first_centres(table.sizes)[cells[0]] + components)[sizes[owners] > 1]
+        centres = (model.inventory.first_centres[cells[0]] + components)[sizes[owners] > 1]
         tagger["centres"] = packed_rows(model.inventory.centres[centres], digits)
         word_weights = uses.Lexicon.of(table.vectors, counts).weights
         # The network knows a frequent word by its row in the model, which need not be by count.
@@ -107,7 +107,7 @@ def _split_tagger(senses: inventory.Inventory) -> dict[str, Any]:
     """For `split_tagger.js`."""
     if senses.encoder is None:
         return {"frequentWords": 0}
-    network, *projections = senses.encoder
+    network, *projections, attention = senses.encoder
     matrices = {name: np.atleast_2d(array) for name, array in network._asdict().items()}
     for name, (centre, matrix) in zip(["topic", "slot"], projections, strict=True):
         matrices |= {f"{name}Centre": centre[None], f"{name}Matrix": matrix}
@@ -116,10 +116,11 @@ def _split_tagger(senses: inventory.Inventory) -> dict[str, Any]:
         "frequentWords": len(network.frequent) - 1,
         "reach": uses.REACH,
         "near": uses.NEAR.tolist(),
-        "nearness": uses._NEARNESS.tolist(),
+        "nearness": np.asarray(attention.nearness).tolist(),
+        "beyond": float(attention.beyond),
         "topicWeight": uses._TOPIC_WEIGHT,
-        "concentration": inventory.CONCENTRATION,
-        "halfTrusted": inventory._HALF_TRUSTED,
+        "variance": float(senses.variance),
+        "halfTrusted": float(attention.half_trusted),
     }
 
 

@@ -15,7 +15,7 @@ from embedcore.io.described import Entities
 from embedcore.search import unit_rows
 from embedcore.text import Tokenizer
 from experiments.explore import load_model
-from experiments.views import page_data, sense_data
+from experiments.views import packing, sense_data
 from experiments.views.packing import cost
 from experiments.views.report import write_report
 from mixtures.ellipses import sense_ellipses
@@ -298,10 +298,10 @@ def test_a_sentence_is_tagged_as_the_library_tags_it(
     model = planted_senses if kind == "trained" else split_model
     words, tolerance = model.words, 0.005
     if kind == "cut":  # Too small for all the words, so the vectors are also rounded more.
-        network = cost(page_data.of_senses(model, [])["tagger"] | {"centres": "", "rows": ""})
-        monkeypatch.setattr(page_data, "MAX_BYTES", network + 1800)
+        network = cost(sense_data.sense_data(model, [], True)["tagger"] | {"centres": "", "rows": ""})
+        monkeypatch.setattr(packing, "MAX_BYTES", network + 1800)
         monkeypatch.setattr(sense_data, "_MOST_FOR_TAGGER", 1)
-        words, tolerance = page_data.of_senses(model, [])["names"], 0.15
+        words, tolerance = sense_data.sense_data(model, [], True)["names"], 0.15
         assert 10 < len(words) < len(model.words)
     random = np.random.default_rng(0)
     spelt = [*(word for word in words if word.isalnum()), *["rock"] * 4 * ("rock" in words), "zzz"]
@@ -322,7 +322,7 @@ def test_a_sentence_is_tagged_as_the_library_tags_it(
 
 
 def test_a_tagger_that_is_too_large_is_left_out(open_page, split_model, tmp_path, monkeypatch):
-    monkeypatch.setattr(page_data, "MAX_BYTES", 3000)
+    monkeypatch.setattr(packing, "MAX_BYTES", 3000)
     page = open_page(report_of(split_model, tmp_path))
     assert "too large" in page.find("#tagging").text and len(page.texts("#senses .card")) == 3
 

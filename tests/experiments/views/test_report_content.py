@@ -18,7 +18,8 @@ from experiments.explore import load_model
 from experiments.facet_study.tables import _random_precision
 from experiments.facet_study.verdicts import summary_tables
 from experiments.runs.tables import Table
-from experiments.views import page_data
+from experiments.views import packing
+from experiments.views.facet_data import facet_data
 from experiments.views.following import following_tables
 from experiments.views.packing import cost, excerpt
 from experiments.views.phases import phases
@@ -149,8 +150,8 @@ def test_a_large_vocabulary_keeps_its_commonest_words_under_10_mb(tmp_path):
 def test_many_entities_are_sampled_to_fit(shop_run, monkeypatch):
     model = facets.load(shop_run / "model.npz")
     entities = Entities(model.entities, ["long <text> " * 99] * 73, labels={"a": [("b",)] * 73})
-    monkeypatch.setattr(page_data, "MAX_BYTES", 9000)
-    data = page_data.of_facets(model, entities, ["item 70"])
+    monkeypatch.setattr(packing, "MAX_BYTES", 9000)
+    data = facet_data(model, entities, ["item 70"], True)
     assert 10 < len(data["names"]) == 72 - data["omitted"] < 50
     assert data["names"][data["first"]] == "item 70"
     assert cost(data) < 9000 + 1000  # The keys, and each array's scale, are not counted.

@@ -16,9 +16,9 @@ function frequentInputs(row) {
   return [...NETWORK.frequent[MODEL_ROWS[row] ?? TAGGER.frequentWords]];
 }
 
-function encodeUse(around) {
+function encodeUse(around, attention) {
   const directions = around.map(directionOf);
-  const topic = unit(times(around.map((row, at) => (WORD_WEIGHTS[row] ?? 0) * TAGGER.nearness[at]), directions));
+  const topic = unit(times(around.map((row, at) => (WORD_WEIGHTS[row] ?? 0) * attention[at]), directions));
   const inputs = [
     ...TAGGER.near.flatMap((at) => directions[at]), ...TAGGER.near.flatMap((at) => frequentInputs(around[at])), ...topic];
   const hidden = plus(times(inputs, NETWORK.hidden), NETWORK.bias[0]).map((value) => Math.max(value, 0));
@@ -31,9 +31,14 @@ function encodeUse(around) {
 function cellProbabilities(rows, place) {
   const isKnown = (each) => each !== undefined, row = rows[place];
   const known = rows.filter(isKnown), middle = rows.slice(0, place).filter(isKnown).length;
-  const around = range(2 * TAGGER.reach + 1).map((at) => known[middle + at - TAGGER.reach])
-    .map((each) => (each === row ? undefined : each));
-  const count = around.filter(isKnown).length, trust = (TAGGER.concentration * count) / (count + TAGGER.halfTrusted);
-  const use = encodeUse(around);
-  return softmax(cellsOf(row).map((cell, sense) => Math.log(WEIGHTS[cell]) + trust * dot(use, CENTRES[FIRST_CENTRE[row] + sense])));
+  const offsets = range(2 * TAGGER.reach + 1).map((at) => at - TAGGER.reach);
+  const repeats = offsets.filter((offset) => known[middle + offset] === row);
+  const isOwn = (offset) => repeats.every((other) => Math.abs(offset - other) >= Math.abs(offset));
+  const attention = offsets.map((offset, at) => TAGGER.nearness[at] * (isOwn(offset) ? 1 : TAGGER.beyond));
+  const around = offsets.map((offset) => (repeats.includes(offset) ? undefined : known[middle + offset]));
+  const count = around.filter(isKnown).length;
+  if (!count) return cellsOf(row).map((cell) => WEIGHTS[cell]);
+  const use = encodeUse(around, attention).map((value) => (value * count) / (count + TAGGER.halfTrusted));
+  const gap = (sense) => norm(plus(use, CENTRES[FIRST_CENTRE[row] + sense], -1));
+  return softmax(cellsOf(row).map((cell, sense) => Math.log(WEIGHTS[cell]) - gap(sense) ** 2 / (2 * TAGGER.variance)));
 }
