@@ -16,6 +16,7 @@ from embedcore.threads import ahead
 
 MAX_DISTINCT_WORDS = 30_000_000
 PHRASE_THRESHOLD = 0.5  # Halfway from chance to two words that only occur together.
+GAP = -2  # In a quotation, stands for the words that a Corpus left out.
 _BLOCK = 1 << 24  # Characters, or tokens, in a batch.
 _CUTTING_THREADS = 2  # Each holds one more batch in memory.
 
@@ -36,6 +37,7 @@ class Corpus:
     tokens: np.ndarray  # int32 [T]
     ends: np.ndarray  # int64 [documents]: where each document stops in `tokens`
     tokenizer: Tokenizer = Tokenizer()  # What made the tokens, and so splits new text alike.
+    gaps: Any = ()  # int64, sorted: the places in `tokens` before which words were left out
 
     @classmethod
     def from_texts(
@@ -76,8 +78,28 @@ class Corpus:
     ) -> "Corpus":
         """Like `from_texts`, for documents that come in pieces. Errors refer to `name`."""
         store, tokenizer = io.BytesIO(), as_tokenizer(tokenizer)
-        words, counts, ends = encode(pieces, tokenizer, min_count, store, name)
-        return cls(words, counts, np.frombuffer(store.getbuffer(), np.int32), ends, tokenizer)
+        words, counts, ends, gaps = encode(pieces, tokenizer, min_count, store, name)
+        return cls(words, counts, np.frombuffer(store.getbuffer(), np.int32), ends, tokenizer, gaps)
+
+    def with_gaps(self, windows: np.ndarray, positions: np.ndarray) -> np.ndarray:
+        """`windows` [n, 2r + 1] around `positions`, with a GAP wherever words were left out.
+
+        A negative id is no token. The middle keeps its place, so a gap pushes the last token out.
+        """
+        reach, gaps = windows.shape[1] // 2, np.asarray(self.gaps, np.int64)
+        places = positions[:, None] + np.arange(-reach, reach + 1)
+        has_gap = gaps.searchsorted(places, side="right") > gaps.searchsorted(places)
+        has_gap[:, 1:] &= (windows[:, 1:] >= 0) & (windows[:, :-1] >= 0)
+        columns = np.cumsum(1 + has_gap, axis=1)
+        wide = np.full((len(windows), 4 * reach + 1), GAP, np.int32)
+        np.put_along_axis(wide, columns - columns[:, [reach]] + 2 * reach, windows, axis=1)
+        return wide[:, reach : 3 * reach + 1]
+
+
+def gaps_left(dropped: np.ndarray, earlier: Any = ()) -> np.ndarray:
+    """A Corpus's `gaps` once its tokens at the sorted places `dropped` are gone."""
+    places = np.concatenate([dropped, np.asarray(earlier, np.int64)])
+    return np.unique(places - dropped.searchsorted(places))
 
 
 def encode(
@@ -86,8 +108,8 @@ def encode(
     min_count: int,
     store: BinaryIO,
     name: str,
-) -> tuple[tuple[str, ...], np.ndarray, np.ndarray]:
-    """Writes a Corpus's `tokens` to `store`, and returns its `words`, `counts` and `ends`.
+) -> tuple[tuple[str, ...], np.ndarray, np.ndarray, np.ndarray]:
+    """Writes a Corpus's `tokens` to `store`, and returns its `words`, `counts`, `ends` and `gaps`.
 
     Memory follows the number of distinct words and of documents, not of tokens.
     """
@@ -102,7 +124,7 @@ def encode(
     )
     rank = np.full(len(counts), -1, np.int32)
     rank[order] = np.arange(len(order))
-    return tuple(seen[index] for index in order), counts[order], _renumber(store, rank, ends)
+    return tuple(seen[index] for index in order), counts[order], *_renumber(store, rank, ends)
 
 
 def _number_as_seen(
@@ -193,9 +215,9 @@ def _by_stretches(
     return np.from_dlpack(found.values), np.from_dlpack(found.offsets)[text_ends]
 
 
-def _renumber(store: BinaryIO, rank: np.ndarray, ends: np.ndarray) -> np.ndarray:
-    """Replaces each stored id by its rank, in place, drops rank -1, and returns the new ends."""
-    new_ends, written = np.zeros_like(ends), 0
+def _renumber(store: BinaryIO, rank: np.ndarray, ends: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Replaces each stored id by its rank, in place, and drops rank -1. Gives the ends and gaps."""
+    new_ends, gaps, written = np.zeros_like(ends), [], 0
     for start in range(0, ends[-1], _BLOCK):
         store.seek(4 * start)
         ids = rank[np.frombuffer(store.read(4 * _BLOCK), np.int32)]
@@ -203,8 +225,9 @@ def _renumber(store: BinaryIO, rank: np.ndarray, ends: np.ndarray) -> np.ndarray
         inside = slice(*np.searchsorted(ends, [start, start + len(ids)], side="right"))
         within = ends[inside] - start
         new_ends[inside] = written + within - np.searchsorted(dropped, within)
+        gaps.append(written + gaps_left(dropped))
         store.seek(4 * written)
         store.write(ids[ids >= 0].tobytes())
         written += len(ids) - len(dropped)
     store.truncate(4 * written)
-    return new_ends[np.diff(new_ends, prepend=0) > 0]
+    return new_ends[np.diff(new_ends, prepend=0) > 0], np.concatenate(gaps)

@@ -8,7 +8,7 @@ from typing import IO
 
 import numpy as np
 
-from embedcore.corpus import Corpus
+from embedcore.corpus import Corpus, gaps_left
 
 PASSAGE = 8  # So many tokens in a row seldom recur by chance.
 _PLACE_BITS = 22  # Repeats are counted within each 4M tokens, which bounds the memory.
@@ -31,14 +31,18 @@ def without_repeats(corpus: Corpus, most: int) -> Corpus:
 def _thinned(corpus: Corpus, most: int) -> Corpus | None:
     is_on_disk = isinstance(corpus.tokens, np.memmap)
     store: IO[bytes] = tempfile.TemporaryFile() if is_on_disk else io.BytesIO()  # noqa: SIM115
-    counts, ends, written = np.zeros_like(corpus.counts), [], 0
+    counts, ends, gaps, written = np.zeros_like(corpus.counts), [], [], 0
+    earlier = np.asarray(corpus.gaps, np.int64)
     with store:
         for start in range(0, len(corpus.tokens), 1 << _PLACE_BITS):
             tokens = np.asarray(corpus.tokens[start : start + (1 << _PLACE_BITS)], np.int32)
             inside = slice(*corpus.ends.searchsorted([start, start + len(tokens)], side="right"))
             own_ends = corpus.ends[inside] - start
             is_repeat = _is_repeat(tokens, own_ends, most)
-            ends.append(written + own_ends - np.flatnonzero(is_repeat).searchsorted(own_ends))
+            dropped = np.flatnonzero(is_repeat)
+            ends.append(written + own_ends - dropped.searchsorted(own_ends))
+            own_gaps = earlier[slice(*earlier.searchsorted([start, start + len(tokens)]))] - start
+            gaps.append(written + gaps_left(dropped, own_gaps))
             written += store.write(tokens[~is_repeat].tobytes()) // 4
             counts += np.bincount(tokens[~is_repeat], minlength=len(counts))
         if written == len(corpus.tokens):
@@ -46,8 +50,8 @@ def _thinned(corpus: Corpus, most: int) -> Corpus | None:
         store.seek(0)
         kept = np.memmap(store, np.int32, "r") if is_on_disk else np.frombuffer(store.read(), "i4")
     all_ends = np.concatenate(ends)
-    all_ends = all_ends[np.diff(all_ends, prepend=0) > 0]
-    return dataclasses.replace(corpus, counts=counts, tokens=kept, ends=all_ends)
+    all_ends, all_gaps = all_ends[np.diff(all_ends, prepend=0) > 0], np.concatenate(gaps)
+    return dataclasses.replace(corpus, counts=counts, tokens=kept, ends=all_ends, gaps=all_gaps)
 
 
 def _is_repeat(tokens: np.ndarray, ends: np.ndarray, most: int) -> np.ndarray:

@@ -55,7 +55,7 @@ def load_corpus(data: ConfigDict, default: str, start: object = None) -> tuple[C
         with replacing(tokens_path) as scratch, scratch.open("w+b") as store:
             try:
                 text = seen.pieces(located, data)
-                words, counts, ends = encode(text, tokenizer, least, store, name)
+                words, counts, ends, gaps = encode(text, tokenizer, least, store, name)
             except InputError:  # No clause occurs min_count times.
                 preview.warn_if_unspaced(" ".join(seen.sample))
                 raise
@@ -69,15 +69,16 @@ def load_corpus(data: ConfigDict, default: str, start: object = None) -> tuple[C
             "reading": vars(seen.reading),
             "sample": seen.sample,
         }
-        return header, {"counts": counts, "ends": ends}
+        return header, {"counts": counts, "ends": ends, "gaps": gaps}
 
     def is_whole(found: cache.Entry) -> bool:
-        return tokens_path.exists() and cache.sha256(tokens_path) == found[0].get("sha256")
+        has_parts = tokens_path.exists() and "gaps" in found[1]
+        return has_parts and cache.sha256(tokens_path) == found[0].get("sha256")
 
     header, arrays = cache.cached(entry, located.paths, build, is_whole)
     tokens = np.memmap(tokens_path, np.int32, "r")
     tokenizer = Tokenizer.from_json(header["tokenizer"])
-    corpus = Corpus(tuple(header["words"]), arrays["counts"], tokens, arrays["ends"], tokenizer)
+    corpus = Corpus(tuple(header["words"]), tokens=tokens, tokenizer=tokenizer, **arrays)
     if model:
         from mixtures.training.start import with_words_of  # It loads JAX.
 
