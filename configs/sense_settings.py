@@ -1,6 +1,5 @@
 """Between a config's sections and `mixtures.Options`."""
 
-import dataclasses
 from collections.abc import Mapping
 from typing import Any
 
@@ -8,13 +7,10 @@ from ml_collections import ConfigDict
 
 from configs import common
 from configs.tracking import tracked
-from mixtures import Options
+from mixtures.options import OF_BREADTH, OF_SPLIT, Options
 
 _MODEL = ("components", "split", "dim", "covariance", "energy", "separate_contexts")
-_FINISH = (
-    *("context_share", "whitening", "substitutes", "word_forms"),
-    *("min_uses", "sense_likeness", "examples", "breadth"),
-)
+_FINISH = ("whitening", "word_forms", *OF_SPLIT, "breadth", *OF_BREADTH)
 
 
 def config_for(options: Options) -> ConfigDict:
@@ -23,9 +19,10 @@ def config_for(options: Options) -> ConfigDict:
 
 
 def _sections(options: Options) -> ConfigDict:
-    config, settings = common.corpus_config("text8"), dataclasses.asdict(options)
+    config, settings = common.corpus_config("text8"), dict(vars(options))
     config.model = {name: settings.pop(name) for name in _MODEL}
     config.finish = {name: settings.pop(name) for name in _FINISH}
+    config.finish.update(encoder="", words="")
     config.train = settings
     config.evaluation = {
         "files": (),
@@ -45,4 +42,5 @@ def keys_of(settings: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def options_of(config: ConfigDict) -> Options:
-    return Options(**config.model, **config.train, **config.finish)
+    finish = {name: config.finish[name] for name in _FINISH}
+    return Options(**config.model, **config.train, **finish)

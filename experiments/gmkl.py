@@ -19,6 +19,8 @@ SETTINGS = {
     "model.components": "The most senses that a word can have",
     "model.split": "False trains all components from the start, as the papers do",
     "finish.sense_likeness": "Raise it for more senses; it needs no retraining",
+    "finish.encoder": "A BERT or DistilBERT, by its hub name or folder, to tell senses apart",
+    "finish.words": "A file of the words that the encoder is to read; by default all",
     "start": "A run or a model.npz to go on from, or a file of word vectors to begin with",
     "model.dim": "Dimensions of each component",
     "model.covariance": "spherical or diagonal",

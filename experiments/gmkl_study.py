@@ -20,6 +20,7 @@ from experiments.data.sources import Source
 from experiments.runs import cli
 from experiments.runs.recorded import with_recorded_settings
 from experiments.runs.tables import Table
+from experiments.runs.verdicts import tables_among
 from experiments.runs.workdir import Workdir
 from experiments.sense_study import catalog, one_run, tables
 from experiments.sense_study.sense_tables import sense_tables
@@ -64,8 +65,10 @@ def run(config: ConfigDict, workdir: PathLike) -> list[Table]:
         ]
         if benchmarks:
             published = [method for method in methods if method in catalog.PUBLISHED_SCWS]
-            results += tables.score_tables(models, benchmarks, evaluation.unknown, published)
-            results += sense_tables(models, benchmarks, corpus)
+            results += tables_among(
+                tables.score_tables(models, benchmarks, evaluation.unknown, published)
+            )
+            results += tables_among(sense_tables(models, benchmarks, corpus))
         folder.write_json("metrics.json", {"format_version": 1, "data": source, "tables": results})
     print("", *results, f"Trained on {source.description}.", sep="\n\n")
     return results

@@ -17,6 +17,7 @@ from configs.common import corpus_config
 from experiments.data.corpora import load_corpus
 from experiments.runs.cli import short_errors
 from experiments.runs.tables import Table
+from experiments.runs.verdicts import tables_among
 from experiments.sense_study.catalog import load_benchmarks
 from experiments.sense_study.opening import open_model
 from experiments.sense_study.sense_tables import sense_tables, topic_table
@@ -49,8 +50,9 @@ def score(
     """
     opened = {name: _open(name, encoding) for name in models}
     benchmarks = load_benchmarks(pairs, encoding, senses)
-    tables = score_tables(opened, benchmarks, unknown)
-    tables += sense_tables(opened, benchmarks, _corpus(corpus, encoding) if corpus else None)
+    tables = tables_among(score_tables(opened, benchmarks, unknown))
+    text = _corpus(corpus, encoding) if corpus else None
+    tables += tables_among(sense_tables(opened, benchmarks, text))
     if topics:
         path, text_column, label_column = topics
         tables.append(topic_table(opened, path, text_column, label_column, encoding))

@@ -11,6 +11,7 @@ import numpy as np
 from scipy.special import expit
 
 from embedcore import archive
+from embedcore.corpus import GAP
 from embedcore.errors import require, require_choice
 from embedcore.names import NameIndex
 from embedcore.search import top_k, unit_rows
@@ -20,7 +21,7 @@ from mixtures import bert, comparison, density, editing, guessing, kinds, scores
 from mixtures.bounds import Mixture
 from mixtures.inventory import Inventory, UseEncoder, first_rows
 from mixtures.neighbours import Match, SenseTable
-from mixtures.reading import Reader, Tag, Use
+from mixtures.reading import Piece, Reader, Tag, Use
 from mixtures.tagging import Tagger
 from mixtures.uses import BLANK, Lexicon
 
@@ -95,14 +96,17 @@ class Model:
         return self._table.senses(self.index(word))
 
     def examples(self, word: str) -> dict[int, list[str]]:
-        """For each sense, a few typical stretches of the corpus, as the tokens that trained."""
+        """For each sense, a few typical stretches of the corpus, as the tokens that trained.
+
+        "[…]" stands for words that training left out, such as rare ones.
+        """
         row, inventory = self.index(word), self.inventory
         require(inventory is not None, "This model keeps no examples. Train one with split=True.")
         assert inventory is not None
         first = self._first_examples[row]
         return {
             sense: [
-                " ".join(self.words[token] for token in example if token != BLANK)
+                " ".join("[…]" if t == GAP else self.words[t] for t in example if t != BLANK)
                 for example in inventory.examples[first + sense].tolist()
                 if max(example) != BLANK
             ]
@@ -210,8 +214,7 @@ class Model:
         self, texts_a: Iterable[Text], texts_b: Iterable[Text], topn: int = 10
     ) -> list[comparison.Shift]:
         """The words whose senses' shares differ most between two corpora, the most first."""
-        sides = (self._reader.tags(self._tokenized(texts)) for texts in (texts_a, texts_b))
-        return comparison.compare(*sides, self._split_sizes, topn)  # type: ignore[call-arg, arg-type]
+        return self._compare(self._tokenized(texts_a), self._tokenized(texts_b), topn=topn)
 
     def merge(self, word: str, senses: Sequence[int]) -> "Model":
         """A new model in which these senses of `word` are one. Its senses are numbered anew."""
@@ -295,6 +298,10 @@ class Model:
         fields = dict(static) | dict(zip(_ARRAYS, arrays, strict=True))
         fields["sense_names"] = {word: dict(own) for word, own in fields["sense_names"]}
         return cls(**fields | {"settings": json.loads(fields["settings"])})
+
+    def _compare(self, *sides: Iterable[Piece], topn: int) -> list[comparison.Shift]:
+        first, second = map(self._reader.tags, sides)
+        return comparison.compare(first, second, self._split_sizes, topn)
 
     def _use(self, word: str, context: Text, position: int | None) -> Use:
         row, tokenizer, is_text = self.index(word), self.tokenizer, isinstance(context, str)

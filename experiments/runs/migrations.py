@@ -6,6 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from mixtures.options import OF_SPLIT
+
 
 def migrated(record: dict[str, Any], version: int) -> dict[str, Any]:
     """A record of format `version`, with the settings that say today what it did then."""
@@ -19,9 +21,20 @@ def migrated(record: dict[str, Any], version: int) -> dict[str, Any]:
     if "gate" in config:
         _migrate_facets(config, record["inputs"])
     elif "finish" in config:
-        config["model"].setdefault("split", False)
-        config["train"]["max_repeats"] = 0
+        _migrate_senses(config)
     return record
+
+
+def _migrate_senses(config: dict[str, Any]) -> None:
+    model, train, finish = config["model"], config["train"], config["finish"]
+    train["max_repeats"] = 0
+    unused = ["sense_likeness", "negatives" if train["loss"] == "max_margin" else "margin"]
+    unused += [] if model.setdefault("split", False) else OF_SPLIT
+    unused += [] if model["separate_contexts"] else ["context_share"]
+    for name in unused:  # Today's options would refuse them. The first had another meaning.
+        (train if name in train else finish).pop(name, None)
+    if model["split"]:  # A setting that a run lacks would not count as changed.
+        finish |= {"encoder": "", "words": ""}
 
 
 def _migrate_facets(config: dict[str, Any], inputs: dict[str, str]) -> None:

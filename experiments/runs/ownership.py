@@ -8,7 +8,7 @@ import zipfile
 from pathlib import Path
 
 from embedcore.errors import require
-from embedcore.io.files import RESULT_START
+from embedcore.workdirs import RESULT_START
 
 # The keys that a run gives each of its JSON files, after "format_version".
 _KEYS = {

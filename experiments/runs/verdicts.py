@@ -1,7 +1,7 @@
 """A score beside its baseline's, and whether the gap between them is more than noise."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from experiments.runs.tables import Table
@@ -36,3 +36,12 @@ def verdict_tables(comparisons: Iterable[Comparison], note: str) -> list[Table]:
     columns = ["Task", "This model", "Baseline", "Its score", "Noise", "Verdict"]
     note = f"Higher is better, and a gap within the noise is a tie. {note}"
     return [Table(TITLE, columns, rows, note)] if rows else []
+
+
+def tables_among(results: Iterable[Table | Comparison]) -> list[Table]:
+    return [each for each in results if isinstance(each, Table)]
+
+
+def with_verdicts(results: Sequence[Table | Comparison], note: str) -> list[Table]:
+    comparisons = (each for each in results if isinstance(each, Comparison))
+    return tables_among(results) + verdict_tables(comparisons, note)

@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+import jax
 from ml_collections import ConfigDict
 
 from embedcore import functions
@@ -15,7 +16,7 @@ from embedcore.claims import Claim
 from embedcore.errors import InputError, require, require_at_least
 from experiments.data.cache import digest
 from experiments.data.sources import Source
-from experiments.runs import checkpoints, recorded
+from experiments.runs import checkpoints, recorded, stages
 from experiments.runs.devices import gather, on_first_process
 from experiments.runs.flat import flatten
 from experiments.runs.models import edits_of
@@ -211,6 +212,14 @@ class Workdir:
 
         self._writing(save)
 
+    def keeper(self, history: History) -> Callable[[str, Callable[[], Any]], list[Any]]:
+        """Stores the stages of finishing after that training, until the model is saved."""
+        settings = flatten(self._run["config"]) | self._run["inputs"]
+        shaping = [(key, value) for key, value in sorted(settings.items()) if affects_model(key)]
+        losses = [step["loss"] for step in history]
+        run = [shaping, self._run["data"]["fingerprint"], losses, jax.device_count()]
+        return stages.keeper(self._checkpoints, digest(run))
+
     def save_model(self, model: Any, history: History) -> None:
         """Writes a new model at once. The run has yet to score it, and to `publish`."""
 
@@ -219,6 +228,7 @@ class Workdir:
             model.save(self.path / "model.npz")
             self._remove("metrics.json", "report.html")  # Neither may describe another model.
             self._write_config()
+            stages.forget(self._checkpoints)
 
         self._writing(save)
         self.history = history

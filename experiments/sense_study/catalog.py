@@ -77,6 +77,8 @@ PUBLISHED_AVG_COS = {
     "w2gm": (19.77, 58.35, 59.22, 56.90, 55.96, 39.21, 49.68, 28.74, 61.25, 50.58, 12.65),
     "GM_KL": (22.96, 64.79, 65.48, 64.67, 57.04, 41.05, 51.87, 21.50, 64.00, 51.68, 12.96),
 }
+# By gensim on Wikispeedia, as docs/results-senses.md describes.
+RECORDED_SKIP_GRAM = (31.8, 66.5, 70.9, 60.9, 67.0, 76.4, 70.8, 34.0, 64.2, 56.8, 39.8)
 PUBLISHED_METRICS = ("MaxCos", "AvgCos", "KL_approx", "KL_comp")
 PUBLISHED_SCWS = {
     "w2g": (45.48, 45.48, 39.16, 26.81),

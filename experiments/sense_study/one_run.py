@@ -2,6 +2,7 @@
 
 import functools
 from pathlib import Path
+from typing import Any
 
 import jax
 from ml_collections import ConfigDict
@@ -10,6 +11,8 @@ import mixtures
 from configs.sense_settings import keys_of, options_of
 from configs.tracking import fill_unset
 from embedcore.archive import PathLike
+from embedcore.errors import require
+from embedcore.io.senses import read_words
 from embedcore.io.vectors import is_model
 from experiments.data.cache import digest, file_digest
 from experiments.data.sources import Source
@@ -17,15 +20,16 @@ from experiments.runs.devices import require_memory
 from experiments.runs.models import load_model
 from experiments.runs.recorded import open_start
 from experiments.runs.training import train_resumably
+from experiments.runs.verdicts import with_verdicts
 from experiments.runs.waiting import waiting
 from experiments.runs.workdir import Workdir
 from experiments.sense_study.catalog import benchmarks_of
 from experiments.sense_study.opening import open_model
-from experiments.sense_study.references import recorded_skip_gram
 from experiments.sense_study.sense_tables import pseudo_word_table, sense_tables
 from experiments.sense_study.tables import neighbours_table, score_tables
-from experiments.sense_study.verdicts import summary_tables
 from experiments.views.report import write_report
+from mixtures import bert
+from mixtures.training.fitting import external_of
 from mixtures.training.loop import estimate_memory
 from mixtures.training.start import Start, settings_of
 
@@ -37,6 +41,10 @@ def with_start(config: ConfigDict, workdir: PathLike) -> tuple[ConfigDict, Start
     is_ours = is_model(Path(config.start).expanduser()) or Path(config.start).is_dir()
     start = (
         open_start(config, workdir) if is_ours else open_model(config.start, config.data.encoding)
+    )
+    require(
+        isinstance(start, mixtures.Model | tuple),
+        f"{config.start} is a model of facets, not of senses.",
     )
     fill_unset(config, keys_of(settings_of(start)))
     return config, start
@@ -56,23 +64,37 @@ def train(
         "Lower model.dim or finish.examples, or raise data.min_count.",
     )
     own_files = [*evaluation.files, *evaluation.senses] if config.evaluate else []
-    inputs = {"start": _content_of(start), "evaluation.content": file_digest(own_files)}
+    words = read_words(config.finish.words, config.data.encoding) if config.finish.words else None
+    inputs = {
+        "start": _content_of(start),
+        "evaluation.content": file_digest(own_files),
+        "finish.words": "" if words is None else f"a list ({digest(words)})",
+    }
     with Workdir(workdir, config, source, "train.epochs", ["finish"], inputs) as folder:
         if folder.is_finished:
             return load_model(folder.path)
         benchmarks = config.evaluate and benchmarks_of(config)
         if folder.history is None:
-            model = _train_and_save(folder, key, corpus, options, start)
+            encoder = config.finish.encoder or None
+            with waiting("Loading the encoder"):
+                encoder = bert.Encoder(encoder) if isinstance(encoder, str) else encoder
+            external_of(corpus, options, encoder, words)  # Refuses bad ones before the long work.
+            model = _train_and_save(
+                folder, key, corpus, options, start, use_encoder=encoder, encoded_words=words
+            )
         else:
             model = load_model(folder.path)
 
         with waiting("Scoring"):
             tables, models = [neighbours_table(model, evaluation.words)], {"this model": model}
             if benchmarks:
-                tables += sense_tables(models, benchmarks, corpus)
-                recorded = recorded_skip_gram(source.name, model, evaluation.unknown)
-                tables += score_tables(models, benchmarks, evaluation.unknown, recorded=recorded)
-                tables += summary_tables(tables, benchmarks)
+                tables += with_verdicts(
+                    [
+                        *sense_tables(models, benchmarks, corpus),
+                        *score_tables(models, benchmarks, evaluation.unknown),
+                    ],
+                    "Scores are out of 100, and the noise is two standard errors of the model's.",
+                )
         if evaluation.get("pseudo_words"):
             plain = benchmarks.word_lists.get("plain words", ()) if benchmarks else ()
             fit = functools.partial(mixtures.fit, key, options=options)
@@ -90,14 +112,16 @@ def _train_and_save(
     corpus: mixtures.Corpus,
     options: mixtures.Options,
     start: Start | None,
+    **encoding: Any,
 ) -> mixtures.Model:
     trainer = functools.partial(mixtures.train, data=corpus, options=options)
     state = mixtures.init(key, corpus, options, start=start)
     state, history = train_resumably(folder, state, trainer, unit="pairs")
     losses = [step["loss"] for step in history]
     with waiting("Finding each word's senses" if options.split else "Finishing") as at_stage:
+        stages: dict[str, Any] = {"at_stage": at_stage, "keep": folder.keeper(history)}
         model = mixtures.finish(
-            state, corpus, options, start=start, losses=losses, at_stage=at_stage
+            state, corpus, options, start=start, losses=losses, **stages, **encoding
         )
     folder.save_model(model, history)
     return model

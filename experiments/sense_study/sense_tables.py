@@ -1,10 +1,14 @@
 """The tables that say whether senses are real, and what they are worth in whole texts."""
 
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 
 from embedcore.io.senses import read_labelled_texts
 from experiments.runs.tables import Table
+from experiments.runs.verdicts import Comparison
 from experiments.sense_study.catalog import Benchmarks
+from experiments.sense_study.noise import share_noise
+from experiments.sense_study.tables import Results
 from mixtures import Corpus, Model, evaluation
 from mixtures.baselines import WideWindow
 from mixtures.evaluation.senses import SenseModel
@@ -15,19 +19,28 @@ _ABOUT_BASELINE = f" The baseline, {_BASELINE}, is k-means on averages of the sa
 
 def sense_tables(
     models: Mapping[str, Model], benchmarks: Benchmarks, corpus: Corpus | None = None
-) -> list[Table]:
+) -> Results:
     """For the models that can have several senses. With `corpus`, the baseline joins them."""
     several = {name: model for name, model in models.items() if model.params.logits.shape[1] > 1}
     if not (benchmarks.senses or benchmarks.word_lists) or not (several or corpus):
-        return []
+        return
     rivals: dict[str, SenseModel] = dict(several)
     if corpus:
         vectors = [*(several or models).values()][-1]
         rivals[_BASELINE] = WideWindow(vectors, corpus, benchmarks.sense_words())
+    scores = {
+        name: [evaluation.sense_scores(model, uses) for uses in benchmarks.senses.values()]
+        for name, model in rivals.items()
+    }
+    for at, (name, uses) in enumerate(benchmarks.senses.items() if several and corpus else ()):
+        senses = Counter(word for word, _ in {*zip(uses.words, uses.senses, strict=True)})
+        ours, theirs = (100 * scores[each][at].ari for each in (next(iter(several)), _BASELINE))
+        noise = share_noise(ours, sum(count > 1 for count in senses.values()))
+        yield Comparison(f"Telling senses apart (ARI on {name})", ours, _BASELINE, theirs, noise)
     rows = [
         [
             name,
-            *(evaluation.sense_agreement(model, uses) for uses in benchmarks.senses.values()),
+            *(own.ari for own in scores[name]),
             *(100 * evaluation.split_share(model, own) for own in benchmarks.word_lists.values()),
             evaluation.mean_parameters(model) if isinstance(model, Model) else None,
         ]
@@ -43,7 +56,17 @@ def sense_tables(
         "ARI is agreement with people's senses: 0 is chance, and 1 is full. Homonyms should be "
         "split, and plain words should not."
     )
-    return [Table("Are the senses real?", columns, rows, note + _ABOUT_BASELINE * bool(corpus))]
+    yield Table("Are the senses real?", columns, rows, note + _ABOUT_BASELINE * bool(corpus))
+    if benchmarks.senses:
+        rows = [
+            [data, name, *own[at]]
+            for at, data in enumerate(benchmarks.senses)
+            for name, own in scores.items()
+        ]
+        note = "V-measure favours many senses, and paired F favours few. Both are 1 at best."
+        yield Table(
+            "SemEval's scores", ["set", "model", "ARI", "V-measure", "paired F"], rows, note
+        )
 
 
 def pseudo_word_table(

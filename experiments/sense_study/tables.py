@@ -1,6 +1,6 @@
 """The paper's tables, for any number of models, beside chance, simple rules and its figures."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -8,10 +8,10 @@ import numpy as np
 from embedcore.errors import require_choice
 from embedcore.io.pairs import Pairs
 from experiments.runs.tables import Table
-from experiments.runs.verdicts import verdict
+from experiments.runs.verdicts import Comparison
 from experiments.sense_study import catalog
 from experiments.sense_study.catalog import Benchmarks
-from experiments.sense_study.references import Recorded, correlation_noise, noise_of_mean
+from experiments.sense_study.noise import correlation_noise, noise_of_mean, share_noise
 from mixtures import Model
 from mixtures.evaluation import pairs as pair_scores
 
@@ -21,10 +21,10 @@ UNKNOWN_WORDS = {
     "guess": "Unknown words are guessed from their form where it allows, or else dropped.",
 }
 _ABOUT_PAPER = "The paper trained on text8: on any other corpus, its figures are not comparable."
-_ABOUT_RECORDED = "Skip-gram's figures were recorded earlier, on this corpus."
 _AMBIGUOUS = ("rock", "star", "plane", "bank", "phone")
 
 Models = Mapping[str, Model]
+Results = Iterator[Table | Comparison]  # Each comparison is of the first model.
 
 
 def neighbours_table(
@@ -61,13 +61,8 @@ def score_tables(
     benchmarks: Benchmarks,
     unknown: str = "drop",
     published: Sequence[str] = ("GM_KL",),
-    recorded: Recorded | None = None,
-) -> list[Table]:
-    """`published` names the methods whose figures in the paper to show.
-
-    `recorded` is for a single model, with no rival beside it: the figures of any rivals trained
-    earlier. Even if empty, it adds each score's noise, and the score with no pair dropped.
-    """
+) -> Results:
+    """`published` names the methods whose figures in the paper to show."""
     require_choice("evaluation.unknown", unknown, UNKNOWN_WORDS)
     if unknown == "unk":
         models = {name: pair_scores.with_unknown_row(model) for name, model in models.items()}
@@ -75,16 +70,13 @@ def score_tables(
         sets = [*benchmarks.similarity.values(), *benchmarks.entailment.values()]
         sets += [benchmarks.scws] if benchmarks.scws else []
         models = {name: pair_scores.with_guesses(model, sets) for name, model in models.items()}
-    tables = [_similarity(models, benchmarks.similarity, published, unknown, recorded)]
+    yield _similarity(models, benchmarks.similarity, published, unknown)
     if benchmarks.scws:
-        tables.append(
-            _scws(models, benchmarks.scws, published, UNKNOWN_WORDS[unknown], recorded or {})
-        )
+        yield from _scws(models, benchmarks.scws, published, UNKNOWN_WORDS[unknown])
     if benchmarks.wic:
-        tables.append(_wic(models, *benchmarks.wic))
+        yield _wic(models, *benchmarks.wic)
     if benchmarks.entailment:
-        tables += _entailment(models, benchmarks.entailment)
-    return tables
+        yield from _entailment(models, benchmarks.entailment)
 
 
 def _coverage(models: Sequence[Model], pairs: Pairs) -> str:
@@ -92,16 +84,16 @@ def _coverage(models: Sequence[Model], pairs: Pairs) -> str:
     return f"{', '.join(map(str, known))}/{len(pairs.gold)}"
 
 
+def _known(model: Model, pairs: Pairs) -> int:
+    return len(pair_scores.scorable(model, pairs).gold)
+
+
 def _has_variances(model: Model) -> bool:
     return bool(np.any(model.params.log_variances))
 
 
 def _similarity(
-    models: Models,
-    sets: Mapping[str, Pairs],
-    published: Sequence[str],
-    unknown: str,
-    recorded: Recorded | None,
+    models: Models, sets: Mapping[str, Pairs], published: Sequence[str], unknown: str
 ) -> Table:
     def column(model: Model, metric: str | None = None) -> dict[str, float]:
         return {name: pair_scores.similarity(model, pairs, metric) for name, pairs in sets.items()}
@@ -110,14 +102,16 @@ def _similarity(
     has_mean, first = set(held_out) <= set(sets), next(iter(models.values()))
     columns = {name: column(model) for name, model in models.items()}
     note = UNKNOWN_WORDS[unknown]
-    if recorded is not None:
-        columns |= recorded
-        columns["noise"] = {
-            name: correlation_noise(score, len(pair_scores.scorable(first, sets[name]).gold))
-            for name, score in columns[next(iter(models))].items()
-        }
+    columns["noise"] = {
+        name: correlation_noise(score, _known(first, sets[name]))
+        for name, score in columns[next(iter(models))].items()
+    }
+    if len(models) == 1:
         if unknown == "drop":
             columns["all pairs"] = column(pair_scores.with_unknown_row(first))
+        recorded = zip(catalog.PUBLISHED_SETS, catalog.RECORDED_SKIP_GRAM, strict=True)
+        columns["skip-gram on Wikispeedia"] = dict(recorded)
+        note += " No rival was trained on this corpus: experiments.gmkl_study trains skip-gram."
     for method in published:
         figures = zip(catalog.PUBLISHED_SETS, catalog.PUBLISHED_AVG_COS[method], strict=True)
         columns[f"paper's {method}"] = dict(figures)
@@ -140,16 +134,6 @@ def _similarity(
             rows.append(["mean, by AvgCos", "", *(plain.get(each, np.nan) for each in columns)])
         note += f" The mean leaves out the tuning sets, {' and '.join(catalog.TUNING_SETS)}."
     headings = ["set", "known pairs", *columns]
-    if recorded:
-        at = headings.index("noise")
-        headings.insert(at + 1, "verdict")
-        for row in rows:
-            row.insert(at + 1, verdict(row[2], np.max(row[3:at]), row[at]))
-        note += f" {_ABOUT_RECORDED} The verdict is against the better of the two."
-    elif recorded is not None:
-        note += " No rival was trained on this corpus: experiments.gmkl_study trains skip-gram."
-    else:
-        note += " A gap under about 150/√(known pairs) is noise."
     note += " Chance is 0. SL is SimLex-999 and WS is WordSim-353."
     note += " A model of split words uses the cosine of its mixtures' means, and others AvgCos."
     if published:
@@ -159,10 +143,8 @@ def _similarity(
     return Table("Word similarity: Spearman × 100", headings, rows, note)
 
 
-def _scws(
-    models: Models, pairs: Pairs, published: Sequence[str], note: str, recorded: Recorded
-) -> Table:
-    def row(name: str, model: Model) -> list[object]:
+def _scws(models: Models, pairs: Pairs, published: Sequence[str], note: str) -> Results:
+    def row(name: str, model: Model) -> list[Any]:
         scores = [
             pair_scores.similarity(model, pairs, metric)
             if _has_variances(model) or "KL" not in metric
@@ -176,9 +158,11 @@ def _scws(
             pair_scores.similarity_in_context(model, pairs),
         ]
 
-    blanks = [None] * len(catalog.PUBLISHED_METRICS)
     rows = [row(name, model) for name, model in models.items()]
-    rows += [[method, "", *blanks, own["SCWS"], None] for method, own in recorded.items()]
+    *_, whole, in_context = rows[0]
+    noise = correlation_noise(in_context, _known(next(iter(models.values())), pairs))
+    task = "Likeness of words in sentences (SCWS)"
+    yield Comparison(task, in_context, "one vector a word", whole, noise)
     rows += [[f"paper's {m}", "", *catalog.PUBLISHED_SCWS[m], None, None] for m in published]
     columns = [
         "model",
@@ -191,8 +175,8 @@ def _scws(
         " Only the last column reads the contexts: it weights AvgCos by each sense's probability. "
         "The one before it is its baseline, the cosine of the mixtures' means. Chance is 0."
     )
-    note += f" {_ABOUT_RECORDED}" * bool(recorded) + f" {_ABOUT_PAPER}" * bool(published)
-    return Table("SCWS: Spearman × 100", columns, rows, note)
+    note += f" {_ABOUT_PAPER}" * bool(published)
+    yield Table("SCWS: Spearman × 100", columns, rows, note)
 
 
 def _wic(models: Models, train: Pairs, dev: Pairs) -> Table:
@@ -204,8 +188,9 @@ def _wic(models: Models, train: Pairs, dev: Pairs) -> Table:
     return Table("WiC: accuracy on dev", ["model", "known pairs", "accuracy", "chance"], rows, note)
 
 
-def _entailment(models: Models, sets: Mapping[str, Pairs]) -> list[Table]:
+def _entailment(models: Models, sets: Mapping[str, Pairs]) -> Results:
     detections, directions = [], []
+    first: dict[str, tuple[pair_scores.Detection, pair_scores.Direction, int]] = {}
     for set_name, pairs in sets.items():
         for name, model in models.items():
             detection, direction = (
@@ -222,8 +207,10 @@ def _entailment(models: Models, sets: Mapping[str, Pairs]) -> list[Table]:
             detections.append([set_name, name, _coverage([model], pairs), *scores, *averages])
             true_pairs = _coverage([model], pairs.where(pairs.gold))
             directions.append([set_name, name, true_pairs, *direction])
+            first.setdefault(set_name, (detection, direction, int(gold.sum())))
+    yield from _entailment_comparisons(first)
     which = ["set", "model", "known pairs"]
-    return [
+    yield from [
         Table(
             "Entailment: telling true pairs from false",
             [*which, "precision", "accuracy", "always false", "F1", "always true"]
@@ -242,3 +229,21 @@ def _entailment(models: Models, sets: Mapping[str, Pairs]) -> list[Table]:
             "between the whole mixtures. The baseline is freq, and chance is 50.",
         ),
     ]
+
+
+def _entailment_comparisons(scores: Mapping[str, tuple[Any, Any, int]]) -> Results:
+    """From each list's Detection, Direction and number of true pairs."""
+    rivals = {"ap_max_cos": "likeness alone", "frequency": "the frequency rule"}
+    rivals["ap_cosine_times_frequency"] = "likeness × the frequency rule"
+    for task, part, ours in [
+        ("Is one a kind of the other? (AP", 0, "ap_entails"),
+        ("Which word is the broader? (% right", 1, "entails"),
+    ]:
+        found = {name: own[part]._asdict() for name, own in scores.items()}
+        if found := {name: own for name, own in found.items() if not np.isnan(own[ours])}:
+            first = next(iter(found))
+            means = {key: np.mean([own[key] for own in found.values()]) for key in found[first]}
+            best = max(sorted(rivals.keys() & means), key=means.__getitem__)
+            noise = noise_of_mean([share_noise(found[n][ours], scores[n][2]) for n in found])
+            scope = f"mean of {len(found)} lists" if len(found) > 1 else first
+            yield Comparison(f"{task}, {scope})", means[ours], rivals[best], means[best], noise)

@@ -1,11 +1,12 @@
 """What `experiments.explore` asks a model of words' senses."""
 
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from embedcore.errors import require
 from experiments.runs.tables import Table
-from experiments.views import exports, tagged_files
+from experiments.views import exports, sheets, tagged_files
 from experiments.views.answers import Answer, Command
 
 if TYPE_CHECKING:
@@ -27,9 +28,13 @@ def ambiguous(model: "mixtures.Model", topn: int) -> Answer:
 
 
 def word_senses(model: "mixtures.Model", word: str) -> Answer:
-    senses = model.senses(word)
-    rows = [[sense, share, _described(model, word, sense)] for sense, share in senses.items()]
-    answer = {"senses": Table(f"The senses of {word}", ["sense", "share", "neighbours"], rows)}
+    names = model.sense_names.get(model.words[model.index(word)], {})
+    rows = [
+        [sense, names.get(sense, ""), share, _described(model, word, sense)]
+        for sense, share in model.senses(word).items()
+    ]
+    columns = ["sense", "name", "share", "neighbours"]
+    answer = {"senses": Table(f"The senses of {word}", columns, rows)}
     if model.inventory:
         rows = [[sense, text] for sense, texts in model.examples(word).items() for text in texts]
         answer["examples"] = Table("From the corpus", ["sense", "example"], rows)
@@ -91,8 +96,8 @@ def tag(model: "mixtures.Model", text: Sequence[str]) -> Answer:
         is_split = sense is not None and len(model.senses(token)) > 1
         return _described(model, token, sense or 0) if is_split else []
 
-    rows = [[*tag, described(*tag[:2])] for tag in model.tag(" ".join(text))]
-    columns = ["token", "sense", "probability", "neighbours"]
+    rows = [[*tag, described(*tag[:2])] for tag in model.tag(" ".join(text), offsets=True)]
+    columns = ["token", "sense", "probability", "start", "end", "neighbours"]
     return {"tokens": Table("Each token's sense", columns, rows, "An unknown word has no sense.")}
 
 
@@ -119,6 +124,35 @@ def similarity(model: "mixtures.Model", first: str, second: str, guess: bool) ->
     return {
         "similarity": Table(f"Similarity of {first} and {second}", ["metric", "score"], rows, note)
     }
+
+
+def merge(
+    model: "mixtures.Model",
+    model_file: Path,
+    word: str,
+    senses: Sequence[int],
+    output: str,
+    overwrite: bool,
+) -> Answer:
+    target = sheets.writable(output, overwrite) if output else model_file
+    (merged := model.merge(word, senses)).save(target)
+    return word_senses(merged, word)
+
+
+def name_senses(
+    model: "mixtures.Model",
+    model_file: Path,
+    word: str,
+    labels: Sequence[str],
+    output: str,
+    overwrite: bool,
+) -> Answer:
+    pairs = [each.partition("=") for each in labels]
+    is_valid = all(sense.isdecimal() and equals for sense, equals, _ in pairs)
+    require(is_valid, "Give each as SENSE=NAME, as in 0=money.")
+    target = sheets.writable(output, overwrite) if output else model_file
+    (named := model.name(word, {int(sense): name for sense, _, name in pairs})).save(target)
+    return word_senses(named, word)
 
 
 def _by_sense(
@@ -155,6 +189,10 @@ COMMANDS = {
     "tag-file": Command("tags every text of a file", tagged_files.tag_file),
     "encode": Command("the vector of a text", encode),
     "encode-file": Command("the vector of every text of a file", tagged_files.encode_file),
+    "compare": Command("the words whose senses differ most in two corpora", tagged_files.compare),
+    "key": Command("writes a SemEval key file for a table of uses", tagged_files.key_file),
+    "merge": Command("joins senses of a word", merge),
+    "name": Command("gives names to senses of a word", name_senses),
     "analogy": Command("first is to second as third is to what", analogy),
     "hypernyms": Command("what a word is a kind of", hypernyms),
     "hyponyms": Command("the kinds of a word", hyponyms),
@@ -164,9 +202,13 @@ COMMANDS = {
 }
 ARGUMENTS: dict[str, dict[str, Any]] = {
     "sentence": {"nargs": "+"},
+    "senses": {"nargs": "+", "type": int},
+    "labels": {"nargs": "+", "metavar": "SENSE=NAME"},
+    "uses": {"help": "A table of word, sense, text and position"},
+    "other": {"help": "Another such file or folder"},
     "numbers": {"nargs": "+", "type": float},
     "source": {"help": "Any file or folder of text that a run could train on"},
-    "target": {"help": "tag-file: .txt or .jsonl. encode-file: .npy, or any format of export"},
+    "target": {"help": "tag-file: .txt or .jsonl. encode-file: .npy, or as for export. key: any"},
     "guess": {"default": False, "action": "store_true", "help": "Senses: guess unknown words"},
     "text_column": {"default": "text", "help": "Of a table"},
     "encoding": {"default": "utf-8", "help": "Of the file to read"},

@@ -1,4 +1,4 @@
-"""A whole file through a model of senses: its tokens tagged, or its texts as vectors."""
+"""Whole files through a model of senses: tagged, encoded or compared."""
 
 import itertools
 import json
@@ -11,7 +11,10 @@ from tqdm import tqdm
 from embedcore.archive import replacing
 from embedcore.errors import require
 from embedcore.io.corpora import pieces
+from embedcore.io.senses import read_uses
+from experiments.runs.tables import Table
 from experiments.views import exports, sheets
+from experiments.views.answers import Answer
 
 if TYPE_CHECKING:
     import mixtures
@@ -29,7 +32,7 @@ def tag_file(
     path = sheets.writable(target, overwrite)
     is_json = path.suffix.lower() == ".jsonl"
     require(is_json or path.suffix.lower() == ".txt", f"{target} must end in .txt or .jsonl.")
-    split = {word for word in model.words if len(model.senses(word)) > 1}
+    split = model._split_sizes
     opening, separator, closing = ("[", ", ", "]\n") if is_json else ("", " ", "\n")
 
     def written(token: str, sense: int | None, probability: float) -> str:
@@ -66,6 +69,40 @@ def encode_file(
     names = [str(number + 1) for number in range(len(vectors))]
     columns = [f"dim.{column}" for column in range(vectors.shape[1])]
     return exports.export(exports.Vectors(names, columns, vectors), path, overwrite=overwrite)
+
+
+def compare(
+    model: "mixtures.Model", source: str, other: str, text_column: str, encoding: str, topn: int
+) -> Answer:
+    sides = (_pieces(model, path, text_column, encoding) for path in (source, other))
+    shifts = model._compare(*sides, topn=topn)
+    rows = [
+        [
+            word,
+            score,
+            path,
+            uses[side],
+            [f"{s}: {p:.0%}" for s, p in shares[side].items()],
+            texts[side],
+        ]
+        for word, score, shares, uses, texts in shifts
+        for side, path in enumerate((source, other))
+    ]
+    columns = ["word", "shift", "corpus", "uses", "shares", "example"]
+    note = "A shift of 0 or less is within chance, and 1 is a complete change of sense."
+    return {"shifts": Table("Words whose senses differ most", columns, rows, note)}
+
+
+def key_file(
+    model: "mixtures.Model", uses: str, target: str, encoding: str, overwrite: bool
+) -> str:
+    from mixtures.evaluation import semeval_key
+
+    path = sheets.writable(target, overwrite)
+    lines = [f"{line}\n" for line in semeval_key(model, read_uses(uses, encoding))]
+    with replacing(path) as scratch:
+        scratch.write_text("".join(lines), encoding="utf-8")
+    return f"Wrote the senses of {len(lines):,} uses to {path}."
 
 
 def _pieces(

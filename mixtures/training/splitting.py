@@ -189,20 +189,22 @@ class _Fitter(NamedTuple):
         shared = place((self.inventory.encoder, self.lexicon), self.mesh, REPLICATED)
         batches = list(self._batches(rows, is_external))
 
-        def compute(batch: np.ndarray, windows: np.ndarray, passages: np.ndarray) -> Any:
+        def compute(batch: Any, positions: Any, windows: Any, passages: Any) -> Any:
             by_network = vectors = encode(shared, place(windows, self.mesh, SPLIT))
             if is_external[batch[0]]:
                 vectors = place(self._external_vectors(windows, passages), self.mesh, SPLIT)
             lengths = np.mean(_as_examples(windows) != BLANK, axis=-1, dtype=np.float32)
             inputs = vectors, by_network, *place((passages, lengths), self.mesh, SPLIT)
             *found, typical = to_host(fit((), inputs))
-            examples = _as_examples(windows)[np.arange(len(windows))[:, None, None], typical]
-            return *found, np.where(typical[..., None] < 0, BLANK, examples)
+            chosen = positions[np.arange(len(windows))[:, None, None], typical]
+            examples = _examples_at(self.corpus, chosen)
+            found.append(np.where(typical[..., None] < 0, BLANK, examples))
+            return [each[: len(batch)] for each in found]
 
         for number, inputs in enumerate(ahead(self._inputs, batches, 1)):
             stages.report("fitting each word's senses", number / len(batches))
             results = stages.keep(f"senses-{number}", functools.partial(compute, *inputs))
-            for row, shares, *rest in zip(inputs[0].tolist(), *results, strict=False):
+            for row, shares, *rest in zip(inputs[0].tolist(), *results, strict=True):
                 count = np.count_nonzero(shares)
                 centres, by_network, examples = (each[:count] for each in rest)
                 yield row, Senses(shares[:count], centres, examples, by_network)
@@ -226,7 +228,8 @@ class _Fitter(NamedTuple):
         passages = corpus.ends.searchsorted(positions, side="right") + positions // _PASSAGE
         windows = uses.stretches(corpus.tokens, corpus.ends, positions.ravel())
         is_repeat[len(rows) :] = True
-        return rows, windows.reshape(size, count, -1), np.int32(np.where(is_repeat, -1, passages))
+        passages = np.int32(np.where(is_repeat, -1, passages))
+        return rows, positions, windows.reshape(size, count, -1), passages
 
     def _external_vectors(self, windows: np.ndarray, passages: np.ndarray) -> np.ndarray:
         assert self.external and self.inventory.external
@@ -285,8 +288,13 @@ def _first_examples(corpus: Corpus, sample: _Sample, count: int) -> np.ndarray:
     for number in range(count):
         rows = np.flatnonzero(sample.sizes > number)
         positions = sample.positions[sample.starts[rows] + number]
-        examples[rows, number] = _as_examples(uses.stretches(corpus.tokens, corpus.ends, positions))
+        examples[rows, number] = _examples_at(corpus, positions)
     return examples
+
+
+def _examples_at(corpus: Corpus, positions: np.ndarray) -> np.ndarray:
+    windows = _as_examples(uses.stretches(corpus.tokens, corpus.ends, positions.ravel()))
+    return corpus.with_gaps(windows, positions.ravel()).reshape(*positions.shape, windows.shape[1])
 
 
 def _as_examples(windows: np.ndarray) -> np.ndarray:
