@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from embedcore.errors import require
+from embedcore.search import unit_rows
 from mixtures.bounds import Mixture
 from mixtures.inventory import first_rows, padded
 from mixtures.uses import BLANK
@@ -53,10 +54,12 @@ def merge(model: Any, word: str, senses: Collection[int]) -> Any:
     for field, own in zip(params, new, strict=True):
         field[row] = own[0]
     sizes[row] = len(groups)
+    centres = inventory.centres[centre:][:size]
+    centres = np.linalg.norm(centres[0]) * unit_rows(averaged(centres))  # They share one length.
     inventory = inventory._replace(
         sizes=sizes,
         examples=spliced(inventory.examples, first, np.stack([*map(examples, groups)])),
-        centres=spliced(inventory.centres, centre, averaged(inventory.centres[centre:][:size])),
+        centres=spliced(inventory.centres, centre, centres),
     )
     old = model.sense_names.get(word, {})
     names = {n: ", ".join(old[s] for s in own if s in old) for n, own in enumerate(groups)}

@@ -25,7 +25,7 @@ from mixtures.reading import Piece, Reader, Tag, Use
 from mixtures.tagging import Tagger
 from mixtures.uses import BLANK, Lexicon
 
-_ENTAILMENT_SLOPE = 2.0  # Logits per unit of breadth.
+_ENTAILMENT_SLOPE = 1.0  # Logits per unit of breadth.
 _ARRAYS = ("counts", "params", "specificity", "inventory", "kinds", "energy_params")
 _log_prob = jax.jit(density.log_prob)
 

@@ -18,8 +18,8 @@ ONE_COMPONENT_ENERGIES = ("w2g", "w2g_kl")
 # The options that only the splitting of words reads.
 OF_SPLIT = (
     *("context_share", "substitutes", "min_uses", "most_uses", "network_uses", "short_windows"),
-    *("nearness_power", "beyond_repeat", "between_words", "sense_likeness", "vagueness"),
-    *("use_variance", "examples"),
+    *("nearness_power", "beyond_repeat", "between_words", "sense_likeness", "sense_prior"),
+    *("vagueness", "use_variance", "examples"),
 )
 OF_BREADTH = ("related", "frequency_prior", "prior_strength", "typical_variance", "variance_spread")
 
@@ -78,7 +78,7 @@ class Options:
 
     # With `split`, each use becomes a vector: see `mixtures.uses`.
     min_uses: int = 50  # A rarer word keeps one sense.
-    most_uses: int = 512  # Of a word, drawn at random. A sense of 3% then has fifteen.
+    most_uses: int = 384  # Of a word, drawn at random. More told senses apart no better.
     network_uses: int = 1_300_000  # How many uses train the network.
     short_windows: float = 0.25  # The share of those that are cut to a few words on either side.
     nearness_power: float = 0.5  # A token counts by its distance to the power of minus this.
@@ -86,18 +86,19 @@ class Options:
     between_words: float = 0.15  # Without it, whitening would erase the directions of senses.
 
     # Then a Gaussian mixture is fitted to each word's uses: see `mixtures.sense_mixture`.
-    sense_likeness: float = 0.6  # Uses more alike, by cosine, are one sense: raise it for more.
+    sense_likeness: float = 0.63  # Senses more alike, by cosine, are one: raise it for more.
+    sense_prior: float = 0.1  # Keeps a name, as in "Citizen Kane", from being a sense.
     vagueness: float = 0.03  # Keeps whole a word like "which", whose uses say little in any sense.
-    use_variance: float = 0.04  # Wider than EM finds, as a use's dimensions are not independent.
+    use_variance: float = 0.045  # Wider than EM finds, as a use's dimensions are not independent.
     examples: int = 3  # Stretches of the corpus that are kept for each sense.
 
     # With `breadth`, the variances learn which senses are broad: see `training.variances`.
     breadth: bool = True
     related: float = 0.3  # The least cosine of a pair that a phrase names, if it is to be believed.
-    frequency_prior: float = 0.8  # Breadth per unit of log count, before any phrase is seen.
-    prior_strength: float = 1.0  # Beside one phrase.
+    frequency_prior: float = 0.2  # Breadth per unit of log count, before any phrase is seen.
+    prior_strength: float = 4.0  # In phrases, of which most are noise.
     typical_variance: float = 1.0  # Summed over the dimensions, beside means of length 1.
-    variance_spread: float = 0.01  # Log variance per unit of breadth. More spoils KL as likeness.
+    variance_spread: float = 0.05  # Log variance per unit of breadth. More spoils KL as likeness.
 
     @classmethod
     def paper(cls, **changes: Any) -> "Options":

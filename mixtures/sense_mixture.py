@@ -1,16 +1,11 @@
 """A word's senses, as a Gaussian mixture over its use vectors, fitted by EM. For one word.
 
-The components share one spherical variance. Beside a background at the origin, a mixture then
-raises the log-likelihood of a use in proportion to
+The components share one spherical variance, and their means one length, so that a vague sense does
+not attract every unusual use. The word has the most senses that are all apart:
 
-    gain = Σ_c p_c·|μ_c|²
+    likeness(c, d) < sense_likeness,   for every two senses c and d
 
-EM starts with too many components, and merges two at a time. The number of senses C maximises
-
-    log(gain_C + vagueness) − C·log(2 / (1 + sense_likeness))
-
-So one more sense must explain a fixed share more. Two equally common senses just do that when the
-cosine of their means is `sense_likeness`.
+EM starts with too many components, and goes on after each merging of the two most alike.
 """
 
 from typing import NamedTuple
@@ -19,86 +14,83 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
+from embedcore.linalg import unit
 from mixtures.options import Options
 
-_FIRST_ROUNDS, _ROUNDS_AFTER_A_MERGE = 6, 2
+_SPARE_COMPONENTS, _FIRST_ROUNDS = 3, 10
 
 
 class Components(NamedTuple):
     shares: Float[Array, " C"]  # p. It is 0 for a component that is not in use.
-    means: Float[Array, "C F"]
-    noise: Float[Array, " C"]  # The part of |μ|² that is each use's product with itself.
+    averages: Float[Array, "C F"]  # Of each one's uses.
+    noise: Float[Array, " C"]  # The part of |average|² that is each use's product with itself.
+
+    @property
+    def means(self) -> Float[Array, "C F"]:
+        """Those of greatest likelihood, among means of one length."""
+        return self.shares @ jnp.linalg.norm(self.averages, axis=1) * unit(self.averages)
 
 
 def use_weights(passages: Int[Array, " n"]) -> Float[Array, " n"]:
-    """They sum to 1. Uses in one passage are far from independent. A passage of −1 pads."""
-    weights = jnp.sum(passages[:, None] == passages, axis=1) ** -0.5 * (passages >= 0)
+    """Each passage counts once, as its uses are far from independent. A passage of −1 pads."""
+    weights = (passages >= 0) / jnp.sum(passages[:, None] == passages, axis=1)
     return weights / (weights.sum() + 1e-30)
 
 
 def m_step(
     uses: Float[Array, "n F"], weights: Array, posteriors: Float[Array, "C n"]
 ) -> Components:
+    """For uses of length 1."""
     masses = posteriors * weights
     shares = masses.sum(axis=1)
     masses /= shares[:, None] + 1e-30
-    return Components(shares, masses @ uses, masses**2 @ jnp.sum(uses**2, axis=1))
+    return Components(shares, masses @ uses, jnp.sum(masses**2, axis=1))
 
 
-def e_step(
-    uses: Float[Array, "n F"], mean_square: Array, senses: Components
-) -> Float[Array, "C n"]:
+def e_step(uses: Float[Array, "n F"], senses: Components) -> Float[Array, "C n"]:
     """It stands for the softmax of `joint_log_probs`, at the variance of greatest likelihood."""
-    squares = jnp.sum(senses.means**2, axis=1)
-    variance = jnp.maximum(mean_square - senses.shares @ squares, 1e-4) / uses.shape[1]
-    logits = (senses.means @ uses.T - squares[:, None] / 2) / variance
-    return jax.nn.softmax(logits + jnp.log(senses.shares)[:, None], axis=0)
+    means = senses.means
+    variance = jnp.maximum(1 - senses.shares @ jnp.sum(means**2, axis=1), 1e-4) / uses.shape[1]
+    return jax.nn.softmax(means @ uses.T / variance + jnp.log(senses.shares)[:, None], axis=0)
 
 
-def gain(senses: Components) -> Float[Array, ""]:
-    return senses.shares @ (jnp.sum(senses.means**2, axis=1) - senses.noise)
+def likeness(senses: Components, options: Options) -> Float[Array, "C C"]:
+    """The cosine of each two senses, above the diagonal, under a prior that they are one.
 
-
-def criterion(senses: Components, options: Options) -> Float[Array, ""]:
-    count, cost = jnp.sum(senses.shares > 0), jnp.log(2 / (1 + options.sense_likeness + 1e-9))
-    value = jnp.log(jnp.maximum(gain(senses), 0) + options.vagueness + 1e-9) - count * cost
-    return jnp.where(count <= options.components, value, -jnp.inf)
-
-
-def merged(senses: Components) -> Components:
-    """With the two components joined whose joining loses the least gain."""
-    p, means, noise = senses
-    products = means @ means.T
-    squares = jnp.diag(products) - noise
-    losses = p[:, None] * p / (p[:, None] + p) * (squares[:, None] + squares - 2 * products)
+    The prior adds to each sense a share `sense_prior` of the word's average use, and to every
+    product `vagueness`. So a rare or a vague sense must differ more to stand apart.
+    """
+    p, averages, noise = senses
+    own = p / (p + options.sense_prior + 1e-30)
+    shrunk = jnp.diag(own) + jnp.outer(1 - own, p)
+    products = shrunk @ (averages @ averages.T - jnp.diag(noise)) @ shrunk.T + options.vagueness
+    lengths = jnp.sqrt(jnp.maximum(jnp.diag(products), 1e-6))
     is_pair = jnp.triu((p[:, None] > 0) & (p > 0), 1)
-    kept, gone = jnp.divmod(jnp.argmin(jnp.where(is_pair, losses, jnp.inf)), len(p))
-    mean = (p[kept] * means[kept] + p[gone] * means[gone]) / (p[kept] + p[gone] + 1e-30)
-    shares = jnp.where(is_pair.any(), p.at[kept].add(p[gone]).at[gone].set(0), p)
-    return Components(
-        shares, means.at[kept].set(jnp.where(is_pair.any(), mean, means[kept])), noise
-    )
+    return jnp.where(is_pair, products / lengths / lengths[:, None], -jnp.inf)
 
 
 def fit_senses(
     uses: Float[Array, "n F"], weights: Float[Array, " n"], options: Options
 ) -> Float[Array, "components n"]:
     """Each use's posterior, with the commonest sense first. `uses` are in random order."""
-    count, mean_square = options.components + 2, weights @ jnp.sum(uses**2, axis=1)
+    count = options.components + _SPARE_COMPONENTS
 
-    def em(posteriors: Array, rounds: int) -> Array:
-        def improve(_: Array, own: Array) -> Array:
-            return e_step(uses, mean_square, m_step(uses, weights, own))
+    def em_round(_: Array, senses: Components) -> Components:
+        return m_step(uses, weights, e_step(uses, senses))
 
-        return jax.lax.fori_loop(0, rounds, improve, posteriors)
+    def are_too_many(senses: Components) -> Array:
+        are_alike = likeness(senses, options).max() >= options.sense_likeness
+        return are_alike | (jnp.sum(senses.shares > 0) > options.components)
 
-    def fewer(posteriors: Array, _: None) -> tuple[Array, tuple[Array, Array]]:
-        senses = m_step(uses, weights, posteriors)
-        after = em(e_step(uses, mean_square, merged(senses)), _ROUNDS_AFTER_A_MERGE - 1)
-        return after, (criterion(senses, options), posteriors)
+    def merge(senses: Components) -> Components:
+        kept, gone = jnp.divmod(likeness(senses, options).argmax(), count)
+        joined = jnp.eye(count).at[kept, gone].set(1).at[gone, gone].set(0) * senses.shares
+        shares = joined.sum(axis=1)
+        averages = joined @ senses.averages / (shares[:, None] + 1e-30)
+        return em_round(0, senses._replace(shares=shares, averages=averages))
 
-    dealt = jax.nn.one_hot(jnp.arange(len(uses)) % count, count, axis=0)
     with jax.default_matmul_precision("highest"):
-        values, posteriors = jax.lax.scan(fewer, em(dealt, _FIRST_ROUNDS), length=count)[1]
-    best = posteriors[jnp.argmax(values)]
-    return best[jnp.argsort(-best @ weights)[: options.components]]
+        dealt = m_step(uses, weights, jax.nn.one_hot(jnp.arange(len(uses)) % count, count, axis=0))
+        senses = jax.lax.fori_loop(0, _FIRST_ROUNDS, em_round, dealt)
+        posteriors = e_step(uses, jax.lax.while_loop(are_too_many, merge, senses))
+    return posteriors[jnp.argsort(-posteriors @ weights)[: options.components]]

@@ -262,7 +262,7 @@ def _programs(options: Options, mesh: Mesh) -> tuple[Any, Any]:
         )
         typical = jax.vmap(_typical, (0, None, None))(fits, passages, options.examples)
         order = jnp.argsort(-shares)
-        return tuple(each[order] for each in (shares, senses.means, others.means, typical))
+        return tuple(each[order] for each in (shares, senses.means, others.averages, typical))
 
     def fit(_: tuple[()], inputs: tuple[Array, ...]) -> tuple[Array, ...]:
         is_cpu = jax.default_backend() == "cpu"  # One word's uses stay in its cache.
