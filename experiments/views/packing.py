@@ -58,14 +58,14 @@ def cost(value: Any) -> int:
     return len(text.encode(errors="replace")) + escapes + 1
 
 
-def count_that_fit(costs: Iterable[int], room: float) -> int:
-    """How many of the first items fit. It reads no further."""
-    count = 0
+def those_that_fit(costs: Iterable[int], room: float) -> list[int]:
+    """The first of `costs`, up to a sum of `room`. It reads no further."""
+    fitting = []
     for each in costs:
         if (room := room - each) < 0:
             break
-        count += 1
-    return count
+        fitting.append(each)
+    return fitting
 
 
 def excerpt(text: str, room: int) -> str:

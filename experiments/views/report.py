@@ -17,14 +17,15 @@ from experiments.runs import verdicts
 from experiments.runs.flat import flatten
 from experiments.runs.tables import Table, format_column
 from experiments.views import packing
-from experiments.views.facet_data import MOST_ATTRIBUTES, facet_data
+from experiments.views.facet_data import facet_data, given_of, labels_of
 from experiments.views.following import following_tables
 from experiments.views.phases import phases
 from experiments.views.terms import terms_of
+from facets.model import WEAK_SUPPORT
 
 __all__ = ["write_report"]
 
-_TOP_WORDS = 20
+_TOP_WORDS, _HINTS = 20, 3
 _AMBIGUOUS_WORDS = 40
 _FAMILIAR_ENTITIES = ("Paris", "Alaska: Geography")
 _FAMILIAR_WORDS = ("rock", "star", "bank", "plane")
@@ -82,13 +83,20 @@ def write_report(
 def _about_facets(
     model: facets.Model, settings: Mapping[str, Any], entities: Entities | None
 ) -> dict[str, Any]:
+    support = {} if model._presence is None else model.support()
     cards = [
-        {"name": name, "seeds": seeds, "top": [w for w, _ in model.top_words(name, _TOP_WORDS)]}
-        for name, seeds in zip(
-            model.facet_names, itertools.chain(model.seeds, itertools.repeat(())), strict=False
-        )
+        {
+            "name": name,
+            "seeds": seeds,
+            "top": [word for word, _ in model.top_words(name, _TOP_WORDS)],
+            "column": model._given_by_name.get(name),
+            "support": support.get(name),
+            "is_weak": support.get(name, 1) < WEAK_SUPPORT,
+        }
+        for name, seeds in itertools.zip_longest(model.facet_names, model.seeds)
     ]
-    labels = dict(list(entities.labels.items())[:MOST_ATTRIBUTES]) if entities else {}
+    # A given facet follows its own column by construction.
+    labels = {n: own for n, own in labels_of(model, entities).items() if not given_of(model, n)}
     examples = [*map(str, settings.get("evaluation.entities", ())), *_FAMILIAR_ENTITIES]
     data = facet_data(model, entities, examples, settings.get("report_text", True))
     return {
@@ -108,7 +116,15 @@ def _about_senses(model: Any, settings: Mapping[str, Any]) -> dict[str, Any]:
     ambiguous = [word for word, _ in ambiguous_words(model, _AMBIGUOUS_WORDS)]
     examples = [*map(str, settings.get("evaluation.words", ())), *_FAMILIAR_WORDS, *ambiguous]
     data = sense_data(model, examples, settings.get("report_text", True))
-    return {"model": model, "ambiguous": ambiguous, "quotes": bool(data["examples"]), "data": data}
+    word = data["names"][data["first"]]
+    hints = {s: [m[0] for m in model.most_similar(word, s, _HINTS)] for s in model.senses(word)}
+    return {
+        "model": model,
+        "ambiguous": ambiguous,
+        "example": {"word": word, "shares": model.senses(word), "hints": hints},
+        "quotes": bool(data["examples"]),
+        "data": data,
+    }
 
 
 def _file_names(settings: Mapping[str, Any]) -> dict[str, str]:

@@ -1,132 +1,148 @@
 """What the script of the senses' page knows: each sense, its examples, and how to tag a text."""
 
-from collections.abc import Sequence
+import dataclasses
+import functools
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
-from embedcore.search import unit_rows
+from embedcore.corpus import GAP
+from embedcore.search import top_k, unit_rows
 from experiments.views import packing
 from experiments.views.packing import cost, packed, packed_rows
 from mixtures import Model, disambiguation, inventory, uses
 from mixtures.ellipses import DEVIATIONS, NEIGHBOURS
-from mixtures.neighbours import SenseTable
 
-_LEAST_EXAMPLE_COUNT = 40  # A rarer word's neighbours are noise.
-_SHARE_FOR_QUOTES = 0.2  # Of the page, if the words alone could fill it.
-_MOST_FOR_TAGGER = 0.6  # Its network grows as the square of the dimensions.
-_SPLIT_FIRST = 30  # A split word is quoted as readily as a plain one that is so much commoner.
-_NEXT_QUOTE = 12  # A word's next example is worth so much less than the one before.
-_SHORT_REACH = 6  # Tokens on either side. Only the featured words' examples are whole.
+_LEAST_COUNT = 40  # Of the word that the page opens on. A rarer one's neighbours are noise.
+_MOST_FOR_TAGGER = 0.6  # Of the page. Its network grows as the square of the dimensions.
+_BRIEF_REACH = 6  # Tokens on either side of the word, where whole examples would not fit.
+_TWICE_QUOTED = 4000  # There, so many common words have two examples a sense, and the rest one.
+_TOKEN_BYTES = 7  # Roughly, with its space.
 
 
 def sense_data(model: Model, featured: Sequence[str], quotes: bool) -> dict[str, Any]:
-    """A cell is one row of the model's `SenseTable`: a sense, or a trained component."""
-    table, counts, room = model._table, np.asarray(model.counts), packing.MAX_BYTES
-    dim, variances = table.params.means.shape[2], table.params.log_variances.shape[2]
-    tagger = _split_tagger(model.inventory) if model.inventory else _trained_tagger(model, table)
-    if cost(tagger) > room * _MOST_FOR_TAGGER:
-        tagger = {}
-    room -= cost(tagger)
-    quotes = bool(quotes and model.inventory and model.inventory.examples.size)
-    for_words = room * (1 - _SHARE_FOR_QUOTES * quotes)
+    """As many of the commonest words as fit. The page opens on the first ambiguous of `featured`.
 
-    width = model.inventory.centres.shape[1] if model.inventory and tagger else 0
-    numbers = table.sizes * (dim + variances + width * (table.sizes > 1))
-    extras = table.sizes * (packing.SCALE_DIGITS * (1 + (table.sizes > 1)) + 3) + 3
-    order = np.argsort(-counts, kind="stable")
-    costs = (extras[row] + numbers[row] + cost(model.words[row]) for row in order)
-    rows = order[: packing.count_that_fit(costs, for_words)]
+    A cell is one row of the model's `SenseTable`: a sense, or a trained component.
+    """
+    table, counts, senses = model._table, np.asarray(model.counts), model.inventory
+    tagger = _split_tagger(senses) if senses else _trained_tagger(model)
+    tagger = tagger if cost(tagger) < packing.MAX_BYTES * _MOST_FOR_TAGGER else {}
+    names = {word: dict(own) for word, own in model.sense_names.items()}
+    room = packing.MAX_BYTES - cost(tagger) - cost(names)
+
+    gaussian = table.params.means.shape[2] + table.params.log_variances.shape[2]
+    boundary = senses.centres.shape[1] if senses and tagger else 0
+    numbers = table.sizes * gaussian + (table.sizes - 1) * boundary
+    extras = (3 * table.sizes - 2) * packing.SCALE_DIGITS + 3 * table.sizes + 4
+    sound = [model.index(word) for word in featured if word in model]
+    sound = [row for row in sound if counts[row] >= _LEAST_COUNT]
+    quoted = _quoter(model, quotes, set(sound), room - np.sum(2 * numbers + extras))
+
+    def cost_of(row: int) -> int:
+        return extras[row] + numbers[row] + cost([model.words[row], quoted(row)]) - 2
+
+    wanted = [*sound, *map(model.index, names), *np.argsort(-counts, kind="stable").tolist()]
+    costs = packing.those_that_fit(map(cost_of, order := list(dict.fromkeys(wanted))), room)
+    rows = np.sort(order[: len(costs)])
     words, sizes = [model.words[row] for row in rows], table.sizes[rows]
-    used = cost(words) + np.sum(extras[rows] + numbers[rows])
-    digits = 2 if used + numbers[rows].sum() <= for_words else 1
-    room -= used + (digits - 1) * numbers[rows].sum()
+    digits = 2 if sum(costs) + numbers[rows].sum() <= room else 1
 
     owners, components = np.nonzero(inventory.in_use(sizes, table.weights.shape[1]))
     cells = rows[owners], components
-    if not tagger:
-        word_weights = np.zeros(len(counts))
-    elif model.inventory:
-        centres = (model.inventory.first_centres[cells[0]] + components)[sizes[owners] > 1]
-        tagger["centres"] = packed_rows(model.inventory.centres[centres], digits)
-        word_weights = uses.Lexicon.of(table.vectors, counts).weights
-        # The network knows a frequent word by its row in the model, which need not be by count.
-        frequent = rows[: np.flatnonzero(rows < tagger["frequentWords"]).max(initial=-1) + 1]
-        tagger["rows"] = packed(np.minimum(frequent, tagger["frequentWords"]), 3)
-    else:
-        word_weights = model._reader._disambiguator._informativeness
-    common = set(words[: np.count_nonzero(counts >= _LEAST_EXAMPLE_COUNT)])
-    spelt = [model.words[model.index(word)] for word in featured if word in model]
-    sound = [word for word in spelt if word in common] or words[:1]
+    if tagger and senses:
+        tagger |= _of_words(senses, rows, tagger["frequentWords"], digits)
+        tagger["wordWeights"] = packed(model._lexicon.weights[rows], 2)
+    elif tagger:
+        tagger["wordWeights"] = packed(model._reader._disambiguator._informativeness[rows], 2)
+    first = max(sound or order[:1], key=lambda row: len(table.senses(row)) > 1)
+    examples, reads = list(map(quoted, rows.tolist())), model.tokenizer
     return {
         "names": words,
         "omitted": len(model.words) - len(words),
-        "first": words.index(max(sound, key=lambda word: len(model.senses(word)) > 1)),
+        "first": int(rows.searchsorted(first)),
         "sizes": packed(sizes, 1),
-        "senses": packed(components if model.inventory else table.sense_of[cells], 1),
+        "senses": packed(components if senses else table.sense_of[cells], 1),
+        "senseNames": list(names.items()),
         "weights": packed(table.weights[cells], 2),
         "means": packed_rows(table.params.means[cells], digits),
         "logVariances": packed(table.params.log_variances[cells], digits),
-        "wordWeights": packed(word_weights[rows], 2),
-        "examples": _examples(model, rows, set(sound), room) if quotes else {},
-        "tokenizer": {"name": model.tokenizer.name, "hasPhrases": bool(model.tokenizer.phrases)},
+        "examples": examples if any(map(any, examples)) else [],
+        "marksGaps": bool(senses and np.any(senses.examples == GAP)),
+        "tokenizer": {
+            "name": reads.name,
+            "language": reads.language,
+            "phrases": any(reads.phrases),
+        },
         "tagger": tagger,
         "deviations": DEVIATIONS,
         "neighbours": NEIGHBOURS,
     }
 
 
-def _examples(model: Model, rows: np.ndarray, featured: set[str], room: int) -> dict[str, Any]:
-    """By a word's place in the page, the stretches of each of its senses, until `room` is full."""
-    assert model.inventory
-    words, most = [model.words[row] for row in rows], model.inventory.examples.shape[1]
-    worth = model.counts[rows] * np.where(model.inventory.sizes[rows] > 1, _SPLIT_FIRST, 1.0)
-    worth[[word in featured for word in words]] = np.inf
-    wanted = np.argsort(-np.ravel(worth[:, None] / _NEXT_QUOTE ** np.arange(most)), kind="stable")
-    examples: dict[str, list[list[str]]] = {}
-    for place, number in zip(*divmod(wanted, most), strict=True):
-        word, key = words[place], str(place)
-        own = [texts[: number + 1] for texts in model.examples(word).values()]
-        if word not in featured:
-            own = [[_shortened(text, word) for text in texts] for texts in own]
-        room -= cost(own) - (cost(examples[key]) if key in examples else -cost(key))
-        if room < 0:
-            break
-        examples[key] = own
-    return examples
+def _quoter(
+    model: Model, quotes: bool, featured: set[int], room: int
+) -> Callable[[int], list[list[str]]]:
+    """From a word's row to its senses' examples. Short of `room`, they are fewer and briefer."""
+    senses = model.inventory
+    if not (quotes and senses and senses.examples.size):
+        return lambda _: []
+    is_roomy = _TOKEN_BYTES * np.count_nonzero(senses.examples != uses.BLANK) < room
+    middle = senses.examples.shape[2] // 2
+    cut = senses.examples[..., max(0, middle - _BRIEF_REACH) : middle + _BRIEF_REACH + 1]
+    brief = dataclasses.replace(model, inventory=senses._replace(examples=cut[:, :2]))
+    common = set(top_k(model.counts, _TWICE_QUOTED).tolist())
 
+    @functools.cache
+    def quoted(row: int) -> list[list[str]]:
+        if is_roomy or row in featured:
+            return list(model.examples(model.words[row]).values())
+        return [own[: 1 + (row in common)] for own in brief.examples(model.words[row]).values()]
 
-def _shortened(text: str, word: str) -> str:
-    tokens = text.split(" ")
-    places = (place for place, token in enumerate(tokens) if token == word)
-    middle = min(places, key=lambda place: abs(2 * place + 1 - len(tokens)), default=0)
-    return " ".join(tokens[max(0, middle - _SHORT_REACH) : middle + _SHORT_REACH + 1])
+    return quoted
 
 
 def _split_tagger(senses: inventory.Inventory) -> dict[str, Any]:
     """For `split_tagger.js`."""
     if senses.encoder is None:
         return {"frequentWords": 0}
-    network, *projections, attention = senses.encoder
+    network, topic, slot, attention = senses.encoder
     matrices = {name: np.atleast_2d(array) for name, array in network._asdict().items()}
-    for name, (centre, matrix) in zip(["topic", "slot"], projections, strict=True):
+    for name, (centre, matrix) in {"topic": topic, "slot": slot}.items():
         matrices |= {f"{name}Centre": centre[None], f"{name}Matrix": matrix}
     return {
         "matrices": {name: packed_rows(matrix, 2) for name, matrix in matrices.items()},
+        "attention": {name: np.asarray(own).tolist() for name, own in attention._asdict().items()},
         "frequentWords": len(network.frequent) - 1,
         "reach": uses.REACH,
         "near": uses.NEAR.tolist(),
-        "nearness": np.asarray(attention.nearness).tolist(),
-        "beyond": float(attention.beyond),
         "topicWeight": uses._TOPIC_WEIGHT,
-        "variance": float(senses.variance),
-        "halfTrusted": float(attention.half_trusted),
     }
 
 
-def _trained_tagger(model: Model, table: SenseTable) -> dict[str, Any]:
+def _of_words(
+    senses: inventory.Inventory, rows: np.ndarray, frequent: int, digits: int
+) -> dict[str, Any]:
+    """With one variance for all senses, the log odds of a sense and the first are linear in a use.
+
+    The page holds that line in place of the centres, which saves a row for each word.
+    """
+    owners, later = np.nonzero(inventory.in_use(senses.sizes[rows] - 1, senses.sizes.max()))
+    firsts = senses.first_centres[rows[owners]]
+    first, own = senses.centres[firsts], senses.centres[firsts + later + 1]
+    is_external = np.zeros(0) if senses.is_external is None else senses.is_external[rows]
+    return {
+        "slopes": packed_rows((own - first) / senses.variance, digits),
+        "intercepts": packed(np.sum(first**2 - own**2, axis=1) / (2 * senses.variance), 3),
+        "isExternal": packed(is_external, 1),
+        "rows": packed(rows[rows < frequent], 3),  # The network knows these by their model's rows.
+    }
+
+
+def _trained_tagger(model: Model) -> dict[str, Any]:
     """For `trained_tagger.js`. The background's words may be too rare for the page to hold."""
-    background = model._reader._disambiguator._background
+    table, background = model._table, model._reader._disambiguator._background
     directions = unit_rows(table.params.means[background])
     return {
         "background": packed_rows(directions.reshape(-1, directions.shape[2]), 1),

@@ -1,17 +1,37 @@
-"""A report in Chromium, driven as a reader would."""
+"""A report in Chromium or Firefox, driven as a reader would."""
 
 import contextlib
+import json
 import os
 import shutil
 
+import numpy as np
 import pytest
 
+from experiments.views.report import write_report
+
 DESKTOP, PHONE = (1300, 900), (390, 760)
+MARKUP = "<img src=x onerror=\"document.title='run'\">"
+ENTER, DOWN, LEFT = "\ue007", "\ue015", "\ue012"
 
 _FLAGS = (
     *("headless", "disable-gpu", "disable-quic", "no-first-run", "disable-dev-shm-usage"),
     *("disable-background-networking", "disable-component-update", "disable-sync"),
 )
+_PREFERENCES = {
+    "fission.autostart": False,  # One process for all pages, which starts sooner.
+    "network.proxy.type": 1,  # Whatever Firefox fetches for itself goes to a closed port.
+    **{f"network.proxy.{kind}": "127.0.0.1" for kind in ("http", "ssl")},
+    **{f"network.proxy.{kind}_port": 9 for kind in ("http", "ssl")},
+    "network.proxy.failover_direct": False,
+    "network.proxy.allow_bypass": False,
+}
+# Firefox hides a page's constants from its driver, but not from a script of the page.
+_VALUE = """
+const script = document.createElement("script");
+script.text = `document.currentScript.dataset.value = JSON.stringify(${arguments[0]})`;
+return document.head.appendChild(script).dataset.value;
+"""
 _PASTE = """
 const box = document.getElementById("query");
 box.value = arguments[0];
@@ -21,35 +41,56 @@ return document.getElementById("chosen").textContent;
 """
 
 
+# Each browser's names on PATH, and its driver's.
+PROGRAMS = {
+    "chromium": (("chromium", "chromium-browser"), "chromedriver"),
+    "firefox": (("firefox", "firefox-esr"), "geckodriver"),
+}
+
+
 @contextlib.contextmanager
-def chromium():
-    program = shutil.which("chromium") or shutil.which("chromium-browser")
-    driver = shutil.which("chromedriver")
-    if not (program and driver):
-        pytest.skip("needs chromium and chromedriver")
+def opened(name):
+    """The browser. Its `errors` are those that scripts have thrown."""
+    names, driver = PROGRAMS[name]
+    program = next(filter(None, map(shutil.which, names)), None)
+    if not (program and shutil.which(driver)):
+        pytest.skip(f"needs {name} and {driver}")
     webdriver = pytest.importorskip("selenium.webdriver")
-    options = webdriver.ChromeOptions()
-    options.binary_location = program
-    options.set_capability("goog:loggingPrefs", {"browser": "ALL"})
-    is_root = hasattr(os, "geteuid") and os.geteuid() == 0
-    for flag in [*_FLAGS, *["no-sandbox"] * is_root]:
-        options.add_argument(f"--{flag}")
-    with webdriver.Chrome(options, webdriver.ChromeService(driver)) as opened:
-        yield opened
+    if name == "chromium":
+        kind, service, options = (
+            webdriver.Chrome,
+            webdriver.ChromeService,
+            webdriver.ChromeOptions(),
+        )
+        is_root = hasattr(os, "geteuid") and os.geteuid() == 0
+        for flag in [*_FLAGS, *["no-sandbox"] * is_root]:
+            options.add_argument(f"--{flag}")
+    else:
+        kind, service = webdriver.Firefox, webdriver.FirefoxService
+        options = webdriver.FirefoxOptions()
+        options.add_argument("-headless")
+        for key, value in _PREFERENCES.items():
+            options.set_preference(key, value)
+    options.binary_location, options.enable_bidi = program, True
+    with kind(options, service(shutil.which(driver))) as browser:
+        browser.errors = []
+        browser.script.add_javascript_error_handler(lambda error: browser.errors.append(error.text))
+        yield browser
 
 
 class Page:
     def __init__(self, browser, path, size=DESKTOP, address=""):
         self.browser, self.script = browser, browser.execute_script
-        screen = {"width": size[0], "height": size[1], "deviceScaleFactor": 1}
-        browser.execute_cdp_cmd(
-            "Emulation.setDeviceMetricsOverride", screen | {"mobile": size == PHONE}
-        )
+        viewport = {"width": size[0], "height": size[1]}
+        browser.browsing_context.set_viewport(browser.current_window_handle, viewport)
         browser.get("about:blank")  # Or else a new address in the same file would not load it.
         browser.get(path.as_uri() + address)
 
     def find(self, selector):
         return self.browser.find_element("css selector", selector)
+
+    def value(self, expression):
+        return json.loads(self.script(_VALUE, expression))
 
     def each(self, selector, expression):
         """The value of a JavaScript expression in `e`, for each element."""
@@ -67,17 +108,20 @@ class Page:
         """Pastes `text` and presses Enter. Returns the name that the lists then have."""
         return self.script(_PASTE, text)
 
-    def point(self, selector, x, y, click=False):
-        """Moves the mouse to a place within an element."""
-        self.each(selector, "e.scrollIntoView()")
+    def point(self, selector, x, y, click=False, drag=None):
+        """Moves the mouse to a place within an element. `drag` is how far to go, pressed."""
+        from selenium.webdriver.common.actions.action_builder import ActionBuilder
+
+        self.each(selector, "e.scrollIntoView({block: 'nearest'})")
         self.browser.execute_async_script("requestAnimationFrame(arguments[0])")
-        (box,) = self.each(selector, "e.getBoundingClientRect()")
-        place = {"x": box["x"] + x, "y": box["y"] + y}
-        events = [{"type": "mouseMoved"}]
-        for kind in ["mousePressed", "mouseReleased"] * click:
-            events.append({"type": kind, "button": "left", "clickCount": 1})
-        for event in events:
-            self.browser.execute_cdp_cmd("Input.dispatchMouseEvent", place | event)
+        (box,) = self.each(selector, "e.getBoundingClientRect().toJSON()")
+        actions = ActionBuilder(self.browser, duration=0)
+        mouse = actions.pointer_action.move_to_location(round(box["x"] + x), round(box["y"] + y))
+        if drag:
+            mouse.pointer_down().move_by(*drag).pointer_up()
+        if click:
+            mouse.click()
+        actions.perform()
 
     def wait_for(self, condition):
         from selenium.webdriver.support.wait import WebDriverWait
@@ -85,8 +129,12 @@ class Page:
         WebDriverWait(self.browser, 20, 0.05).until(lambda _: condition())
 
     def is_in_view(self, selector):
-        box = self.each(selector, "e.getBoundingClientRect()")[0]
+        box = self.each(selector, "e.getBoundingClientRect().toJSON()")[0]
         return -1 <= box["top"] < self.script("return innerHeight") - 20
+
+    @property
+    def address(self):
+        return self.script("return location.hash")
 
     @property
     def chosen(self):
@@ -98,4 +146,20 @@ class Page:
 
     @property
     def picture(self):
-        return self.script("return document.querySelector('canvas').toDataURL()")
+        return self.script("return document.querySelector('#panels canvas').toDataURL()")
+
+
+def report_of(model, folder, entities=None, **more_metrics):
+    source = {"name": MARKUP, "description": MARKUP, "fingerprint": "0", "is_stand_in": True}
+    step = {"done": 1, "total": 1, "loss": 0.5, "work": 10, "seconds": 0.0}
+    metrics = {"data": source, "inputs": {}, "history": [step], "tables": [], **more_metrics}
+    return write_report(folder, model, {"data": {"name": MARKUP}}, metrics, entities)
+
+
+def assert_ranks_as(page, selector, exact):
+    """Rounding may swap near ties."""
+    shown, scores = page.texts(f"{selector} li bdi"), page.texts(f"{selector} .score")
+    nearest = list(exact.values())[: len(shown)]
+    assert len(shown) >= 8
+    np.testing.assert_allclose([exact[name] for name in shown], nearest, atol=0.01)
+    np.testing.assert_allclose(list(map(float, scores)), nearest, atol=0.01)

@@ -1,7 +1,17 @@
+import dataclasses
+
 import numpy as np
 import pytest
 
+import facets
 import mixtures
+from embedcore.io.described import Entities
+from tests.experiments.views.browsing import MARKUP, PROGRAMS, Page, opened, report_of
+
+NAMES = (
+    *("Søren Kierkegaard", "Wave–particle duality", "Albert Einstein", "Oxygen", "Café"),
+    *("Sacraments", "The Merchant of Venice", "C", "C++", "Москва"),
+)
 
 
 @pytest.fixture(scope="session")
@@ -21,3 +31,46 @@ def planted_senses(awkward_names):
     log_variances = random.uniform(-4, -1.5, (len(words), 1, 6)).repeat(2, axis=1)
     params = mixtures.Mixture(*(each.astype(np.float32) for each in (logits, means, log_variances)))
     return mixtures.Model(words, np.arange(len(words), 0, -1) * 50, params)
+
+
+@pytest.fixture(scope="session", params=PROGRAMS)
+def browser(request):
+    with opened(request.param) as own:
+        yield own
+
+
+@pytest.fixture
+def open_page(browser):
+    browser.errors.clear()
+    yield lambda *arguments, **more: Page(browser, *arguments, **more)
+    assert browser.execute_script("return performance.getEntriesByType('resource')") == []
+    assert browser.find_elements("css selector", "b, u, i, img") == []
+    assert browser.title != "run" and browser.errors == []
+
+
+@pytest.fixture(scope="session")
+def shop(shop_run):
+    return facets.load(shop_run / "model.npz")
+
+
+@pytest.fixture(scope="session")
+def named_report(shop, tmp_path_factory):
+    """Entities with names to search for, on a grid, in 46 classes that overlap."""
+    names = (*NAMES, *(f"item {row}" for row in range(len(NAMES), len(shop.entities))))
+    rows = np.arange(len(names))
+    labels = [(f"class {row % 45}", *["wide"] * (row % 2)) for row in rows]
+    texts = [f"{MARKUP} number {row}" for row in rows]
+    texts[20:24] = [
+        "A reef, and no barrier.",
+        "The Great Barrier Reef.",
+        "Barriers. " + "A long text. " * 99 + "It ends on a reef, with a quokka.",
+        "A barrier, and nothing to reefer.",
+    ]
+    entities = Entities(names, texts, labels={"class": labels}, coordinates=np.c_[divmod(rows, 9)])
+    model = dataclasses.replace(shop, entities=names)
+    return report_of(model, tmp_path_factory.mktemp("named"), entities)
+
+
+@pytest.fixture(scope="session")
+def planted_report(planted_senses, tmp_path_factory):
+    return report_of(planted_senses, tmp_path_factory.mktemp("planted"))

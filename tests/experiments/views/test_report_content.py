@@ -150,8 +150,19 @@ def test_a_large_vocabulary_keeps_its_commonest_words_under_10_mb(tmp_path):
 def test_many_entities_are_sampled_to_fit(shop_run, monkeypatch):
     model = facets.load(shop_run / "model.npz")
     entities = Entities(model.entities, ["long <text> " * 99] * 73, labels={"a": [("b",)] * 73})
-    monkeypatch.setattr(packing, "MAX_BYTES", 9000)
+    monkeypatch.setattr(packing, "MAX_BYTES", 12_000)
     data = facet_data(model, entities, ["item 70"], True)
     assert 10 < len(data["names"]) == 72 - data["omitted"] < 50
     assert data["names"][data["first"]] == "item 70"
-    assert cost(data) < 9000 + 1000  # The keys, and each array's scale, are not counted.
+    assert cost(data) < 12_000 + 1500  # The keys, and each array's scale, are not counted.
+
+
+def test_the_search_keeps_the_most_distinctive_words_that_fit(shop_run, monkeypatch):
+    model = facets.load(shop_run / "model.npz")
+    common = " ".join(f"common{n}" for n in range(300))
+    entities = Entities(model.entities, [f"{common} own{row}" for row in range(73)])
+    monkeypatch.setattr(packing, "MAX_BYTES", 60_000)
+    data = facet_data(model, entities, [], True)
+    assert not data["omitted"] and not data["index"]["isWhole"] and cost(data) < 60_000 + 1500
+    assert {f"own{row}" for row in range(72)} < set(data["index"]["words"])
+    assert facet_data(model, entities, [], False)["index"] is None

@@ -1,8 +1,11 @@
 // A card for each sense of the chosen word: its share, its examples and its neighbours.
 
+const GAP = "[…]";
+
 function quote(text, word) {
-  const tokens = text.split(" ").flatMap((token) => [token === word ? element("mark", {}, token) : token, " "]);
-  return element("li", { dir: "auto" }, "… ", ...tokens, "…");
+  const marked = (token) => (token === word ? element("mark", {}, token)
+    : token === GAP ? element("span", { className: "gap", title: "Words that training left out" }, token) : token);
+  return element("li", { dir: "auto" }, "… ", ...text.split(" ").flatMap((token) => [marked(token), " "]), "…");
 }
 
 function senseCard(row, { sense, cell, share }, group) {
@@ -11,6 +14,7 @@ function senseCard(row, { sense, cell, share }, group) {
     { label: senseName(each.row, each.sense), changes: choosingSense(each.row, each.sense), score: each.score.toFixed(2) }));
   return element("div", { className: "card", id: `sense-${sense}`, tabIndex: -1, style: `--colour:${colourOf(group)}` },
     element("h4", {}, isolated(senseName(row, sense)), note(isAmbiguous(row) ? `${percent(share)} of its uses` : "one sense")),
+    DATA.examples.length && !examples.length ? element("p", { className: "note" }, "The model kept no example of this.") : "",
     element("ul", { className: "quotes" }, ...examples.map((text) => quote(text, NAMES[row]))),
     note("Neighbours"),
     ranking(neighbours));
@@ -18,10 +22,7 @@ function senseCard(row, { sense, cell, share }, group) {
 
 function showSenses(row) {
   byId("chosen").textContent = NAMES[row];
-  const cards = sensesOf(row).map((each, group) => senseCard(row, each, group));
-  const lacksRoom = Object.keys(DATA.examples).length > 0 && !DATA.examples[row];
-  if (lacksRoom) cards[0].append(element("p", { className: "note" }, "This page had no room for this word's examples."));
-  byId("senses").replaceChildren(...cards);
+  byId("senses").replaceChildren(...sensesOf(row).map((each, group) => senseCard(row, each, group)));
 }
 
 function markSense(sense) {

@@ -3,7 +3,7 @@
 
 const SIZES = unpack(DATA.sizes), SENSE_OF = unpack(DATA.senses), WEIGHTS = unpack(DATA.weights);
 const MEANS = unpackRows(DATA.means), LENGTHS = MEANS.map(norm), DIM = MEANS[0].length;
-const LOG_VARIANCES = unpack(DATA.logVariances), WORD_WEIGHTS = unpack(DATA.wordWeights);
+const LOG_VARIANCES = unpack(DATA.logVariances), SENSE_NAMES = new Map(DATA.senseNames);
 
 // Where each word's rows start, in a table that has `sizes` rows for it.
 function firstRows(sizes) {
@@ -28,7 +28,12 @@ function sensesOf(row) {
 }
 
 const isAmbiguous = (row) => sensesOf(row).length > 1;
-const senseName = (row, sense) => (isAmbiguous(row) ? `${NAMES[row]}:${sense}` : NAMES[row]);
+const nameOf = (row, sense) => SENSE_NAMES.get(NAMES[row])?.[sense] ?? "";
+
+function senseName(row, sense) {
+  const name = nameOf(row, sense);
+  return name ? `${NAMES[row]}:${sense} (${name})` : isAmbiguous(row) ? `${NAMES[row]}:${sense}` : NAMES[row];
+}
 
 // Each word counts once, in its nearest cell.
 function neighboursOf(cell, row, count) {
@@ -40,4 +45,12 @@ function neighboursOf(cell, row, count) {
   });
   return best(nearest.map((each) => cosines[each]), count, row).map((other) => (
     { row: other, cell: nearest[other], sense: SENSE_OF[nearest[other]], score: cosines[nearest[other]] }));
+}
+
+// A few neighbours, which say what a sense means.
+const HINTS = 4, hints = new Map();
+function hintFor(row, sense) {
+  const cell = FIRST_CELL[row] + sense;
+  if (!hints.has(cell)) hints.set(cell, neighboursOf(cell, row, HINTS).map((each) => NAMES[each.row]).join(", "));
+  return `as in ${hints.get(cell)}`;
 }

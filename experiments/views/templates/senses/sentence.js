@@ -1,7 +1,24 @@
 // The box that tags a typed sentence.
 
-const HINTS = 4, PAUSE_MS = 250;
-const hints = new Map();
+const PAUSE_MS = 250, SURE = 0.8, REASONS = 3, SUSPECTS = 12;
+const LEAST_PULL = 0.2, LEAST_SHARE_OF_PULL = 0.25; // In log odds, and of the strongest word's.
+
+// In the order of `sensesOf`.
+function senseProbabilities(rows, place) {
+  const byCell = cellProbabilities(rows, place), cells = cellsOf(rows[place]);
+  return sensesOf(rows[place]).map(({ sense }) => sum(cells.map((cell, index) => (SENSE_OF[cell] === sense) * byCell[index])));
+}
+
+// The words without which the odds of the chosen sense would fall most. Only the rarest and nearest are tried.
+function decidingRows(rows, place, group) {
+  const logOdds = (own) => Math.log(own[group] / sum(own.filter((_, other) => other !== group)));
+  const say = rows.map((row, at) => (row === undefined || row === rows[place] ? 0 : WORD_WEIGHTS[row] / Math.abs(at - place)));
+  const suspects = [...new Set(best(say, SUSPECTS).filter((at) => say[at]).map((at) => rows[at]))];
+  const whole = logOdds(senseProbabilities(rows, place));
+  const pulls = suspects.map((row) => whole - logOdds(senseProbabilities(rows.map((each) => (each === row ? undefined : each)), place)));
+  const least = Math.max(LEAST_PULL, LEAST_SHARE_OF_PULL * Math.max(...pulls));
+  return best(pulls, REASONS).filter((index) => pulls[index] >= least).map((index) => suspects[index]);
+}
 
 // As Model.tag: each token's likeliest sense and its probability. An unknown token has no row.
 function tag(text) {
@@ -11,34 +28,51 @@ function tag(text) {
     if (row === undefined) return { token, sense: null, probability: 0 };
     const senses = sensesOf(row).map(({ sense }) => sense);
     if (senses.length === 1) return { token, row, sense: senses[0], probability: 1 };
-    const byCell = cellProbabilities(rows, place);
-    const bySense = senses.map((sense) => sum(cellsOf(row).map((cell, index) => (SENSE_OF[cell] === sense) * byCell[index])));
-    const [group] = best(bySense, 1);
-    return { token, row, group, sense: senses[group], probability: bySense[group] };
+    if (needsEncoder(row)) return { token, row, sense: null, probability: 0 };
+    const bySense = senseProbabilities(rows, place), [group, second] = best(bySense, 2);
+    return {
+      token, row, group, sense: senses[group], probability: bySense[group],
+      rival: { sense: senses[second], probability: bySense[second] },
+      reasons: decidingRows(rows, place, group).map((each) => NAMES[each]),
+    };
   });
 }
 
-// A few neighbours, which say what a sense means.
-function hintFor(row, sense) {
-  const cell = FIRST_CELL[row] + sense;
-  if (!hints.has(cell)) hints.set(cell, neighboursOf(cell, row, HINTS).map((each) => NAMES[each.row]).join(", "));
-  return `as in ${hints.get(cell)}`;
+function reading({ row, sense, probability, rival, reasons }) {
+  const doubt = probability < SURE && `Unsure: it may be ${senseName(row, rival.sense)} (${percent(rival.probability)}), ${hintFor(row, rival.sense)}`;
+  return {
+    label: senseName(row, sense), changes: choosingSense(row, sense), score: probability > 0.99 ? "over 99%" : percent(probability),
+    lines: { labels: hintFor(row, sense), reason: reasons.length ? `Decided by: ${reasons.join(", ")}` : "No one word decided it", doubt },
+  };
+}
+
+function taggedToken({ token, row, sense, group, probability }) {
+  if (sense === null) return element("span", { className: row === undefined ? "unknown" : "untagged" }, token);
+  if (group === undefined) return token;
+  const isUnsure = probability < SURE;
+  return link(choosingSense(row, sense), { className: isUnsure ? "unsure" : "", style: `--colour:${colourOf(group)}` },
+    senseName(row, sense), isUnsure ? "?" : "");
 }
 
 function showTags(text) {
-  if (byId("sentence").value.trim() !== text.trim()) byId("sentence").value = text;
+  if (!typing && byId("sentence").value.trim() !== text.trim()) byId("sentence").value = text;
   const tags = tag(text), ambiguous = tags.filter(({ group }) => group !== undefined);
-  const marked = ({ token, row, sense, group }) => (row === undefined ? element("span", { className: "unknown" }, token)
-    : group === undefined ? token
-      : link(choosingSense(row, sense), { style: `--colour:${colourOf(group)}` }, senseName(row, sense)));
-  byId("tags").replaceChildren(...tags.flatMap((each) => [marked(each), " "]));
-  const readings = ranking(ambiguous.map(({ row, sense, probability }) => (
-    { label: senseName(row, sense), changes: choosingSense(row, sense), score: `${probability > 0.99 ? "over 99%" : percent(probability)} sure`, reason: hintFor(row, sense) })));
-  byId("readings").replaceChildren(ambiguous.length || !tags.length ? readings : note("No word here has several senses."));
+  const untagged = (isKnown) => [...new Set(tags.filter(({ row, sense }) => sense === null && isKnown === (row !== undefined)).map(({ token }) => token))].join(", ");
+  const remarks = [
+    untagged(true) && `Not tagged: ${untagged(true)}. A pre-trained encoder reads these, and this page lacks it. In Python, model.tag has it.`,
+    untagged(false) && (DATA.omitted ? `Skipped: ${untagged(false)}. The model may know these rare words, and then tag otherwise than this page.`
+      : `Skipped, as the model does not know them: ${untagged(false)}.`),
+    tags.length > 0 && !ambiguous.length && !untagged(true) && "No word here has several senses.",
+  ];
+  byId("tags").replaceChildren(...tags.flatMap((each) => [taggedToken(each), " "]));
+  byId("readings").replaceChildren(ranking(ambiguous.map(reading)), ...remarks.filter(Boolean).map((each) => element("p", { className: "note" }, each)));
 }
 
 // Browsers limit how often the address may change, so it waits for a pause in the typing.
 // An emptied box is kept as a space, or else the example would come back.
 let typing;
-const submitSentence = () => (clearTimeout(typing), amend({ text: byId("sentence").value || " " }));
-byId("sentence").oninput = () => (clearTimeout(typing), (typing = setTimeout(submitSentence, PAUSE_MS)));
+function submitSentence() {
+  typing = undefined;
+  amend({ text: byId("sentence").value || " ", ...(document.activeElement === byId("sentence") && { at: "tagging" }) });
+}
+byId("sentence").oninput = () => (clearTimeout(typing), (typing = setTimeout(() => whenReleased(submitSentence), PAUSE_MS)));

@@ -1,15 +1,16 @@
 // As embedcore.text.Tokenizer.
 
 function tokenize(text) {
-  const { name, hasPhrases } = DATA.tokenizer;
+  const { name, language, phrases } = DATA.tokenizer;
   if (name === "words") {
     const typeset = /(?:(?![\p{Lm}ªº])[\p{L}\p{Nd}\p{Radical}])+/gu;
     const decoration = /[\u0640\u07fa\u180a\u2060\ufeff\u034f\p{Bidi_Control}\p{Variation_Selector}]/gu;
     text = text.replace(typeset, (run) => run.normalize("NFKC")).replace(decoration, "");
   }
-  const plain = text.normalize("NFC").replaceAll("\xad", "").replaceAll("İ", "i").toLowerCase();
+  const composed = text.normalize("NFC"), dotless = language === "turkish" ? composed.replaceAll("I", "ı") : composed;
+  const plain = dotless.replaceAll("\xad", "").replaceAll("İ", "i").toLowerCase();
   const tokens = name === "whitespace" ? text.match(/\S+/g) : plain.match(/[\p{L}\p{N}][\p{L}\p{N}\p{M}\u200c\u200d]*/gu);
-  return hasPhrases ? withPhrases(tokens ?? []) : tokens ?? [];
+  return phrases ? withPhrases(tokens ?? []) : tokens ?? [];
 }
 
 function withPhrases(tokens) {

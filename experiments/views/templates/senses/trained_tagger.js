@@ -1,7 +1,8 @@
 // Which sense a context calls for, as mixtures/disambiguation.py.
 
-const TAGGER = DATA.tagger;
+const TAGGER = DATA.tagger, WORD_WEIGHTS = unpack(TAGGER.wordWeights);
 const BACKGROUND = unpackRows(TAGGER.background).map(unit), BACKGROUND_WEIGHTS = unpack(TAGGER.backgroundWeights);
+const needsEncoder = () => false;
 
 // The probability of each cell of the word at `place`. `rows` has `undefined` for unknown tokens.
 function cellProbabilities(rows, place) {

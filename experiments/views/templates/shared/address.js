@@ -1,18 +1,24 @@
 // The address holds all that is shown, so that Back, a reload and a copied link give the same view.
 // Each page defines `show(view)`, and `arrive()`, which brings what a link chose into sight.
 
-const currentView = () => Object.fromEntries(new URLSearchParams(location.hash.slice(1)));
+const SECTIONS = [...document.querySelectorAll("section")], SCROLL_PAUSE_MS = 200;
 
-// `at` names a section to scroll to, and lasts for one step. An empty value removes its key.
+// `at` is the section that the reader is in. A plain anchor, as in #maps, names one too.
+function currentView() {
+  const hash = location.hash.slice(1);
+  return SECTIONS.some(({ id }) => id === hash) ? { at: hash } : Object.fromEntries(new URLSearchParams(hash));
+}
+
+// An empty value removes its key.
 function addressWith(changes) {
-  const entries = Object.entries({ ...currentView(), at: "", ...changes });
+  const entries = Object.entries({ ...currentView(), ...changes });
   return `#${new URLSearchParams(entries.filter(([key, value]) => key && value !== ""))}`;
 }
 
 // A new name is a step for Back. A control only amends the step that it is on.
 function go(changes, how = "pushState") {
   const address = addressWith(changes);
-  if (address !== (location.hash || "#")) history[how](null, "", address);
+  if (address !== (location.hash || "#")) history[how]("visited", "", address);
   refresh();
 }
 
@@ -27,7 +33,7 @@ function lead(anchor, changes) {
     if (event.ctrlKey || event.metaKey || event.shiftKey) return;
     event.preventDefault();
     go(changes);
-    changes.at ? showSection(changes.at) : arrive();
+    "name" in changes ? arrive() : showSection(changes.at);
   };
   return anchor;
 }
@@ -35,11 +41,19 @@ function lead(anchor, changes) {
 const link = (changes, properties, ...children) => lead(element("a", properties, ...children), changes);
 
 function showSection(id) {
-  const section = [...document.querySelectorAll("section")].find((each) => each.id === id);
+  const section = SECTIONS.find((each) => each.id === id);
   if (!section) return;
   section.tabIndex = -1;
   section.focus({ preventScroll: true });
   section.scrollIntoView();
+}
+
+// The last sections cannot reach the top of the window, so one stays current while its heading shows.
+function followScrolling() {
+  const top = (section) => section.getBoundingClientRect().top;
+  const current = SECTIONS.find(({ id }) => id === currentView().at);
+  if (current && top(current) >= 0 && top(current) < innerHeight - 60) return;
+  amend({ at: SECTIONS.findLast((each) => top(each) < innerHeight / 3)?.id ?? "" });
 }
 
 function refresh() {
@@ -57,12 +71,19 @@ function redraw(draw, ...inputs) {
   DRAWN.set(draw, key);
 }
 
-function start() {
-  for (const anchor of document.querySelectorAll("header a")) lead(anchor, { at: anchor.hash.slice(1) });
-  addEventListener("popstate", refresh);
+// After Back or a reload, the browser itself restores the place.
+function openAddress() {
   refresh();
-  // After a reload the browser itself restores the place.
-  if (performance.getEntriesByType("navigation")[0]?.type !== "navigate") return;
+  if (history.state) return;
+  history.replaceState("visited", "");
   const { at, name } = currentView();
-  if (at || name) showSection(at ?? "explorer");
+  showSection(at ?? (name && "explorer"));
+}
+
+function start() {
+  for (const anchor of document.querySelectorAll("header a[href]")) lead(anchor, { at: anchor.hash.slice(1) });
+  let scrolling;
+  addEventListener("scroll", () => (clearTimeout(scrolling), (scrolling = setTimeout(followScrolling, SCROLL_PAUSE_MS))));
+  addEventListener("popstate", openAddress);
+  openAddress();
 }

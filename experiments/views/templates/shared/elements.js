@@ -11,15 +11,17 @@ function element(tag, properties = {}, ...children) {
 
 const note = (...children) => element("span", { className: "note" }, ...children);
 const isolated = (text) => element("bdi", {}, text);
-const swatch = (colour) => element("span", { className: "swatch", style: `background:${colour}` });
 const percent = (share) => `${Math.round(100 * share)}%`;
+const grouped = (count) => count.toLocaleString("en");
 
-// `entries` are {label, changes, score, reason}, and each links to the view with those changes.
+// An entry links to the view with its `changes`. Each of its `lines` that has text goes under its
+// label, with its key as its class.
+const linesOf = (lines = {}) => Object.entries(lines).filter(([, text]) => text)
+  .map(([className, text]) => element("span", { className: `line ${className}`, dir: "auto" }, text));
+
 function ranking(entries) {
-  const item = ({ label, changes, score, reason }) => element("li", {}, link(changes, {},
-    isolated(label),
-    element("span", { className: "score" }, score),
-    reason ? element("span", { className: "reason" }, reason) : ""));
+  const item = ({ label, changes, score = "", lines }) => element("li", {}, link(changes, {},
+    isolated(label), element("span", { className: "score" }, score), ...linesOf(lines)));
   return element("ol", { className: "ranking" }, ...entries.map(item));
 }
 
@@ -28,6 +30,17 @@ function reveal(target, block = "start") {
   target.focus({ preventScroll: true });
   const { top, bottom } = target.getBoundingClientRect();
   if (top < 0 || bottom > innerHeight / 2) target.scrollIntoView({ block });
+}
+
+// A click is lost if what was pressed moves or is replaced before the release, so such changes wait.
+let afterRelease;
+const whenReleased = (change) => (afterRelease ? afterRelease.push(change) : change());
+addEventListener("mousedown", () => (afterRelease ??= []), true);
+for (const type of ["mouseup", "dragend", "keydown"]) {
+  addEventListener(type, () => {
+    afterRelease?.forEach((change) => setTimeout(change));
+    afterRelease = undefined;
+  }, true);
 }
 
 // A phone's address bar changes the height as the page scrolls, which needs no redrawing.

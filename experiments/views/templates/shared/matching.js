@@ -4,11 +4,12 @@
 const PLAIN_LETTERS = { ø: "o", đ: "d", ð: "d", ł: "l", ħ: "h", ı: "i", ß: "ss", æ: "ae", œ: "oe", þ: "th", ς: "σ" };
 const SUGGESTIONS = 8;
 
-// Without case, accents or punctuation. Signs stay, since "C#" is not "C".
+// Without case or accents, and with spaces for punctuation, since "he'll" is not "hell".
+// Signs stay, since "C#" is not "C".
 const fold = (text) => text.normalize("NFKD").toLowerCase()
-  .replace(/[\u0300-\u036f\xad'’]/g, "")
+  .replace(/[\u0300-\u036f\xad]/g, "")
   .replace(/[øđðłħıßæœþς]/g, (letter) => PLAIN_LETTERS[letter])
-  .replace(/(?:(?![#%&@*])[\p{P}\s])+/gu, " ").trim();
+  .replace(/(?:(?![#%&@*])[\p{P}\sʼ`])+/gu, " ").trim();
 
 let foldedNames;
 const folded = () => (foldedNames ??= NAMES.map(fold));

@@ -1,0 +1,215 @@
+"""The senses' report in a real browser, against the Python model's own answers."""
+
+import dataclasses
+import json
+
+import numpy as np
+import pytest
+
+import mixtures
+from embedcore.corpus import GAP
+from embedcore.search import unit_rows
+from embedcore.text import Tokenizer
+from experiments.runs.verdicts import Comparison, verdict_tables
+from experiments.views import packing, sense_data
+from mixtures.ellipses import sense_ellipses
+from mixtures.inventory import Inventory, padded
+from mixtures.uses import NEAR, OFFSETS, Attention, Encoder, Network, Projection
+from tests.experiments.views.browsing import MARKUP, assert_ranks_as, report_of
+
+
+@pytest.fixture(scope="module")
+def split_model():
+    """Random, and with senses so alike that every part of the network moves their odds."""
+    random = np.random.default_rng(0)
+
+    def normal(*shape, scale=1.0):
+        return scale * random.standard_normal(shape, np.float32)
+
+    words = ("rock", "café", "new_york", "<b>", *(f"w{n}" for n in range(34)), "he", "hell")
+    sizes = np.array([3, 2, 2, 1] + [1, 2] * 18)
+    shares = np.concatenate([np.sort(random.dirichlet([9] * size))[::-1] for size in sizes])
+    senses = mixtures.Mixture(np.log(shares), normal(len(shares), 8), normal(len(shares), 1) - 4)
+    inputs = len(NEAR) * (8 + 3) + 8
+    network = Network(normal(13, 3), normal(inputs, 9), normal(9), normal(9, 8), normal(inputs, 8))
+    views = (Projection(normal(8, scale=0.2), normal(8, 8)) for _ in "12")
+    attention = Attention(*map(np.float32, [1 / (1 + abs(OFFSETS)), 0.3, 1.5]))
+    encoder = Encoder(network, *views, attention)
+    centres = unit_rows(normal(16) + normal(sizes[sizes > 1].sum(), 16, scale=0.2))
+    examples = random.integers(0, len(words), (len(shares), 2, 21))
+    examples[:, 0, 7] = GAP
+    return mixtures.Model(
+        words,
+        random.integers(50, 5000, len(words)) * np.where(np.arange(len(words)) == 9, 9000, 1),
+        padded(senses, sizes, 5),
+        tokenizer=Tokenizer(phrases=frozenset({("new", "york")})),
+        inventory=Inventory(sizes, examples, centres, sizes > 1, np.float32(0.03), encoder),
+    )
+
+
+@pytest.fixture(scope="module")
+def split_report(split_model, tmp_path_factory):
+    return report_of(split_model, tmp_path_factory.mktemp("split"))
+
+
+def test_a_words_senses_are_drawn_as_python_draws_them(open_page, planted_senses, planted_report):
+    page = open_page(planted_report)
+    assert page.texts("#senses h4") == ["rock:169% of its uses", "rock:031% of its uses"]
+    expected = sense_ellipses(planted_senses, "rock")
+    # These neighbours have one sense each, so none is named by a component that it hides.
+    assert page.texts("#senses li bdi") == [each.word for each in expected[2:]]
+
+    drawn = np.array(page.each("ellipse", "[e.cx, e.cy, e.rx, e.ry].map((v) => v.baseVal.value)"))
+    centres = np.array([each.centre for each in expected])
+    radii = 2 * np.sqrt([np.linalg.eigvalsh(each.covariance)[::-1] for each in expected])
+    scale = np.ptp(centres[:, 0]) / np.ptp(drawn[:, 0])
+    # A principal axis has no sign.
+    from_middle = np.abs(drawn[:, :2] - drawn[:, :2].mean(axis=0))
+    np.testing.assert_allclose(scale * from_middle, np.abs(centres), atol=0.04)
+    np.testing.assert_allclose(scale * drawn[:, 2:], radii, atol=0.04)
+
+
+def test_any_word_can_be_searched(open_page, planted_report, awkward_names):
+    page = open_page(planted_report)
+    assert [page.search(word) for word in awkward_names] == list(awkward_names)
+    assert page.texts("#senses h4") == [f"{awkward_names[-1]}one sense"]
+    page.find("#ambiguous a").click()
+    assert page.chosen == "rock" and page.is_in_view("#chosen")
+    assert [page.search("music1"), page.search("Rock.")] == ["music1", "rock"]
+
+
+def test_a_contraction_opens_no_other_word(open_page, split_report):
+    page = open_page(split_report)
+    for typed in ["he'll", "He’ll"]:
+        assert page.search(typed) == "rock" and "is not in this model" in page.message
+        assert page.texts("#message a")[0] == "he"
+    assert page.search("New York") == "new_york"
+
+
+def test_a_sense_is_found_as_the_page_writes_it(open_page, split_model, tmp_path):
+    report = report_of(split_model.name("café", {1: "a bar", 0: MARKUP}), tmp_path)
+    page = open_page(report, address="#name=Rock:2")
+    assert page.texts(".asked h4 bdi") == ["rock:2"]
+    spellings = {"rock:1": "rock:1", "café:1": "café:1 (a bar)", "Café:A bar": "café:1 (a bar)"}
+    for typed, label in (
+        spellings | {own: own for own in ["café:1 (a bar)", f"café:0 ({MARKUP})"]}
+    ).items():
+        page.search(typed)
+        assert (page.texts(".asked h4 bdi"), page.message) == ([label], "")
+    assert page.search("rock:7") == "café" and "no such sense" in page.message
+    assert page.texts("#message a") == ["rock:0", "rock:1", "rock:2"]
+
+
+def test_the_page_opens_with_what_was_learned_and_each_verdict(open_page, split_model, tmp_path):
+    comparisons = [Comparison("ARI", 40, "k-means", 45, 2), Comparison("SCWS", 60, "LSA", 50, 3)]
+    tables = [dataclasses.asdict(table) for table in verdict_tables(comparisons, "")]
+    page = open_page(report_of(split_model, tmp_path, tables=tables))
+    assert "several senses for 21 of its 40 words" in page.find(".lead").text
+    for sense, line in enumerate(page.texts("#example li")):
+        nearest = ", ".join(word for word, *_ in split_model.most_similar("rock", sense, 3))
+        assert (
+            line == f"In {split_model.senses('rock')[sense]:.0%} of its uses it is like {nearest}."
+        )
+    assert sense == 2 and page.texts("#summary .verdict") == ["loss", "win"]
+
+
+def test_senses_have_the_models_shares_quotes_and_neighbours(open_page, split_model, split_report):
+    model, page = split_model, open_page(split_report)
+
+    def label(word, sense):
+        return f"{word}:{sense}" if len(model.senses(word)) > 1 else word
+
+    for sense, share in model.senses("rock").items():
+        card = f"#sense-{sense}"
+        assert page.texts(f"{card} h4") == [f"rock:{sense}{share:.0%} of its uses"]
+        quotes = [f"… {text} …" for text in model.examples("rock")[sense]]
+        assert page.texts(f"{card} .quotes li") == quotes
+        assert page.texts(f"{card} .gap") == ["[…]"]
+        matches = model.most_similar("rock", sense, 40)
+        assert_ranks_as(page, card, {label(word, its): score for word, its, score in matches})
+    second = next(name for name in page.texts("#senses li bdi") if name.endswith(":1"))
+    page.each("#senses li a", "e")[page.texts("#senses li bdi").index(second)].click()
+    assert page.texts("#senses .asked h4 bdi") == [second]
+    page.browser.back()
+    assert page.chosen == "rock"
+
+
+@pytest.mark.parametrize("kind", ["split", "cut", "trained"])
+def test_a_sentence_is_tagged_as_the_library_tags_it(
+    open_page, kind, split_model, planted_senses, tmp_path, monkeypatch
+):
+    model = planted_senses if kind == "trained" else split_model
+    if kind == "cut":  # Too small for all the words, so the vectors are also rounded more.
+        network = packing.cost(sense_data._split_tagger(model.inventory))
+        monkeypatch.setattr(packing, "MAX_BYTES", network + 8000)
+        monkeypatch.setattr(sense_data, "_MOST_FOR_TAGGER", 1)
+    page = open_page(report_of(model, tmp_path))
+    words, tolerance = page.value("NAMES"), 0.08 if kind == "cut" else 0.005
+    if kind == "cut":
+        assert 10 < len(words) < len(model.words)
+        quoted = page.value("DATA.examples.flat().filter((own) => own.length).length")
+        assert quoted == sum(len(model.senses(word)) for word in words)
+    random = np.random.default_rng(0)
+    spelt = [*(word for word in words if word.isalnum()), *["rock"] * 4 * ("rock" in words), "zzz"]
+    texts = [" ".join(random.choice(spelt, size)) for size in (1, 3, 12, 70)]
+    if kind != "cut":
+        texts += ["ROCK, in New York: ｗ５ (cafe\u0301) music1’s ro\xadck!", "rock", ""]
+
+    expected = [tag for text in texts for tag in model.tag(text)]
+    tags = page.value(f"{json.dumps(texts)}.flatMap(tag)")
+    assert sum(0.1 < probability < 0.9 for *_, probability in expected) >= 5
+    errors = []
+    for tag, (token, sense, probability) in zip(tags, expected, strict=True):
+        assert tag["token"] == token and (tag["sense"] == sense or probability < 0.5 + tolerance)
+        errors.append(abs(tag["probability"] - probability))
+    assert max(errors) < tolerance and np.mean(errors) < tolerance / 8
+
+
+def test_a_tag_names_the_words_that_decided_it_and_its_doubt(open_page, split_model, split_report):
+    tokens = ["w3", "w10", "rock", "w7", "w22", "café", "w1", "he", "w5", "w12"]
+    tags = [(place, *tag) for place, tag in enumerate(split_model.tag(tokens)) if tag[2] < 1]
+    page = open_page(split_report, address="#text=" + "+".join(tokens))
+    unsure = [probability < 0.8 for *_, probability in tags]
+    assert any(unsure) and not all(unsure)
+    assert page.texts("#tags a") == [
+        f"{t[1]}:{t[2]}" + "?" * u for t, u in zip(tags, unsure, strict=True)
+    ]
+    assert page.each("#readings a", "e.textContent.includes('Unsure')") == unsure
+
+    def log_odds(word, sense, left_out):
+        odds = split_model.disambiguate(word, [token for token in tokens if token != left_out])
+        return np.log(odds[sense] / np.delete(odds, sense).sum())
+
+    for (_, word, sense, _), reason in zip(tags, page.texts("#readings .reason"), strict=True):
+        pulls = {
+            t: log_odds(word, sense, None) - log_odds(word, sense, t) for t in tokens if t != word
+        }
+        named = reason.removeprefix("Decided by: ").split(", ") if ":" in reason else []
+        strongest = sorted(pulls.values(), reverse=True)
+        np.testing.assert_allclose([pulls[t] for t in named], strongest[: len(named)], atol=0.02)
+        assert named or strongest[0] < 0.22
+
+
+def test_a_word_that_needs_an_encoder_is_not_tagged(open_page, split_model, tmp_path):
+    inventory = split_model.inventory._replace(is_external=np.arange(40) == 0)
+    model = dataclasses.replace(split_model, inventory=inventory)
+    page = open_page(report_of(model, tmp_path), address="#text=rock+café+w2")
+    assert [label[:5] for label in page.texts("#tags a")] == ["café:"]
+    assert "Not tagged: rock. A pre-trained encoder" in page.texts("#readings")[0]
+
+
+def test_a_tagger_that_is_too_large_is_left_out(open_page, split_model, tmp_path, monkeypatch):
+    monkeypatch.setattr(packing, "MAX_BYTES", 3000)
+    page = open_page(report_of(split_model, tmp_path))
+    assert "too large" in page.find("#tagging").text and len(page.texts("#senses .card")) == 3
+
+
+def test_a_typed_sentence_is_tagged_by_a_trained_model(open_page, prose_run):
+    model, page = mixtures.load(prose_run / "model.npz"), open_page(prose_run / "report.html")
+    text = "stone1 камень rock stone2 unheard"
+    assert page.find("#sentence").get_property("value") == [*model.examples("rock").values()][-1][0]
+    page.find("#sentence").clear()
+    page.find("#sentence").send_keys(text)
+    page.wait_for(lambda: page.texts("#tags .unknown") == ["unheard"])
+    assert f"rock:{model.tag(text)[2][1]}" in page.texts("#tags a")
+    assert "stone" in page.texts("#readings .labels")[0]
