@@ -54,8 +54,7 @@ def merge(model: Any, word: str, senses: Collection[int]) -> Any:
     for field, own in zip(params, new, strict=True):
         field[row] = own[0]
     sizes[row] = len(groups)
-    centres = inventory.centres[centre:][:size]
-    centres = np.linalg.norm(centres[0]) * unit_rows(averaged(centres))  # They share one length.
+    centres = unit_rows(averaged(inventory.centres[centre:][:size]))
     inventory = inventory._replace(
         sizes=sizes,
         examples=spliced(inventory.examples, first, np.stack([*map(examples, groups)])),

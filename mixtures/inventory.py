@@ -22,7 +22,7 @@ class Inventory(NamedTuple):
 
     sizes: Int[np.ndarray, " words"]
     examples: Int[np.ndarray, "senses examples 2*EXAMPLE_REACH+1"]  # Word by word. BLANK pads.
-    centres: Float[np.ndarray, "fitted_senses F"]  # The mean use of each sense of a fitted word.
+    centres: Float[np.ndarray, "fitted_senses F"]  # Of length 1, for each sense of a fitted word.
     is_fitted: Bool[np.ndarray, " words"]
     variance: Float[np.ndarray, ""]  # Of every sense's density.
     encoder: Encoder | None = None  # None if the corpus was too small to split any word.

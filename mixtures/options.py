@@ -19,7 +19,7 @@ ONE_COMPONENT_ENERGIES = ("w2g", "w2g_kl")
 OF_SPLIT = (
     *("context_share", "substitutes", "min_uses", "most_uses", "network_uses", "short_windows"),
     *("nearness_power", "beyond_repeat", "between_words", "sense_likeness", "sense_prior"),
-    *("vagueness", "use_variance", "examples"),
+    *("vagueness", "use_variance", "half_trusted", "examples"),
 )
 OF_BREADTH = ("related", "frequency_prior", "prior_strength", "typical_variance", "variance_spread")
 
@@ -86,10 +86,11 @@ class Options:
     between_words: float = 0.15  # Without it, whitening would erase the directions of senses.
 
     # Then a Gaussian mixture is fitted to each word's uses: see `mixtures.sense_mixture`.
-    sense_likeness: float = 0.63  # Senses more alike, by cosine, are one: raise it for more.
-    sense_prior: float = 0.1  # Keeps a name, as in "Citizen Kane", from being a sense.
-    vagueness: float = 0.03  # Keeps whole a word like "which", whose uses say little in any sense.
-    use_variance: float = 0.045  # Wider than EM finds, as a use's dimensions are not independent.
+    sense_likeness: float = 0.5  # Senses more alike, by cosine, are one: raise it for more.
+    sense_prior: float = 0.06  # Keeps a name, as in "Citizen Kane", from being a sense.
+    vagueness: float = 0.16  # A word whose average use is about this short stays whole.
+    use_variance: float = 0.035  # Wider than EM finds, as a use's dimensions are not independent.
+    half_trusted: float = 12.0  # A context of so few known words is half as telling.
     examples: int = 3  # Stretches of the corpus that are kept for each sense.
 
     # With `breadth`, the variances learn which senses are broad: see `training.variances`.

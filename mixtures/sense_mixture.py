@@ -57,13 +57,15 @@ def e_step(uses: Float[Array, "n F"], senses: Components) -> Float[Array, "C n"]
 def likeness(senses: Components, options: Options) -> Float[Array, "C C"]:
     """The cosine of each two senses, above the diagonal, under a prior that they are one.
 
-    The prior adds to each sense a share `sense_prior` of the word's average use, and to every
-    product `vagueness`. So a rare or a vague sense must differ more to stand apart.
+    The prior adds to each sense a share `sense_prior` of the word's average use m, and to every
+    product vagueness⁴/|m|². So a rare sense must differ more to stand apart, and so must those of
+    a word like "the", which occurs anywhere.
     """
     p, averages, noise = senses
-    own = p / (p + options.sense_prior + 1e-30)
+    own, products = p / (p + options.sense_prior + 1e-30), averages @ averages.T - jnp.diag(noise)
     shrunk = jnp.diag(own) + jnp.outer(1 - own, p)
-    products = shrunk @ (averages @ averages.T - jnp.diag(noise)) @ shrunk.T + options.vagueness
+    common = options.vagueness**4 / jnp.maximum(p @ products @ p, 1e-4)
+    products = shrunk @ products @ shrunk.T + common
     lengths = jnp.sqrt(jnp.maximum(jnp.diag(products), 1e-6))
     is_pair = jnp.triu((p[:, None] > 0) & (p > 0), 1)
     return jnp.where(is_pair, products / lengths / lengths[:, None], -jnp.inf)

@@ -28,15 +28,12 @@ class Tagger:
         use_encoder: Callable[[], UseEncoder],
     ) -> None:
         self._words, self._inventory, self._logits = words, inventory, logits
-        self._lexicon, self._use_encoder, self._first = (
-            lexicon,
-            use_encoder,
-            inventory.first_centres,
-        )
+        self._lexicon, self._use_encoder = lexicon, use_encoder
+        self._first = inventory.first_centres
         self._on_device = jax.device_put((inventory.encoder, lexicon))
 
     def vectors(self, windows: Windows) -> np.ndarray:
-        """[n, F]"""
+        """[n, F + 1], of length 1. The last number is what a short context leaves unsaid."""
         inventory = self._inventory
         require(inventory.encoder is not None, "This model's corpus was too small to learn uses.")
         vectors = _in_batches(
@@ -49,7 +46,7 @@ class Tagger:
                 centre, matrix = inventory.external
                 require(found.shape[1] == len(centre), "That is not the encoder that trained this.")
                 vectors[own] = unit_rows((found - centre) @ matrix)
-        return vectors
+        return np.c_[vectors, np.sqrt(np.maximum(1 - np.sum(vectors**2, axis=1), 0))]
 
     def densities(self, rows: np.ndarray) -> Mixture:
         """[n, components, ...], in which a spare component has no weight."""
@@ -62,9 +59,9 @@ class Tagger:
         senses = np.minimum(np.arange(logits.shape[1]), inventory.sizes[rows, None] - 1)
         means = inventory.centres[np.where(is_fitted[:, None], self._first[rows, None] + senses, 0)]
         if not is_fitted.all():
-            means[~is_fitted] = (self._lexicon.directions[rows[~is_fitted]] @ inventory.to_centre)[
-                :, None
-            ]
+            guessed = self._lexicon.directions[rows[~is_fitted]] @ inventory.to_centre
+            means[~is_fitted] = unit_rows(guessed)[:, None]
+        means = np.pad(means, [(0, 0), (0, 0), (0, 1)])
         return Mixture(logits, means, np.full((*logits.shape, 1), np.log(inventory.variance), "f"))
 
     def probabilities(self, windows: Windows) -> np.ndarray:

@@ -16,6 +16,7 @@ from jaxtyping import Array
 
 from embedcore.corpus import Corpus
 from embedcore.errors import require
+from embedcore.linalg import unit
 from embedcore.mesh import REPLICATED, SPLIT, by_rows, device_mesh, place, to_host
 from embedcore.progress import Stages
 from embedcore.search import top_k, unit_rows
@@ -246,7 +247,7 @@ def _programs(options: Options, mesh: Mesh) -> tuple[Any, Any]:
     """What encodes and what fits a batch of words, each device taking some of them."""
 
     def encode(shared: Any, windows: Array) -> Array:
-        flat = uses.encode(*shared, windows.reshape(-1, windows.shape[-1]))
+        flat = unit(uses.encode(*shared, windows.reshape(-1, windows.shape[-1])))
         return flat.reshape(*windows.shape[:2], -1)
 
     def of_word(inputs: tuple[Array, ...]) -> tuple[Array, ...]:
@@ -262,7 +263,7 @@ def _programs(options: Options, mesh: Mesh) -> tuple[Any, Any]:
         )
         typical = jax.vmap(_typical, (0, None, None))(fits, passages, options.examples)
         order = jnp.argsort(-shares)
-        return tuple(each[order] for each in (shares, senses.means, others.averages, typical))
+        return tuple(each[order] for each in (shares, unit(senses.means), others.averages, typical))
 
     def fit(_: tuple[()], inputs: tuple[Array, ...]) -> tuple[Array, ...]:
         is_cpu = jax.default_backend() == "cpu"  # One word's uses stay in its cache.

@@ -40,7 +40,7 @@ def fit_encoder(
     Each row of `groups` holds positions of one word.
     """
     nearness = np.maximum(np.abs(OFFSETS), 1) ** -options.nearness_power
-    attention = Attention(*map(np.float32, (nearness, options.beyond_repeat, 0)))
+    attention = Attention(*map(np.float32, (nearness, options.beyond_repeat, options.half_trusted)))
     lexicon = jax.device_put(lexicon)
     network = _fit_network(rng, corpus, lexicon, attention, positions, options, stages)
     windows = uses.stretches(corpus.tokens, corpus.ends, groups.ravel()).reshape(*groups.shape, -1)
