@@ -166,3 +166,9 @@ def test_the_search_keeps_the_most_distinctive_words_that_fit(shop_run, monkeypa
     assert not data["omitted"] and not data["index"]["isWhole"] and cost(data) < 60_000 + 1500
     assert {f"own{row}" for row in range(72)} < set(data["index"]["words"])
     assert facet_data(model, entities, [], False)["index"] is None
+
+
+def test_word_counts_are_searched_like_texts(shop):
+    entities = Entities.from_bags(shop.entities, ([(f"tag{row}", 2)] for row in range(73)))
+    index = facet_data(shop, entities, [], True)["index"]
+    assert index["isWhole"] and index["words"] == [f"tag{row}" for row in range(72)]

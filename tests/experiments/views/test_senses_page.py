@@ -166,9 +166,10 @@ def test_a_sentence_is_tagged_as_the_library_tags_it(
 
 
 def test_a_tag_names_the_words_that_decided_it_and_its_doubt(open_page, split_model, split_report):
-    tokens = ["w3", "w10", "rock", "w7", "w22", "café", "w1", "he", "w5", "w12"]
+    tokens = ["w3", "w11", "rock", "w7", "w22", "café", "w1", "w5", "w12", "w9", "w13", "w15"]
     tags = [(place, *tag) for place, tag in enumerate(split_model.tag(tokens)) if tag[2] < 1]
     page = open_page(split_report, address="#text=" + "+".join(tokens))
+    page.wait_for(lambda: len(page.texts("#readings a")) == len(tags) > 8)
     unsure = [probability < 0.8 for *_, probability in tags]
     assert any(unsure) and not all(unsure)
     assert page.texts("#tags a") == [

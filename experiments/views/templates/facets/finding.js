@@ -11,19 +11,23 @@ const classesOf = ({ classes, of }, row) => of[row].map((each) => classes[typeof
 function gather() {
   const labels = (row) => DATA.attributes.map((each) => classesOf(each, row));
   const shown = ROWS.map((row) => ` ${wordsIn([NAMES[row], DATA.texts?.[row], ...labels(row)].join(" ")).join(" ")} `);
-  const spaced = (words) => words.map((word) => ` ${wordsIn(word).join(" ")} `);
-  const index = DATA.index ? { words: spaced(DATA.index.words), ids: unpack(DATA.index.ids), ends: unpack(DATA.index.ends) } : null;
+  const spaced = (words) => words.map((word) => ` ${/^[a-z\d]+$/.test(word) ? word : wordsIn(word).join(" ")} `);
+  const index = DATA.index ? { words: spaced(DATA.index.words), ids: new Int32Array(unpack(DATA.index.ids)), ends: unpack(DATA.index.ends) } : null;
   return { shown, index, mainWords: spaced(DATA.words) };
 }
 
 let gathered;
+const IS_SEARCH_WHOLE = !DATA.omitted && DATA.index?.isWhole;
 
 // For each entity, whether one of `forms` is among its words.
 function having(forms) {
   const { shown, index, mainWords } = gathered, has = (text) => forms.some((form) => text.includes(form));
   const isWanted = index?.words.map(has), main = range(mainWords.length).filter((word) => has(mainWords[word]));
-  const isIndexed = (row) => index?.ids.subarray(index.ends[row - 1] ?? 0, index.ends[row]).some((id) => isWanted[id]);
-  return ROWS.map((row) => has(shown[row]) || isIndexed(row) || main.some((word) => mentions(row, word)));
+  const isIndexed = (row) => {
+    for (let at = index.ends[row - 1] ?? 0; at < index.ends[row]; at++) if (isWanted[index.ids[at]]) return true;
+    return false;
+  };
+  return ROWS.map((row) => has(shown[row]) || (index && isIndexed(row)) || main.some((word) => mentions(row, word)));
 }
 
 // A word matches with or without a final s. With `isTyping`, the last may also be a word's start.

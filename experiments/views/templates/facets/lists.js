@@ -52,6 +52,7 @@ function showFound(typed, most) {
   const similar = suggestedRows(typed).filter((row) => !rows.includes(row));
   byId("found").replaceChildren(
     element("h4", { role: "status" }, `${count} “`, isolated(typed), "”"),
+    IS_SEARCH_WHOLE ? "" : note("This page holds only some of the data's words, so there may be more."),
     ranking(rows.slice(0, most).map(described)),
     rows.length > most ? more : "");
   if (similar.length) say("Similar names:", similar.map(named));

@@ -29,12 +29,14 @@ class Panel {
     const button = (className, text, changes) => element("button",
       { className: `chip ${className}`, onclick: () => (amend({ ...changes(), at: "maps" }), this.card.scrollIntoView({ block: "nearest" })) }, text);
     const zoomed = (factor) => () => ({ zoom: this.zoom * factor > 1 ? Math.min(MOST_ZOOM, this.zoom * factor) : "" });
-    this.enlarge = button("enlarge", "", () => ({ large: this.isLarge ? "" : space, zoom: "" }));
+    // On a phone a map already fills the width, so enlarging it zooms.
+    const fillsWidth = () => this.card.offsetWidth === byId("panels").offsetWidth;
+    this.enlarge = button("enlarge", "", () => (this.isLarge ? { large: "", zoom: "" } : { large: space, zoom: fillsWidth() ? 2 : "" }));
     this.scale = element("div", { className: "scale note" });
     this.ringed = link({ at: "explorer" }, { className: "ringed" });
-    const title = element("div", { className: "title" },
-      element("h3", {}, isolated(SPACES[space])), button("zoom", "Zoom in", zoomed(2)), button("zoom", "Zoom out", zoomed(0.5)), this.enlarge);
-    this.card = byId("panels").appendChild(element("div", { className: "card" }, title, this.ringed, this.canvas, this.scale));
+    const title = element("h3", {}, isolated(SPACES[space]));
+    const tools = element("div", { className: "tools" }, this.ringed, button("zoom", "Zoom in", zoomed(2)), button("zoom", "Zoom out", zoomed(0.5)), this.enlarge);
+    this.card = byId("panels").appendChild(element("div", { className: "card" }, title, tools, this.canvas, this.scale));
   }
 
   // A new zoom centres on the ring. A dot that is chosen in sight stays where it is.

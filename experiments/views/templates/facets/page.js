@@ -33,8 +33,7 @@ const isUndescribed = (typed) => DATA.undescribed.some((name) => fold(name) === 
 
 function whyAbsent(typed) {
   if (isUndescribed(typed)) return `“${typed}” has no known word, so it has no neighbours.`;
-  const isComplete = !DATA.omitted && DATA.index?.isWhole;
-  return `“${typed}” is not ${isComplete ? "in this model" : "among the names and words on this page"}.`;
+  return `“${typed}” is not ${IS_SEARCH_WHOLE ? "in this model" : "among the names and words on this page"}.`;
 }
 
 // Sets a menu to `value` if it has that, or else to its default.

@@ -1,6 +1,6 @@
 // The box that tags a typed sentence.
 
-const PAUSE_MS = 250, SURE = 0.8, REASONS = 3, SUSPECTS = 12;
+const PAUSE_MS = 250, SURE = 0.8, REASONS = 3, SUSPECTS = 12, AT_ONCE = 8;
 const LEAST_PULL = 0.2, LEAST_SHARE_OF_PULL = 0.25; // In log odds, and of the strongest word's.
 
 // In the order of `sensesOf`.
@@ -31,18 +31,18 @@ function tag(text) {
     if (needsEncoder(row)) return { token, row, sense: null, probability: 0 };
     const bySense = senseProbabilities(rows, place), [group, second] = best(bySense, 2);
     return {
-      token, row, group, sense: senses[group], probability: bySense[group],
+      token, row, rows, place, group, sense: senses[group], probability: bySense[group],
       rival: { sense: senses[second], probability: bySense[second] },
-      reasons: decidingRows(rows, place, group).map((each) => NAMES[each]),
     };
   });
 }
 
-function reading({ row, sense, probability, rival, reasons }) {
+function reading({ row, rows, place, group, sense, probability, rival }) {
+  const reasons = decidingRows(rows, place, group).map((each) => NAMES[each]);
   const doubt = probability < SURE && `Unsure: it may be ${senseName(row, rival.sense)} (${percent(rival.probability)}), ${hintFor(row, rival.sense)}`;
   return {
     label: senseName(row, sense), changes: choosingSense(row, sense), score: probability > 0.99 ? "over 99%" : percent(probability),
-    lines: { labels: hintFor(row, sense), reason: reasons.length ? `Decided by: ${reasons.join(", ")}` : "No one word decided it", doubt },
+    lines: { labels: hintFor(row, sense), reason: reasons.length ? `Decided by: ${reasons.join(", ")}` : "No single word decided it", doubt },
   };
 }
 
@@ -52,6 +52,18 @@ function taggedToken({ token, row, sense, group, probability }) {
   const isUnsure = probability < SURE;
   return link(choosingSense(row, sense), { className: isUnsure ? "unsure" : "", style: `--colour:${colourOf(group)}` },
     senseName(row, sense), isUnsure ? "?" : "");
+}
+
+// Reasons take time, so a long text's come one by one, until another text takes their place.
+function readings(tags) {
+  const list = ranking(tags.slice(0, AT_ONCE).map(reading));
+  const extend = () => {
+    if (!list.isConnected || list.children.length === tags.length) return;
+    list.append(ranking([reading(tags[list.children.length])]).firstChild);
+    setTimeout(extend);
+  };
+  setTimeout(extend);
+  return list;
 }
 
 function showTags(text) {
@@ -65,7 +77,7 @@ function showTags(text) {
     tags.length > 0 && !ambiguous.length && !untagged(true) && "No word here has several senses.",
   ];
   byId("tags").replaceChildren(...tags.flatMap((each) => [taggedToken(each), " "]));
-  byId("readings").replaceChildren(ranking(ambiguous.map(reading)), ...remarks.filter(Boolean).map((each) => element("p", { className: "note" }, each)));
+  byId("readings").replaceChildren(...remarks.filter(Boolean).map((each) => element("p", { className: "note" }, each)), readings(ambiguous));
 }
 
 // Browsers limit how often the address may change, so it waits for a pause in the typing.
