@@ -7,8 +7,8 @@ INSTALLED = $(VENV)/.installed
 
 demo: $(INSTALLED)
 	$(BIN)/python -m experiments.moe --config=configs/demo.py --workdir=runs/demo-facets --config.overwrite
-	$(BIN)/python -m experiments.gmkl --config.data.name=sample --workdir=runs/demo-senses --config.overwrite
-	@printf '\nOpen runs/demo-facets/report.html and runs/demo-senses/report.html in a browser.\n'
+	$(BIN)/python -m experiments.gmkl --config.data.name=sample --config.evaluate=False --config.evaluation.words=apollo,star,angola --workdir=runs/demo-senses --config.overwrite
+	@$(BIN)/python -m experiments.demo
 
 test: $(INSTALLED)
 	$(BIN)/python -m pytest -q -n 2 --dist=loadfile

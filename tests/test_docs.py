@@ -65,7 +65,7 @@ def demo_runs(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.chdir(folder)
         for module, *arguments in commands((ROOT / "Makefile").read_text()):
-            run(module, *arguments, *(f"--config.{setting}" for setting in quick[module]))
+            run(module, *arguments, *(f"--config.{setting}" for setting in quick.get(module, ())))
     return folder / "runs"
 
 
