@@ -63,7 +63,7 @@ setup(
             "pytest>=8",
             "pytest-xdist",
             "ruff",
-            "selenium>=4.20",
+            "selenium>=4.40",
         ],
     },
     entry_points={

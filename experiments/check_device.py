@@ -15,6 +15,7 @@ import facets
 import mixtures
 from embedcore.errors import require_at_least
 from experiments.benchmark import agreement, entities, generated, machine, words
+from experiments.benchmark.isolation import timed
 from experiments.runs.devices import start_jax
 from experiments.runs.failures import short_errors
 from experiments.runs.tables import Table
@@ -71,10 +72,13 @@ def _time_senses(is_cpu: bool, shrink: int) -> int:
             at_stage(f"{size:,} words a step", 0)
             options = mixtures.Options(batch_words=size)
             found[size] = words.training_rate(corpus, options, _SECONDS)
-        fed = words.feeding_rate(corpus)
+        fed, recipe = words.feeding_rate(corpus), mixtures.Options()
+        state = mixtures.init(jax.random.key(0), corpus, recipe)
+        finishing, _ = timed(lambda: mixtures.finish(state, corpus, recipe, at_stage=at_stage))
     rows = [[size, each["pairs/s"], each["compile s"]] for size, each in found.items()]
     title = f"Senses of {len(corpus.tokens):,} generated tokens"
     note = f"The host's sampler alone can feed {fed:,.0f} pairs a second."
+    note += f" Finding the senses takes {finishing:,.0f} s, with compiling."
     print(f"{Table(title, ['batch_words', 'Pairs/s', 'Compile s'], rows, note)}\n", flush=True)
     # A larger batch is timed but never advised: its quality is unknown.
     return smallest_fast({size: rate for size, rate, _ in rows if size <= ACCELERATOR_BATCH})

@@ -164,6 +164,7 @@ def _tokenizer(kind: Any, path: Path) -> Any:
     """A function from a text to its pieces' ids."""
     stored = json.loads(path.read_bytes()) | {"padding": None, "truncation": None}
     tokenizer = kind.from_str(json.dumps(stored))
+    tokenizer = tokenizer.compile() if hasattr(tokenizer, "compile") else tokenizer  # From 1.0.
     return lambda text, with_ends=False: list(
         tokenizer.encode(text, add_special_tokens=with_ends).ids
     )

@@ -2,6 +2,7 @@
 
 import ast
 import doctest
+import graphlib
 import importlib
 import subprocess
 import sys
@@ -40,3 +41,19 @@ def test_the_libraries_load_slow_packages_only_when_a_call_needs_them():
     program = "import sys, facets, mixtures; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", program], text=True).split()
     assert not {"gensim", "pandas", "matplotlib", "flax", "experiments"} & set(loaded)
+
+
+def test_no_modules_import_each_other():
+    paths = {
+        ".".join(path.relative_to(ROOT).with_suffix("").parts): path
+        for package in LEVELS
+        for path in (ROOT / package).rglob("*.py")
+    }
+
+    def imported(path):
+        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+            if isinstance(node, ast.ImportFrom):
+                yield from [node.module, *(f"{node.module}.{each.name}" for each in node.names)]
+
+    graph = {name: {*imported(path)} & paths.keys() for name, path in paths.items()}
+    assert len([*graphlib.TopologicalSorter(graph).static_order()]) == len(paths)

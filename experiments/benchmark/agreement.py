@@ -2,7 +2,7 @@
 
 import multiprocessing
 from concurrent.futures import ProcessPoolExecutor
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -11,17 +11,18 @@ import facets
 import mixtures
 from embedcore.search import unit_rows
 from experiments.benchmark import planted
+from mixtures.training.sampling import ACCELERATOR_BATCH
 
 _TEXTS = 2000
 _COMPARED_ROWS = 500
-_BATCH_WORDS = 512  # The same everywhere, so that both see the same batches.
+_BATCHES = (ACCELERATOR_BATCH, 512)  # Words a step: the usual ones of each kind of device.
 
 
 class Fits(NamedTuple):
     facet_loss: float
     entity_cosines: np.ndarray  # [K, rows, rows]
-    sense_loss: float
-    word_cosines: np.ndarray  # [rows, rows]
+    sense_losses: np.ndarray  # [batches]
+    word_cosines: np.ndarray  # [batches, rows, rows]
     sense_counts: np.ndarray
 
 
@@ -41,15 +42,18 @@ def fit_both(shrink: int = 1) -> Fits:
     *_, (state, last_epoch) = facets.train(facets.init(key, data, options), data, options)
     entities = facets.finish(state, data, options)
 
-    corpus = mixtures.Corpus.from_texts(texts)
-    recipe = mixtures.Options(dim=24, batch_words=_BATCH_WORDS)
-    *_, (trained, last_chunk) = mixtures.train(mixtures.init(key, corpus, recipe), corpus, recipe)
+    corpus, losses, cosines = mixtures.Corpus.from_texts(texts), [], []
+    for size in _BATCHES:
+        recipe = mixtures.Options(dim=24, batch_words=size)
+        *_, (trained, last) = mixtures.train(mixtures.init(key, corpus, recipe), corpus, recipe)
+        losses.append(last.loss)
+        cosines.append(_cosines(np.asarray(trained.params.means)[:, 0]))
     words = mixtures.finish(trained, corpus, recipe)
     return Fits(
         last_epoch.loss,
         np.stack([_cosines(entities.facet(facet)) for facet in range(options.experts)]),
-        last_chunk.loss,
-        _cosines(np.asarray(trained.params.means)[:, 0]),
+        np.array(losses),
+        np.stack(cosines),
         np.array([len(words.senses(word)) for word in words.words]),
     )
 
@@ -74,19 +78,19 @@ def _on_one_cpu_device(shrink: int) -> Fits:
 def compare(here: Fits, cpu: Fits) -> list[Check]:
     """Each figure is 1 for equal fits. Rounding alone stays above the limits."""
 
-    def ratio(one: float, other: float) -> float:
-        return float(np.minimum(one / other, other / one))
+    def ratio(one: Any, other: Any) -> float:
+        return float(np.min([one / other, other / one]))
 
     def correlation(one: np.ndarray, other: np.ndarray) -> float:
         return float(np.corrcoef(one.ravel(), other.ravel())[0, 1])
 
     by_facet = np.min([*map(correlation, here.entity_cosines, cpu.entity_cosines)])
-    by_word = correlation(here.word_cosines, cpu.word_cosines)
+    by_word = float(np.min([*map(correlation, here.word_cosines, cpu.word_cosines)]))
     split_alike = float(np.mean(here.sense_counts == cpu.sense_counts))
     return [
         Check("Facets: ratio of the last losses", ratio(here.facet_loss, cpu.facet_loss), 0.99),
         Check("Facets: correlation of entities' cosines, in the worst", float(by_facet), 0.98),
-        Check("Senses: ratio of the last losses", ratio(here.sense_loss, cpu.sense_loss), 0.99),
+        Check("Senses: ratio of the last losses", ratio(here.sense_losses, cpu.sense_losses), 0.99),
         Check("Senses: correlation of words' cosines", by_word, 0.98),
         Check("Senses: share of words with as many senses", split_alike, 0.9),
     ]

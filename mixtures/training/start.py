@@ -7,7 +7,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from embedcore.corpus import Corpus
+from embedcore.corpus import Corpus, gaps_left
 from embedcore.errors import require
 from embedcore.search import unit_rows
 from mixtures.bounds import Mixture
@@ -64,11 +64,12 @@ def with_words_of(start: Model, corpus: Corpus, min_count: int = 1) -> Corpus:
     if tuple(rows) == corpus.words:
         return corpus
     tokens = np.array([rows.get(word, BLANK) for word in corpus.words], np.int32)[corpus.tokens]
-    ends = corpus.ends - np.flatnonzero(tokens == BLANK).searchsorted(corpus.ends)
+    dropped = np.flatnonzero(tokens == BLANK)
+    ends, gaps = corpus.ends - dropped.searchsorted(corpus.ends), gaps_left(dropped, corpus.gaps)
     tokens = tokens[tokens != BLANK]
     require(len(tokens), "The new text has no word of the model, and no new one that is common.")
     counts = np.bincount(tokens, minlength=len(rows))
-    return Corpus(tuple(rows), counts, tokens, np.unique(ends[ends > 0]), corpus.tokenizer)
+    return Corpus(tuple(rows), counts, tokens, np.unique(ends[ends > 0]), corpus.tokenizer, gaps)
 
 
 def started(state: State, corpus: Corpus, options: Options, start: Start) -> State:

@@ -95,7 +95,7 @@ def test_the_device_check_passes_on_four_devices_and_fails_on_a_wrong_model(monk
     assert "batch_words=512\n" in printed and "block_cells=16384\n" in printed
 
     here, cpu = compared
-    wrong = here._replace(sense_loss=np.nan, entity_cosines=here.entity_cosines[::-1])
+    wrong = here._replace(sense_losses=np.nan, entity_cosines=here.entity_cosines[::-1])
     assert [check.passed for check in compare(wrong, cpu)] == [True, False, False, True, True]
 
 

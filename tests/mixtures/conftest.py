@@ -2,7 +2,7 @@ import jax
 import numpy as np
 import pytest
 
-from mixtures import Corpus, Mixture, Options, fit
+from mixtures import Corpus, Mixture, Options, fit, init, train
 
 
 @pytest.fixture
@@ -40,3 +40,10 @@ def small():
 @pytest.fixture(scope="session")
 def split_model(topics, small):
     return fit(jax.random.key(0), topics, small)
+
+
+@pytest.fixture(scope="session")
+def trained(topics, small):
+    """The state that `split_model` was finished from."""
+    *_, (state, _) = train(init(jax.random.key(0), topics, small), topics, small)
+    return jax.device_get(state)

@@ -1,14 +1,15 @@
 import itertools
+from dataclasses import replace
 
 import numpy as np
 import pytest
-from scipy.special import expit
+from scipy.optimize import minimize
 
 from embedcore.search import unit_rows
-from mixtures import Corpus, Mixture, Model
+from mixtures import Corpus, Mixture, Model, Options, finish
 from mixtures.inventory import Inventory, padded
 from mixtures.training import patterns, substitutes
-from mixtures.training.breadth import find_kinds, generality, sense_breadth, word_breadth
+from mixtures.training.variances import find_kinds, learn_variances
 from mixtures.training.whitening import whiten
 from mixtures.training.word_forms import pool_word_forms
 
@@ -55,10 +56,40 @@ def test_phrases_give_narrow_and_broad_words(texts, expected):
     assert {(corpus.words[narrow], corpus.words[broad]) for narrow, broad in pairs} == expected
 
 
-def test_generality_balances_its_evidence_against_its_prior():
-    levels = generality(np.zeros(4, int), np.ones(4, int), np.array([1.0, 0.0, 5.0]), 0.3)
-    pull = 4 * expit(levels[0] - levels[1])
-    assert 0.3 * (levels - [1, 0, 5]) == pytest.approx([-pull, pull, 0], abs=1e-3)
+def test_the_variances_balance_the_kl_s_margin_against_their_prior():
+    means, kinds = np.float32([[[1, 0]], [[0.6, 0.8]]]), np.array([[0], [1], [9]])
+    params, options = Mixture(np.zeros((2, 1)), means, np.zeros((2, 1, 1))), Options(dim=2)
+    found = learn_variances(params, None, ["a", "b"], np.ones(2), kinds, options).log_variances
+
+    def loss(breadths):
+        a, b = 0.5 * np.exp(options.variance_spread * breadths)
+        inside, outside = (x / y - 1 - np.log(x / y) + 0.4 / y for x, y in [(a, b), (b, a)])
+        margin = 2 / options.variance_spread * (outside - inside) / (outside + inside)
+        return 9 * np.logaddexp(0, -margin) + options.prior_strength / 2 * breadths @ breadths
+
+    best = minimize(loss, np.zeros(2)).x
+    assert best[1] > 0.3
+    assert np.log(2 * np.exp(found.ravel())) / options.variance_spread == pytest.approx(best, 0.02)
+
+
+def test_noise_in_place_of_the_variances_changes_the_answers(split_model, trained, topics, small):
+    def with_noise(params):
+        noise = np.random.default_rng(0).normal(size=params.log_variances.shape).astype("f")
+        return params._replace(log_variances=params.log_variances + noise)
+
+    def answers(model):
+        return model.entails("food1", model.words), model.similarity(
+            "rock", model.words, "kl_approx"
+        )
+
+    noisy = trained._replace(params=with_noise(trained.params))
+    others = (
+        finish(noisy, topics, small),
+        replace(split_model, params=with_noise(split_model.params)),
+    )
+    for other in others:
+        for found, usual in zip(answers(other), answers(split_model), strict=True):
+            assert not np.allclose(found, usual, rtol=0.02)
 
 
 def test_phrases_outweigh_frequency_in_every_direction_score():
@@ -66,12 +97,12 @@ def test_phrases_outweigh_frequency_in_every_direction_score():
     rng, size = np.random.default_rng(0), len(corpus.words)
     means = np.repeat(1 + 0.7 * rng.normal(size=(size, 1, 50)), 2, axis=1)
     params = Mixture(np.zeros((size, 2)), means, np.zeros((size, 2, 1)))
-    kinds = find_kinds(means, corpus, corpus.counts, is_split=False)
-    params = word_breadth(params, corpus.words, corpus.counts, kinds)
-    model = Model(corpus.words, corpus.counts, params)
-    assert model.entails("dog", "animal") > 0.5 > model.entails("animal", "dog")
-    assert model.similarity("dog", "animal", "kl_approx") > model.similarity(
-        "animal", "dog", "kl_approx"
+    kinds = find_kinds(means, corpus, corpus.counts, 0.3)
+    params = learn_variances(params, None, corpus.words, corpus.counts, kinds, Options())
+    model = Model(corpus.words, corpus.counts, params, vars(Options()))
+    assert model.entails("dog", "animal") > 1.5 * model.entails("animal", "dog")
+    assert model.similarity("dog", "animal", "kl_variational") > model.similarity(
+        "animal", "dog", "kl_variational"
     )
 
 
@@ -87,14 +118,17 @@ def test_each_sense_gets_a_breadth_of_its_own():
     senses = Mixture(-np.log(np.repeat(sizes, sizes)), means, np.zeros((len(means), 1)))
     params = padded(senses, sizes, 3)
 
-    kinds = find_kinds(params.means, corpus, corpus.counts, is_split=True)
-    params = sense_breadth(params, sizes, corpus.words, corpus.counts, kinds)
-    inventory = Inventory(sizes, np.zeros((len(means), 0, 1), int), np.zeros((2, 0)), None)
-    model = Model(corpus.words, corpus.counts, params, inventory=inventory, kinds=kinds)
+    kinds = find_kinds(params.means, corpus, corpus.counts, 0.3)
+    params = learn_variances(params, sizes, corpus.words, corpus.counts, kinds, Options())
+    inventory = Inventory(sizes, np.zeros((len(means), 0, 1), int), np.zeros((2, 0)), sizes > 1, 1)
+    model = Model(
+        corpus.words, corpus.counts, params, vars(Options()), inventory=inventory, kinds=kinds
+    )
 
     animal, emblem = model.mixture("seal").log_variances[:2, 0]
     assert animal < emblem == model.mixture("seals").log_variances[0, 0]
-    assert min(model.entails("seal", "animal"), model.entails("stamp", "seal")) > 0.5
+    narrow, broad = ["seal", "stamp"], ["animal", "seal"]
+    assert np.all(model.entails(narrow, broad) > model.entails(broad, narrow))
     assert model.hypernyms("seal", 0, topn=1)[0][:2] == ("animal", 0)
     assert model.hyponyms("seal", 1, topn=1)[0][:2] == ("stamp", 0)
     assert model.hypernyms("stamp", topn=1)[0][:2] == ("seal", 1)

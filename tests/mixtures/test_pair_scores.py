@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from embedcore.io.pairs import Pairs
+from experiments.runs.verdicts import tables_among
 from experiments.sense_study.catalog import Benchmarks
 from experiments.sense_study.tables import score_tables
 from mixtures import Mixture, Model
@@ -66,6 +67,7 @@ def test_contexts_tell_senses_apart(model):
 
 def test_every_score_comes_with_its_coverage(model):
     benchmarks = Benchmarks({"WS": RATED}, {"mine": LABELLED})
-    similarity, detection, direction = score_tables({"m": model}, benchmarks)
-    assert similarity.rows == [["WS", "3/4", pytest.approx(50), 64.79]]
+    similarity, detection, direction = tables_among(score_tables({"m": model}, benchmarks))
+    ((*ours, _, _, _, published),) = similarity.rows
+    assert (ours, published) == (["WS", "3/4", pytest.approx(50)], 64.79)
     assert (detection.rows[0][2], direction.rows[0][2]) == ("3/4", "2/3")

@@ -1,17 +1,19 @@
 """Splitting words into senses, and what users do with them."""
 
 import dataclasses
+from unittest import mock
 
 import jax
 import numpy as np
 import pytest
 from scipy.special import softmax
+from sklearn import metrics
 
 import mixtures
 from embedcore.search import unit_rows
 from mixtures import Corpus, InputError, Mixture, Model, baselines, evaluation, reading, uses
 from mixtures.inventory import padded
-from mixtures.training import clustering, encoder, fitting, splitting
+from mixtures.training import fitting, use_network
 
 KEY = jax.random.key(0)
 STONY, MUSICAL = "Stone1 stone2, ROCK stone3 unheardof", "music1 music2 rock music3"
@@ -47,8 +49,8 @@ def test_only_the_word_of_two_topics_is_split(model):
     assert model.converged
 
 
-def test_splitting_is_repeatable_and_keeps_each_words_direction(model, topics, small):
-    *_, (state, _) = mixtures.train(mixtures.init(KEY, topics, small), topics, small)
+def test_splitting_is_repeatable_and_keeps_each_words_direction(model, topics, small, trained):
+    state = trained
     np.testing.assert_equal(mixtures.finish(state, topics, small).params, model.params)
     whole = mixtures.finish(state, topics, dataclasses.replace(small, components=1))
     np.testing.assert_allclose(
@@ -60,7 +62,6 @@ def test_splitting_is_repeatable_and_keeps_each_words_direction(model, topics, s
 
 def test_tagging_in_batches_agrees_with_one_word_at_a_time(model, monkeypatch):
     monkeypatch.setattr(reading, "_BATCH_TOKENS", 30)
-    monkeypatch.setattr(reading, "_BATCH_USES", 3)
     rng, vocabulary = np.random.default_rng(0), [*model.words, *["rock", "xyzzy"] * 9]
     texts = [rng.choice(vocabulary, size).tolist() for size in (0, 3, 60, 1, 0, 9)]
     for tokens, tags in zip(texts, model.tag_all(iter(texts)), strict=True):
@@ -98,7 +99,7 @@ def test_a_vector_serves_where_a_word_does(model):
             model.most_similar(wrong)
 
 
-def test_format_2_keeps_everything(model, tmp_path):
+def test_saving_keeps_everything(model, tmp_path):
     model.save(tmp_path / "model.npz")
     again = mixtures.load(tmp_path / "model.npz")
     assert jax.tree.structure(again) == jax.tree.structure(model)
@@ -108,10 +109,11 @@ def test_format_2_keeps_everything(model, tmp_path):
 
 def test_going_on_learns_new_words_and_keeps_the_old(model):
     rng, words = np.random.default_rng(1), ["pizza", *(f"food{n}" for n in range(12))]
-    texts = [" ".join(rng.choice(words, 25)) for _ in range(60)] + ["once food1"]
+    texts = [" ".join(rng.choice(words, 25)) for _ in range(60)] + ["food2 once food1"]
     later = mixtures.fit(KEY, texts, start=model)
     assert later.words == (*model.words, "pizza")
-    assert later.counts.sum() == model.counts.sum() + 60 * 25 + 1
+    assert later.counts.sum() == model.counts.sum() + 60 * 25 + 2
+    assert fitting.corpus_for(texts, model).gaps.tolist() == [60 * 25 + 1]
     assert topics_of(later.most_similar("pizza", topn=5)) == {"food"}
     assert later.vector("food1") @ model.vector("food1") > 0.95
     np.testing.assert_allclose(later.mixture("rock").means, model.mixture("rock").means, atol=1e-4)
@@ -139,38 +141,15 @@ def test_an_unknown_word_is_guessed_from_its_form_and_marked():
     assert guessing.is_guess("unhappy") and not guessing.is_guess("happy")
 
 
-@pytest.mark.parametrize("sizes", [[300], [200, 100], [150, 100, 60], [90, 80, 70, 60], [295, 5]])
-def test_clustering_finds_the_planted_number(sizes):
-    rng, truth = np.random.default_rng(0), np.repeat(np.arange(len(sizes)), sizes)
-    points = unit_rows(np.eye(60)[truth] + 0.2 * rng.normal(size=(len(truth), 60)))
-    found = clustering.cluster_uses(rng, points, np.arange(len(truth)), 5, 0.38)
-    expected = truth if min(sizes) > 5 else 0 * truth  # Five uses make no sense of their own.
-    assert found.max() == expected.max() and np.mean(found == expected) > 0.98
-    assert clustering.cluster_uses(rng, points, np.arange(len(truth)), 2, 0.38).max() < 2
-
-
-def test_noise_does_not_part_two_samples_of_one_cluster():
-    points = unit_rows(np.eye(200)[0] + 0.2 * np.random.default_rng(0).normal(size=(80, 200)))
-    totals = points.reshape(2, 40, -1).sum(axis=1)
-    assert unit_rows(totals[0]) @ unit_rows(totals[1]) < 0.87
-    assert clustering.cosines_without_noise(totals, *np.full((2, 2), 40))[0, 1] > 0.95
-
-
-def test_a_vague_word_is_left_whole():
-    def senses(length):
-        return splitting.Senses(np.array([0.5, 0.5]), length * np.eye(2), np.zeros((2, 1, 3)))
-
-    found = splitting._without_vague_senses(dict(enumerate(map(senses, [0.5, 0.5, 0.2]))))
-    assert [len(own.shares) for own in found.values()] == [2, 2, 1]
-
-
 def test_the_guessing_loss_is_a_cross_entropy():
     rng = np.random.default_rng(0)
-    network, table = encoder._first_network(rng, 9, 3), unit_rows(rng.normal(size=(9, 3)))
-    near, topic, words = rng.integers(9, size=(4, len(uses.NEAR))), table[:4], np.arange(4)
-    scores = 10 * unit_rows(uses.slots(network, table, near, topic)) @ table[words].T
+    network = use_network._first_network(rng, 9, 3)
+    lexicon = uses.Lexicon.of(rng.normal(size=(9, 3)), np.ones(9))
+    windows, topic = rng.integers(9, size=(4, 2 * uses.REACH + 1)), lexicon.directions[:4]
+    answers = lexicon.directions[windows[:, uses.REACH]]
+    scores = 10 * unit_rows(np.array(uses.slots(network, lexicon, windows, topic))) @ answers.T
     chances = softmax(np.hstack([scores.diagonal()[:, None], scores]), axis=1)[:, 0]
-    found = jax.jit(encoder.guessing_loss)((network, np.eye(3)), table, near, topic, words)
+    found = jax.jit(use_network.guessing_loss)((network, np.eye(3)), lexicon, windows, topic)
     assert found == pytest.approx(-np.log(chances).mean(), rel=1e-4)
 
 
@@ -207,6 +186,44 @@ def test_agreement_is_the_mean_over_words_of_several_senses(model):
     labelled = evaluation.LabelledUses(words, senses, [(model.tokenizer(t), 2) for t in texts])
     assert evaluation.sense_agreement(model, labelled) == (1 + 0) / 2
     assert evaluation.split_share(model, ["rock", "food1", "absent"]) == 0.5
+
+
+def test_the_scores_are_those_of_scikit_learn():
+    labels, chosen = np.random.default_rng(0).integers(3, size=(2, 40))
+    chosen[:20] = labels[:20]
+    (_, wrong), (missed, both) = metrics.cluster.pair_confusion_matrix(labels, chosen)
+    expected = [
+        metrics.adjusted_rand_score(labels, chosen),
+        metrics.v_measure_score(labels, chosen),
+        2 * both / (2 * both + wrong + missed),
+    ]
+    model = mock.MagicMock(disambiguate_all=lambda _: np.eye(3)[chosen])
+    model.__contains__.return_value = True
+    labelled = evaluation.LabelledUses(["a"] * 40, [*map(str, labels)], [(["a"], 0)] * 40)
+    assert evaluation.sense_scores(model, labelled) == pytest.approx(expected)
+    key = list(evaluation.semeval_key(model, labelled))
+    assert key == [f"a a.{at + 1} a.sense{sense}" for at, sense in enumerate(chosen)]
+
+
+def test_stability_ignores_the_senses_numbers_and_sees_a_merge(model, topics):
+    assert evaluation.stability(model, model, topics) == (1, 1)
+    assert evaluation.stability(model, model.merge("rock", [0, 1]), topics) == (0, 0)
+
+
+def test_finishing_goes_on_from_what_was_kept(model, topics, small, trained):
+    kept, computed = {}, []
+
+    def keep(name, compute):
+        if name not in kept:
+            computed.append(name)
+            kept[name] = list(map(np.asarray, compute()))
+        return kept[name]
+
+    mixtures.finish(trained, topics, small, keep=keep)
+    del kept[last := computed[-1]]
+    computed.clear()
+    np.testing.assert_equal(mixtures.finish(trained, topics, small, keep=keep).params, model.params)
+    assert computed == [last]
 
 
 def test_converged_compares_the_last_two_epochs():

@@ -1,9 +1,12 @@
 import json
+import shutil
+from unittest import mock
 
 import numpy as np
 import pytest
 
 import mixtures
+from embedcore import archive
 from experiments import gmkl, gmkl_study, score
 from experiments.runs.cli import load_config
 
@@ -34,8 +37,8 @@ def test_the_study_trains_once_and_tabulates(tmp_path, ratings, capsys):
 
     (table,) = gmkl_study.run(config, tmp_path / "study")
 
-    assert table.columns[2:] == ["w2g", "skip-gram", "skip-gram+", "paper's w2g"]
-    name, coverage, *scores, _ = table.rows[-1]
+    assert table.columns[2:] == ["w2g", "skip-gram", "skip-gram+", "noise", "paper's w2g"]
+    name, coverage, *scores, _, _ = table.rows[-1]
     assert (name, coverage) == (ratings, "4/5") and min(scores) > 59
     assert mixtures.load(tmp_path / "study/w2g/model.npz").params.means.shape == (18, 1, 4)
     assert "Skipping WS-S" in capsys.readouterr().out
@@ -49,7 +52,7 @@ def test_scoring_a_workdir_beside_a_word2vec_file(prose_run, ratings, tmp_path, 
     vectors = tmp_path / "vectors.txt"
     vectors.write_text("music1 1 0\nmusic2 1 .1\nstone1 0 1\nstone3 -1 1\nstone4 -1 2\n")
     score.main([str(prose_run), str(vectors), "--pairs", ratings, "--json"])
-    _, coverage, ours, theirs, _ = json.loads(capsys.readouterr().out)[0]["rows"][-1]
+    _, coverage, ours, theirs, *_ = json.loads(capsys.readouterr().out)[0]["rows"][-1]
     assert (coverage, theirs) == ("4, 3/5", pytest.approx(100))
     assert ours > 59
 
@@ -67,7 +70,7 @@ def test_scoring_senses_and_topics_beside_the_baseline(prose_run, tmp_path, caps
     (tmp_path / "text.txt").write_text("\n".join([*texts.values()] * 20))
     flags = ["--senses", uses, "--corpus", tmp_path / "text.txt", "--topics", uses, "text", "sense"]
     score.main([str(prose_run), *map(str, flags), "--json"])
-    *_, senses, topics = json.loads(capsys.readouterr().out)
+    *_, senses, _, topics = json.loads(capsys.readouterr().out)
     assert [row[:2] for row in senses["rows"]] == [[str(prose_run), 1], ["wide window", 1]]
     assert topics["rows"] == [[str(prose_run), 100]]
 
@@ -85,3 +88,26 @@ def test_a_run_goes_on_from_another(prose_run, tmp_path):
     model = gmkl.run(config, tmp_path / "more")
     assert model.words == (*first.words, "granite")
     assert model.similarity("granite", "stone5") > model.similarity("granite", "music5")
+
+
+def by_topic(tokens, positions):
+    return np.float32([[token[0] == "m" for token in (own * 9)[:9]] for own in tokens])
+
+
+def test_an_encoder_finishes_a_run_again_and_resumes(prose_job, prose_run, tmp_path, capsys):
+    workdir = shutil.copytree(prose_run, tmp_path / "run")
+    (tmp_path / "words.txt").write_text("\ufeffRock\r\n")
+    config = load_config("text8")
+    config.data.path, config.evaluate = str(prose_job.data_path), False
+    config.finish.encoder, config.finish.words = by_topic, str(tmp_path / "words.txt")
+    with (
+        mock.patch("mixtures.training.variances.find_kinds", side_effect=KeyboardInterrupt),
+        pytest.raises(KeyboardInterrupt),
+    ):
+        gmkl.run(config, workdir)
+    assert (workdir / "model.npz").read_bytes() == (prose_run / "model.npz").read_bytes()
+    with mock.patch("experiments.runs.stages.archive", wraps=archive) as stages:
+        model = gmkl.run(config, workdir)
+    assert stages.read.called and not stages.write.called and not [*workdir.glob("*/.finishing*")]
+    assert [model.words[row] for row in np.flatnonzero(model.inventory.is_external)] == ["rock"]
+    assert "Training" not in capsys.readouterr().err

@@ -1,17 +1,14 @@
 """Each score of a word model has a fair reference, and a verdict that allows for noise."""
 
-import dataclasses
-
 import numpy as np
 import pytest
 from scipy.stats import spearmanr
 
 from embedcore.io.pairs import Pairs
-from embedcore.io.senses import LabelledUses
 from experiments.runs.tables import Table
-from experiments.sense_study import catalog, references
+from experiments.runs.verdicts import with_verdicts
+from experiments.sense_study import catalog, noise
 from experiments.sense_study.tables import score_tables
-from experiments.sense_study.verdicts import summary_tables
 from experiments.views.terms import terms_of
 from mixtures import Mixture, Model
 
@@ -41,60 +38,33 @@ def test_the_noise_is_two_standard_errors():
     random = np.random.default_rng(0)
     samples = random.multivariate_normal([0, 0], [[1, 0.6], [0.6, 1]], (400, 300))
     scores = [100 * spearmanr(*sample.T).statistic for sample in samples]
-    noise = references.correlation_noise(np.mean(scores), 300)
-    assert noise == pytest.approx(2 * np.std(scores), rel=0.12)
+    assert noise.correlation_noise(np.mean(scores), 300) == pytest.approx(
+        2 * np.std(scores), rel=0.12
+    )
     shares = random.binomial(500, 0.8, 4000) / 5
-    assert references.share_noise(80, 500) == pytest.approx(2 * shares.std(), rel=0.05)
-    assert references.share_noise(100, 3) > 30
-
-
-def test_skip_grams_record_serves_only_its_own_corpus(model):
-    assert list(references.recorded_skip_gram("wikispeedia", model, "drop")["skip-gram"]) == [
-        *catalog.PUBLISHED_SETS,
-        "SCWS",
-    ]
-    smaller = dataclasses.replace(model, counts=model.counts // 2)
-    assert not references.recorded_skip_gram("wikispeedia", smaller, "drop")
-    assert not references.recorded_skip_gram("wikispeedia", model, "unk")
-    assert not references.recorded_skip_gram("text8", model, "drop")
+    assert noise.share_noise(80, 500) == pytest.approx(2 * shares.std(), rel=0.05)
+    assert noise.share_noise(100, 3) > 30
 
 
 def test_every_score_has_its_reference_and_its_terms(model):
     rated = pairs_with_first_word(np.random.default_rng(0).normal(-np.arange(300), 45))
     labelled = pairs_with_first_word(np.arange(300) < 50)
-    uses = LabelledUses(["a", "a", "b"], ["x", "y", "x"], [(["a"], 0)] * 3)
     similarity = dict.fromkeys(catalog.PUBLISHED_SETS, rated) | {"mine.csv": rated}
-    benchmarks = catalog.Benchmarks(
-        similarity, {"BLESS": labelled}, rated, (labelled, labelled), {"TWSI": uses}
-    )
+    benchmarks = catalog.Benchmarks(similarity, {"BLESS": labelled}, rated, (labelled, labelled))
     ours = 100 * spearmanr(-ANGLES[1:], rated.gold[:200]).statistic
-    sets = [*catalog.PUBLISHED_SETS, "SCWS"]
-    recorded = {
-        "skip-gram": dict.fromkeys(sets, ours - 30),
-        "skip-gram+": dict.fromkeys(sets, ours),
-    }
-    recorded["skip-gram+"] |= {"SL": ours - 1, "WS": ours - 30, "SCWS": ours + 30, "RW": ours + 30}
-    tables = score_tables({"this model": model}, benchmarks, recorded=recorded)
+    *tables, summary = with_verdicts([*score_tables({"this model": model}, benchmarks)], "")
 
     rows = {row["set"]: row for row in named(tables[0])}
-    verdicts = [rows[name]["verdict"] for name in ("SL", "WS", "RW", "mean")]
-    assert verdicts == ["tie", "win", "loss", "tie"]
     assert rows["RW"]["all pairs"] != rows["RW"]["this model"] == pytest.approx(ours)
     assert rows["mean"]["noise"] == pytest.approx(rows["RW"]["noise"] / 3)
     (detection,) = named(tables[3])
     assert [detection[key] for key in ("always false", "always true", "AP chance")] == [75, 40, 25]
 
-    senses = Table("", ["model", "ARI on TWSI"], [["this model", 0.7], ["wide window", 0.4]])
-    (summary,) = summary_tables([senses, *tables], benchmarks)
-    assert [(row["Baseline"], row["Verdict"]) for row in named(summary)] == [
-        ("wide window", "tie"),  # One word is too few to tell.
-        ("chance", "win"),
-        ("skip-gram+", "loss"),
-        ("chance", "win"),  # On the user's own list.
-        ("skip-gram", "win"),
-        ("skip-gram+", "tie"),
-        ("likeness alone", "tie"),
-        ("the frequency rule", "win"),
+    # No verdict is against chance, or against figures that were recorded elsewhere.
+    assert [(row["Baseline"], row["Its score"]) for row in named(summary)] == [
+        ("one vector a word", pytest.approx(ours)),
+        ("likeness alone", pytest.approx(100)),
+        ("the frequency rule", 0),
     ]
     for table in tables:
         for column in {*table.columns} - {"set", "model", "this model", "accuracy"}:

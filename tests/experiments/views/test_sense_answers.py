@@ -1,4 +1,5 @@
 import json
+import shutil
 
 import numpy as np
 import pytest
@@ -62,3 +63,34 @@ def test_whole_files(ask, model, tmp_path, monkeypatch):
     np.testing.assert_equal(np.load("out.npy"), model.encode(texts))
     with pytest.raises(SystemExit, match="--overwrite"):
         ask("tag-file", "in.csv", "out.txt")
+
+
+def test_comparing_two_files_and_writing_a_key(ask, model, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    texts = {topic: f"{topic}1 rock {topic}2" for topic in ("music", "stone")}
+    for topic, text in texts.items():
+        (tmp_path / f"{topic}.txt").write_text(f"{text}\n" * 50)
+    (shift,) = model.compare(*([text] * 50 for text in texts.values()))
+    rows = ask("compare", "music.txt", "stone.txt")["shifts"]
+    assert [(row["shift"], row["example"]) for row in rows] == [
+        (shift.score, t) for t in texts.values()
+    ]
+    rows = "".join(f"rock,{topic},{text},1\n" for topic, text in texts.items())
+    (tmp_path / "uses.csv").write_text(f"word,sense,text,position\n{rows}")
+    ask("key", "uses.csv", "answers.key")
+    first, second = (model.tag(text)[1][1] for text in texts.values())
+    expected = f"rock rock.1 rock.sense{first}\nrock rock.2 rock.sense{second}\n"
+    assert (tmp_path / "answers.key").read_text() == expected
+
+
+def test_names_and_merges_survive_later_runs(prose_job, prose_run, tmp_path):
+    workdir = shutil.copytree(prose_run, tmp_path / "run")
+    for edit in (["name", "rock", "0=a=b"], ["merge", "rock", "0", "1"]):
+        explore.main([str(workdir), *edit])
+    with pytest.raises(SystemExit, match="SENSE=NAME"):
+        explore.main([str(workdir), "name", "rock", "money"])
+    prose_job.run(workdir, "--config.report_text=False")
+    with pytest.raises(SystemExit, match="merged senses.*named senses"):
+        prose_job.run(workdir, "--config.finish.sense_likeness=0.7")
+    model = mixtures.load(workdir / "model.npz")
+    assert (model.sense_names, len(model.senses("rock"))) == ({"rock": {0: "a=b"}}, 1)

@@ -1,0 +1,124 @@
+"""The mixture over a word's uses: its EM, its number of senses, and the answers that it gives."""
+
+import jax
+import numpy as np
+import pytest
+from scipy.special import logsumexp, softmax
+from scipy.stats import multivariate_normal
+
+import mixtures
+from embedcore.mesh import device_mesh
+from embedcore.search import unit_rows
+from mixtures import Options, sense_mixture, uses
+from mixtures.training import splitting, use_network
+
+fit_senses = jax.jit(sense_mixture.fit_senses, static_argnums=2)
+COUNT = 300
+
+
+def planted(sizes, centres=None):
+    rng = np.random.default_rng(0)
+    truth = rng.permutation(np.repeat(np.arange(len(sizes)), sizes))
+    centres = np.eye(60) if centres is None else centres
+    return truth, unit_rows(centres[truth] + 0.2 * rng.normal(size=(COUNT, 60))).astype("f")
+
+
+def senses_of(points, passages=None, **settings):
+    weights = sense_mixture.use_weights(np.arange(COUNT) if passages is None else passages)
+    return np.asarray(fit_senses(points, weights, Options(**settings))).argmax(axis=0)
+
+
+def joint(weights, means, variance, points):
+    return np.stack(
+        [
+            np.log(weight) + multivariate_normal(np.float64(mean), variance).logpdf(points)
+            for weight, mean in zip(weights, means, strict=True)
+        ]
+    )
+
+
+@pytest.mark.parametrize("sizes", [[300], [200, 100], [150, 100, 50], [90, 80, 70, 60], [296, 4]])
+def test_it_finds_the_planted_number(sizes):
+    truth, points = planted(sizes)
+    found, expected = senses_of(points), truth * (min(sizes) > 4)  # Four uses make no sense.
+    assert found.max() == expected.max() and np.mean(found == expected) > 0.98
+
+
+def test_the_number_is_bounded_and_follows_the_likeness():
+    assert senses_of(planted([150, 100, 50])[1], components=2).max() == 1
+    _, points = planted([150, 150], unit_rows(np.eye(60)[:2] + np.eye(60)[2]))  # A cosine of ½.
+    assert (senses_of(points).max(), senses_of(points, sense_likeness=0.8).max()) == (0, 1)
+
+
+def test_one_passage_makes_no_sense_and_a_word_that_occurs_anywhere_stays_whole():
+    truth, points = planted([200, 100])
+    assert senses_of(points, np.where(truth, 0, 1 + np.arange(COUNT))).max() == 0
+    _, anywhere = planted([75] * 4, np.vstack([np.eye(60)[:2], -np.eye(60)[:2]]))
+    assert senses_of(anywhere).max() == 0
+
+
+def test_em_is_bayes_rule_and_never_lowers_the_likelihood():
+    (_, points), weights = planted([150, 100, 50]), np.full(COUNT, 1 / COUNT, "f")
+    posteriors, likelihoods = np.eye(3, dtype="f")[np.arange(COUNT) % 3].T, []
+    for _ in range(6):
+        senses = sense_mixture.m_step(points, weights, posteriors)
+        means = np.asarray(senses.means)
+        variance = np.mean(np.sum(posteriors[..., None] * (points - means[:, None]) ** 2, axis=0))
+        expected = joint(senses.shares, means, variance, points)
+        posteriors = np.asarray(sense_mixture.e_step(points, senses))
+        np.testing.assert_allclose(posteriors, softmax(expected, axis=0), atol=1e-3)
+        likelihoods.append(logsumexp(expected, axis=0).mean())
+    assert np.all(np.diff(likelihoods) > -1e-5) and likelihoods[-1] > likelihoods[0] + 1
+
+
+def test_noise_does_not_part_two_samples_of_one_sense():
+    (_, points), halves = planted([300]), np.eye(30, dtype="f")[np.arange(COUNT) % 30].T[:2]
+    senses = sense_mixture.m_step(points, np.full(COUNT, 1 / 20), halves)
+    assert unit_rows(np.array(senses.averages)).prod(axis=0).sum() < 0.87
+    assert sense_mixture.likeness(senses, Options(sense_prior=0, vagueness=0))[0, 1] > 0.92
+
+
+@pytest.mark.parametrize("text", ["stone1 rock", "music1 stone2 rock stone3 music4 music5"])
+def test_tags_and_novelty_come_from_the_density(split_model, text):
+    f, use = split_model.density("rock"), split_model.use_vector("rock", text)
+    expected = joint(softmax(f.logits), f.means, np.exp(f.log_variances[0, 0]), use)
+    assert softmax(f.logits) == pytest.approx([*split_model.senses("rock").values()])
+    assert split_model.disambiguate("rock", text)[:2] == pytest.approx(softmax(expected), abs=1e-4)
+    assert split_model.novelty("rock", text) == pytest.approx(-logsumexp(expected), abs=1e-3)
+    assert mixtures.log_prob(f, use) == pytest.approx(logsumexp(expected), abs=1e-3)
+
+
+@pytest.mark.parametrize(("word", "usual"), [("rock", "stone"), ("sport1", "sport")])
+def test_a_use_among_other_words_is_novel(split_model, word, usual):
+    novel, known = (f"{t}2 {t}3 {word} {t}4 {t}5" for t in ("food", usual))
+    assert split_model.novelty(word, novel) > split_model.novelty(word, known) + 1
+
+
+def test_two_uses_side_by_side_have_their_own_senses(split_model):
+    tags = split_model.tag("stone1 stone2 rock stone3 stone4 music1 music2 rock music3 music4")
+    assert {tags[2][1], tags[7][1]} == {0, 1}
+
+
+def test_a_longer_context_is_surer(split_model):
+    texts = ["rock stone1", "stone2 stone3 stone4 stone5 rock stone1 stone6 stone7"]
+    short, long = (split_model.disambiguate("rock", text).max() for text in texts)
+    assert 0.5 < short < long
+
+
+@pytest.mark.parametrize("platform", ["tpu", "cuda"])
+def test_finishing_lowers_for_accelerators(split_model, small, platform, monkeypatch):
+    monkeypatch.setattr(jax, "default_backend", lambda: platform)
+    encoder, lexicon = split_model.inventory.encoder, split_model._lexicon
+    windows, passages = np.zeros((8, 384, 2 * uses.REACH + 1), "i"), np.zeros((8, 384), "i")
+    vectors = np.zeros((8, 384, 2 * small.dim), "f")
+    encode, fit = splitting._programs.__wrapped__(small, device_mesh(1))
+    params = encoder.network, np.eye(small.dim, dtype="f")
+    state = params, use_network._adam().init(params)
+    batches = np.zeros((2, 512, windows.shape[-1]), "i"), np.zeros(2, "f")
+    for program in [
+        encode.trace((encoder, lexicon), windows),
+        fit.trace((), (vectors, vectors, passages, vectors[..., 0])),
+        use_network._train_chunk.trace(state, lexicon, encoder.attention, batches),
+    ]:
+        text = program.lower(lowering_platforms=(platform,)).as_text()
+        assert "dot_general" in text and "f64" not in text and "callback" not in text
