@@ -40,8 +40,8 @@ def _table(title: str, rows: dict[str, Figures], columns: Sequence[str], note: s
 
 def _words(arguments: argparse.Namespace, ceilings: Figures) -> list[Table]:
     rows = {
-        f"GM_KL, {covariance}": measure(words.gm_kl_rate, arguments.corpus, covariance)
-        for covariance in ("spherical", "diagonal")
+        f"GM_KL, {name}": measure(words.gm_kl_rate, arguments.corpus, options)
+        for name, options in words.RECIPES.items()
     }
     peer = rows["skip-gram"] = measure(words.skip_gram_rate, arguments.corpus)
     for row in rows.values():
@@ -50,9 +50,10 @@ def _words(arguments: argparse.Namespace, ceilings: Figures) -> list[Table]:
             row["% of arithmetic"] = 100 * row["flops"] / ceilings["flops"]
     columns = ["pairs/s", "× skip-gram", "words/s", "compile s", *_MEMORY, "% of arithmetic"]
     note = (
-        "The default recipe scores 16 negatives a pair, which a run of 32 words shares, and "
-        "skip-gram draws 5. Words are those that subsampling keeps, alike for both. Masked pairs "
-        "don't count, and only matrix products count as arithmetic."
+        "The default recipe scores 16 negatives a pair, which a run of 32 words shares, the "
+        "paper's preset scores 1, and skip-gram draws 5. Words are those that subsampling keeps, "
+        "which are fewer in the paper's preset. Masked pairs don't count, and only matrix "
+        "products count as arithmetic."
     )
     return [_table(f"Training words on {arguments.corpus}", rows, columns, note)]
 

@@ -22,8 +22,8 @@ from experiments.data.sources import locate
 from experiments.sense_study import catalog
 from mixtures import baselines
 from mixtures.evaluation import pairs as pair_scores
-from mixtures.kernel.window import window_weights
 from mixtures.training.loop import feed
+from mixtures.training.objective import window_weights
 from mixtures.training.sampling import (
     ACCELERATOR_BATCH,
     RUN,
@@ -34,6 +34,11 @@ from mixtures.training.sampling import (
 
 CORES_PER_DEVICE = gmkl.CORES_PER_DEVICE  # For `measure`.
 MEN_GOAL = 63
+RECIPES = {
+    "spherical": mixtures.Options(),
+    "diagonal": mixtures.Options(covariance="diagonal"),
+    "the paper's preset": mixtures.PAPER,
+}
 _MOST_EPOCHS = 10
 _TAGGED_TOKENS = 1_000_000
 _FED_CHUNKS = 40
@@ -67,19 +72,19 @@ def training_rate(corpus: mixtures.Corpus, options: mixtures.Options, limit: flo
     rate = sum(pairs[1:]) / seconds
     chunks_in_epoch = progress.total / options.epochs
     words = words_per_epoch(corpus, options) * (len(pairs) - 1) / chunks_in_epoch / seconds
-    # The kernel's matrix product, and the two of its gradient.
-    cells = options.trained_components * (RUN + 2 * options.window + options.negatives)
-    width = options.dim * (2 if options.covariance == "diagonal" else 1)
-    return {
+    figures = {
         "pairs/s": rate,
         "words/s": words,
-        "flops": words * 3 * 2 * cells * width,
         "compile s": max(0, times[1] - times[0] - pairs[0] / rate),
     }
+    if options.covariance == "spherical":  # Its matrix product, and the two of its gradient.
+        cells = options.trained_components * (RUN + 2 * options.window + options.negatives)
+        figures["flops"] = words * 3 * 2 * cells * options.dim
+    return figures
 
 
-def gm_kl_rate(data: str, covariance: str) -> Figures:
-    return training_rate(load(data), mixtures.Options(covariance=covariance))
+def gm_kl_rate(data: str, options: mixtures.Options) -> Figures:
+    return training_rate(load(data), options)
 
 
 def skip_gram_rate(data: str) -> Figures:

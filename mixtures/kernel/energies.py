@@ -1,7 +1,7 @@
-"""log E between every word and every context of a run, as one matrix."""
+"""log E between the words of many runs and their contexts or negatives."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import jax
 import jax.numpy as jnp
@@ -9,40 +9,55 @@ from jax.nn import log_softmax, softmax
 from jaxtyping import Array, Float
 
 from mixtures.bounds import Mixture, product_term, variational_term
-from mixtures.gaussians import Gaussian
-from mixtures.kernel.pairwise import log_el_and_kl
+from mixtures.gaussians import LOG_2PI, Gaussian
+from mixtures.kernel import band
+
+Blocks = Iterable[Sequence[Array]]  # [i][j]: of component i of one mixture, and j of the other.
 
 
-def log_energies(words: Mixture, contexts: Mixture, energy: str) -> Float[Array, "contexts words"]:
+def log_energies(
+    words: Mixture, others: Mixture, energy: str, shifts: band.Shifts = (), is_sparse: bool = False
+) -> Float[Array, "runs others_or_shifts words"]:
     """For "gm_kl" it lacks the terms in the word alone, which cancel in the named losses."""
-    x, y = (
-        Gaussian(by_component(m.means), by_component(m.log_variances)) for m in (contexts, words)
-    )
-    # Lists over the components, here and below, of what broadcasts to [contexts, words].
-    log_q = [column[:, None] for column in log_softmax(contexts.logits).T]
-    log_p = list(log_softmax(words.logits).T)
+    x, y = (Gaussian(m.means, m.log_variances) for m in (words, others))
+    word_first = energy != "gm_kl_reverse"
+    if x.log_variance.shape[-1] == 1:
+        log_el, kl = _spherical(x, y, word_first)
+    else:
+        both = band.log_el_and_kl(x, y, shifts, word_first, is_sparse)
+        log_el, kl = ([jnp.unstack(r, axis=-1) for r in jnp.unstack(m, axis=-2)] for m in both)
+    facing = functools.partial(band.facing, shifts=shifts, words=words.logits.shape[1])
+    minus_kl = [[-each for each in row] for row in kl]
+    log_p = jnp.unstack(log_softmax(words.logits)[:, None], axis=-1)
+    log_q = [facing(each) for each in jnp.unstack(log_softmax(others.logits), axis=-1)]
 
-    def by_pair(matrix: Array) -> list[list[Array]]:
-        """The [j][i] blocks, for component j of the context and component i of the word."""
-        return [jnp.split(rows, len(log_p), axis=1) for rows in jnp.split(matrix, len(log_q))]
-
-    log_el_matrix, kl_matrix = log_el_and_kl(x, y, y_first=energy != "gm_kl_reverse")
-    log_el, minus_kl = by_pair(log_el_matrix), by_pair(-kl_matrix)
     if energy == "w2g_kl":
-        return -kl_matrix
+        return minus_kl[0][0]
     if energy in ("w2g", "w2gm"):
-        return _mixed(log_q, [_mixed(log_p, row) for row in log_el])
+        return _mixed(log_p, [_mixed(log_q, row) for row in log_el])
     if energy == "gm_kl":
-        by_word_component = zip(*log_el, strict=True), zip(*minus_kl, strict=True)
-        return _cross_term(log_p, log_q, *(list(blocks) for blocks in by_word_component))
-    return _cross_term(log_q, log_p, log_el, minus_kl) - jax.vmap(_own_term)(contexts)[:, None]
+        return _cross_term(log_p, log_q, log_el, minus_kl)
+    turned = zip(*log_el, strict=True), zip(*minus_kl, strict=True)
+    return _cross_term(log_q, log_p, *turned) - facing(_own_term(others))
+
+
+def _spherical(x: Gaussian, y: Gaussian, x_first: bool) -> Iterable[Blocks]:
+    """log EL, and KL(x ‖ y) or KL(y ‖ x), for every pair of a run, from one matrix product."""
+    (*_, rows, dim), columns = x.mean.shape, y.mean.shape[2]
+    x, y = (Gaussian(*(jax.lax.collapse(f.swapaxes(1, 2), 1, 3) for f in g)) for g in (x, y))
+    # The maximum keeps XLA from fusing these sums into the product, which then takes twice as long.
+    x_squares, y_squares = (jnp.maximum(jnp.sum(g.mean**2, -1), 0) for g in (x, y))
+    # An expanded square cancels, which the default TF32 or bfloat16 product would not survive.
+    dots = jnp.einsum("ryd,rxd->ryx", y.mean, -2 * x.mean, precision="highest")
+    distances, logs = dots + y_squares[..., None] + x_squares[:, None], (x[1].mT, y[1])
+    total, (a, b) = jnp.exp(logs[0]) + jnp.exp(logs[1]), logs if x_first else logs[::-1]
+    log_el = -0.5 * (dim * (LOG_2PI + jnp.log(total)) + distances / total)
+    kl = 0.5 * ((dim * jnp.exp(a) + distances) * jnp.exp(-b) + dim * b - dim * (1 + a))
+    return ([jnp.split(row, columns, 1) for row in jnp.split(m, rows, 2)] for m in (log_el, kl))
 
 
 def _cross_term(
-    log_p: Sequence[Array],
-    log_q: Sequence[Array],
-    log_el: Sequence[Sequence[Array]],
-    minus_kl: Sequence[Sequence[Array]],
+    log_p: Sequence[Array], log_q: Sequence[Array], log_el: Blocks, minus_kl: Blocks
 ) -> Array:
     """½ Σ_i p_i·(A_i(g) + B_i(g)), so that −approx KL(f ‖ g) is this less `_own_term(f)`."""
     terms = [
@@ -53,21 +68,13 @@ def _cross_term(
 
 
 def _own_term(f: Mixture) -> Array:
-    return 0.5 * jnp.sum(softmax(f.logits) * (product_term(f, f) + variational_term(f, f)))
+    return 0.5 * jnp.sum(softmax(f.logits) * (product_term(f, f) + variational_term(f, f)), -1)
 
 
 def _mixed(log_weights: Sequence[Array], log_values: Sequence[Array]) -> Array:
-    return log_sum_exp([w + v for w, v in zip(log_weights, log_values, strict=True)])
-
-
-def log_sum_exp(terms: Sequence[Array]) -> Array:
-    """Over a short list, as elementwise operations that fuse and whose gradient reuses the exps."""
-    if len(terms) == 1:
-        return terms[0]
+    """log Σ weight·value, as elementwise operations that fuse, whose gradient reuses the exps."""
+    if len(log_values) == 1:
+        return log_values[0]
+    terms = [w + v for w, v in zip(log_weights, log_values, strict=True)]
     peak = jax.lax.stop_gradient(functools.reduce(jnp.maximum, terms))
     return peak + jnp.log(functools.reduce(jnp.add, [jnp.exp(term - peak) for term in terms]))
-
-
-def by_component(field: Array) -> Array:
-    """[n, C, ...] to [C·n, ...]: all first components, then all second ones."""
-    return field.swapaxes(0, 1).reshape(-1, *field.shape[2:])

@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
-from embedcore.adagrad import sum_repeats, update_rows
+from embedcore.adagrad import sum_repeats, take_rows, update_rows
 from embedcore.corpus import Corpus
 from embedcore.errors import require
 from mixtures.bounds import Mixture
@@ -171,7 +171,7 @@ def _trained(runs: Array, options: Options) -> Array:
     return runs[:, options.window : options.window + RUN]
 
 
-def _ids(batch: Batch, options: Options, is_tied: bool) -> tuple[Array, Array | None]:
+def _ids(batch: Batch, options: Options, is_tied: bool) -> tuple[Any, Any]:
     """The rows that a batch needs of the words' table, and of the contexts'."""
     ids = jnp.hstack([batch.tokens, batch.negatives])
     return (ids, None) if is_tied else (_trained(ids, options), ids)
@@ -183,8 +183,8 @@ def _summed_loss(
     words, others = rows
     if others is None:
         words, others = jax.tree.map(lambda field: _trained(field, options), words), words
-    if energy_params is not None:
-        energy = functools.partial(options.energy, energy_params)  # type: ignore[arg-type]
+    if energy_params is not None and callable(options.energy):
+        energy = functools.partial(options.energy, energy_params)
         options = dataclasses.replace(options, energy=energy, energy_params=None)
     return summed_loss(words, others, weights, options)
 
@@ -209,8 +209,8 @@ def _optimizer_step(state: State, gradients: Any, scale: float | Array, options:
     return State(params, contexts, accumulators, state.key, state.chunks, own)
 
 
-def _gather(table: Mixture | None, ids: Array | None) -> Mixture | None:
-    return jax.tree.map(lambda field: jnp.asarray(field).at[ids].get(mode="clip"), table)
+def _gather(table: Mixture | None, ids: Array) -> Mixture | None:
+    return jax.tree.map(lambda field: take_rows(jnp.asarray(field), ids), table)
 
 
 def _update(
@@ -224,12 +224,11 @@ def _update(
     if table is None:
         return None, None
     rates = Mixture(logits=rate, means=rate, log_variances=rate * options.variance_rate)
-    fields = zip(table, accumulators, gradients, rates, strict=True)
-    updated = [update_rows(field, sums, ids, gradient, r) for field, sums, gradient, r in fields]
+    limits = None, None, (math.log(options.min_variance), math.log(options.max_variance))
+    fields = zip(table, accumulators, gradients, rates, limits, strict=True)
+    updated = [update_rows(field, sums, ids, g, r, limit) for field, sums, g, r, limit in fields]
     # A lone component's weight has no gradient, unless an energy of the user's gives it one.
     if table.logits.shape[1] == 1 and options.energy in ENERGY_NAMES:
         updated[0] = table.logits, accumulators.logits
     table, accumulators = (Mixture(*each) for each in zip(*updated, strict=True))
-    limits = math.log(options.min_variance), math.log(options.max_variance)
-    bounded = table.log_variances.at[ids].set(jnp.clip(table.log_variances[ids], *limits))
-    return table._replace(log_variances=bounded), accumulators
+    return table, accumulators

@@ -10,9 +10,8 @@ import pytest
 from scipy import special, stats
 
 import mixtures
-from mixtures import InputError, Mixture, Options, energies
-from mixtures.kernel.energies import log_energies
-from mixtures.kernel.window import run_loss
+from mixtures import InputError, Mixture, Options
+from mixtures.training.objective import compile_quickly, run_loss
 
 KEY = jax.random.key(0)
 
@@ -25,39 +24,43 @@ def logistic(true, false):
     return jax.nn.softplus(-true - 3) + jax.nn.softplus(false + 3).mean()
 
 
-@pytest.mark.parametrize("name", energies.ENERGIES)
-def test_the_general_path_agrees_with_the_kernel(random_mixture, name):
-    components = 1 if name in energies.ONE_COMPONENT_ENERGIES else 2
-    words, contexts = (random_mixture(components, 4, words=(size,)) for size in (3, 5))
-    matrix = jax.jit(log_energies, static_argnums=2)
-    general = matrix(words, contexts, energies.ENERGIES[name])
-    np.testing.assert_allclose(matrix(words, contexts, name), general, rtol=1e-3, atol=1e-4)
-
-
-def test_an_energy_added_by_name_trains_its_own_formula(random_mixture, monkeypatch):
-    monkeypatch.setitem(energies.ENERGIES, "mine", distance)
-    words, contexts = (random_mixture(1, 4, words=(size,)) for size in (3, 5))
-    expected = -10 * np.sum((words.means[:, 0] - contexts.means) ** 2, axis=-1)
-    np.testing.assert_allclose(log_energies(words, contexts, "mine"), expected, rtol=1e-5)
-
-
 def test_a_loss_of_ones_own_sees_whole_energies(random_mixture):
     words, others = (random_mixture(2, 4, words=(size,)) for size in (3, 6))
     weights = np.random.default_rng(0).random((4, 3), np.float32)
     columns = jax.tree.map(lambda field: field[:, None], others)
     exact = np.float64(-jax.jit(mixtures.kl_approx)(words, columns))
     losses = np.logaddexp(0, -exact[:4] - 3) + np.logaddexp(0, exact[4:] + 3).mean(0)
-    options = Options(loss=logistic, sense_sharpness=0.0)
+    options = Options(loss=logistic)
     found = jax.jit(run_loss, static_argnums=3)(words, others, weights, options)
     assert found == pytest.approx(np.sum(weights * losses), rel=1e-4)
 
 
-def test_functions_train_through_fit_and_the_model_is_saved(topics, small, tmp_path):
-    options = dataclasses.replace(small, energy=distance, loss=logistic, components=1)
-    mixtures.fit(KEY, topics, options).save(tmp_path / "model.npz")
+def weighted_distance(params, word, context):
+    return params["scale"]["of"] @ (word.means.mean(0) - context.means.mean(0)) ** 2
+
+
+@pytest.mark.parametrize("optimizer", [None, optax.adam(0.02)], ids=["adagrad", "optax"])
+def test_functions_and_their_parameters_train_and_are_saved(topics, small, tmp_path, optimizer):
+    first = np.full(small.dim, -10, np.float32)
+    options = dataclasses.replace(
+        small,
+        split=False,
+        components=1,
+        breadth=False,
+        word_forms=0.0,
+        energy=weighted_distance,
+        energy_params={"scale": {"of": first}},
+        loss=logistic,
+        optimizer=optimizer,
+    )
+    trained = mixtures.fit(KEY, topics, options)
+    trained.save(tmp_path / "model.npz")
     model = mixtures.load(tmp_path / "model.npz")
+
     assert all(word.startswith("food") for word, *_ in model.most_similar("food0", topn=5))
-    assert model.settings["energy"].startswith("<function distance")
+    assert "weighted_distance" in model.settings["energy"]
+    np.testing.assert_equal(model.energy_params, trained.energy_params)
+    assert np.abs(model.energy_params["scale"]["of"] - first).min() > 0.01
 
 
 def test_a_function_that_gives_an_array_is_refused(random_mixture):
@@ -66,24 +69,19 @@ def test_a_function_that_gives_an_array_is_refused(random_mixture):
         mixtures.log_energy(word, word, energy=lambda a, b: a.logits)
 
 
-def test_optax_lowers_the_batch_loss(topics, small):
-    state, optimiser = mixtures.init(KEY, topics, small), optax.adam(0.02)
+def test_an_optimizer_steps_on_the_gradient_of_the_batch_loss(topics, small):
+    options = dataclasses.replace(small, optimizer=optax.sgd(0.5))
+    state, batch = mixtures.init(KEY, topics, options), next(mixtures.batches(KEY, topics, options))
 
-    @jax.jit
-    def update(tables, moments, batch):
-        loss, gradients = jax.value_and_grad(lambda t: mixtures.batch_loss(*t, batch, small))(
-            tables
-        )
-        changes, moments = optimiser.update(gradients, moments)
-        return optax.apply_updates(tables, changes), moments, loss
+    def both(state):
+        differentiated = jax.value_and_grad(mixtures.batch_loss, (0, 1))
+        return differentiated(*state[:2], batch, options), mixtures.step(state, batch, options)[0]
 
-    tables, losses = (state.params, state.contexts), []
-    moments = optimiser.init(tables)
-    for _, batch in zip(range(40), mixtures.batches(KEY, topics, small), strict=False):
-        tables, moments, loss = update(tables, moments, batch)
-        losses.append(float(loss))
-    assert losses[0] == pytest.approx(np.log(1 + small.negatives), abs=0.02)
-    assert np.mean(losses[-5:]) < losses[0] - 0.5
+    (loss, gradients), stepped = compile_quickly(jax.jit(both).lower(state))(state)
+    assert loss == pytest.approx(np.log(1 + small.negatives), abs=0.02)
+    for before, gradient, after in zip(state[:2], gradients, stepped[:2], strict=True):
+        assert np.abs(gradient.means).max() > 1e-3
+        np.testing.assert_allclose(after.means, before.means - 0.5 * gradient.means, atol=1e-6)
 
 
 @pytest.mark.parametrize("covariance", ["diagonal", "spherical"])
@@ -116,7 +114,8 @@ def test_leading_axes_broadcast(random_mixture):
             mixtures.log_prob(f, np.ones(2)),
         )
 
-    np.testing.assert_allclose(jax.jit(everything)(f), jax.jit(jax.vmap(everything))(f), 1e-4)
+    both = jax.jit(lambda f: (everything(f), jax.vmap(everything)(f)))
+    np.testing.assert_allclose(*compile_quickly(both.lower(f))(f), 1e-4)
     narrow = f._replace(logits=np.float32([[9, -9], [-9, 9]]), log_variances=f.means * 0 - 20)
     draws = mixtures.sample(KEY, narrow, 3)
     np.testing.assert_allclose(draws, [f.means[[0, 1], [0, 1]]] * 3, atol=1e-3)
@@ -131,14 +130,9 @@ def test_shapes_that_do_not_belong_together_are_refused(random_mixture):
         mixtures.log_prob(f, np.zeros((3, 1)))
 
 
-def test_a_model_passes_through_jit_and_starts_a_flax_layer(split_model):
-    again = jax.jit(lambda model: model)(split_model)
-    assert again.tag("stone1 rock") == split_model.tag("stone1 rock")
-    layer, ids = (
-        mixtures.MixtureEmbed.from_model(split_model),
-        np.array([split_model.index("rock")]),
-    )
+def test_a_model_passes_through_jit_and_starts_a_flax_layer(random_mixture):
+    model = mixtures.Model(tuple("abc"), np.array([9, 8, 7]), random_mixture(2, 3, words=(3,)))
+    assert jax.jit(lambda model: model)(model).most_similar("a") == model.most_similar("a")
+    layer, ids = mixtures.MixtureEmbed.from_model(model), np.array([model.index("b")])
     found = layer.apply(layer.init(KEY, ids), ids)
-    np.testing.assert_equal(
-        Mixture(*(np.asarray(x[0]) for x in found)), split_model.mixture("rock")
-    )
+    np.testing.assert_equal(Mixture(*(np.asarray(x[0]) for x in found)), model.mixture("b"))

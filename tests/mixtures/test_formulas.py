@@ -5,10 +5,10 @@ import numpy as np
 import pytest
 from scipy.special import logsumexp, softmax
 from scipy.stats import multivariate_normal, norm
+from sklearn.mixture import GaussianMixture
 
 import mixtures
 from mixtures import Gaussian, Mixture
-from mixtures.energies import one_sense_loss
 
 AXIS = np.linspace(-9, 9, 73)
 GRID, CELL = np.stack(np.meshgrid(AXIS, AXIS), -1).reshape(-1, 2), (AXIS[1] - AXIS[0]) ** 2
@@ -64,6 +64,7 @@ def test_bounds_follow_their_equations_and_bracket_the_integral(random_mixture, 
 
         np.testing.assert_allclose(jax.jit(mixtures.kl_bounds)(f, g), (lower, upper), atol=1e-4)
         assert jax.jit(mixtures.kl_approx)(f, g) == pytest.approx((lower + upper) / 2, abs=1e-4)
+        assert jax.jit(mixtures.kl_variational)(f, g) == pytest.approx(p @ (b_f - b_g), abs=1e-4)
         assert lower < integrated_kl(f, g) < upper
         assert jax.jit(mixtures.log_expected_likelihood)(f, g) == pytest.approx(
             np.log(integrated_product(f, g)), abs=1e-4
@@ -92,10 +93,35 @@ def test_energies_and_losses(random_mixture):
     np.testing.assert_allclose(others, [*expected, logsumexp([true, false, 0]) - true], atol=1e-4)
 
 
-def test_each_sense_is_trained_in_proportion_to_its_posterior():
-    logits, losses = np.log([0.2, 0.8]), np.array([1.0, 3.0])
-    gradient = jax.jit(jax.grad(one_sense_loss, 1))(logits, losses, 0.5)
-    np.testing.assert_allclose(gradient, softmax(logits - 0.5 * losses), rtol=1e-5)
+def test_the_variational_kl_is_near_monte_carlo_when_components_are_far_apart(random_mixture):
+    f, g = (random_mixture(2, 5) for _ in range(2))
+    f, g = (m._replace(means=m.means + np.float32([[0], [12]])) for m in (f, g))
+    rng = np.random.default_rng(0)
+    drawn = rng.choice(2, 200_000, p=softmax(np.float64(f.logits)))
+    points = rng.normal(f.means[drawn], np.exp(f.log_variances[drawn] / 2))
+
+    def at_points(m):
+        each = norm.logpdf(points[:, None], m.means, np.exp(m.log_variances / 2)).sum(-1)
+        return logsumexp(each, 1, softmax(m.logits))
+
+    estimate = np.mean(at_points(f) - at_points(g))
+    assert jax.jit(mixtures.kl_variational)(f, g) == pytest.approx(estimate, rel=0.02)
+
+
+@pytest.mark.parametrize("covariance", ["diag", "spherical"])
+def test_a_mixture_from_scikit_learn_has_its_density(covariance):
+    points = np.random.default_rng(0).normal([[0, 0, 0], [3, 1, -2]], [1, 0.5, 2], (60, 2, 3))
+    points = points.reshape(-1, 3)[:101]
+    fitted = GaussianMixture(2, covariance_type=covariance, random_state=0).fit(points)
+    found = jax.jit(mixtures.log_prob)(Mixture.from_sklearn(fitted), points)
+    np.testing.assert_allclose(found, fitted.score_samples(points), rtol=1e-5)
+
+
+def test_a_mixture_from_scikit_learn_must_be_fitted_and_diagonal():
+    with pytest.raises(mixtures.InputError, match="fitted"):
+        Mixture.from_sklearn(GaussianMixture())
+    with pytest.raises(mixtures.InputError, match="covariance_type"):
+        Mixture.from_sklearn(GaussianMixture().fit(np.eye(3)))
 
 
 def test_distant_and_narrow_components_keep_finite_gradients():

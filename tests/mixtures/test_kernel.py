@@ -1,4 +1,4 @@
-"""The window kernel against the plain functions, pair by pair."""
+"""The window kernel against the plain `run_loss`, and the probe that chooses between them."""
 
 import functools
 
@@ -7,71 +7,106 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from mixtures import Gaussian, Options, max_margin_loss, softmax_loss
-from mixtures.energies import ENERGIES, ONE_COMPONENT_ENERGIES, one_sense_loss, senses_of
-from mixtures.kernel.pairwise import log_el_and_kl
-from mixtures.kernel.window import run_loss, window_weights
+import mixtures
+from embedcore.adagrad import sum_repeats, take_rows
+from embedcore.scatter import add_sorted
+from mixtures import Mixture, Options, bounds, energies
+from mixtures.kernel import band, window
+from mixtures.options import ENERGY_NAMES, ONE_COMPONENT_ENERGIES
+from mixtures.training import objective
 from mixtures.training.sampling import NO_DOCUMENT
 
-WORDS, TOKENS = 3, 7
+RUNS, WORDS, TOKENS, DIM = 2, 3, 5, 17  # Three dimensions or more share each log.
 
 
 def plain_loss(words, others, weights, options):
-    contexts = jax.tree.map(lambda field: field[:TOKENS], others)
-    negatives = jax.tree.map(lambda field: field[TOKENS:], others)
-
-    def window_loss(word, weights):
-        if options.loss == "softmax":
-            pair_loss = functools.partial(softmax_loss, energy=options.energy)
-            return weights @ jax.vmap(pair_loss, (None, 0, None))(word, contexts, negatives)
-        pair_loss = functools.partial(max_margin_loss, energy=options.energy)
-        return weights @ jax.vmap(pair_loss, (None, 0, 0))(word, contexts, negatives)
-
-    def word_loss(word, weights):
-        if not options.sense_sharpness:
-            return window_loss(word, weights)
-        losses = jax.vmap(window_loss, (0, None))(senses_of(word), weights)
-        return one_sense_loss(word.logits, losses, options.sense_sharpness)
-
-    return jax.vmap(word_loss)(words, weights.T).sum()
+    of_run = functools.partial(objective.run_loss, options=options)
+    return jax.vmap(of_run)(words, others, weights).sum()
 
 
-@pytest.mark.parametrize("covariance", ["diagonal", "spherical"])
-@pytest.mark.parametrize(
-    ("energy", "loss", "sharpness", "components"),
-    [(e, "max_margin", 0, (1, 1) if e in ONE_COMPONENT_ENERGIES else (2, 2)) for e in ENERGIES]
-    + [("gm_kl", "softmax", 0.7, (3, 1))],
-)
-def test_values_and_gradients(random_mixture, covariance, energy, loss, sharpness, components):
-    options = Options(energy=energy, loss=loss, sense_sharpness=sharpness)
-    words = random_mixture(components[0], 4, covariance, (WORDS,))
-    others = random_mixture(components[1], 4, covariance, (2 * TOKENS,))
-    weights = np.random.default_rng(0).choice(np.float32([0, 0.5, 1]), (TOKENS, WORDS))
+@pytest.fixture
+def runs(random_mixture):
+    def draw(covariance, components):
+        words = random_mixture(components[0], DIM, covariance, (RUNS, WORDS))
+        others = random_mixture(components[1], DIM, covariance, (RUNS, 2 * TOKENS))
+        is_paired = np.abs(np.arange(TOKENS)[:, None] - 1 - np.arange(WORDS)) == 1
+        weights = np.random.default_rng(0).choice([0, 0.5, 1, 1], (RUNS, TOKENS, WORDS))
+        return words, others, np.float32(weights * is_paired)
 
-    def evaluate(function):
-        differentiated = jax.jit(jax.value_and_grad(function, (0, 1)), static_argnums=3)
-        lowered = differentiated.lower(words, others, weights, options)
-        compiled = lowered.compile({"xla_backend_optimization_level": 0})
-        return jax.tree.leaves(compiled(words, others, weights))
-
-    for fast, plain in zip(evaluate(run_loss), evaluate(plain_loss), strict=True):
-        np.testing.assert_allclose(fast, plain, rtol=1e-3, atol=2e-4)
+    return draw
 
 
-def test_the_accelerators_form_of_the_diagonal_kernel_agrees(random_mixture, monkeypatch):
-    x, y = (senses_of(random_mixture(count, 6)) for count in (4, 5))
-    x, y = ((m.means[:, 0], m.log_variances[:, 0]) for m in (x, y))
+def compiled(function, *inputs):
+    return objective.compile_quickly(jax.jit(function).lower(*inputs))
 
-    def evaluate():
-        def total(x, y):
-            return jnp.sin(log_el_and_kl(Gaussian(*x), Gaussian(*y), y_first=True)[0]).sum()
 
-        return jax.tree.leaves(jax.jit(jax.value_and_grad(total, (0, 1)))(x, y))
+def assert_agrees(*cases, **settings):
+    """The cases have the same shapes, so that they share one program."""
+    options = Options(**{"window": 1} | settings)
 
-    on_cpu = evaluate()
+    def both(*inputs):
+        losses = window.summed_loss, plain_loss
+        return [jax.tree.leaves(jax.value_and_grad(f, (0, 1))(*inputs, options)) for f in losses]
+
+    program = compiled(both, *cases[0])
+    for inputs in cases:
+        fast, plain = jax.device_get(program(*inputs))
+        assert plain[0] > 0
+        for ours, theirs in zip(fast, plain, strict=True):
+            np.testing.assert_allclose(ours, theirs, atol=1e-4 * max(np.abs(theirs).max(), 1))
+
+
+def rescaled(words, others, weights, variance):
+    """The same runs in other units, in which a product of three variances is out of range."""
+    shift, scale = np.float32([np.log(variance), np.sqrt(variance)])
+    both = (Mixture(m.logits, m.means * scale, m.log_variances + shift) for m in (words, others))
+    return *both, weights
+
+
+@pytest.fixture
+def as_on_an_accelerator(monkeypatch):
     monkeypatch.setattr(jax.lax, "platform_dependent", lambda *args, cpu, default: default(*args))
-    for ours, theirs in zip(on_cpu, evaluate(), strict=True):
-        np.testing.assert_allclose(ours, theirs, atol=1e-4)
+
+
+# Each energy meets both losses and both covariances, and each loss both covariances.
+@pytest.mark.parametrize(
+    ("energy", "loss", "covariance"),
+    [
+        (energy, ("max_margin", "softmax")[(row + column) % 2], covariance)
+        for row, energy in enumerate(ENERGY_NAMES)
+        for column, covariance in enumerate(["diagonal", "spherical"])
+    ],
+)
+def test_values_and_gradients(runs, monkeypatch, energy, loss, covariance):
+    monkeypatch.setattr(band, "_BLOCK", 2)  # Several blocks, of which the last may be part full.
+    usual = (2, 1) if energy == "gm_kl" and loss == "softmax" else (2, 2)
+    inputs = runs(covariance, (1, 1) if energy in ONE_COMPONENT_ENERGIES else usual)
+    extremes = (rescaled(*inputs, variance) for variance in (1e-15, 1e15))
+    assert_agrees(inputs, *extremes, energy=energy, loss=loss)
+
+
+def test_the_accelerators_form_agrees_in_a_wider_window(random_mixture, as_on_an_accelerator):
+    words, others = (random_mixture(c, 3, words=(1, n)) for c, n in [(2, 3), (1, 14)])
+    distances = np.abs(np.arange(7)[:, None] - 2 - np.arange(3))
+    weights = np.float32([0, 1, 0.5, 0, 0])[distances][None]
+    assert_agrees((words, others, weights), window=2, loss="max_margin")
+
+
+def test_the_accelerators_forms_of_the_row_updates_agree(as_on_an_accelerator):
+    rng = np.random.default_rng(0)
+    # One id fills several groups of rows, and the highest is beyond the table.
+    ids = np.sort(np.int32([*rng.integers(0, 41, 300), *[7] * 400]))
+    values, expected = rng.normal(size=(700, 2, 3)).astype(np.float32), np.zeros((41, 2, 3))
+    np.add.at(expected, ids, values)
+
+    def ours(values):
+        summed = sum_repeats(jnp.array(ids[::-1]), values[::-1], 41)[1]
+        return add_sorted(jnp.ones((40, 2, 3)), ids, values), summed, take_rows(values, ids)
+
+    added, summed, rows = compiled(ours, values)(values)
+    np.testing.assert_allclose(added, 1 + expected[:40], atol=1e-4)
+    np.testing.assert_allclose(summed[: len(set(ids))], expected[np.unique(ids)], atol=1e-4)
+    np.testing.assert_array_equal(rows, values[ids])
 
 
 @pytest.mark.parametrize("shape", ["linear", "dynamic"])
@@ -82,7 +117,82 @@ def test_windows_stop_at_their_reach_and_at_a_document_s_end(shape):
         distance = abs(token - 3 - word)
         if 0 < distance <= reach[word] and documents[token] == documents[3 + word] != NO_DOCUMENT:
             expected[token, word] = 1 if shape == "dynamic" else (4 - distance) / 3
-    weights = jax.jit(window_weights, static_argnums=2)
+    weights = jax.jit(objective.window_weights, static_argnums=2)
     np.testing.assert_allclose(
         weights(documents, reach, Options(window=3, window_shape=shape)), expected, rtol=1e-6
     )
+
+
+def scaled(function):
+    return lambda *inputs, **named: jax.tree.map(lambda x: 1.1 * x, function(*inputs, **named))
+
+
+def one_bound(index):
+    return lambda function: lambda f, g: (function(f, g)[index],) * 2
+
+
+def frozen_context(function):
+    return lambda a, b: function(a, jax.lax.stop_gradient(b))
+
+
+GM_KL = Options.paper(dim=8, window=1, subsample=0.0, batch_words=32)
+W2GM = Options.paper(**vars(GM_KL) | {"energy": "w2gm", "covariance": "spherical"})
+
+
+@pytest.fixture(scope="module")
+def gradient(topics):
+    """Of the means, traced anew at each call, and as the equations gave it before any change."""
+
+    def of(options):
+        key = jax.random.key(0)
+        params = mixtures.init(key, topics, options).params
+        batch = next(mixtures.batches(key, topics, options))
+        slopes = jax.grad(lambda params: mixtures.batch_loss(params, None, batch, options))
+        return np.asarray(compiled(lambda params: slopes(params).means, params)(params))
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(objective, "kernel_agrees", lambda *_: False)
+        return of, {options: of(options) for options in (GM_KL, W2GM)}
+
+
+@pytest.mark.parametrize(
+    ("options", "module", "name", "change"),
+    [
+        (W2GM, bounds, "gaussian_product", scaled),
+        (W2GM, bounds, "product_term", scaled),
+        (W2GM, energies, "max_margin_loss", lambda hinge: lambda *a, **k: hinge(*a, **k) ** 2),
+        (GM_KL, bounds, "gaussian_kl", scaled),
+        (GM_KL, bounds, "variational_term", scaled),
+        (GM_KL, bounds, "kl_bounds", one_bound(0)),
+        (GM_KL, bounds, "kl_bounds", one_bound(1)),
+        (W2GM, bounds, "gaussian_product", frozen_context),  # Changes only the gradient.
+    ],
+    ids=["product", "A", "hinge", "KL", "B", "lower", "upper", "gradient"],
+)
+def test_a_changed_equation_trains(gradient, monkeypatch, options, module, name, change):
+    of, before = gradient
+    monkeypatch.setattr(module, name, change(getattr(module, name)))
+    assert np.abs(of(options) - before[options]).max() > 0.02 * np.abs(before[options]).max()
+
+
+def shapes_of(options):
+    count = options.trained_components
+    return (((count,), (count, 8), (count, 8 if options.covariance == "diagonal" else 1)),) * 2
+
+
+@pytest.mark.parametrize("options", [GM_KL, W2GM], ids=["gm_kl", "w2gm"])
+def test_the_kernel_stands_in_for_unchanged_equations(options):
+    assert objective.kernel_agrees(shapes_of(options), options)
+
+
+def test_terms_that_the_kernel_drops_train_once_they_no_longer_cancel(monkeypatch):
+    """The entropy and the word's own terms are the same for a context and for a negative."""
+    monkeypatch.setattr(bounds, "gaussian_entropy", scaled(bounds.gaussian_entropy))
+    assert objective.kernel_agrees(shapes_of(GM_KL), GM_KL)
+
+    def kl_bounds(f, g, usual=bounds.kl_bounds):
+        entropy = bounds.gaussian_entropy(bounds.components(f)).mean(-1)
+        return tuple(bound * (1 + 0.1 * entropy) for bound in usual(f, g))
+
+    monkeypatch.setattr(bounds, "kl_bounds", kl_bounds)
+    assert not objective.kernel_agrees(shapes_of(GM_KL), GM_KL)
