@@ -17,17 +17,8 @@ _FUNCTIONS = ("e_step", "cell_loss", "optimizer")  # Only a config file can set 
 _GATE = ("hidden", "epochs", "learning_rate")
 
 METHODS = (
-    *(
-        "MoEGloVe",
-        "MoEGloVe notebook",
-        "GloVe",
-        "MDS",
-        "IncAggGloVe",
-        "IncHDBGloVe",
-        "IncAggMDS",
-        "IncHDBMDS",
-    ),
-    *("GloVe Adagrad", "LSA", "LSA blocks"),
+    *("MoEGloVe", "MoEGloVe notebook", "GloVe", "MDS", "IncAggGloVe", "IncHDBGloVe"),
+    *("IncAggMDS", "IncHDBMDS", "GloVe Adagrad", "LSA", "LSA blocks"),
 )
 # For the paper's two largest sets.
 LINEAR_METHODS = ("MoEGloVe", "MoEGloVe notebook", "GloVe", "GloVe Adagrad", "LSA", "LSA blocks")

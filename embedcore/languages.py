@@ -1,7 +1,7 @@
 """Stop words and stems, by the name of their language."""
 
 import functools
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 
 from embedcore.errors import require
 
@@ -35,6 +35,14 @@ def list_names() -> list[str]:
     import stop_words
 
     return sorted([*stop_words.AVAILABLE_LANGUAGES, "scikit-learn"])
+
+
+def likeliest_list(frequency: Mapping[str, int]) -> set[str]:
+    """The language's list that covers the most uses. The English one has filler, such as "got"."""
+    import stop_words
+
+    lists = (set(stop_words.get_stop_words(name)) for name in stop_words.AVAILABLE_LANGUAGES)
+    return max(lists, key=lambda words: sum(frequency.get(word, 0) for word in words))
 
 
 def stop_list(given: str | Collection[str]) -> Collection[str]:

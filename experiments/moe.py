@@ -73,10 +73,7 @@ def run(config: ConfigDict, workdir: PathLike) -> facets.Model:
     start = facets.init(jax.random.key(config.seed), data, options)
 
     inputs, stand_ins = inputs_of(data, entities, config)
-    free = [
-        "gate.vectors",
-        "data.vectors",
-    ]  # They are known by their content, wherever their file is.
+    free = ["gate.vectors", "data.vectors"]  # Known by their content, wherever their file is.
     with Workdir(workdir, config, source, "train.rounds", free, inputs, stand_ins) as folder:
         if folder.is_finished:
             return load_model(folder.path)

@@ -20,6 +20,7 @@ from facets.supervision import estimate_maps, has_estimates
 from facets.targets import inverse_frequency, make_targets
 
 _ROTATION_STEPS = 30
+_ROUNDING = 1e-4  # An expert with shorter sums found nothing, and is not scaled up.
 _SAMPLE = 5000  # Entities from which an exact linear relation is read.
 
 
@@ -29,18 +30,22 @@ class Experts(NamedTuple):
     is_discovered: np.ndarray  # [K]
 
 
+class Context(NamedTuple):
+    """The starting fit, and the two maps from it to each entity's context."""
+
+    entities: np.ndarray  # [N, D]
+    words: np.ndarray  # [V, D]
+    entity_map: np.ndarray  # [D, D]
+    joining: np.ndarray  # [D + E, D]
+
+
 def blend(
-    experts: Experts,
-    start_entities: np.ndarray,
-    start_words: np.ndarray,
-    entity_map: np.ndarray,
-    joining: np.ndarray,
-    data: Data,
-    options: Options,
+    experts: Experts, start: Context, data: Data, options: Options
 ) -> tuple[Encoder, np.ndarray]:
     """What embeds an entity, and what it gives for those of `data`, before `normalize`."""
     described, has_vectors = data.described, data.vectors is not None
-    scales = np.sqrt(np.einsum("nkd,nkd->k", experts.sums, experts.sums) / described.sum() + 1e-12)
+    scales = np.sqrt(np.einsum("nkd,nkd->k", experts.sums, experts.sums) / described.sum())
+    scales[scales < _ROUNDING] = np.inf
     sums, words = (table / np.float32(scales[:, None]) for table in experts[:2])
     encoder = Encoder(
         target="tfidf",
@@ -49,17 +54,17 @@ def blend(
         regularization=options.regularization,
         normalize=options.normalize,
         idf=inverse_frequency(data.counts),
-        word_vectors=start_words[None],
+        word_vectors=start.words[None],
         word_biases=np.zeros((1, len(words)), np.float32),
         word_weights=np.ones((1, len(words)), np.float32),
-        entity_map=entity_map,
+        entity_map=start.entity_map,
         expert_words=words.swapaxes(0, 1),
         feature_centre=data.feature_centre if has_vectors else None,
         feature_axes=data.feature_axes(options.total_dim) if has_vectors else None,
-        joining=joining if has_vectors else None,
+        joining=start.joining if has_vectors else None,
         estimate_maps=estimate_maps(data, options) if has_estimates(data) else None,
     )
-    context, side = encoder.context(start_entities @ entity_map, data.features)
+    context, side = encoder.context(start.entities @ start.entity_map, data.features)
     rows = np.flatnonzero(described)[:: 1 + described.sum() // _SAMPLE]
     of_words = make_targets(data.counts[rows], "tfidf", encoder.idf) @ words.reshape(len(words), -1)
     rest, known = sums[rows].reshape(len(rows), -1) - of_words, side[rows].astype(np.float64)

@@ -43,9 +43,13 @@ class Column(NamedTuple):
 
     def extended(self, name: str, values: Sequence[Any]) -> "Column":
         """With a direction for each new class: the furthest, of many, from those in use."""
+        if self.is_numeric:
+            for value in filter(_classes, values):
+                _number(name, value)
+            return self
         met = (each for value in values for each in _classes(value))
         classes = tuple(dict.fromkeys([*self.classes, *met]))
-        if self.is_numeric or classes == self.classes:
+        if classes == self.classes:
             return self
         require(
             len(classes) <= _MOST_CLASSES,

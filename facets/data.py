@@ -211,7 +211,8 @@ class Data:
         """Takes only an embedding for each entity, [N, F], from which to teach facets."""
         require_one_order(entities, vectors)
         checked = checked_vectors(vectors)
-        return cls.from_counts(checked.any(axis=1)[:, None], entities, [NO_TEXT], vectors=checked)
+        counts = checked.any(axis=1, keepdims=True)
+        return cls.from_counts(counts, entities, [NO_TEXT], vectors=checked)
 
     @classmethod
     def from_counts(
@@ -295,7 +296,7 @@ def count_words(
     return sparse.csr_array((np.asarray(values), np.asarray(columns), ends), shape), list(column)
 
 
-def regrouped(counts: sparse.csr_array, places: Sequence[int], size: int) -> sparse.csr_array:
+def regrouped(counts: sparse.csr_array, places: Any, size: int) -> sparse.csr_array:
     """Adds each column to the one of `size` that `places` names, or drops it for −1."""
     cells = counts.tocoo()
     columns = np.array(places, np.int32)[cells.col]

@@ -13,6 +13,7 @@ import numpy as np
 from jaxtyping import Array, Float, Int
 from scipy import sparse
 
+from embedcore.languages import likeliest_list
 from embedcore.linalg import principal_axes, unit
 from embedcore.search import top_k, unit_rows
 from facets import anchors
@@ -25,10 +26,6 @@ from facets.solvers.ragged import Matrix
 from facets.targets import document_frequency
 
 _FAMILIES = 640  # The evenest are kept. A fixed number needs no compiling for other data.
-_SMALLEST = 6  # Words in a family, where the vocabulary allows.
-_GROWTH = (
-    1.3  # A cluster is another family if it has so many times the words of the last within it.
-)
 
 
 class Families(NamedTuple):
@@ -37,30 +34,32 @@ class Families(NamedTuple):
     tightness: Float[Array, " F"]  # The length of the mean of its words' unit vectors.
 
 
+def is_filler(data: Data) -> np.ndarray:
+    """[V]: initials, scraps of contractions, and words on the long stop list that fits the data."""
+    frequency = dict(zip(data.words, document_frequency(data.counts).tolist(), strict=True))
+    listed = likeliest_list(frequency)
+    return np.array([len(word.encode()) < 3 or word.lower() in listed for word in data.words])
+
+
 def find_families(
     data: Data, targets: sparse.csr_array, points: np.ndarray, options: Options
 ) -> Families:
     """The nodes of an average-linkage tree over the commonest words' `points` [V, P or 0]."""
     from scipy.cluster.hierarchy import linkage
 
-    # Initials, scraps of contractions and words with no vector start no facet, if others can.
-    suitable = np.array([len(word.encode()) > 2 for word in data.words])
-    suitable &= points.any(axis=1) | (not points.size)
-    suitable |= suitable.mean() < 0.2
-    columns = top_k(
-        np.where(suitable, document_frequency(data.counts), -np.inf), options.candidates
+    # Filler and words with no vector start no facet, if others can.
+    suitable = ~is_filler(data) & (points.any(axis=1) | (not points.size))
+    frequency = np.where(
+        suitable | (suitable.mean() < 0.2), document_frequency(data.counts), -np.inf
     )
+    columns = top_k(frequency, options.candidates)
     cells = targets[:, columns].T.tocsr()
     points = points[columns] if points.size else _from_counts(cells)
-    points = points - points.mean(axis=0)
-    # Half whitened, or the few strongest directions would sort the words by frequency and style.
-    variances, axes = np.linalg.eigh(points.T @ points)
-    points = unit_rows(points @ axes * np.maximum(variances, 1e-3 * variances[-1] + 1e-12) ** -0.25)
+    points = unit_rows(points - points.mean(axis=0))
 
     fair_share = max(len(columns) // options.experts, 2)
-    sizes = range(
-        min(_SMALLEST, max(fair_share // 2, 2)), min(options.family_size, 2 * fair_share) + 1
-    )
+    fewest = min(options.smallest_family, max(fair_share // 2, 2))
+    most = min(options.family_size, 2 * fair_share, len(columns) - 1)
     distances = 1 - (points @ points.T)[np.triu(np.ones((len(points),) * 2, bool), 1)]
     clusters, last_kept, found = [[row] for row in range(len(points))], [0] * len(points), []
     for one, other, *_ in (
@@ -68,7 +67,7 @@ def find_families(
     ):
         clusters.append(cluster := clusters[one] + clusters[other])
         last_kept.append(max(last_kept[one], last_kept[other]))
-        if len(cluster) in sizes and _GROWTH * last_kept[-1] < len(cluster) < len(points):
+        if fewest <= len(cluster) <= most and len(cluster) > options.family_growth * last_kept[-1]:
             found.append(cluster)
             last_kept[-1] = len(cluster)
 
@@ -80,8 +79,7 @@ def find_families(
     evenness = uses.sum(axis=1) ** 2 / (uses.power(2).sum(axis=1) + 1e-30) / data.described.sum()
     tightness = np.linalg.norm(membership @ points, axis=1) / membership.sum(axis=1).clip(1)
     kept = top_k(evenness, _FAMILIES)
-    fields: list[Any] = [members[kept], *np.float32([evenness[kept], tightness[kept]])]
-    return Families(*fields)
+    return Families._make([members[kept], *np.stack([evenness, tightness], dtype="f")[:, kept]])
 
 
 def _from_counts(cells: sparse.csr_array) -> np.ndarray:
@@ -109,7 +107,7 @@ def discover(
     centres = jnp.einsum("fm,fmp->fp", weights, points) / (weights.sum(1, keepdims=True) + 1e-30)
     values = unit(points - centres[:, None]) * is_member[..., None]
     mass = jnp.sum(words.mass[members] * is_member, axis=1)
-    merit = families.evenness * families.tightness / (mass + 1e-9)
+    merit = families.evenness**options.evenness_power * families.tightness / (mass + 1e-9)
 
     def beyond(rest: Float[Array, "N D"], anchor: Anchor) -> Float[Array, "N D"]:
         """What is left of the context, once this facet has predicted what it can."""
@@ -127,9 +125,9 @@ def discover(
         lengths = jnp.linalg.norm(means, axis=1)
         lengths /= lengths.max() + 1e-30
         vectors = anchors.of_unit_mass(means * lengths[:, None] ** 2, words.mass)
-        return Anchor(vectors * jnp.sqrt(words.mass @ lengths**2) / 2, lengths)
+        return Anchor(vectors * jnp.sqrt(words.mass @ lengths**2) * options.topic_weight, lengths)
 
-    def choose(carry: tuple[Array, ...], _: None) -> tuple[tuple[Array, ...], Anchor]:
+    def choose(carry: Any, _: None) -> tuple[Any, tuple[Anchor, Array]]:
         rest, taken, is_free, has_topic = carry
         profiles = targets.transposed_times(rest @ whitening)[members] * is_free[..., None]
         told = jnp.sum(jnp.einsum("fmd,fmp->fdp", profiles, values) ** 2, axis=(1, 2))
@@ -145,8 +143,11 @@ def discover(
         taken = jnp.maximum(taken, family.nearness * ~is_topic)
         is_used = jnp.zeros(len(taken) + 1, bool).at[members[best]].set(~is_topic)
         carry = beyond(rest, anchor), taken, is_free & ~is_used[members], has_topic | is_topic
-        return carry, anchor
+        return carry, (anchor, is_topic)
 
     rest = jax.lax.scan(lambda rest, anchor: (beyond(rest, anchor), None), context, named)[0]
     first = rest, named.nearness.max(axis=0, initial=0), is_member, jnp.bool(False)
-    return jax.lax.scan(choose, first, length=options.experts - len(named.nearness))[1]
+    count = options.experts - len(named.nearness)
+    (_, taken, *_), (found, is_topic) = jax.lax.scan(choose, first, length=count)
+    left = (1 - options.topic_yield * is_topic[:, None] * jnp.sqrt(taken)).clip(0)
+    return Anchor(found.vectors * left[..., None] ** 2, found.nearness * left)

@@ -1,4 +1,4 @@
-"""Adding, replacing and removing a trained model's entities. Each gives a new Model."""
+"""Changes to a trained model's entities and names. Each gives a new Model."""
 
 import dataclasses
 from collections.abc import Iterable, Mapping, Sequence
@@ -13,6 +13,7 @@ from facets import reading
 from facets.columns import from_table
 from facets.data import by_row, checked_names, require_one_order
 from facets.key_words import KeyWords
+from facets.labels import check_facet_name
 
 
 def add(
@@ -47,10 +48,8 @@ def add(
     values = _values_in(texts, model) | by_row(given, added)
     new, size = reading.embed(model, counts, vectors, values), len(model.entities)
     for name in model._given_by_name.keys() - values.keys():
-        for row in (row for row, entity in enumerate(added) if entity in model._entity_rows):
-            new.vectors[row, model._columns(name)] = model.facet(name)[
-                model._entity_rows[added[row]]
-            ]
+        earlier = model.facet(name)[[model._entity_rows[entity] for entity in taken]]
+        new.vectors[[each in model._entity_rows for each in added], model._columns(name)] = earlier
     words = model._key_words
     longer = dataclasses.replace(
         model,
@@ -70,8 +69,22 @@ def remove(model: Any, names: Iterable[str]) -> Any:
     require(not isinstance(names, str), "Give a list of names, not one string.")
     gone = {model._entity_rows[str(name)] for name in names}
     require(len(gone) < len(model.entities), "That would remove every entity.")
-    edits = _edit([model.entities[row] for row in sorted(gone)], "removed", is_named=False)
-    return with_rows(model, [row for row in range(len(model.entities)) if row not in gone], edits)
+    smaller = with_rows(model, [row for row in range(len(model.entities)) if row not in gone])
+    # Not even the record of the edits keeps a removed name.
+    endings = tuple(f", such as {model.entities[row]!r}" for row in gone)
+    edits = [own.split(", such")[0] if own.endswith(endings) else own for own in model.edits]
+    return dataclasses.replace(smaller, edits=(*edits, *[f"{len(gone):,} removed"] * bool(gone)))
+
+
+def rename(model: Any, names: Mapping[Any, str]) -> Any:
+    renamed = list(model.facet_names)
+    for facet, name in names.items():
+        check_facet_name(name)
+        renamed[model.facet_index(facet)] = name
+    require(len(set(renamed)) == len(renamed), f"Two facets would share a name: {renamed}.")
+    pairs = zip(model.facet_names, renamed, strict=True)
+    edits = (*model.edits, *(f"{old!r} renamed {new!r}" for old, new in pairs if old != new))
+    return dataclasses.replace(model, facet_names=tuple(renamed), edits=edits)
 
 
 def with_rows(model: Any, rows: Sequence[int], edits: Sequence[str] = ()) -> Any:
@@ -96,6 +109,5 @@ def _values_in(texts: Any, model: Any) -> dict[str, list[Any]]:
     }
 
 
-def _edit(names: Sequence[str], verb: str, is_named: bool = True) -> list[str]:
-    """A name that was removed stays out of the model."""
-    return [f"{len(names):,} {verb}" + f", such as {name!r}" * is_named for name in names[:1]]
+def _edit(names: Sequence[str], verb: str) -> list[str]:
+    return [f"{len(names):,} {verb}, such as {name!r}" for name in names[:1]]

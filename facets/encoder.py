@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from embedcore.errors import require
 from embedcore.search import unit_rows
 from facets.targets import make_targets
 
-# To even out lengths, a vector is divided by the root of its squared length plus a softness, which
-# is one of these times the mean squared length. Stored models depend on the last.
-_SOFTNESS, _BLENDED_SOFTNESS = 1.0, 0.3
+# The objective's s, as a share of an expert's mean squared length. It is no option, because stored
+# models depend on it.
 EXPERT_SOFTNESS = 0.5
 
 
@@ -58,6 +58,10 @@ class Encoder:
 
     def encode(self, counts: sparse.csr_array, vectors: np.ndarray | None = None) -> np.ndarray:
         """[rows, D]. A row with no counts and no vector gets zeros."""
+        require(
+            self.target != "own loss",
+            "This model was trained with a cell_loss, so it can't embed a new text. Train again.",
+        )
         targets, described = make_targets(counts, self.target, self.idf), np.diff(counts.indptr) > 0
         raw = self.folded_in(targets) @ self.entity_map
         if self.blend is not None:
@@ -88,14 +92,13 @@ class Encoder:
         vectors = self._fold_in(targets)[..., : self.word_vectors.shape[-1]]
         return vectors.reshape(-1, len(self.entity_map))
 
-    def calibrated(self, raw: np.ndarray, count: int) -> "Encoder":
+    def calibrated(self, raw: np.ndarray, count: int, evening: float) -> "Encoder":
         """This encoder with the centre and the `count` facets' lengths of the training entities."""
         points = unit_rows(raw)
         # Counting one entity more keeps identical entities from vanishing.
         centre = (points.sum(axis=0, dtype=np.float64) / (len(points) + 1)).astype(np.float32)
         squares = _squared_lengths(points - centre, count).mean(axis=0)
-        softness = _SOFTNESS if self.blend is None else _BLENDED_SOFTNESS
-        return dataclasses.replace(self, centre=centre, softness=softness * squares + 1e-12)
+        return dataclasses.replace(self, centre=centre, softness=evening * squares + 1e-12)
 
     def normalized(self, raw: np.ndarray) -> np.ndarray:
         """Evens out the facets, softly: one in which an entity is faint is not blown up."""

@@ -4,11 +4,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from embedcore.search import top_k
+from embedcore.errors import InputError
+from embedcore.search import unit_rows
 from facets.columns import Column
 from facets.data import Data
+from facets.discovery import is_filler
 from facets.encoder import Encoder
-from facets.key_words import KeyWords, presence
+from facets.key_words import KeyWords, presence, top_columns
 from facets.model import Model
 from facets.options import AnyOptions, Options
 from facets.reading import with_columns
@@ -16,7 +18,8 @@ from facets.seeds import seed_columns
 from facets.supervision import facet_names
 from facets.targets import make_targets, with_values
 
-_NAMING_WORDS = 3
+_NAMING_WORDS, _NAMES_AMONG = 3, 30
+_SAME_VALUE = 0.8  # Two words at such a cosine in a facet say the same, as "shoe" and "lace" do.
 _KEY_WORDS = 256  # Of each facet, for `Model.explain`.
 
 
@@ -33,19 +36,15 @@ class Fitted(NamedTuple):
 
 def build_model(fitted: Fitted, data: Data, options: AnyOptions, change: float) -> Model:
     count, dim = options.experts, options.total_dim // options.experts
-    encoder = fitted.encoder.calibrated(fitted.raw[data.described], count)
+    encoder = fitted.encoder.calibrated(fitted.raw[data.described], count, options.evening)
     learned = encoder.normalized(fitted.raw * data.described[:, None])
-    earlier = {} if data.start is None else data.start._given_by_name
-    columns = {
-        name: earlier[name].extended(name, own) if name in earlier else Column.of(name, own, dim)
-        for name, own in data.given.items()
-    }
+    columns = given_columns(data, options)
     vectors = with_columns(learned, count, columns, data.given)
     word_vectors, errors = fitted.own_words or _regress_words(data, encoder, learned, count)
     extra = [(0, len(columns)), (0, 0)]
 
-    ranked = [top_k(gate**4 * fitted.salience, _KEY_WORDS) for gate in fitted.gate]
-    names = [*_names(ranked, data, options), *columns]
+    ranked = [top_columns(gate, fitted.salience, _KEY_WORDS) for gate in fitted.gate]
+    names = [*_names(ranked, word_vectors, data, options), *columns]
     seeds = dict(zip(names, data.start.seeds, strict=False)) if data.start else {}
     for name, own in seed_columns(data, getattr(options, "seeds", {})).items():
         seeds[name] = tuple(data.tokenizer.lower(seed) for seed in own if own[seed])
@@ -55,7 +54,7 @@ def build_model(fitted: Fitted, data: Data, options: AnyOptions, change: float) 
         facet_names=tuple(names),
         vectors=vectors,
         word_vectors=np.pad(word_vectors, [(0, 0), (0, dim * len(columns))]),
-        gate=np.pad(fitted.gate, extra),
+        gate=np.pad(fitted.gate * data.has_words, extra),
         errors=np.pad(errors, extra, constant_values=errors.max()),
         tokenizer=data.tokenizer,
         naming=data.naming,
@@ -73,17 +72,35 @@ def build_model(fitted: Fitted, data: Data, options: AnyOptions, change: float) 
     )
 
 
-def _names(ranked: list[np.ndarray], data: Data, options: AnyOptions) -> list[str]:
+def given_columns(data: Data, options: AnyOptions) -> dict[str, Column]:
+    """After `start`, its own come first and keep their coordinates."""
+    columns = {} if data.start is None else data.start._given_by_name
+    for name in columns.keys() - data.given.keys():
+        raise InputError(f"start has the given facet {name!r}. Give its values again.")
+    dim = options.total_dim // options.experts
+    for name, own in data.given.items():
+        is_known = name in columns
+        columns[name] = columns[name].extended(name, own) if is_known else Column.of(name, own, dim)
+    return columns
+
+
+def _names(
+    ranked: list[np.ndarray], word_vectors: np.ndarray, data: Data, options: AnyOptions
+) -> list[str]:
+    """A discovered facet is named by top words that stand for different values of it."""
     names = facet_names(data, options) if isinstance(options, Options) else []
     # The paper's gate is too unsure, and a matrix's columns may have no words.
     has_words = isinstance(options, Options) and data.has_words
     has_words = has_words and not all(map(str.isdecimal, data.words))
+    filler, blocks = is_filler(data), np.split(word_vectors, options.experts, axis=1)
     for facet in range(len(names), options.experts):
-        words = [data.words[word] for word in ranked[facet]]
-        words.sort(key=lambda word: len(word.encode()) < 3)  # Initials make no name.
-        name = "-".join(words[:_NAMING_WORDS])
-        is_usable = has_words and not name.isdecimal() and name not in [*names, *data.given]
-        names.append(name if is_usable else f"facet {facet}")
+        columns = ranked[facet][np.argsort(filler[ranked[facet]], kind="stable")][:_NAMES_AMONG]
+        directions = unit_rows(blocks[facet][columns])
+        repeats = np.triu(directions @ directions.T > _SAME_VALUE, 1).any(axis=0)
+        columns = columns[np.lexsort((repeats, filler[columns]))]
+        name = "-".join(data.words[word] for word in columns[:_NAMING_WORDS])
+        is_usable = has_words and name and not name.isdecimal()
+        names.append(name if is_usable and name not in [*names, *data.given] else f"facet {facet}")
     return names
 
 

@@ -13,17 +13,18 @@ from jax.sharding import AxisType, Mesh
 from jaxtyping import Array, Float
 from threadpoolctl import ThreadpoolController
 
-from embedcore.errors import DivergenceError, require
+from embedcore.errors import DivergenceError, InputError, require
 from embedcore.mesh import AXIS, REPLICATED, device_mesh, place, to_host
 from embedcore.progress import Progress
 from facets.algorithms import anchored, paper
 from facets.data import Data
-from facets.finishing import build_model
+from facets.finishing import build_model, given_columns
 from facets.labels import Label
 from facets.model import Model
 from facets.options import AnyOptions, Options
 from facets.padding import Room, resized, room_for
 from facets.seeds import explain_unknown, unknown_seeds
+from facets.supervision import is_excluded
 from facets.targets import fingerprint
 
 State = anchored.State | paper.State
@@ -86,7 +87,7 @@ def init(key: Array, data: Data, options: AnyOptions) -> State:
     (2, 4)
     """
     options = options.with_room_for(data.taught)
-    _check_names(data, options)
+    _check(data, options)
     rng = np.random.default_rng(np.asarray(jax.random.key_data(key)))
     return algorithm_of(options).init(rng, data, options)
 
@@ -147,13 +148,14 @@ def padded_epochs(
     algorithm, mesh = algorithm_of(options), mesh or _mesh(options)
     _require_match(state := to_host(state), data, options)
     state, batch = on_devices(state, data, options, mesh)
-    of_a_part = dataclasses.replace(options, rounds=1)  # So that more rounds need no compiling.
     thread_pools = ThreadpoolController()
     for epoch in range(int(state.epoch), options.epochs):
         for part in algorithm.PHASES[algorithm.phase(epoch, options)]:
             # After each small decomposition, BLAS's idle threads would spin on the devices' cores.
             with thread_pools.limit(limits=1, user_api="blas"):
-                state, own = jax.block_until_ready(apply(part, state, batch, of_a_part))
+                state, own = jax.block_until_ready(
+                    apply(part, state, *_read_by(part, batch, options))
+                )
             if own is not None:
                 loss = float(own)
         if not abs(loss) < _DIVERGED:
@@ -162,6 +164,14 @@ def padded_epochs(
             raise DivergenceError(f"Training diverged in epoch {epoch + 1}. {remedy}.")
         state = state._replace(epoch=place(np.int32(epoch + 1), mesh, REPLICATED))
         yield state, Progress(epoch + 1, options.epochs, loss, data.counts.nnz)
+
+
+def _read_by(part: Callable, batch: Any, options: AnyOptions) -> tuple[Batch, AnyOptions]:
+    """Without what `part` never reads, so that other seeds or more rounds compile less."""
+    if isinstance(options, Options):
+        options = dataclasses.replace(options, seeds={}, exclude={})
+        batch = batch if part is anchored.begin else batch._replace(supervision=None, families=None)
+    return batch, dataclasses.replace(options, rounds=1)
 
 
 def on_devices(state: Any, data: Data, options: AnyOptions, mesh: Mesh) -> tuple[State, Batch]:
@@ -235,9 +245,12 @@ def _require_match(state: State, data: Data, options: AnyOptions) -> None:
     )
 
 
-def _check_names(data: Data, options: AnyOptions) -> None:
-    for name in set(data.given).intersection(options.named_facets(data.taught)):
-        require(False, f"The facet {name!r} is given, so it can't be seeded or taught too.")
+def _check(data: Data, options: AnyOptions) -> None:
+    """Refuses now what would fail during training, or after it."""
+    given_columns(data, options)
+    learned = data.start.facet_names[: options.experts] if data.start else ()
+    for name in set(data.given).intersection([*options.named_facets(data.taught), *learned]):
+        raise InputError(f"The facet {name!r} is given, so it can't be seeded or taught too.")
     if not isinstance(options, Options):
         return
     if data.start is not None:
@@ -247,8 +260,7 @@ def _check_names(data: Data, options: AnyOptions) -> None:
                 *data.start._sizes
             ),
         )
-        for name in data.start._given_by_name.keys() - data.given.keys():
-            require(False, f"start has the given facet {name!r}. Give its values again.")
+    is_excluded(data, options)
     for name, unknown in unknown_seeds(data, options.seeds).items():
         message = f"The facet {name!r}: {explain_unknown(data, unknown)}"
         require(len(unknown) < len(options.seeds[name]) or name in data.taught, message)

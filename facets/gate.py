@@ -15,7 +15,6 @@ from facets.options import AnyOptions
 
 GateParams = dict[str, Any]
 
-_BESIDE_WORD_ORDER = 0.6  # The length of a vector derived from counts, beside one from word order.
 _FEWEST_BATCHES = 16  # In an epoch, so that a small vocabulary gets enough steps too.
 
 
@@ -126,8 +125,9 @@ def train_gate(
 def gate_inputs(
     pretrained: Float[Array, "V P"],
     derived: Float[Array, "V D"],
-    word_order: Float[Array, "V C"],
     is_word: Bool[Array, " V"],
+    word_order: Float[Array, "V C"] | None = None,
+    derived_weight: float = 1,
 ) -> Float[Array, "V inputs"]:
     """Centred word vectors of one length, from `pretrained` where it has any.
 
@@ -136,8 +136,8 @@ def gate_inputs(
     any vectors from `word_order` stand beside it. Spare words get zeros.
     """
     vectors = unit(unit(derived) - unit(derived).sum(axis=0) / is_word.sum()) * is_word[:, None]
-    if word_order.shape[1]:
-        vectors = unit(jnp.hstack([word_order, _BESIDE_WORD_ORDER * vectors]))
+    if word_order is not None and word_order.shape[1]:
+        vectors = unit(jnp.hstack([word_order, derived_weight * vectors]))
     if pretrained.shape[1]:
         covered = jnp.any(pretrained != 0, axis=1, keepdims=True)
         # Counting one word more keeps a lone covered word from vanishing.

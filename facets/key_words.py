@@ -5,6 +5,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
+from embedcore.search import top_k
+
 _BLOCK = 10_000  # Rows that are dense at a time.
 
 
@@ -22,6 +24,11 @@ class KeyWords(NamedTuple):
         return self.columns[np.unpackbits(self.bits[row], count=len(self.columns)) > 0]
 
 
+def top_columns(gate: np.ndarray, salience: np.ndarray, count: int) -> np.ndarray:
+    """A facet's main words, from its row of g [V]. Thousands have g near 1, so salience decides."""
+    return top_k(np.where(gate > 0, gate**4 * salience, -np.inf), count)
+
+
 def presence(
     counts: sparse.csr_array, claims: np.ndarray, vectors: np.ndarray | None
 ) -> np.ndarray:
@@ -30,4 +37,4 @@ def presence(
     rows = np.flatnonzero(np.diff(counts.indptr))
     for facet, own in enumerate(claims if len(rows) else ()):
         strongest[rows, facet] = np.maximum.reduceat(own[counts.indices], counts.indptr[rows])
-    return strongest if vectors is None else np.maximum(strongest, vectors.any(axis=1)[:, None])
+    return strongest if vectors is None else np.maximum(strongest, vectors.any(1, keepdims=True))

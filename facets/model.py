@@ -21,8 +21,8 @@ from facets import editing, reading, storage
 from facets.columns import Column
 from facets.encoder import Encoder
 from facets.induction import induction_query
-from facets.key_words import KeyWords
-from facets.labels import as_array, check_facet_name, chosen_rows
+from facets.key_words import KeyWords, top_columns
+from facets.labels import chosen_rows
 from facets.reading import Texts
 from facets.similarity import Neighbours, Ranking, Scorer, Weights, directions, nearest_rows
 from facets.thesaurus import Thesaurus
@@ -130,8 +130,7 @@ class Model:
                 which the entity says nothing counts for as little as a quarter.
             among: The names of the entities that may be returned, or a mask over `entities`.
         """
-        query, rows = self._query(entity, facet)
-        says = self._says[rows].mean(axis=0) if rows else None
+        query, says, rows = reading.query(self, entity, facet)
         return self._best_entities(self._scores(query, facet, says), topn, rows, among)
 
     def neighbours(self, facet: Facets = None, topn: int = 10, *, among: Any = None) -> Neighbours:
@@ -153,10 +152,8 @@ class Model:
         require(
             rows.vectors.any(), f"The model knows no word of {text[:80]!r}. Try commoner words."
         )
-        scores = self._scores(
-            rows.vectors[0], facet, self._with_given(rows.presence, rows.vectors)[0]
-        )
-        return self._best_entities(scores, topn, among=among)
+        says = self._with_given(rows.presence, rows.vectors)[0]
+        return self._best_entities(self._scores(rows.vectors[0], facet, says), topn, among=among)
 
     def index_vectors(self) -> np.ndarray:
         """[N, D]: the rows for an inner-product index. Each facet has length 1, or is zero."""
@@ -168,9 +165,8 @@ class Model:
         But a negative weight also rewards a negative cosine, and with no `facet` the product is
         the mean of the facets' cosines.
         """
-        (query, rows), count = self._query(entity, facet), len(self.facet_names)
-        weights = dict.fromkeys(self.facet_names, 1 / count) if facet is None else facet
-        says = self._says[rows].mean(axis=0) if rows else np.ones(count)
+        (query, says, _), count = reading.query(self, entity, facet), len(self.facet_names)
+        weights: Any = dict.fromkeys(self.facet_names, 1 / count) if facet is None else facet
         vector, trust = np.zeros_like(query), self._trust(says[None], weights)[0]
         for (columns, weight), own in zip(self._weights(weights), trust, strict=True):
             vector[columns] += weight * own * unit_rows(query[columns])
@@ -252,40 +248,27 @@ class Model:
 
     def rename(self, names: Mapping[Facet, str]) -> "Model":
         """A new model in which some facets have other names, as in {0: "kind"}."""
-        renamed = list(self.facet_names)
-        for facet, name in names.items():
-            check_facet_name(name)
-            renamed[self.facet_index(facet)] = name
-        require(len(set(renamed)) == len(renamed), f"Two facets would share a name: {renamed}.")
-        pairs = zip(self.facet_names, renamed, strict=True)
-        edits = (*self.edits, *(f"{old!r} renamed {new!r}" for old, new in pairs if old != new))
-        return dataclasses.replace(self, facet_names=tuple(renamed), edits=edits)
+        return editing.rename(self, names)
 
     def top_words(self, facet: Facet, topn: int = 10) -> Ranking:
-        """The words that a facet is about, with their gate probabilities.
-
-        Thousands of words have a probability near 1, so ties are broken by word weight.
-        """
+        """The words that a facet is about, the weightiest first, with their gate probabilities."""
         gate = self.gate[self.facet_index(facet)]
-        best = top_k(np.where(gate > 0, gate**4 * self._salience, -np.inf), topn)
+        best = top_columns(gate, self._salience, topn)
         return [(self.words[word], float(gate[word])) for word in best]
 
     def best_modelled_words(self, facet: Facet, topn: int = 10) -> Ranking:
         """The words whose use a facet predicts best, with their `errors`."""
         index = self.facet_index(facet)
         scores = -self.errors[index]
-        if self._encoder.is_shared:
-            # Shared experts all fit some words well, so rank those that the gate gives to this one.
+        if self._encoder.is_shared:  # Every facet fits some words well, so the gate counts too.
             scores = self.gate[index] * (1 + scores)
         return [(self.words[word], float(self.errors[index, word])) for word in top_k(scores, topn)]
 
     def rank_by_word(self, word: str, facet: Facet | None = None, topn: int = 10) -> Ranking:
         """The entities furthest along a word's direction (e·w), by default in its own facet."""
-        word = str(word)
-        index = self._stem_rows.get(self.tokenizer.stem(spelt := self.tokenizer.normalize(word)))
-        index = (
-            self._word_rows[word if word in self._word_rows else spelt] if index is None else index
-        )
+        spelt = word if word in self._word_rows else self.tokenizer.normalize(str(word))
+        index = self._stem_rows.get(self.tokenizer.stem(spelt))
+        index = self._word_rows[spelt] if index is None else index
         columns = self._columns(int(self.gate[:, index].argmax()) if facet is None else facet)
         scores = self.vectors[:, columns] @ self.word_vectors[index, columns]
         return self._best_entities(scores, topn)
@@ -365,27 +348,6 @@ class Model:
             f"The facets' weights must be finite numbers, and not all 0: {dict(facet)}.",
         )
         return [(self._columns(name), float(weight)) for name, weight in facet.items()]
-
-    def _query(self, given: Any, facet: Facets) -> tuple[np.ndarray, list[int]]:
-        """The vector [D] that `given` stands for, and the rows that it names."""
-        if isinstance(given, str) or not np.iterable(given):
-            given = [given]
-        listed = as_array(given)
-        require(listed.size, "Give an entity, a list of entities or a vector.")
-        if listed.dtype.kind != "f":
-            rows = [self._described_row(name) for name in listed.ravel().tolist()]
-            return unit_rows(self.vectors[rows]).mean(axis=0), rows
-        query = np.zeros(self.vectors.shape[1], np.float32)
-        part = query
-        if listed.size != len(query) and not isinstance(facet, Mapping):
-            part = query[self._columns(facet)]
-        require(
-            listed.size == len(part) and np.isfinite(listed).all() and listed.any(),
-            f"A query vector is {len(query)} finite numbers, or {self.facet(0).shape[1]} for one "
-            f"facet, and not all 0. This has the shape {listed.shape}.",
-        )
-        part[:] = listed.ravel()
-        return query, []
 
     def _scores(self, query: np.ndarray, facet: Facets, says: Any = None) -> np.ndarray:
         weights = self._weights(facet)

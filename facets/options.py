@@ -32,7 +32,9 @@ class Options:
     start_epochs: int = 7
     regularization: float = 0.01  # Its ridge penalty.
     reweight_entities: bool = True  # Otherwise a crowd of near-copies takes most dimensions.
+    weight_floor: float = 0.2  # An entity weighs 1 / (this + its relative fitted energy).
     denoise: bool = True  # Shrinks the last dimensions, which in a small set are mostly noise.
+    noise_level: float = 2.0  # A squared singular value of noise, in squared lengths of a row.
     vector_weight: float = 1.0  # Of the entities' own vectors, if given, beside their words.
 
     # The anchors: the word vectors from which a facet grows.
@@ -40,6 +42,7 @@ class Options:
     value_sharpness: float = 10.0  # Logits per unit of cosine, as a word chooses among the seeds.
     facet_sharpness: float = 20.0  # Likewise among seeded facets: "denim" is near "blue" too.
     inferred_trust: float = 0.7  # Scales the cosines of a word that has no pre-trained vector.
+    count_weight: float = 0.6  # With no such vectors: of those from counts, beside word order's.
     anchor_weight: float = 2.0  # Of a named facet's anchors, beside the words that it gains.
     taught_ridge: float = 0.25  # Of the regression from a labelled entity's words to its classes.
     taught_vector_weight: float = 1.5  # There, of the sum of its words' pre-trained vectors.
@@ -47,7 +50,12 @@ class Options:
     # Discovery: the search for seeds, among families of words with similar vectors.
     candidates: int = 3000  # So many of the commonest words are clustered into families.
     family_size: int = 150  # The largest family: about the countries and their adjectives.
+    smallest_family: int = 6  # Fewer words are mostly the forms and synonyms of one.
+    family_growth: float = 1.3  # A cluster this much larger than a family within it is another.
     discovered_seeds: int = 10
+    evenness_power: float = 2.0  # In a family's merit. At 1, part of a family can beat the whole.
+    topic_weight: float = 0.5  # Of the topic facet's anchors, beside a family's.
+    topic_yield: float = 0.7  # How far those give up the words of the other facets.
     complete: float = 0.75  # A family that covers the entities so evenly precedes the topic facet.
 
     # The objective. `facets.homogeneity` has the equations.
@@ -56,7 +64,7 @@ class Options:
     discovery_cost: float = 0.2  # Added in the discovered facets, so that named ones choose first.
     prior_cells: float = 30.0  # Pseudo-count that shrinks a rare word's centroid towards zero.
     context_weight: float = 0.6  # Of the starting fit's estimate, by which "yen" speaks of Japan.
-    context_ridge: float = 0.2  # Of that estimate, relative to the context's mean variance.
+    context_ridge: float = 1.0  # Of that estimate, relative to the context's mean variance.
     rival_ridge: float = 0.1  # Likewise, of the other facets' estimate of a facet.
     rounds: int = 4
     tolerance: float = 0.05  # Converged, if the last round moved less than this share of the words.
@@ -69,20 +77,26 @@ class Options:
     e_step: Callable[[Any, Any], Any] | None = None  # From ε and g to S, each [K, V].
 
     # A finished facet is its expert plus a share of the context. See `facets.blending`.
+    named_residual: float = 0.25  # The share of its rivals' estimate that a named expert gives up.
     named_focus: float = 2.0  # The length of a seeded or taught expert, beside that share.
     discovered_focus: float = 0.3  # More makes a discovered facet purer, and the full space worse.
     flattening: float = 0.15  # Variances go to the power 1 − 2·this, so that rare values count.
     normalize: bool = True  # Centres the vectors, evens out the facets and scales to length 1.
-    least_claim: float = 0.1  # Nearness × centroid length at which a word speaks of a facet.
+    evening: float = 0.3  # A length x becomes x / √(x² + this·mean x²), so a faint one stays faint.
+    least_claim: float = 0.125  # √nearness × centroid length at which a word speaks of a facet.
 
     block_cells: int = 0  # Cells that a device gathers at once, for speed. 0 suits the device.
 
     def __post_init__(self) -> None:
-        counts = ("start_epochs", "reach", "candidates", "family_size", "discovered_seeds")
-        _check_shared(self, *counts)
+        counts = ("start_epochs", "reach", "candidates", "family_size", "smallest_family")
+        _check_shared(self, *counts, "discovered_seeds")
         fields = {name: value for name, value in vars(self).items() if type(value) in (int, float)}
         require_at_least(0, **fields)
         require_positive(sharpness=self.sharpness, least_claim=self.least_claim)
+        require(self.rounds == int(self.rounds), f"rounds must be whole, not {self.rounds}.")
+        require_defaults(self, ["noise_level"] * (not self.denoise), "with denoise=False")
+        unweighted = ["weight_floor"] * (not self.reweight_entities)
+        require_defaults(self, unweighted, "with reweight_entities=False")
         _set_sizes(self, max(self.experts, len(self.seeds)))
         object.__setattr__(self, "seeds", checked_seeds(self.seeds))
         object.__setattr__(self, "exclude", checked_exclusions(self.exclude, self.seeds))
@@ -113,9 +127,9 @@ class Options:
         Unlike the paper's text, it fits every zero cell, starts from K independent fits, and
         weights ε by f. It runs Adagrad over all N·V cells, where this solves the least squares.
         """
-        differences = {"zero_weight": 1.0, "independent_starts": True, "weighted_errors": True}
-        exact: dict[str, Any] = {"solver": "als", "start_epochs": 1, "expert_epochs": 3}
-        return PaperOptions(**differences | exact | changes)
+        settings: dict[str, Any] = {"solver": "als", "start_epochs": 1, "expert_epochs": 3}
+        settings |= {"zero_weight": 1.0, "independent_starts": True, "weighted_errors": True}
+        return PaperOptions(**settings | changes)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -146,7 +160,8 @@ class PaperOptions:
     gate: Callable[[int], Any] | None = None
     e_step: Callable[[Any, Any], Any] | None = None
 
-    normalize: bool = False
+    normalize: bool = False  # Neither the paper nor its notebook does.
+    evening: float = 1.0  # As in `Options`.
 
     def __post_init__(self) -> None:
         _check_shared(self, "start_epochs", "rounds", "expert_epochs", "negatives")
@@ -196,6 +211,7 @@ def _check_shared(options: AnyOptions, *counts: str) -> None:
         given = getattr(options, name, None)
         require(given is None or callable(given), f"{name} must be a function, not {given!r}.")
     require_defaults(options, ["gate_hidden"] * bool(options.gate), "with a gate of your own")
+    require_defaults(options, ["evening"] * (not options.normalize), "with normalize=False")
 
 
 def _set_sizes(options: AnyOptions, experts: int) -> None:

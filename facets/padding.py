@@ -23,7 +23,7 @@ _USUAL = Room(entities=8192, words=20_480, cells=2**22)
 
 
 def room_for(counts: sparse.csr_array) -> Room:
-    needed = Room(*counts.shape, counts.nnz)
+    needed = Room._make([*counts.shape, counts.nnz])
     if all(size <= most for size, most in zip(needed, _TOY, strict=True)):
         return _TOY
     return Room(*map(_rounded_up, needed, _USUAL))

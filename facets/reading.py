@@ -1,4 +1,4 @@
-"""How a trained model reads new entities: as it read its own."""
+"""How a trained model reads new entities and queries: as it read its own."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias
@@ -9,10 +9,12 @@ from scipy import sparse
 from embedcore.archive import PathLike
 from embedcore.errors import require
 from embedcore.io import Entities, read_entities
+from embedcore.search import unit_rows
 from embedcore.text import Text
 from facets.columns import Column
 from facets.data import NO_TEXT, checked_counts, checked_vectors, count_words, is_matrix, regrouped
 from facets.key_words import presence
+from facets.labels import as_array
 
 Texts: TypeAlias = Iterable[Text] | Entities | sparse.sparray | np.ndarray
 
@@ -35,7 +37,7 @@ def inputs(model: Any, texts: Texts | None, vectors: Any) -> tuple[sparse.csr_ar
         vectors = texts.vectors
     if model.words == (NO_TEXT,):
         require(vectors is not None, "This model was trained on vectors alone. Give vectors=.")
-        texts = checked_vectors(vectors).any(axis=1)[:, None]
+        texts = checked_vectors(vectors).any(axis=1, keepdims=True)
     require(texts is not None, "This model reads texts. Give one for each entity, or ''.")
     counts, size = _counts(model, texts), model._vector_size
     if vectors is not None:
@@ -75,8 +77,28 @@ def with_columns(
     return np.hstack([learned, *(block / np.float32(count**0.5) for block in blocks)])
 
 
+def query(model: Any, given: Any, facet: Any) -> tuple[np.ndarray, np.ndarray, list[int]]:
+    """The vector [D] that `given` stands for, how surely it speaks of each facet, and its rows."""
+    listed = as_array([given] if isinstance(given, str) or not np.iterable(given) else given)
+    require(listed.size, "Give an entity, a list of entities or a vector.")
+    if listed.dtype.kind != "f":
+        rows = [model._described_row(name) for name in listed.ravel().tolist()]
+        return unit_rows(model.vectors[rows]).mean(axis=0), model._says[rows].mean(axis=0), rows
+    vector = part = np.zeros(model.vectors.shape[1], np.float32)
+    if listed.size != len(vector) and not isinstance(facet, Mapping):
+        part = vector[model._columns(facet)]
+    require(
+        listed.size == len(part) and np.isfinite(listed).all() and listed.any(),
+        f"A query vector is {len(vector)} finite numbers, or {model.facet(0).shape[1]} for one "
+        f"facet, and not all 0. This has the shape {listed.shape}.",
+    )
+    part[:] = listed.ravel()
+    return vector, np.ones(len(model.facet_names)), []
+
+
 def query_counts(model: Any, text: str) -> sparse.csr_array:
     """One row, in which the thesaurus's stand-ins count for the words that the model lacks."""
+    require(model.words != (NO_TEXT,), "This model was trained on vectors alone, and has no words.")
     counts = np.zeros((1, len(model.words)), np.float32)
     for word, times in model.tokenizer.bag(text).items():
         if (column := model._stem_rows.get(model.tokenizer.stem(word))) is not None:

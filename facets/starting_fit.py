@@ -12,8 +12,6 @@ from embedcore.linalg import principal_axes, ridge_inverse
 from facets.options import Options
 from facets.solvers.ragged import Matrix
 
-_ENERGY_FLOOR = 0.2  # With `reweight_entities`, no entity weighs over six times an average one.
-_NOISE = 2.0  # A squared singular value of pure noise, in mean squared lengths of a row.
 _LEAST_KEPT = 0.02  # Of the last squared singular value, so that `denoise` loses no dimension.
 
 
@@ -48,7 +46,7 @@ def entity_weights(fit: Factors, has_words: Float[Array, " N"], options: Options
         return has_words
     entities, words = fit
     energy = has_words * jnp.sum(entities @ (words.T @ words) * entities, axis=1) + 1e-20
-    weights = has_words / (energy * has_words.sum() / energy.sum() + _ENERGY_FLOOR)
+    weights = has_words / (energy * has_words.sum() / energy.sum() + options.weight_floor)
     return weights * has_words.sum() / weights.sum()
 
 
@@ -62,11 +60,18 @@ def principal_basis(entities: Array, words: Array, weights: Float[Array, " N"]) 
     return Basis(stretch @ axes / roots, words @ word_map, roots**2)
 
 
-def signal_shares(spectrum: Float[Array, " D"], mass: Array, rows: Array) -> Float[Array, " D"]:
+def signal_shares(
+    spectrum: Float[Array, " D"], mass: Array, rows: Array, options: Options
+) -> Float[Array, " D"]:
     """How much of each singular value is left, once noise is taken off its square.
 
     `mass` is the sum of the squared targets. A fit that explains nearly all of it has no noise.
     """
-    noise = _NOISE * jnp.clip(4 * (mass - jnp.sum(spectrum**2)), 0, mass) / rows
+    noise = (
+        options.denoise
+        * options.noise_level
+        * jnp.clip(4 * (mass - jnp.sum(spectrum**2)), 0, mass)
+        / rows
+    )
     of_last = jnp.minimum(noise / spectrum[-1] ** 2, 1 - _LEAST_KEPT)
     return jnp.sqrt(1 - of_last * (spectrum[-1] / spectrum) ** 2)

@@ -13,8 +13,6 @@ from facets.data import Data
 from facets.options import Options
 from facets.seeds import seed_columns
 
-_BALANCE = 0.25  # A class's indicator is divided by this power of its share, to help rare ones.
-
 
 class Supervision(NamedTuple):
     """For the F facets that have names before the fit. They come first among the K."""
@@ -71,8 +69,8 @@ def supervise(data: Data, targets: sparse.csr_array, options: Options) -> Superv
     lessons = {name: _evidence(data, targets, name, options) for name in data.taught}
     classes = max([0, *(each.shape[1] for each in lessons.values())])
     evidence = np.zeros((len(names), len(data.words), classes), np.float32)
-    for name, own in lessons.items():
-        evidence[names.index(name), :, : own.shape[1]] = own
+    for name, weights in lessons.items():
+        evidence[names.index(name), :, : weights.shape[1]] = weights
 
     maps = estimate_maps(data, options)
     estimates = data.features @ (maps if has_estimates(data) else maps[:0])
@@ -80,8 +78,8 @@ def supervise(data: Data, targets: sparse.csr_array, options: Options) -> Superv
     if data.start is not None:
         inherited = inheritance.anchors(data)
         inherited[[name in options.named_facets(data.taught) for name in names]] = 0
-    fields: list[Any] = [seeds, evidence, np.float32(estimates), np.float32(inherited)]
-    return Supervision(*fields, is_excluded(data, options), is_discovered(data, options))  # type: ignore[call-arg, arg-type]
+    arrays = seeds, evidence, np.float32(estimates), np.float32(inherited)
+    return Supervision._make([*arrays, is_excluded(data, options), is_discovered(data, options)])
 
 
 def estimate_maps(data: Data, options: Options) -> np.ndarray:
@@ -93,20 +91,22 @@ def estimate_maps(data: Data, options: Options) -> np.ndarray:
     for name, labels in data.taught.items() if features.size else ():
         from sklearn.linear_model import RidgeCV
 
-        ridge = RidgeCV(np.logspace(-3, 1, 9)).fit(features[list(labels)], _classes(labels, dim))
+        ridge = RidgeCV(np.logspace(-3, 1, 9)).fit(
+            features[list(labels)], _classes(labels, options)
+        )
         weights = np.atleast_2d(ridge.coef_).T
         own = np.pad(weights, [(0, 0), (0, dim - weights.shape[1])])
         maps[facet_names(data, options).index(name)] = own
     return maps
 
 
-def _classes(labels: Any, dim: int) -> np.ndarray:
-    """[labelled entities, up to dim]"""
+def _classes(labels: Any, options: Options) -> np.ndarray:
+    """[labelled entities, up to d]"""
     from sklearn.preprocessing import MultiLabelBinarizer
     from sklearn.utils.extmath import randomized_svd
 
-    members = MultiLabelBinarizer(sparse_output=True).fit_transform(labels.values())
-    members = members @ sparse.diags_array(np.ravel(members.mean(axis=0)) ** -_BALANCE)
+    dim = options.total_dim // options.experts
+    members = MultiLabelBinarizer(sparse_output=True).fit_transform(labels.values()).astype(float)
     if members.shape[1] > dim:
         return np.float32(members @ randomized_svd(members, dim, random_state=0)[2].T)  # type: ignore[return-value]
     return members.toarray().astype(np.float32)
@@ -122,7 +122,7 @@ def _evidence(data: Data, targets: sparse.csr_array, facet: str, options: Option
     from sklearn.linear_model import Ridge
 
     labels, vectors = data.taught[facet], centred_directions(data.word_vectors)
-    cells, classes = targets[list(labels)], _classes(labels, options.total_dim // options.experts)
+    cells, classes = targets[list(labels)], _classes(labels, options)
 
     def regress(importance: np.ndarray) -> np.ndarray:
         words = cells @ sparse.diags_array(importance)

@@ -22,9 +22,7 @@ class Thesaurus(NamedTuple):
     ) -> "Thesaurus":
         """Files of vectors list the commonest words first."""
         known, most = set(own), _MOST_NUMBERS // vectors.shape[1]
-        rows = [row for row, word in enumerate(words[: most + len(own)]) if word not in known][
-            :most
-        ]
+        rows = [row for row, word in enumerate(words[:most]) if word not in known]
         table = unit_rows(np.vstack([own_vectors, vectors[rows]]))
         return cls(tuple(words[row] for row in rows), np.round(127 * table).astype(np.int8))
 

@@ -17,17 +17,13 @@ from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path, PurePosixPath
 from typing import IO, Any, TextIO
 
+from embedcore import workdirs
 from embedcore.archive import PathLike
 from embedcore.corpus import Piece
 from embedcore.errors import InputError, require
 from embedcore.text import MAX_TOKEN_CHARACTERS, continues_token, require_short
 
 MAX_RECORD_CHARACTERS = 50_000_000
-RESULT_START = b'{\n "format_version": '  # How the JSON files of a run's workdir begin.
-_RESULTS = (
-    *("model.npz", "config.json", "metrics.json", "scores.json", "report.html"),
-    *("model.examples.npz", "checkpoints", "tensorboard"),
-)
 _PIECE_CHARACTERS = 1 << 20
 
 _DECOMPRESS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
@@ -184,25 +180,17 @@ def paths_in(path: Path) -> list[Path]:
     names, visited = [], set()
     for name, subfolders, files in os.walk(path, followlinks=True):
         folder = Path(name)
-        is_workdir = _is_workdir(folder)
+        is_workdir = workdirs.is_workdir(folder)
         # A link may lead back to a folder that has been read.
         if folder.resolve() in visited or (is_workdir and folder != path):
             subfolders.clear()
             continue
         visited.add(folder.resolve())
-        left_out = _RESULTS if is_workdir else ()
+        left_out = workdirs.RESULTS if is_workdir else ()
         subfolders[:] = sorted(_without_clutter(set(subfolders).difference(left_out)))
         within = folder.relative_to(path)
         names += [(within / file).as_posix() for file in files if file not in left_out]
     return [path / name for name in sorted(_without_clutter(names))]
-
-
-def _is_workdir(folder: Path) -> bool:
-    if any(folder.glob("checkpoints/*/run.json")) or any(folder.glob(".lock-*-*-*")):
-        return True
-    with contextlib.suppress(OSError), (folder / "metrics.json").open("rb") as file:
-        return file.read(len(RESULT_START)) == RESULT_START
-    return False
 
 
 @contextlib.contextmanager

@@ -34,7 +34,7 @@ def fit_twice(data: facets.Data, options: facets.Options) -> Figures:
     first, _ = timed(lambda: facets.fit(jax.random.key(0), data, options))
     seconds, model = timed(lambda: facets.fit(jax.random.key(0), data, options))
     # At the least, each epoch reads a word's row and an entity's row for each cell.
-    traffic = options._epochs * data.counts.nnz * 2 * 4 * options.total_dim
+    traffic = options.epochs * data.counts.nnz * 2 * 4 * options.total_dim
     return {
         "cells": data.counts.nnz,
         "s": seconds,

@@ -99,9 +99,8 @@ def inputs_of(
     }
     if data.taught:
         inputs["the labels that teach"] = digest([repr(data.taught)])
-    return inputs, ["gate vectors"] * (
-        not config.gate.vectors and not data.coverage and data.has_words
-    )
+    is_stand_in = data.has_words and not (config.gate.vectors or data.coverage)
+    return inputs, ["gate vectors"] * is_stand_in
 
 
 def _with_stop_words(entities: Entities, given: Sequence[str], encoding: str) -> Entities:

@@ -8,9 +8,9 @@ import numpy as np
 
 from embedcore.names import NameIndex
 from experiments.runs.tables import Table
+from experiments.views.facet_answers import support_of, weak_notes
 from facets import Data, Entities, Model
 from facets.editing import with_rows
-from facets.model import WEAK_SUPPORT
 
 _SHOWN, _WORDS = 3, 12
 _FAMILIAR = ("Paris", "Albert Einstein", "Tiger", "Aristotle: Life", "Alaska: Climate", "Apollo 11")
@@ -57,18 +57,14 @@ def in_common(model: Model, data: Data, *described: Entities) -> tuple[Any, ...]
 
 def words_table(model: Model) -> Table:
     """For a seeded facet it lists the words that grew from the seeds."""
-    rows, support = [], {} if model._presence is None else model.support()
+    rows, support = [], support_of(model)
     for index, name in enumerate(model.facet_names):
         seeds = model.seeds[index] if model.seeds else ()
         words = [word for word, _ in model.top_words(name, _WORDS + len(seeds))]
         grown = " ".join([word for word in words if word not in seeds][:_WORDS])
         share = f"{support[name]:.0%}" if support else None
-        rows.append([name, len(seeds) or None, share, grown or "(a given column)"])
-    notes = [
-        f"The facet {name} is weak: only {share:.0%} of the entities speak of it."
-        for name, share in support.items()
-        if share < WEAK_SUPPORT
-    ]
+        rows.append([name, len(seeds) or None, share, grown or None])
+    notes = weak_notes(support)
     if model.converged is False:
         notes.append("EM has not converged: raise --config.train.rounds to go on.")
     columns = ["Facet", "Seeds", "Support", "Top words, but for seeds"]

@@ -1,6 +1,6 @@
 """What `experiments.explore` asks a model of entities' facets."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -18,16 +18,28 @@ if TYPE_CHECKING:
 _FULL_SPACE = "full space"
 
 
+def support_of(model: "facets.Model") -> dict[str, float]:
+    """Empty for a model of 0.1."""
+    return {} if model._presence is None else model.support()
+
+
+def weak_notes(support: Mapping[str, float]) -> list[str]:
+    return [
+        f"The facet {name} is weak: only {share:.0%} of the entities speak of it."
+        for name, share in support.items()
+        if share < WEAK_SUPPORT
+    ]
+
+
 def facet_words(model: "facets.Model", facet: str | None, topn: int, best_modelled: bool) -> Answer:
     rank = model.best_modelled_words if best_modelled else model.top_words
-    support = {} if model._presence is None else model.support()
+    support = support_of(model)
     rows = [
         [name, support.get(name), [word for word, _ in rank(name, topn)]]
         for name in _facets(model, facet)
     ]
     title = "Best-modelled words" if best_modelled else "Top words"
-    weak = [name for name, share in support.items() if share < WEAK_SUPPORT]
-    note = f"Weak, as few entities speak of them: {', '.join(weak)}." * bool(weak)
+    note = " ".join(weak_notes(support))
     return {"facets": Table(title, ["facet", "support", "words"], rows, note)}
 
 

@@ -17,7 +17,7 @@ from embedcore.linalg import principal_axes, unit
 from embedcore.mesh import REPLICATED, place
 from facets import anchors, discovery, homogeneity, inheritance, starting_fit
 from facets.anchors import Anchor, Vocabulary
-from facets.blending import Experts, blend
+from facets.blending import Context, Experts, blend
 from facets.data import Data
 from facets.encoder import EXPERT_SOFTNESS
 from facets.finishing import Fitted
@@ -172,13 +172,15 @@ def begin(state: State, batch: Batch, options: Options) -> tuple[State, None]:
     """Finds the context and the anchors, and takes the rivals from one step of growth."""
     weights = starting_fit.entity_weights(state.start, batch.has_words, options)
     basis = starting_fit.principal_basis(*state.start, weights)
-    kept = starting_fit.signal_shares(basis.spectrum, batch.mass.sum(), batch.has_words.sum())
-    kept = kept if options.denoise else 1
-    entity_map = basis.entity_map * kept**1.25  # Cosines suffer more from noise than squares do.
+    mass, rows = batch.mass.sum(), batch.has_words.sum()
+    kept = starting_fit.signal_shares(basis.spectrum, mass, rows, options)
+    entity_map = basis.entity_map * kept
     joining, context = _context(state.start.entity_vectors @ entity_map, batch, options)
 
     derived = basis.word_vectors * jnp.sqrt(basis.spectrum) * kept
-    inputs = gate_inputs(batch.word_vectors, derived, batch.word_order, batch.mass > 0)
+    inputs = gate_inputs(
+        batch.word_vectors, derived, batch.mass > 0, batch.word_order, options.count_weight
+    )
     is_inferred = ~batch.word_vectors.any(axis=1) & batch.word_vectors.any()
     anchored = _anchors(Vocabulary(unit(inputs), is_inferred, batch.mass), context, batch, options)
     predictor = Predictor.of(context, jnp.ones((1, context.shape[1]), bool), options.context_ridge)
@@ -228,27 +230,25 @@ def phase(epoch: Any, options: Options) -> Any:
 
 
 def finish(state: State, data: Data, options: Options) -> Fitted:
-    """A discovered facet is what its rivals leave. A named one keeps all that its words say."""
+    """A discovered facet is what its rivals leave. A named one keeps more of what its words say."""
     require(state.constants.softness.any(), "This state has no experts yet. Train it further.")
     fixed, discovered = state.constants, is_discovered(data, options)
     sums, words = np.array(state.sums), np.array(_word_vectors(state))
-    for facet in np.flatnonzero(discovered):
-        weights = fixed.rivals.inverses[facet] @ (fixed.rivals.features.T @ sums[:, facet])
+    for facet, share in enumerate(np.where(discovered, 1, options.named_residual).tolist()):
+        weights = share * fixed.rivals.inverses[facet] @ (fixed.rivals.features.T @ sums[:, facet])
         sums[:, facet] -= fixed.rivals.features @ weights
         words[:, facet] -= fixed.rival_words.reshape(len(words), -1) @ weights
-    maps = map(np.asarray, (*state.start, fixed.entity_map, fixed.joining))
-    encoder, raw = blend(Experts(sums, words, discovered), *maps, data, options)  # type: ignore[call-arg]
+    context = Context._make(map(np.asarray, (*state.start, fixed.entity_map, fixed.joining)))
+    encoder, raw = blend(Experts(sums, words, discovered), context, data, options)
 
-    nearness, lengths = (
-        np.asarray(fixed.anchors.nearness),
-        np.linalg.norm(state.centroids, axis=-1).T,
-    )
+    nearness = np.asarray(fixed.anchors.nearness)
+    lengths = np.linalg.norm(state.centroids, axis=-1).T
     shares = np.asarray(state.responsibilities) + nearness + 1e-30
     shares[is_excluded(data, options)] = 0
     gate = shares / (shares.sum(axis=0) + 1e-37)
     weights = np.sum(gate * np.minimum(shares, 1) * lengths**2, axis=0)
     salience = np.float32(weights * np.sqrt(document_frequency(data.counts)))
-    claims = np.minimum(nearness * lengths / options.least_claim, 1)
+    claims = np.minimum(np.sqrt(nearness) * lengths / options.least_claim, 1)
     kept = np.dstack([fixed.anchors.vectors, nearness])
     return Fitted(
         encoder, raw, gate, salience, claims, anchors=kept, named=int(np.sum(~discovered))
@@ -309,8 +309,11 @@ def _context(of_words: Array, batch: Batch, options: Options) -> tuple[Array, Ar
     joining = jnp.eye(dim)
     if batch.embeddings.shape[1]:
         weights = jnp.where(jnp.arange(both.shape[1]) < dim, 1, options.vector_weight)
-        spread = homogeneity.centred(both, batch.described) * weights
-        joining = weights[:, None] * principal_axes(spread.T @ spread)[1][:, :dim]
+        # Without the direction that all texts share, or having no text would be the main topic.
+        shared = unit(both.sum(axis=0).at[dim:].set(0))
+        scaling = jnp.diag(weights) - jnp.outer(shared, shared)
+        spread = homogeneity.centred(both, batch.described) @ scaling
+        joining = scaling @ principal_axes(spread.T @ spread)[1][:, :dim]
     return joining, homogeneity.centred(unit(both @ joining), batch.described)
 
 

@@ -68,10 +68,10 @@ def init(rng: np.random.Generator, data: Data, options: PaperOptions) -> State:
 
     def blank(count: int) -> Expert:
         shapes = (entities, dim // count), (words, dim // count), (entities,), (words,)
-        return Expert(*(np.zeros((count, *shape), np.float32) for shape in shapes))  # type: ignore[arg-type]
+        return Expert._make(np.zeros((count, *shape), np.float32) for shape in shapes)
 
     noise = (rng.standard_normal((1, rows, dim), np.float32) for rows in (entities, words))
-    start = Expert(*(0.3 * dim**-0.5 * each for each in noise), *blank(1)[2:])
+    start = Expert._make([*(0.3 * dim**-0.5 * each for each in noise), *blank(1)[2:]])
     trained = (start, blank(count)) if options.solver == "adagrad" else ()
     inputs = data.word_vectors.shape[1] or dim
     fields: list[Any] = [
@@ -94,7 +94,7 @@ def prepare(data: Data, options: PaperOptions, mesh: Mesh) -> Batch:
     )
     arrays = place((cells, data.counts.indptr, data.word_vectors), mesh, REPLICATED)
     logs = Matrix.of(make_targets(data.counts, "log"), mesh) if options.solver == "als" else None
-    return Batch(*arrays, logs)  # type: ignore[call-arg]
+    return Batch._make([*arrays, logs])
 
 
 def objective(state: State, batch: Batch, options: PaperOptions) -> Float[Array, ""]:
@@ -120,10 +120,10 @@ def start_epoch(state: State, batch: Batch, options: PaperOptions) -> tuple[Stat
 
 def begin(state: State, batch: Batch, options: PaperOptions) -> tuple[State, None]:
     """Deals the dimensions of the GloVe fit to the experts."""
-    single, no_order = state.start, batch.word_vectors[:, :0]
+    single = state.start
     basis = principal_basis(single.entity_vectors[0], single.word_vectors[0], batch.described)
     derived = basis.word_vectors * jnp.sqrt(basis.spectrum)
-    inputs = gate_inputs(batch.word_vectors, derived, no_order, jnp.ones(len(derived), bool))
+    inputs = gate_inputs(batch.word_vectors, derived, jnp.ones(len(derived), bool))
     if options.solver == "als":  # It leaves the axes arbitrary, and their scales too.
         vectors = single.entity_vectors @ basis.entity_map, basis.word_vectors[None]
         single = Expert(*vectors, *single[2:])
@@ -185,7 +185,7 @@ def finish(state: State, data: Data, options: PaperOptions) -> Fitted:
     if options.solver == "adagrad":  # The weight that sampling gives an average zero cell.
         zero_weight *= options.negatives * data.counts.nnz / np.prod(data.counts.shape)
     encoder = Encoder(
-        target="log",
+        target="own loss" if options.cell_loss else "log",
         biases=True,
         zero_weight=float(zero_weight),
         regularization=options.regularization,

@@ -57,10 +57,8 @@ def epoch(
         return tables, optimizer_state
 
     swap = (lambda state: state) if options.optimizer else _rows_first
-    steps, first = (
-        -(-pointers[-1] // options.batch_size),
-        (_rows_first(experts), swap(optimizer_state)),
-    )
+    steps = -(-pointers[-1] // options.batch_size)
+    first = _rows_first(experts), swap(optimizer_state)
     tables, optimizer_state = jax.lax.fori_loop(0, steps, descend, first)
     return _rows_first(tables), swap(optimizer_state)
 

@@ -9,10 +9,11 @@ import subprocess
 
 import numpy as np
 import pytest
-from facets.training import fitting
+
 
 import mixtures
 from experiments.runs import checkpoints, kill_check
+from facets import fitting
 
 RESULTS = {"checkpoints", "config.json", "metrics.json", "model.npz", "report.html"}
 

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import facets
+from facets.evaluation import make_triples, switch_accuracy
 
 CLASSES, WORDS_OF_A_CLASS = 5, 12
 
@@ -15,6 +16,16 @@ class Planted(NamedTuple):
     texts: list[str]
     labels: dict[str, np.ndarray]
     data: facets.Data
+
+    def switch(self, model):
+        triples = make_triples(*(classes[:300] for classes in self.labels.values()), draws=500)
+        return switch_accuracy(model.facet("colour"), model.facet("place"), triples)
+
+    def taught(self, rows=30):
+        return {
+            facet: {f"e{row}": classes[row] for row in range(rows)}
+            for facet, classes in self.labels.items()
+        }
 
 
 @pytest.fixture(scope="session")
@@ -48,3 +59,14 @@ def options():
 @pytest.fixture(scope="session")
 def model(planted, options):
     return facets.fit(jax.random.key(0), planted.data, options)
+
+
+@pytest.fixture(scope="session")
+def seeded_options():
+    seeds = {facet: [f"{facet}{n}w1" for n in range(CLASSES)] for facet in ("colour", "place")}
+    return facets.Options(2, 10, seeds)
+
+
+@pytest.fixture(scope="session")
+def seeded(planted, seeded_options):
+    return facets.fit(jax.random.key(0), planted.data, seeded_options)

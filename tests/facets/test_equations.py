@@ -4,17 +4,16 @@ import math
 
 import jax
 import numpy as np
+import optax
 import pytest
-from facets.training import balancing
-from scipy import sparse, special
+from scipy import sparse, special, stats
 from sklearn.feature_extraction.text import TfidfTransformer
 
 import facets
 from facets import gate
-from facets.solvers import adagrad
-from facets.solvers.ragged import stack_shards
 from facets.targets import inverse_frequency, make_targets
 
+KEY = jax.random.key(0)
 K, N, V, D = 3, 6, 7, 2
 RNG = np.random.default_rng(0)
 COUNTS = RNG.choice([0, 0, 1, 3, 40, 250], (N, V)).astype(np.float32)
@@ -61,44 +60,58 @@ def test_the_e_step_survives_huge_errors():
     np.testing.assert_allclose(facets.e_step(np.array([[1e9], [2e9]])), [[1], [0]])
 
 
-def test_adagrads_batch_has_the_gradient_of_the_plain_loss():
-    def batched(experts):
-        entities, words = adagrad._pack(experts)
-        rows = entities[CELLS.entities], words[CELLS.words]
-        return adagrad.batch_loss(*rows, np.log(CELLS.counts), GATE.T[CELLS.words])
-
-    def plain(experts):
-        return facets.expert_loss(experts, GATE, CELLS).sum()
-
-    found, expected = (jax.jit(jax.value_and_grad(loss))(EXPERTS) for loss in (batched, plain))
-    jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, 1e-4, 1e-4), found, expected)
+def test_a_cell_loss_takes_the_place_of_the_square():
+    found = facets.expert_errors(EXPERTS, CELLS, cell_loss=lambda _, count: count)
+    np.testing.assert_allclose(found, [COUNTS.sum(axis=0)] * K)
 
 
-def test_sampled_zero_cells_count_only_where_the_matrix_is_zero():
-    options = facets.Options.paper(zero_weight=0.5, negatives=2, batch_size=400)
-    rows = stack_shards([sparse.csr_array(COUNTS)], (4, 8))
-    sample = jax.jit(adagrad.sample_cells, static_argnums=(2, 3))
-    entities, words, targets, weights = map(np.asarray, sample(jax.random.key(0), rows, V, options))
-    actual = COUNTS[entities, words]
-    assert len(set(zip(entities[:400], words[:400], strict=True))) == len(CELLS.counts)
-    np.testing.assert_array_equal(targets, [*actual[:400], *np.zeros(800)])
-    np.testing.assert_array_equal(weights, [*np.ones(400), *(0.5 * (actual[400:] == 0))])
+def test_the_plain_equations_train_and_each_step_lowers_the_free_energy(planted):
+    cells = planted.data.cells()
+    experts = facets.init_experts(KEY, planted.data.counts.shape, count=2, dim=3)
+    gate, energies = np.full((2, len(planted.data.words)), 0.5), []
+    errors_of, m_step = jax.jit(facets.expert_errors), jax.jit(facets.m_step)
+    for _ in range(3):
+        energies.append(facets.free_energy(errors_of(experts, cells), gate))
+        gate = facets.e_step(errors_of(experts, cells))
+        energies.append(facets.free_energy(errors_of(experts, cells), gate))
+        experts = m_step(experts, gate, cells)
+    assert (np.diff(energies) < 0).all()
+    errors = errors_of(experts, cells)
+    least = -special.logsumexp(-np.asarray(errors), axis=0).sum()
+    assert facets.free_energy(errors, facets.e_step(errors)) == pytest.approx(least, rel=1e-4)
+
+
+def test_the_mixture_loss_is_the_likelihood_and_trains_with_optax(planted):
+    cells = facets.Cells(*(field[:200] for field in planted.data.cells()))
+    cells = cells._replace(counts=np.r_[0, cells.counts[1:]])
+    experts = facets.init_experts(KEY, planted.data.counts.shape, count=2, dim=3)
+    params = experts, jax.random.normal(KEY, (2, len(planted.data.words)))
+
+    @jax.jit
+    @jax.value_and_grad
+    def loss(params):
+        return facets.mixture_loss(params[0], jax.nn.softmax(params[1], axis=0), cells, 0.5)
+
+    products = np.sum(
+        experts.entity_vectors[:, cells.entities] * experts.word_vectors[:, cells.words], axis=-1
+    )
+    densities = stats.norm.pdf(np.log(np.maximum(cells.counts, 1)), products, 0.5)
+    likelihoods = np.sum(special.softmax(params[1], axis=0)[:, cells.words] * densities, axis=0)
+    before, gradient = loss(params)
+    assert before == pytest.approx(-np.log(likelihoods).mean(), rel=1e-4)
+    optimizer = optax.sgd(1.0)
+    updates, _ = optimizer.update(gradient, optimizer.init(params))
+    assert gradient[1].any() and loss(optax.apply_updates(params, updates))[0] < before
 
 
 def test_the_gate_is_a_relu_network_with_a_softmax():
-    params, _ = gate.init_gate(np.random.default_rng(1), 4, facets.Options(experts=5))
+    params, _ = gate.init_gate(np.random.default_rng(1), 4, facets.Options(experts=K))
     vectors = np.random.default_rng(2).normal(size=(V, 4))
     logits = np.maximum(vectors @ params["hidden"]["kernel"], 0) @ params["output"]["kernel"]
     found = jax.jit(facets.gate_probabilities)(params, vectors)
     np.testing.assert_allclose(found, special.softmax(logits, axis=1).T, atol=1e-6)
-
-
-def test_balancing_gives_every_expert_the_same_load():
-    rng = np.random.default_rng(1)
-    logits, weights = rng.normal(size=(3, 50)) + [[5], [0], [-5]], rng.dirichlet(np.ones(50))
-    shares = np.asarray(jax.jit(balancing.even_loads)(logits, weights, np.ones(3, bool)))
-    np.testing.assert_allclose(shares.sum(axis=0), 1, rtol=1e-5)
-    np.testing.assert_allclose(shares @ weights, 1 / 3, atol=1e-3)
+    expected = -np.sum(GATE * special.log_softmax(logits, axis=1).T)
+    assert facets.gate_loss(params, vectors, GATE) == pytest.approx(expected, rel=1e-5)
 
 
 @pytest.mark.parametrize("kind", ["log", "tfidf"])

@@ -1,6 +1,5 @@
 """The moe command's study, settings and messages. test_inputs.py has its readers."""
 
-import dataclasses
 import json
 import shutil
 from pathlib import Path
@@ -161,11 +160,11 @@ def test_every_config_has_valid_settings():
         scoring.check_settings(config.evaluation, options_of(config))
 
 
-def test_the_ablation_leads_from_the_paper_to_the_default():
-    steps = [facets.Options.paper(**each) for each in methods.ABLATION.values()]
-    first, *_, last, _, single = steps
-    assert (first, last) == (facets.Options.paper(), facets.Options())
-    assert single == dataclasses.replace(last, experts=1)
+def test_each_ablation_changes_one_option_of_the_default():
+    default = vars(facets.Options())
+    for changes in methods.ABLATION.values():
+        changed = vars(facets.Options(**changes))
+        assert sum(changed[name] != default[name] for name in default) == 1
 
 
 def test_tuning_rows_choose_among_candidates():

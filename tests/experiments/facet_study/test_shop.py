@@ -127,6 +127,95 @@ def test_a_model_is_added_to_and_renamed(ask, workdir, tmp_path):
     )
 
 
+def test_entities_are_replaced_and_removed_and_a_refusal_changes_nothing(ask, workdir, tmp_path):
+    before, table = explore.load_model(workdir), tmp_path / "new.csv"
+    table.write_text("name,text\n007,kind1w3 town2w5\nnew,kind0w1\n")
+    assert "Added 1 entities, and replaced 1" in ask(workdir, "add", table, "--replace")["message"]
+    ask(workdir, "remove", "NA", f"--listed-in={table}", f"--output={tmp_path / 'fewer.npz'}")
+    assert set(explore.load_model(tmp_path / "fewer.npz").entities) == set(before.entities) - {
+        "NA",
+        "007",
+    }
+    after, stored = explore.load_model(workdir), (workdir / "model.npz").read_bytes()
+    np.testing.assert_allclose(
+        after.vectors[2], before.transform(["kind1w3 town2w5"])[0], atol=1e-6
+    )
+    np.save(tmp_path / "x.npy", np.ones((2, 3)))
+    for bad, message in [
+        (["remove", "NA", "nobody"], "Unknown entity 'nobody'"),
+        (["remove"], "Name the entities"),
+        (["add", table, "--replace", f"--vectors={tmp_path / 'x.npy'}"], "the model's had none"),
+    ]:
+        with pytest.raises(SystemExit, match=message):
+            ask(workdir, *bad)
+    assert (workdir / "model.npz").read_bytes() == stored
+
+
+def test_columns_are_given_facets_and_a_later_run_starts_from_the_model(
+    ask, shop_job, tmp_path, capsys
+):
+    table, path = read_text_table(shop_job.data_path), tmp_path / "shop.csv"
+    table["Price"] = [f"${row},000" if row % 4 == 1 else "" for row in range(len(table))]
+    table[:60].to_csv(path, index=False)
+    job = shop_job._replace(data_path=path)
+    first = explore.load_model(job.run(tmp_path / "june", "--config.model.given=price,kind"))
+    assert "The facet price is weak: only 25% of" in capsys.readouterr().out
+    found = ask(tmp_path / "june", "neighbours", "item 29", "--facet=price=1,kind=1", "--topn=2")
+    assert {each["entity"] for each in found["neighbours"]} == {"item 17", "item 41"}
+
+    table[60:].to_csv(tmp_path / "new.csv", index=False)
+    ask(tmp_path / "june", "add", tmp_path / "new.csv")
+    table.to_csv(path, index=False)
+    later = explore.load_model(job.run(tmp_path / "july", f"--config.start={tmp_path / 'june'}"))
+    assert later.facet_names == first.facet_names
+    added = explore.load_model(tmp_path / "june").vectors
+    np.testing.assert_array_equal(later.vectors[:, 8:], added[:, 8:])
+    assert np.sum(later.vectors[:60, :8] * first.vectors[:, :8], axis=1).mean() > 0.9
+    with pytest.raises(SystemExit, match="price.* is of numbers, but has 'soon'"):
+        table.assign(Price="soon")[:1].to_csv(path, index=False)
+        ask(tmp_path / "july", "add", path, "--replace")
+
+
+def test_vectors_alone_come_from_a_column_or_a_file(ask, shop_job, tmp_path):
+    table = read_text_table(shop_job.data_path)[:72].drop(columns="text")
+    vectors = np.eye(6)[np.arange(72) % 3] + np.random.default_rng(0).normal(0, 0.1, (72, 6))
+    np.save(tmp_path / "x.npy", vectors)
+    table.assign(embedding=list(vectors)).to_parquet(tmp_path / "shop.parquet")
+    job = shop_job._replace(data_path=tmp_path / "shop.parquet")
+    flags = ["data.text_columns=", "model.taught=kind", "model.taught_rows=20", "evaluate"]
+    flags = [f"--config.{flag}" for flag in (*flags, "evaluation.classifiers=DT1")]
+    model = explore.load_model(job.run(tmp_path / "run", *flags, "--config.data.vectors=embedding"))
+    assert (model.neighbours("kind").indices % 3 == np.arange(72)[:, None] % 3).all()
+    ask(tmp_path / "run", "add", job.data_path, "--replace")
+    np.testing.assert_allclose(
+        explore.load_model(tmp_path / "run").vectors, model.vectors, atol=1e-3
+    )
+
+    flags += [f"--config.data.vectors={tmp_path / 'x.npy'}", "--config.evaluate=False"]
+    np.testing.assert_array_equal(
+        explore.load_model(job.run(tmp_path / "b", *flags)).vectors, model.vectors
+    )
+    for bad, message in [
+        (vectors[1:], r"shape \(71, 6\)"),
+        (vectors * np.nan, "NaN"),
+        (-vectors, "entities' vectors"),
+    ]:
+        np.save(tmp_path / "x.npy", bad)
+        with pytest.raises(SystemExit, match=message):
+            job.run(tmp_path / "b", *flags)
+
+
+def test_one_setting_gives_a_languages_stop_words_and_stems(shop_job, tmp_path):
+    rows = [
+        f"{n},{text},,,"
+        for n, text in enumerate(["Die Schuhe", "die Tische", "Der Schuh", "Tisch"] * 2)
+    ]
+    (tmp_path / "laden.csv").write_text("\n".join(["name,text,kind,x,y", *rows]))
+    job = shop_job._replace(data_path=tmp_path / "laden.csv")
+    model = explore.load_model(job.run(tmp_path / "run", "--config.data.language=German"))
+    assert model.words == ("schuhe", "tische") and int(model.search("des Tisches")[0][0]) % 2
+
+
 def test_an_export_keeps_the_tables_other_columns(ask, shop_job, shop_run, tmp_path):
     model, table = explore.load_model(shop_run), read_text_table(shop_job.data_path)
     table["code"] = "007"
