@@ -81,11 +81,12 @@ class Encoder:
 
     def context(self, of_words: np.ndarray, features: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The entities' contexts, and all that their experts read besides their words."""
-        context = unit_rows(of_words)
+        context, constants = unit_rows(of_words), [np.ones((len(of_words), 1), np.float32)]
         if self.joining is not None:
+            constants += [context.any(axis=1, keepdims=True)]
             context = unit_rows(np.hstack([context, features @ self.feature_axes]) @ self.joining)
         estimates = [] if self.estimate_maps is None else features @ self.estimate_maps
-        return context, np.hstack([context, *estimates, np.ones((len(context), 1), np.float32)])
+        return context, np.hstack([context, *estimates, *constants])
 
     def folded_in(self, targets: sparse.csr_array) -> np.ndarray:
         """[rows, D]: the entity vectors that best predict `targets`, expert by expert."""

@@ -76,13 +76,14 @@ def centroids(
     context: Predictor,
     rivals: Predictor,
     described: Float[Array, " N"],
+    has_words: Float[Array, " N"],
 ) -> WordTable:
     """The experts' M-step: m[j] is the mean of word j's entities, beyond what rivals predict.
 
     Most jeans are blue, but the kind facet predicts that, so "jeans" stays out of the colour facet.
     """
     beyond = with_context(entities - rivals(entities), context, described)
-    return targets.transposed_times(beyond) / sizes[:, None, None]
+    return targets.transposed_times(centred(beyond, has_words)) / sizes[:, None, None]
 
 
 def errors(centroids: WordTable, costs: Float[Array, "K V"], beta: float) -> Float[Array, "K V"]:

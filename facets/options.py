@@ -35,6 +35,9 @@ class Options:
     weight_floor: float = 0.2  # An entity weighs 1 / (this + its relative fitted energy).
     denoise: bool = True  # Shrinks the last dimensions, which in a small set are mostly noise.
     noise_level: float = 2.0  # A squared singular value of noise, in squared lengths of a row.
+    inertia: float = (
+        0.9  # With `start`: what each epoch but the first keeps of the last one's words.
+    )
     vector_weight: float = 1.0  # Of the entities' own vectors, if given, beside their words.
 
     # The anchors: the word vectors from which a facet grows.
@@ -93,6 +96,7 @@ class Options:
         fields = {name: value for name, value in vars(self).items() if type(value) in (int, float)}
         require_at_least(0, **fields)
         require_positive(sharpness=self.sharpness, least_claim=self.least_claim)
+        require(self.inertia < 1, f"inertia must be under 1, not {self.inertia}.")
         require(self.rounds == int(self.rounds), f"rounds must be whole, not {self.rounds}.")
         require_defaults(self, ["noise_level"] * (not self.denoise), "with denoise=False")
         unweighted = ["weight_floor"] * (not self.reweight_entities)

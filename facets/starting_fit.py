@@ -29,12 +29,13 @@ class Basis(NamedTuple):
 
 
 def epoch(
-    fit: Factors, targets: Matrix, has_words: Float[Array, " N"], options: Options
+    fit: Factors, targets: Matrix, has_words: Array, options: Options, inertia: Array | float = 0
 ) -> tuple[Factors, Float[Array, ""]]:
     """Solves for the words, then for the entities. Also gives the squared error that they save."""
     weighted = fit.entity_vectors * entity_weights(fit, has_words, options)[:, None]
     inverse = ridge_inverse(weighted.T @ fit.entity_vectors, options.regularization)
     words = targets.transposed_times(weighted) @ inverse
+    words += inertia * fit.word_vectors.any() * (fit.word_vectors - words)
     sums = targets.times(words)
     entities = sums @ ridge_inverse(words.T @ words, options.regularization)
     return Factors(entities, words), jnp.sum(entities * sums)

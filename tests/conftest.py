@@ -6,12 +6,18 @@ They run on four CPU devices, unless FACETMIX_TEST_PLATFORM names another platfo
 import os
 import shutil
 import tempfile
+from importlib import metadata
 from pathlib import Path
 
 import pytest
 
 CLOSED_PORT = "http://127.0.0.1:9"
 SCRATCH = Path(tempfile.mkdtemp(prefix="facetmix-tests-"))
+# On data this small, compiling is most of the time, and these take most of that away.
+QUICK_COMPILING = ["--xla_backend_optimization_level=0", "--xla_llvm_disable_expensive_passes=true"]
+if int(metadata.version("jaxlib").split(".")[1]) <= 10:  # XLA aborts on a flag that it has dropped.
+    QUICK_COMPILING += ["--xla_cpu_use_fusion_emitters=false"]
+    QUICK_COMPILING += ["--xla_cpu_parallel_codegen_split_count=1"]
 
 # Set at import, because JAX reads its settings once, when a test module first imports it.
 os.environ.update(
@@ -21,8 +27,7 @@ os.environ.update(
     JAX_PLATFORMS=os.environ.get("FACETMIX_TEST_PLATFORM", "cpu"),
     XLA_PYTHON_CLIENT_PREALLOCATE="false",  # Several processes share a GPU.
     JAX_NUM_CPU_DEVICES="4",
-    # On data this small, compiling is most of the time, and this halves it.
-    XLA_FLAGS="--xla_backend_optimization_level=0",
+    XLA_FLAGS=" ".join(QUICK_COMPILING),
     FACETMIX_DATA=str(SCRATCH / "data"),
     # The workers of pytest-xdist inherit this, and so tokenise the sample only once.
     FACETMIX_CACHE=os.environ["FACETMIX_CACHE"]

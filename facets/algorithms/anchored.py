@@ -88,6 +88,7 @@ class Batch(NamedTuple):
     costs: Float[Array, "K V"]
     word_vectors: Float[Array, "V P"]  # Pre-trained; or P = 0.
     word_order: Float[Array, "V O"]  # Vectors from word order, if none is pre-trained; or O = 0.
+    inertia: Float[Array, ""]  # Of the starting fit. It is 0 unless there is an earlier model.
     supervision: Supervision
     families: discovery.Families | None  # None if every facet has its name.
 
@@ -152,6 +153,7 @@ def prepare(data: Data, options: Options, mesh: Mesh, room: Room | None = None) 
     arrays = [resize(each, n) for each in (data.described, has_words, embeddings)]
     arrays += [resize(mass, v), resize(totals + prior, v), resize(costs, options.experts, v)]
     arrays += [resize(data.word_vectors, v), resize(order, v)]
+    arrays += [np.array(0 if data.start is None else options.inertia)]
     whole = (*(each.astype(np.float32) for each in arrays), said, families)
     targets.resize((n, v))
     return Batch(
@@ -164,7 +166,8 @@ def objective(state: State, batch: Batch, options: Options) -> Float[Array, ""]:
 
 
 def start_epoch(state: State, batch: Batch, options: Options) -> tuple[State, Array]:
-    start, saved = starting_fit.epoch(state.start, batch.targets, batch.has_words, options)
+    fit = state.start, batch.targets, batch.has_words
+    start, saved = starting_fit.epoch(*fit, options, batch.inertia)
     return state._replace(start=start), 1 - saved / batch.mass.sum()
 
 
@@ -262,6 +265,7 @@ def _word_vectors(state: State) -> WordTable:
 
 def _sums(state: State, batch: Batch) -> EntityTable:
     sums, estimates = batch.targets.times(_word_vectors(state)), state.constants.estimates
+    sums = homogeneity.centred(sums, batch.has_words)  # So an entity with only a vector is central.
     sums += estimates if len(estimates) else 0
     return homogeneity.with_context(sums, state.constants.context, batch.described)
 
@@ -280,9 +284,8 @@ def _grow(state: State, batch: Batch, options: Options) -> State:
     """Moves each word to its centroid, and gives it to the facets in which that is long."""
     fixed = state.constants
     entities = homogeneity.positions(_residuals(state), fixed.softness)
-    centroids = homogeneity.centroids(
-        entities, batch.targets, batch.sizes + 1e-30, fixed.context, fixed.rivals, batch.described
-    )
+    maps = fixed.context, fixed.rivals, batch.described, batch.has_words
+    centroids = homogeneity.centroids(entities, batch.targets, batch.sizes + 1e-30, *maps)
     errors = homogeneity.errors(centroids, batch.costs, options.sharpness)
     shares = homogeneity.responsibilities(errors, state.gate, options.e_step)
     state = state._replace(centroids=centroids, responsibilities=shares)
@@ -351,9 +354,8 @@ def _estimates(anchored: Anchor, batch: Batch, options: Options) -> EntityTable:
     estimates = batch.supervision.estimates
     if not len(estimates):
         return jnp.zeros((0, options.experts, _dim(options)))
-    sums = homogeneity.centred(
-        batch.targets.times(anchored.vectors.swapaxes(0, 1)), batch.described
-    )
+    sums = batch.targets.times(anchored.vectors.swapaxes(0, 1))
+    sums = homogeneity.centred(sums, batch.has_words)
 
     def matched(pair: tuple[Array, Array]) -> Array:
         own, of_words = pair
