@@ -48,5 +48,7 @@ def to_host(tree: Any) -> Any:
 
 def by_rows(function: Callable[..., Any], mesh: Mesh) -> Callable[..., Any]:
     """Compiles `function(shared, rows)`, so that each device takes its share of the rows."""
-    specs = {"in_specs": (REPLICATED, SPLIT), "out_specs": SPLIT, "check_vma": False}
-    return jax.jit(jax.shard_map(function, mesh=mesh, **specs))
+    sharded = jax.shard_map(
+        function, mesh=mesh, in_specs=(REPLICATED, SPLIT), out_specs=SPLIT, check_vma=False
+    )
+    return jax.jit(sharded)

@@ -8,6 +8,8 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from sklearn.cluster import KMeans
+from threadpoolctl import threadpool_limits
 
 from embedcore.corpus import Corpus
 from embedcore.search import unit_rows
@@ -116,7 +118,8 @@ class WideWindow:
             row: stretches(corpus.tokens, corpus.ends, positions[owners == row][:_MOST_USES])
             for row in wanted
         }
-        self._senses = {row: self._clusters(self._uses(own)) for row, own in windows.items()}
+        with threadpool_limits(1):  # Threads only wait for each other on so few points.
+            self._senses = {row: self._clusters(self._uses(own)) for row, own in windows.items()}
 
     def __contains__(self, word: str) -> bool:
         return self._row(word) in self._senses
@@ -135,7 +138,9 @@ class WideWindow:
         return np.eye(_CLUSTERS)[nearest]
 
     def _row(self, word: str) -> int:
-        return self._rows.get(self._tokenizer.normalize(word), BLANK)
+        return self._rows.get(
+            word if word in self._rows else self._tokenizer.normalize(word), BLANK
+        )
 
     def _uses(self, windows: np.ndarray) -> np.ndarray:
         return unit_rows(self._table[without_the_word(windows)].sum(axis=1))
@@ -143,8 +148,6 @@ class WideWindow:
     @staticmethod
     def _clusters(uses: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The senses' centres and shares."""
-        from sklearn.cluster import KMeans
-
         count = min(_CLUSTERS, len(np.unique(uses, axis=0)))
         labels = KMeans(count, n_init=1, random_state=0).fit_predict(uses)
         while True:

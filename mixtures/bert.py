@@ -119,10 +119,8 @@ def _compiled(heads: int) -> Any:
     def run(params: Any, ids: jax.Array, is_real: jax.Array, is_word: jax.Array) -> jax.Array:
         x = norm(params["norm"], params["words"][ids] + params["places"][: ids.shape[1]])
         for layer in params["layers"]:
-            parts = (
-                dense(layer[key], x).reshape(*ids.shape, heads, -1) for key in list(_LAYER)[:3]
-            )
-            attended = nn.dot_product_attention(*parts, mask=is_real[:, None, None])  # type: ignore[misc]
+            q, k, v = (dense(layer[key], x).reshape(*ids.shape, heads, -1) for key in [*_LAYER][:3])
+            attended = nn.dot_product_attention(q, k, v, mask=is_real[:, None, None])
             x = norm(layer["first_norm"], x + dense(layer["attended"], attended.reshape(x.shape)))
             wide = nn.gelu(dense(layer["wide"], x), approximate=False)
             x = norm(layer["second_norm"], x + dense(layer["narrow"], wide))

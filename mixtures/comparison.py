@@ -38,7 +38,7 @@ def compare(
         chance = (sizes[word] - 1) / 8 * np.sum(1 / totals)
         score = (rel_entr(shares, (a + b) / 2).sum() / 2 - _SURE_ENOUGH * 2 * chance) / np.log(2)
         more = np.where(a > 0, a - b, -2).argmax(), np.where(b > 0, b - a, -2).argmax()
-        examples = examples_a[word, more[0]][1], examples_b[word, more[1]][1]
+        examples = examples_a[word, int(more[0])][1], examples_b[word, int(more[1])][1]
         by_sense = dict(enumerate(a.tolist())), dict(enumerate(b.tolist()))
         shifts.append(Shift(word, float(score), by_sense, tuple(totals.tolist()), examples))
     return sorted(shifts, key=lambda shift: -shift.score)[:topn]

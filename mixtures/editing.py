@@ -61,8 +61,8 @@ def merge(model: Any, word: str, senses: Collection[int]) -> Any:
         centres=spliced(inventory.centres, centre, centres),
     )
     old = model.sense_names.get(word, {})
-    names = {n: ", ".join(old[s] for s in own if s in old) for n, own in enumerate(groups)}
-    names = _with(model.sense_names, word, {sense: own for sense, own in names.items() if own})
+    joined = {n: ", ".join(old[s] for s in own if s in old) for n, own in enumerate(groups)}
+    names = _with(model.sense_names, word, {sense: own for sense, own in joined.items() if own})
     merged = tuple(dict.fromkeys([*model.merged, word]))
     return dataclasses.replace(
         model, params=params, inventory=inventory, sense_names=names, merged=merged

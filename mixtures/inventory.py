@@ -24,12 +24,13 @@ class Inventory(NamedTuple):
     examples: Int[np.ndarray, "senses examples 2*EXAMPLE_REACH+1"]  # Word by word. BLANK pads.
     centres: Float[np.ndarray, "fitted_senses F"]  # Of length 1, for each sense of a fitted word.
     is_fitted: Bool[np.ndarray, " words"]
-    variance: Float[np.ndarray, ""]  # Of every sense's density.
+    variance: Float[Any, ""]  # Of every sense's density.
     encoder: Encoder | None = None  # None if the corpus was too small to split any word.
     to_centre: Float[np.ndarray, "D F"] | None = None  # Guesses the other words' mean uses.
     # The words whose uses the user's encoder reads, and the map from its vectors.
     is_external: Bool[np.ndarray, " words"] | None = None
     external: Projection | None = None
+    external_spread: Float[np.ndarray, ""] | None = None  # 1 − the mean cosine of a word's uses.
 
     @property
     def first_centres(self) -> np.ndarray:

@@ -21,7 +21,7 @@ from mixtures import bert, comparison, density, editing, guessing, kinds, scores
 from mixtures.bounds import Mixture
 from mixtures.inventory import Inventory, UseEncoder, first_rows
 from mixtures.neighbours import Match, SenseTable
-from mixtures.reading import Piece, Reader, Tag, Use
+from mixtures.reading import Piece, Reader, Tag, Use, located, whole_texts
 from mixtures.tagging import Tagger
 from mixtures.uses import BLANK, Lexicon
 
@@ -68,6 +68,10 @@ class Model:
     def __repr__(self) -> str:
         words, components, dim = self.params.means.shape
         return f"<mixtures.Model: {words} words, {components} components of {dim} dimensions>"
+
+    def __getstate__(self) -> dict[str, Any]:
+        """The fields, without what queries have cached."""
+        return {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
 
     def __contains__(self, word: str) -> bool:
         return word in self._rows or self.tokenizer.normalize(str(word)) in self._rows
@@ -208,7 +212,7 @@ class Model:
 
     def tag_all(self, texts: Iterable[Text]) -> Iterator[list[Tag]]:
         """`tag` for each text. It reads them in batches, which is faster, in bounded memory."""
-        return _whole_texts(self._reader.tags(self._tokenized(texts)))
+        return whole_texts(self._reader.tags(self._tokenized(texts)))
 
     def compare(
         self, texts_a: Iterable[Text], texts_b: Iterable[Text], topn: int = 10
@@ -284,7 +288,7 @@ class Model:
 
     def save(self, path: archive.PathLike) -> None:
         """Writes a `model.npz` atomically. It holds no text: examples go in a file beside it."""
-        storage.write(path, {f.name: getattr(self, f.name) for f in dataclasses.fields(self)})
+        storage.write(path, self.__getstate__())
 
     def tree_flatten(self) -> tuple[list[Any], tuple[Any, ...]]:
         names = tuple((word, tuple(own.items())) for word, own in self.sense_names.items())
@@ -304,18 +308,13 @@ class Model:
         return comparison.compare(first, second, self._split_sizes, topn)
 
     def _use(self, word: str, context: Text, position: int | None) -> Use:
-        row, tokenizer, is_text = self.index(word), self.tokenizer, isinstance(context, str)
-        tokens = tokenizer(context) if is_text else list(map(tokenizer.normalize, context))
-        if position is None and self.words[row] in tokens:
-            position = tokens.index(self.words[row])
-        require(
-            position is None or position in range(len(tokens)),
-            f"position {position} is outside the context's {len(tokens)} tokens.",
-        )
-        if position is not None and not is_text:
-            before, after = tokenizer(tokens[:position]), tokenizer(tokens[position + 1 :])
-            tokens, position = [*before, tokens[position], *after], len(before)
-        return Use(row, tokens, position)
+        row = self.index(word)
+        context = context if isinstance(context, str) else self._spelled(context)
+        return Use(row, *located(self.tokenizer, self.words[row], context, position))
+
+    def _spelled(self, tokens: Iterable[str]) -> list[str]:
+        rows = self._rows
+        return [token if token in rows else self.tokenizer.normalize(token) for token in tokens]
 
     def _query(self, word: Query, sense: int | None = None) -> Mixture:
         """The senses asked about. A vector is one sense of the typical length and variance."""
@@ -354,7 +353,7 @@ class Model:
     def _tokenized(self, texts: Iterable[Text]) -> Iterator[tuple[list[str], bool]]:
         read = self.tokenizer
         return (
-            (read(text if isinstance(text, str) else list(map(read.normalize, text))), True)
+            (read(text if isinstance(text, str) else self._spelled(text)), True)
             for text in checked_texts(texts)[0]
         )
 
@@ -393,15 +392,6 @@ class Model:
     @functools.cached_property
     def _first_examples(self) -> np.ndarray:
         return first_rows(self._table.sizes)
-
-
-def _whole_texts(stretches: Iterable[tuple[list[Tag], bool]]) -> Iterator[list[Tag]]:
-    text: list[Tag] = []
-    for tags, ends_text in stretches:
-        text += tags
-        if ends_text:
-            yield text
-            text = []
 
 
 def load(path: archive.PathLike, use_encoder: UseEncoder | None = None) -> Model:

@@ -8,7 +8,9 @@ from typing import NamedTuple
 import numpy as np
 import scipy.sparse
 
+from embedcore.errors import require
 from embedcore.search import top_k, unit_rows
+from embedcore.text import Text, Tokenizer
 from mixtures import uses
 from mixtures.disambiguation import Disambiguator
 from mixtures.neighbours import SenseTable
@@ -73,10 +75,8 @@ class Reader:
             else:
                 before, after = (own[own != BLANK] for own in (ids[:position], ids[position + 1 :]))
                 before, after = before[-REACH:], after[:REACH]
-                window[REACH - len(before) : REACH], window[REACH + 1 :][: len(after)] = (
-                    before,
-                    after,
-                )
+                window[REACH - len(before) : REACH] = before
+                window[REACH + 1 :][: len(after)] = after
         return windows
 
     def tags(self, pieces: Iterable[Piece]) -> Iterator[tuple[list[Tag], bool]]:
@@ -145,6 +145,33 @@ class Reader:
         table = self._table
         directions = table.directions.reshape(table.params.means.shape)
         return Disambiguator(directions, table.weights, self._counts)
+
+
+def located(
+    tokenizer: Tokenizer, word: str, context: Text, position: int | None
+) -> tuple[Tokens, int | None]:
+    """The context's tokens, with phrases joined, and the word's place among them."""
+    is_text = isinstance(context, str)
+    tokens = tokenizer(context) if is_text else list(context)
+    if position is None and word in tokens:
+        position = tokens.index(word)
+    require(
+        position is None or position in range(len(tokens)),
+        f"position {position} is outside the context's {len(tokens)} tokens.",
+    )
+    if position is not None and not is_text:
+        before, after = tokenizer(tokens[:position]), tokenizer(tokens[position + 1 :])
+        tokens, position = [*before, tokens[position], *after], len(before)
+    return tokens, position
+
+
+def whole_texts(stretches: Iterable[tuple[list[Tag], bool]]) -> Iterator[list[Tag]]:
+    text: list[Tag] = []
+    for tags, ends_text in stretches:
+        text += tags
+        if ends_text:
+            yield text
+            text = []
 
 
 def _with_margins(pieces: Iterable[Piece]) -> Iterator[_Stretch]:

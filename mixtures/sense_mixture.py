@@ -8,7 +8,7 @@ not attract every unusual use. The word has the most senses that are all apart:
 EM starts with too many components, and goes on after each merging of the two most alike.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -72,16 +72,20 @@ def likeness(senses: Components, options: Options) -> Float[Array, "C C"]:
 
 
 def fit_senses(
-    uses: Float[Array, "n F"], weights: Float[Array, " n"], options: Options
+    uses: Float[Array, "n F"], weights: Float[Array, " n"], options: Options, spread: Any = 1.0
 ) -> Float[Array, "components n"]:
-    """Each use's posterior, with the commonest sense first. `uses` are in random order."""
+    """Each use's posterior, with the commonest sense first. `uses` are in random order.
+
+    `spread` scales the cosine distance that parts two senses, for an encoder that sees the word
+    itself and so puts all of its uses close together.
+    """
     count = options.components + _SPARE_COMPONENTS
 
-    def em_round(_: Array, senses: Components) -> Components:
+    def em_round(_: Any, senses: Components) -> Components:
         return m_step(uses, weights, e_step(uses, senses))
 
     def are_too_many(senses: Components) -> Array:
-        are_alike = likeness(senses, options).max() >= options.sense_likeness
+        are_alike = 1 - likeness(senses, options).max() <= spread * (1 - options.sense_likeness)
         return are_alike | (jnp.sum(senses.shares > 0) > options.components)
 
     def merge(senses: Components) -> Components:

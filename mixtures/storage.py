@@ -108,7 +108,8 @@ def read(path: archive.PathLike) -> dict[str, Any]:
         parts = [_part(arrays, name, kind) for name, kind in _ENCODER_PARTS.items()]
         fields: dict[str, Any] = {name: arrays.get(name) for name in Inventory._fields}
         fields |= {"examples": examples, "external": _part(arrays, "external", Projection)}
-        inventory = Inventory(**fields | {"encoder": parts[0] and Encoder(*parts)})
+        fields["encoder"] = parts[0] and Encoder(*parts)
+        inventory = Inventory(**fields)
     return {
         "words": tuple(header["words"]),
         "settings": header["settings"],

@@ -15,7 +15,7 @@ from pathlib import Path
 
 from embedcore.errors import require, require_choice
 from embedcore.io.files import existing
-from experiments.benchmark import entities, machine, waits, words
+from experiments.benchmark import entities, machine, phases, waits, words
 from experiments.benchmark.isolation import Figures, measure
 from experiments.runs.cli import short_errors
 from experiments.runs.tables import Table
@@ -150,6 +150,12 @@ def _senses(arguments: argparse.Namespace, _: Figures) -> list[Table]:
     return [_beside_peer(title, waits.text_to_model(arguments.corpus), "With empty caches.")]
 
 
+def _phases(arguments: argparse.Namespace, _: Figures) -> list[Table]:
+    rows = measure(phases.of_senses, arguments.corpus)["phases"]
+    note = "The main thread's time is the host's own work, with tracing and some of the compiling."
+    return [_table(f"From the ids of {arguments.corpus} to senses", rows, [*rows["All"]], note)]
+
+
 def _feeding(arguments: argparse.Namespace, _: Figures) -> list[Table]:
     found = measure(waits.tokenising_seconds, arguments.entities[0])
     seconds = {"A token at a time": found["plain"], "Corpus.from_texts": found["ours"]}
@@ -165,6 +171,7 @@ _PARTS = {
     "facets": _facets,
     "waits": _waits,
     "senses": _senses,
+    "phases": _phases,
     "feeding": _feeding,
     "quality": _quality,
     "tagging": _tagging,

@@ -24,9 +24,9 @@ def of_senses(data: str) -> Figures:
     spent: dict[str, Any] = collections.defaultdict(lambda: np.zeros(3))
     phase, compiling, before = "training", 0.0, np.zeros(3)
 
-    def note_compiling(event: str, seconds: float, **_: Any) -> None:
+    def note_compiling(event: str, duration_secs: float, **_: Any) -> None:
         nonlocal compiling
-        compiling += seconds * event.startswith("/jax/core/compile/backend_compile")
+        compiling += duration_secs * event.startswith("/jax/core/compile/backend_compile")
 
     def enter(name: str, _: float = 0) -> None:
         nonlocal phase, before

@@ -78,7 +78,7 @@ def train(
             encoder = config.finish.encoder or None
             with waiting("Loading the encoder"):
                 encoder = bert.Encoder(encoder) if isinstance(encoder, str) else encoder
-            external_of(corpus, options, encoder, words)  # Refuses bad ones before the long work.
+            external_of(corpus, options, start, encoder, words)  # Refuses bad ones at once.
             model = _train_and_save(
                 folder, key, corpus, options, start, use_encoder=encoder, encoded_words=words
             )

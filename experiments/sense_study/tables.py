@@ -231,7 +231,7 @@ def _entailment(models: Models, sets: Mapping[str, Pairs]) -> Results:
     ]
 
 
-def _entailment_comparisons(scores: Mapping[str, tuple[Any, Any, int]]) -> Results:
+def _entailment_comparisons(scores: Mapping[str, tuple[Any, ...]]) -> Results:
     """From each list's Detection, Direction and number of true pairs."""
     rivals = {"ap_max_cos": "likeness alone", "frequency": "the frequency rule"}
     rivals["ap_cosine_times_frequency"] = "likeness × the frequency rule"

@@ -22,7 +22,8 @@ from mixtures.training import start as starting
 from mixtures.training import steps, variances
 from mixtures.training.loop import train
 from mixtures.training.sampling import Batch, Sampler, chunks_per_epoch
-from mixtures.training.splitting import External, split_words
+from mixtures.training.sense_batches import External
+from mixtures.training.splitting import split_words
 from mixtures.training.start import Start
 from mixtures.training.steps import State
 from mixtures.training.substitutes import add_substitutes
@@ -62,7 +63,7 @@ def fit(
     options = options or (Options() if start is None else starting.options_of(start))
     corpus = corpus_for(data, start)
     encoding: dict[str, Any] = {"use_encoder": use_encoder, "encoded_words": encoded_words}
-    external_of(corpus, options, **encoding)  # Refuses bad ones before the long work.
+    external_of(corpus, options, start, **encoding)  # Refuses bad ones before the long work.
     state, losses = init(key, corpus, options, start=start), []
     for state, progress in train(state, corpus, options):  # noqa: B007, B020
         losses.append(progress.loss)
@@ -154,7 +155,7 @@ def finish(
     _require_fitting(state, data, options, earlier)
     params, contexts, key, energy_params = to_host((*state[:2], state.key, state.energy_params))
     counts, inventory, kinds, stages = data.counts.copy(), None, None, Stages(at_stage, keep)
-    external = external_of(data, options, use_encoder, encoded_words)
+    external = external_of(data, options, start, use_encoder, encoded_words)
     data = without_repeats(data, options.max_repeats)
     if earlier:  # Its space is adjusted already, and stays as it is.
         counts[: len(earlier.words)] += earlier.counts
@@ -168,7 +169,8 @@ def finish(
 
     if options.split:
         settled = starting.settled_senses(earlier, data, options) if earlier else {}
-        rng, before = np.random.default_rng([*key.tolist(), 2]), earlier and earlier.inventory
+        rng = np.random.default_rng([*key.tolist(), 2])
+        before = earlier.inventory if earlier else None
         params, inventory = split_words(
             rng, params, data, counts, options, stages, external, before, settled
         )
@@ -182,8 +184,6 @@ def finish(
         sizes = inventory and inventory.sizes
         params = variances.learn_variances(params, sizes, data.words, counts, kinds, options)
 
-    inherited = earlier and (earlier.use_encoder, earlier.encoder_name) or (None, "")
-    name = getattr(use_encoder, "name", use_encoder and functions.describe(use_encoder))
     return Model(
         data.words,
         counts,
@@ -197,19 +197,27 @@ def finish(
         energy_params,
         sense_names=earlier.sense_names if earlier else {},
         merged=earlier.merged if earlier else (),
-        encoder_name=name or inherited[1],
-        use_encoder=use_encoder or inherited[0],
+        encoder_name=_name_of(use_encoder) or (earlier.encoder_name if earlier else ""),
+        use_encoder=use_encoder or (earlier.use_encoder if earlier else None),
     )
 
 
 def external_of(
-    data: Corpus, options: Options, use_encoder: Any, encoded_words: Collection[str] | None
+    data: Corpus,
+    options: Options,
+    start: Start | None,
+    use_encoder: Any,
+    encoded_words: Collection[str] | None,
 ) -> External | None:
     if use_encoder is None:
         require(encoded_words is None, "A list of words to encode needs an encoder.")
         return None
     require(callable(use_encoder), f"use_encoder must be a function, not {use_encoder!r}.")
     require(options.split, "An encoder finds senses after training, so it needs split=True.")
+    before = getattr(start, "encoder_name", "")
+    require(
+        before in ("", _name_of(use_encoder)), f"start reads uses with {before}. Give that one."
+    )
     if encoded_words is None:
         return External(use_encoder)
     require(not isinstance(encoded_words, str), "Give a list of words, not one string.")
@@ -223,6 +231,12 @@ def external_of(
     if rare:
         warnings.warn(f"{message} They keep one sense.", stacklevel=3)
     return External(use_encoder, np.array([rows[word] for word in wanted if word in rows]))
+
+
+def _name_of(use_encoder: Any) -> str:
+    return (
+        use_encoder and (getattr(use_encoder, "name", "") or functions.describe(use_encoder)) or ""
+    )
 
 
 def _described(value: Any) -> Any:

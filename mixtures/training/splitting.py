@@ -5,65 +5,42 @@ costs nothing in similarity.
 """
 
 import functools
-from collections.abc import Iterator, Mapping
-from typing import Any, NamedTuple
+from collections.abc import Mapping
+from typing import Any
 
-import jax
-import jax.numpy as jnp
 import numpy as np
-from jax.sharding import Mesh
-from jaxtyping import Array
 
 from embedcore.corpus import Corpus
 from embedcore.errors import require
-from embedcore.linalg import unit
-from embedcore.mesh import REPLICATED, SPLIT, by_rows, device_mesh, place, to_host
+from embedcore.mesh import device_mesh
 from embedcore.progress import Stages
 from embedcore.search import top_k, unit_rows
-from embedcore.threads import ahead
-from mixtures import sense_mixture, uses
+from mixtures import uses
 from mixtures.bounds import Mixture
 from mixtures.inventory import (
-    EXAMPLE_REACH,
     Inventory,
     Senses,
-    UseEncoder,
     as_tokens,
     external_vectors,
     first_rows,
     padded,
 )
 from mixtures.options import Options
-from mixtures.training.use_network import discriminant, fit_encoder
-from mixtures.uses import BLANK, REACH, Lexicon, Projection
+from mixtures.training.sense_batches import (
+    MOST_WORDS,
+    External,
+    Fitter,
+    Sample,
+    draw_uses,
+    random_examples,
+)
+from mixtures.training.use_network import fit_encoder
+from mixtures.uses import Lexicon, Projection
 
-_MOST_WORDS = 50_000  # The commonest may be split. This bounds the time and the memory.
 _LEAST_WORDS = 8  # With fewer to compare, nothing says what an unrelated use looks like.
 _GROUPS, _EXTERNAL_GROUPS = (2000, 50), (150, 10)  # Words and uses, that a projection is fitted to.
-_BATCH, _EXTERNAL_BATCH = 2**15, 2**10  # Uses at a time, on each device.
-_PASSAGE = 4096  # Tokens. A longer document counts as several.
 _RIDGE = 1e-2  # Of the mean squared feature.
-_PIECE = 2**22
-
-
-class External(NamedTuple):
-    """The user's encoder, and the rows of the words that it reads. None is all."""
-
-    encode: UseEncoder
-    rows: np.ndarray | None = None
-
-
-class _Sample(NamedTuple):
-    """Positions in the corpus, word by word, and in random order within each word."""
-
-    positions: np.ndarray
-    starts: np.ndarray
-    sizes: np.ndarray
-
-    def of(self, rows: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
-        """[rows, count] positions, which repeat if there are too few, and which are repeats."""
-        places, sizes = np.arange(count), self.sizes[rows, None]
-        return self.positions[self.starts[rows, None] + places % sizes], places >= sizes
+_LEAST_SPREAD = 0.01  # Or else rounding could part senses.
 
 
 def split_words(
@@ -82,8 +59,8 @@ def split_words(
     `counts` are the model's. An `earlier` model gives its encoders, and the senses that stay.
     """
     vectors, settled, size = params.means[:, 0], settled or {}, len(counts)
-    lexicon, sample = Lexicon.of(vectors, counts), _draw(rng, corpus, options)
-    common = top_k(corpus.counts, _MOST_WORDS)
+    lexicon, sample = Lexicon.of(vectors, counts), draw_uses(rng, corpus, options)
+    common = top_k(corpus.counts, MOST_WORDS)
     common = common[(corpus.counts[common] >= options.min_uses) & (sample.sizes[common] > 0)]
     blank: Any = np.zeros(0)
     inventory = earlier or Inventory(blank, blank, blank, blank, np.float32(options.use_variance))
@@ -107,20 +84,33 @@ def split_words(
                 fit = functools.partial(
                     _fit_external, rng, corpus, sample, common, external, options
                 )
-                inventory = inventory._replace(external=Projection(*stages.keep("encoder", fit)))
-        fitter = _Fitter(corpus, sample, lexicon, inventory, external, options, device_mesh())
+                *parts, spread = stages.keep("encoder", fit)
+                inventory = inventory._replace(external=Projection(*parts), external_spread=spread)
+        fitter = Fitter(corpus, sample, lexicon, inventory, external, options, device_mesh())
         found, to_centre = _with_offsets(dict(fitter.senses(common, is_external, stages)), lexicon)
-        inventory = (
-            inventory if earlier and earlier.encoder else inventory._replace(to_centre=to_centre)
-        )
-    found |= settled
+        if not (earlier and earlier.encoder):
+            inventory = inventory._replace(to_centre=to_centre)
+    inventory = inventory._replace(
+        examples=random_examples(corpus, sample, options.examples),
+        is_external=is_external if is_external.any() else None,
+    )
+    return _assembled(params, inventory, {**found, **settled}, lexicon, options)
 
+
+def _assembled(
+    params: Mixture,
+    inventory: Inventory,
+    found: Mapping[int, Senses],
+    lexicon: Lexicon,
+    options: Options,
+) -> tuple[Mixture, Inventory]:
+    """With a component for each sense that was found. `inventory` has examples for each word."""
+    vectors, size, centres = params.means[:, 0], len(params.means), []
     sizes, is_fitted = np.ones(size, np.int32), np.zeros(size, bool)
-    first_examples, centres = _first_examples(corpus, sample, options.examples), []
     for row, own in found.items():
         sizes[row], is_fitted[row] = len(own.shares), len(own.centres) > 0
     first, owner = first_rows(sizes), np.repeat(np.arange(size), sizes)
-    senses, examples = Mixture(*(field[owner, 0] for field in params)), first_examples[owner]
+    senses, examples = Mixture(*(field[owner, 0] for field in params)), inventory.examples[owner]
     for row, own in sorted(found.items()):
         at = slice(first[row], first[row] + sizes[row])
         examples[at], senses.logits[at] = own.examples, np.log(own.shares)
@@ -134,172 +124,27 @@ def split_words(
         examples=examples,
         centres=np.vstack([np.zeros((0, 2 * options.dim)), *centres], dtype=np.float32),
         is_fitted=is_fitted,
-        is_external=is_external if is_external.any() else None,
     )
     return padded(senses, sizes, options.components), inventory
-
-
-def _draw(rng: np.random.Generator, corpus: Corpus, options: Options) -> _Sample:
-    wanted = np.where(corpus.counts >= options.min_uses, options.most_uses, options.min_uses)
-    wanted[np.argsort(-corpus.counts, kind="stable")[_MOST_WORDS:]] = 4 * options.examples
-    chances, parts = (wanted / np.maximum(corpus.counts, 1)).astype(np.float32), []
-    for start in range(0, len(corpus.tokens), _PIECE):
-        tokens = corpus.tokens[start : start + _PIECE]
-        parts.append(start + np.flatnonzero(rng.random(len(tokens), np.float32) < chances[tokens]))
-    positions = rng.permutation(np.concatenate(parts))
-    words = corpus.tokens[positions]
-    # Sorting words with their places in the low bits is several times faster than an argsort.
-    order = np.sort(words.astype(np.int64) << 32 | np.arange(len(words))) & (1 << 32) - 1
-    sizes = np.bincount(words, minlength=len(wanted))
-    return _Sample(positions[order], first_rows(sizes), sizes)
 
 
 def _fit_external(
     rng: np.random.Generator,
     corpus: Corpus,
-    sample: _Sample,
+    sample: Sample,
     common: np.ndarray,
     external: External,
     options: Options,
-) -> Projection:
-    """To the 2·D directions in which words differ most, beside how their uses vary."""
+) -> tuple[Any, ...]:
+    """The projection to the vectors' 2·D principal components, and a word's usual spread there."""
     groups = sample.of(rng.permutation(common)[: _EXTERNAL_GROUPS[0]], _EXTERNAL_GROUPS[1])[0]
     windows = uses.stretches(corpus.tokens, corpus.ends, groups.ravel())
     vectors = external_vectors(external.encode, *as_tokens(windows, corpus.words))
     width, centre = 2 * options.dim, vectors.mean(axis=0)
     axes = np.linalg.svd(vectors - centre, full_matrices=False)[2][:width].T
-    reduced = ((vectors - centre) @ axes).reshape(*groups.shape, -1)
-    matrix = axes @ discriminant(reduced, options.between_words).matrix
-    return Projection(centre, np.pad(matrix, [(0, 0), (0, width - matrix.shape[1])]))
-
-
-class _Fitter(NamedTuple):
-    corpus: Corpus
-    sample: _Sample
-    lexicon: Lexicon
-    inventory: Inventory
-    external: External | None
-    options: Options
-    mesh: Mesh
-
-    def senses(
-        self, rows: np.ndarray, is_external: np.ndarray, stages: Stages
-    ) -> Iterator[tuple[int, Senses]]:
-        """Each word's senses. Their `offsets` are still their mean uses, by the network."""
-        encode, fit = _programs(self.options, self.mesh)
-        shared = place((self.inventory.encoder, self.lexicon), self.mesh, REPLICATED)
-        batches = list(self._batches(rows, is_external))
-
-        def compute(batch: Any, positions: Any, windows: Any, passages: Any) -> Any:
-            by_network = vectors = encode(shared, place(windows, self.mesh, SPLIT))
-            if is_external[batch[0]]:
-                vectors = place(self._external_vectors(windows, passages), self.mesh, SPLIT)
-            lengths = np.mean(_as_examples(windows) != BLANK, axis=-1, dtype=np.float32)
-            inputs = vectors, by_network, *place((passages, lengths), self.mesh, SPLIT)
-            *found, typical = to_host(fit((), inputs))
-            chosen = positions[np.arange(len(windows))[:, None, None], typical]
-            examples = _examples_at(self.corpus, chosen)
-            found.append(np.where(typical[..., None] < 0, BLANK, examples))
-            return [each[: len(batch)] for each in found]
-
-        for number, inputs in enumerate(ahead(self._inputs, batches, 1)):
-            stages.report("fitting each word's senses", number / len(batches))
-            results = stages.keep(f"senses-{number}", functools.partial(compute, *inputs))
-            for row, shares, *rest in zip(inputs[0].tolist(), *results, strict=True):
-                count = np.count_nonzero(shares)
-                centres, by_network, examples = (each[:count] for each in rest)
-                yield row, Senses(shares[:count], centres, examples, by_network)
-
-    def _batches(self, rows: np.ndarray, is_external: np.ndarray) -> Iterator[tuple[Any, ...]]:
-        """Words with about the same number of uses go together, so that few shapes compile."""
-        most, devices = self.options.most_uses, self.mesh.size
-        halvings = np.floor(np.log2(most / self.sample.sizes[rows]) + 0.3).clip(0).astype(int)
-        kinds = 2 * halvings + is_external[rows]
-        for kind in np.unique(kinds):
-            own, count = rows[kinds == kind], -(-most // 2 ** int(kind // 2))
-            size = max((_EXTERNAL_BATCH if kind % 2 else _BATCH) // count, 1)
-            size = devices * min(size, 2 ** int(np.ceil(np.log2(-(-len(own) // devices)))))
-            yield from (
-                (own[first : first + size], size, count) for first in range(0, len(own), size)
-            )
-
-    def _inputs(self, batch: tuple[Any, ...]) -> tuple[np.ndarray, ...]:
-        (rows, size, count), corpus = batch, self.corpus
-        positions, is_repeat = self.sample.of(np.resize(rows, size), count)
-        passages = corpus.ends.searchsorted(positions, side="right") + positions // _PASSAGE
-        windows = uses.stretches(corpus.tokens, corpus.ends, positions.ravel())
-        is_repeat[len(rows) :] = True
-        passages = np.int32(np.where(is_repeat, -1, passages))
-        return rows, positions, windows.reshape(size, count, -1), passages
-
-    def _external_vectors(self, windows: np.ndarray, passages: np.ndarray) -> np.ndarray:
-        assert self.external and self.inventory.external
-        tokens = as_tokens(windows[passages >= 0], self.corpus.words)
-        vectors = np.zeros((*passages.shape, 2 * self.options.dim), np.float32)
-        centre, matrix = self.inventory.external
-        found = external_vectors(self.external.encode, *tokens)
-        vectors[passages >= 0] = unit_rows((found - centre) @ matrix)
-        return vectors
-
-
-@functools.cache
-def _programs(options: Options, mesh: Mesh) -> tuple[Any, Any]:
-    """What encodes and what fits a batch of words, each device taking some of them."""
-
-    def encode(shared: Any, windows: Array) -> Array:
-        flat = unit(uses.encode(*shared, windows.reshape(-1, windows.shape[-1])))
-        return flat.reshape(*windows.shape[:2], -1)
-
-    def of_word(inputs: tuple[Array, ...]) -> tuple[Array, ...]:
-        vectors, by_network, passages, lengths = inputs
-        weights = sense_mixture.use_weights(passages)
-        posteriors = sense_mixture.fit_senses(vectors, weights, options)
-        senses, others = (
-            sense_mixture.m_step(x, weights, posteriors) for x in (vectors, by_network)
-        )
-        shares = posteriors @ (passages >= 0) / jnp.sum(passages >= 0).clip(1)
-        fits = jnp.where(
-            (posteriors > 0.5) & (passages >= 0), senses.means @ vectors.T + lengths, -9
-        )
-        typical = jax.vmap(_typical, (0, None, None))(fits, passages, options.examples)
-        order = jnp.argsort(-shares)
-        return tuple(each[order] for each in (shares, unit(senses.means), others.averages, typical))
-
-    def fit(_: tuple[()], inputs: tuple[Array, ...]) -> tuple[Array, ...]:
-        is_cpu = jax.default_backend() == "cpu"  # One word's uses stay in its cache.
-        with jax.default_matmul_precision("highest"):
-            return jax.lax.map(of_word, inputs) if is_cpu else jax.vmap(of_word)(inputs)
-
-    return by_rows(encode, mesh), by_rows(fit, mesh)
-
-
-def _typical(fits: Array, passages: Array, count: int) -> Array:
-    """The uses that fit a sense best, each from another passage. −1 pads."""
-
-    def take(fits: Array, _: None) -> tuple[Array, Array]:
-        best = jnp.argmax(fits)
-        return jnp.where(passages == passages[best], -9, fits), jnp.where(fits[best] > -9, best, -1)
-
-    return jax.lax.scan(take, fits, length=count)[1]
-
-
-def _first_examples(corpus: Corpus, sample: _Sample, count: int) -> np.ndarray:
-    """[words, count, tokens]: random uses, for the words that are too rare to split."""
-    examples = np.full((len(sample.sizes), count, 2 * EXAMPLE_REACH + 1), BLANK, np.int32)
-    for number in range(count):
-        rows = np.flatnonzero(sample.sizes > number)
-        positions = sample.positions[sample.starts[rows] + number]
-        examples[rows, number] = _examples_at(corpus, positions)
-    return examples
-
-
-def _examples_at(corpus: Corpus, positions: np.ndarray) -> np.ndarray:
-    windows = _as_examples(uses.stretches(corpus.tokens, corpus.ends, positions.ravel()))
-    return corpus.with_gaps(windows, positions.ravel()).reshape(*positions.shape, windows.shape[1])
-
-
-def _as_examples(windows: np.ndarray) -> np.ndarray:
-    return windows[..., REACH - EXAMPLE_REACH : REACH + EXAMPLE_REACH + 1]
+    reduced = unit_rows((vectors - centre) @ axes).reshape(*groups.shape, -1)
+    spread = np.float32(max(reduced.var(axis=1, ddof=1).sum(axis=1).mean(), _LEAST_SPREAD))
+    return centre, np.pad(axes, [(0, 0), (0, width - axes.shape[1])]), spread
 
 
 def _with_offsets(

@@ -1,6 +1,7 @@
 """Learning to encode uses, from the task of telling which word a window has lost."""
 
 import functools
+import math
 from typing import Any
 
 import jax
@@ -40,7 +41,8 @@ def fit_encoder(
     Each row of `groups` holds positions of one word.
     """
     nearness = np.maximum(np.abs(OFFSETS), 1) ** -options.nearness_power
-    attention = Attention(*map(np.float32, (nearness, options.beyond_repeat, options.half_trusted)))
+    parts = nearness, options.beyond_repeat, options.half_trusted
+    attention = Attention(*(np.asarray(part, np.float32) for part in parts))
     lexicon = jax.device_put(lexicon)
     network = _fit_network(rng, corpus, lexicon, attention, positions, options, stages)
     windows = uses.stretches(corpus.tokens, corpus.ends, groups.ravel()).reshape(*groups.shape, -1)
@@ -81,12 +83,12 @@ def _fit_network(
     stages: Stages,
 ) -> Network:
     dim, shape = lexicon.directions.shape[1], (_STEPS_A_CHUNK, _BATCH)
-    chunks = max(min(_PASSES * len(positions), options.network_uses) // np.prod(shape), 1)
-    order = np.resize(rng.permutation(positions), (chunks, np.prod(shape)))
+    chunks = max(min(_PASSES * len(positions), options.network_uses) // math.prod(shape), 1)
+    order = np.resize(rng.permutation(positions), (chunks, math.prod(shape)))
     params = _first_network(rng, len(corpus.words), dim), np.eye(dim, dtype=np.float32)
     leaves, structure = jax.tree.flatten((params, _adam().init(params)))
     rates = np.linspace(_LEARNING_RATE, 0, chunks * _STEPS_A_CHUNK, False, dtype=np.float32)
-    seed = rng.integers(2**31)
+    seed = int(rng.integers(2**31))
 
     def batches(number: int) -> tuple[np.ndarray, ...]:
         windows = uses.stretches(corpus.tokens, corpus.ends, order[number])

@@ -68,13 +68,12 @@ def learn_variances(
     own, other, _ = _closest_senses(params.means, *kinds[:2])
     pairs = np.stack([first[kinds[0]] + own, first[kinds[1]] + other])
 
-    uses = np.bincount(singular, counts, len(singular))[owner] + 1e-9
-    by_word = options.frequency_prior * np.log(uses)
-    prior = np.float32(by_word + trained.mean(axis=1) + 0.2 * np.log(shares))
+    uses = np.bincount(singular, counts, len(singular))[owner] * shares + 1e-9
+    prior = (options.frequency_prior * np.log(uses) + trained.mean(axis=1)).astype(np.float32)
     prior -= np.median(prior[tied])
     shapes = trained - trained.mean(axis=1, keepdims=True) + np.log(options.typical_variance / dim)
     rows, pairs = np.unique(pairs, return_inverse=True)
-    senses = Gaussian(means[rows], np.float32(shapes[rows]))
+    senses = Gaussian(means[rows], shapes[rows])
     breadths = np.array(prior)
     if len(rows):
         breadths[rows] = _descend(prior[rows], senses, pairs.reshape(2, -1), kinds[2], options)

@@ -34,7 +34,8 @@ def test_ratios_and_shares_of_the_ceiling(monkeypatch, tmp_path):
     main(["words", "--corpus=sample", "--entities=sample", f"--json={tmp_path / 'out.json'}"])
     (table,) = json.loads((tmp_path / "out.json").read_text())["tables"]
     assert table["columns"] == ["", "pairs/s", "× skip-gram", "% of arithmetic"]
-    assert table["rows"][1:] == [["GM_KL, diagonal", 6, 1.5, 25], ["skip-gram", 4, 1, None]]
+    assert table["rows"][0] == ["GM_KL, spherical", 6, 1.5, 25]
+    assert table["rows"][-1] == ["skip-gram", 4, 1, None]
 
 
 def test_each_wait_stands_beside_its_peer_and_follows_a_run_on_other_data(monkeypatch, tmp_path):

@@ -10,7 +10,7 @@ import mixtures
 from embedcore.mesh import device_mesh
 from embedcore.search import unit_rows
 from mixtures import Options, sense_mixture, uses
-from mixtures.training import splitting, use_network
+from mixtures.training import sense_batches, use_network
 
 fit_senses = jax.jit(sense_mixture.fit_senses, static_argnums=2)
 COUNT = 300
@@ -111,13 +111,13 @@ def test_finishing_lowers_for_accelerators(split_model, small, platform, monkeyp
     encoder, lexicon = split_model.inventory.encoder, split_model._lexicon
     windows, passages = np.zeros((8, 384, 2 * uses.REACH + 1), "i"), np.zeros((8, 384), "i")
     vectors = np.zeros((8, 384, 2 * small.dim), "f")
-    encode, fit = splitting._programs.__wrapped__(small, device_mesh(1))
+    encode, fit = sense_batches._programs.__wrapped__(small, device_mesh(1))
     params = encoder.network, np.eye(small.dim, dtype="f")
     state = params, use_network._adam().init(params)
     batches = np.zeros((2, 512, windows.shape[-1]), "i"), np.zeros(2, "f")
     for program in [
         encode.trace((encoder, lexicon), windows),
-        fit.trace((), (vectors, vectors, passages, vectors[..., 0])),
+        fit.trace(1.0, (vectors, vectors, passages, vectors[..., 0])),
         use_network._train_chunk.trace(state, lexicon, encoder.attention, batches),
     ]:
         text = program.lower(lowering_platforms=(platform,)).as_text()

@@ -1,6 +1,7 @@
 """Splitting words into senses, and what users do with them."""
 
 import dataclasses
+import pickle
 from unittest import mock
 
 import jax
@@ -102,6 +103,7 @@ def test_a_vector_serves_where_a_word_does(model):
 def test_saving_keeps_everything(model, tmp_path):
     model.save(tmp_path / "model.npz")
     again = mixtures.load(tmp_path / "model.npz")
+    assert model.tag(STONY) == pickle.loads(pickle.dumps(model)).tag(STONY)
     assert jax.tree.structure(again) == jax.tree.structure(model)
     np.testing.assert_equal(jax.tree.leaves(again), jax.tree.leaves(model))
     assert np.load(tmp_path / "model.npz")["means"].shape == (50, 8)
