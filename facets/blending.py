@@ -92,7 +92,8 @@ def _blending_map(
     count, total, gram = len(is_discovered), options.total_dim, _product(parts, parts)
     blocks = np.split(np.arange(total, 2 * total), count)
     scale = np.sqrt(count / (np.trace(gram[:total, :total]) + 1e-12))  # A share's length is then 1.
-    flatteners = [_flattener(gram[np.ix_(own, own)], options.flattening) for own in blocks]
+    powers = np.where(is_discovered, options.discovered_flattening, options.named_flattening)
+    flatteners = list(map(_flattener, (gram[np.ix_(own, own)] for own in blocks), powers))
     links = [gram[:total, own] @ flat for own, flat in zip(blocks, flatteners, strict=True)]
     if earlier is None:
         shares = _orthogonal_shares([link @ link.T / (np.sum(link**2) + 1e-30) for link in links])

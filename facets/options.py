@@ -83,7 +83,8 @@ class Options:
     named_residual: float = 0.25  # The share of its rivals' estimate that a named expert gives up.
     named_focus: float = 2.0  # The length of a seeded or taught expert, beside that share.
     discovered_focus: float = 0.3  # More makes a discovered facet purer, and the full space worse.
-    flattening: float = 0.15  # Variances go to the power 1 − 2·this, so that rare values count.
+    named_flattening: float = 0.15  # Variances go to the power 1 − 2·this, so rare values count.
+    discovered_flattening: float = 0.35  # Less is purer, and classifies worse in the full space.
     normalize: bool = True  # Centres the vectors, evens out the facets and scales to length 1.
     evening: float = 0.3  # A length x becomes x / √(x² + this·mean x²), so a faint one stays faint.
     least_claim: float = 0.125  # √nearness × centroid length at which a word speaks of a facet.

@@ -24,7 +24,7 @@ ABLATION: dict[str, dict[str, Any]] = {
     "No rivals": {"rival_ridge": 1e9},
     "No topic facet": {"complete": 0.0},
     "No EM rounds": {"rounds": 0},
-    "No flattening": {"flattening": 0.0},
+    "No flattening": {"named_flattening": 0.0, "discovered_flattening": 0.0},
     "No normalising": {"normalize": False},
 }
 

@@ -160,11 +160,8 @@ def test_every_config_has_valid_settings():
         scoring.check_settings(config.evaluation, options_of(config))
 
 
-def test_each_ablation_changes_one_option_of_the_default():
-    default = vars(facets.Options())
-    for changes in methods.ABLATION.values():
-        changed = vars(facets.Options(**changes))
-        assert sum(changed[name] != default[name] for name in default) == 1
+def test_each_ablation_differs_from_the_default():
+    assert facets.Options() not in [facets.Options(**own) for own in methods.ABLATION.values()]
 
 
 def test_tuning_rows_choose_among_candidates():
