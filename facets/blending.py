@@ -10,7 +10,6 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy import linalg
-from threadpoolctl import threadpool_limits
 
 from facets import inheritance
 from facets.data import Data
@@ -74,8 +73,7 @@ def blend(
     # Counting one entity more keeps identical entities from vanishing.
     centre = parts.sum(axis=0) / np.float32(len(parts) + 1)
     earlier = None if data.start is None else inheritance.vectors(data)[described]
-    with threadpool_limits(1, "blas"):  # Threads slow its many small decompositions.
-        matrix = _blending_map(parts - centre, experts.is_discovered, earlier, options)
+    matrix = _blending_map(parts - centre, experts.is_discovered, earlier, options)
     raw = np.zeros((len(described), options.total_dim), np.float32)
     raw[described] = (parts - centre) @ matrix
     matrix = np.vstack([matrix, -centre @ matrix])

@@ -15,7 +15,7 @@ from scipy import sparse
 
 from embedcore.languages import likeliest_list
 from embedcore.linalg import principal_axes, unit
-from embedcore.search import top_k, unit_rows
+from embedcore.search import top_k, truncated_svd, unit_rows
 from facets import anchors
 from facets.anchors import Anchor, Vocabulary
 from facets.data import Data
@@ -83,9 +83,7 @@ def find_families(
 
 
 def _from_counts(cells: sparse.csr_array) -> np.ndarray:
-    from sklearn.utils.extmath import randomized_svd
-
-    left, spectrum, _ = randomized_svd(cells, 50, n_iter=2, random_state=0)
+    left, spectrum, _ = truncated_svd(cells, 50, passes=2)
     return unit_rows(left * spectrum)
 
 

@@ -31,6 +31,7 @@ State = anchored.State | paper.State
 Batch = anchored.Batch | paper.Batch
 
 _DIVERGED = 1e9
+_THREAD_POOLS = ThreadpoolController()
 
 
 class Info(NamedTuple):
@@ -147,12 +148,11 @@ def padded_epochs(
     options = options.with_room_for(data.taught)
     algorithm, mesh = algorithm_of(options), mesh or _mesh(options)
     _require_match(state := to_host(state), data, options)
-    state, batch = on_devices(state, data, options, mesh)
-    thread_pools = ThreadpoolController()
+    with _one_blas_thread():
+        state, batch = on_devices(state, data, options, mesh)
     for epoch in range(int(state.epoch), options.epochs):
         for part in algorithm.PHASES[algorithm.phase(epoch, options)]:
-            # After each small decomposition, BLAS's idle threads would spin on the devices' cores.
-            with thread_pools.limit(limits=1, user_api="blas"):
+            with _one_blas_thread():
                 state, own = jax.block_until_ready(
                     apply(part, state, *_read_by(part, batch, options))
                 )
@@ -201,8 +201,9 @@ def finish(state: State, data: Data, options: AnyOptions) -> Model:
     """
     options, state = options.with_room_for(data.taught), jax.device_get(state)
     _require_match(state, data, options)
-    fitted = algorithm_of(options).finish(state, data, options)
-    return build_model(fitted, data, options, float(state.change))
+    with _one_blas_thread():
+        fitted = algorithm_of(options).finish(state, data, options)
+        return build_model(fitted, data, options, float(state.change))
 
 
 def estimate_memory(data: Data, options: AnyOptions) -> int:
@@ -211,6 +212,11 @@ def estimate_memory(data: Data, options: AnyOptions) -> int:
     cells, rows = 5 * data.counts.nnz / _mesh(options).size, sum(data.counts.shape)
     gate = len(data.words) * (options.gate_hidden + 4 * data.word_vectors.shape[1])
     return int(4 * (cells + gate + (14 * rows + 2**16 + 8 * options.total_dim) * options.total_dim))
+
+
+def _one_blas_thread() -> Any:
+    """After each small decomposition, BLAS's idle threads would spin on the devices' cores."""
+    return _THREAD_POOLS.limit(limits=1, user_api="blas")
 
 
 def _mesh(options: AnyOptions) -> Mesh:

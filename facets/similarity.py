@@ -115,6 +115,16 @@ def nearest_rows(
     return indices, best
 
 
+def nearest_points(queries: np.ndarray, points: np.ndarray, topn: int) -> np.ndarray:
+    """[Q, topn]: the rows of `points` at the least Euclidean distance, the nearest first."""
+    table = np.pad(points, [(0, -len(points) % _GROUP), (0, 1)])
+    table[:, -1] = -1e30
+    table[: len(points), -1] = -np.sum(points**2, axis=1) / 2
+    queries, size = np.pad(queries, [(0, 0), (0, 1)], constant_values=1), 1 + 2**20 // len(table)
+    blocks = np.split(queries, range(size, len(queries), size))
+    return np.vstack([_best_columns(each @ table.T, min(topn, len(points))) for each in blocks])
+
+
 def _best_columns(scores: np.ndarray, topn: int) -> np.ndarray:
     """The best columns lie in the `topn` groups with the best maxima, which are quick to find."""
     groups = scores.shape[1] // _GROUP

@@ -7,7 +7,7 @@ from jaxtyping import Array, Bool, Float, Int
 from scipy import sparse
 
 from embedcore.errors import require
-from embedcore.search import unit_rows
+from embedcore.search import truncated_svd, unit_rows
 from facets import inheritance
 from facets.data import Data
 from facets.options import Options
@@ -103,12 +103,11 @@ def estimate_maps(data: Data, options: Options) -> np.ndarray:
 def _classes(labels: Any, options: Options) -> np.ndarray:
     """[labelled entities, up to d]"""
     from sklearn.preprocessing import MultiLabelBinarizer
-    from sklearn.utils.extmath import randomized_svd
 
     dim = options.total_dim // options.experts
     members = MultiLabelBinarizer(sparse_output=True).fit_transform(labels.values()).astype(float)
     if members.shape[1] > dim:
-        return np.float32(members @ randomized_svd(members, dim, random_state=0)[2].T)  # type: ignore[return-value]
+        return np.float32(members @ truncated_svd(members, dim, passes=4)[2].T)  # type: ignore[return-value]
     return members.toarray().astype(np.float32)
 
 

@@ -11,7 +11,7 @@ from collections.abc import Iterable, Iterator, Sequence
 import numpy as np
 from scipy import sparse
 
-from embedcore.search import unit_rows
+from embedcore.search import truncated_svd, unit_rows
 from embedcore.text import Text, Tokenizer
 
 DIMENSIONS = 50
@@ -45,7 +45,6 @@ def context_vectors(
     The rows have length 1, or are zero for a word that `texts` lack.
     """
     from sklearn.preprocessing import normalize
-    from sklearn.utils.extmath import randomized_svd
 
     edge = [""] * max(_OFFSETS)
     stream = itertools.chain.from_iterable(tokenizer(text) + edge for text in texts)
@@ -70,8 +69,6 @@ def context_vectors(
     of_words, of_neighbours = pairs.sum(axis=1), pairs.sum(axis=0) ** 0.75
     expected = of_words[pairs.row] * of_neighbours[pairs.col] / of_neighbours.sum()
     pairs.data = np.maximum(np.log(pairs.data / expected), 0)
-    left, spectrum, _ = randomized_svd(
-        normalize(pairs.tocsr()), DIMENSIONS, n_iter=4, random_state=0
-    )
+    left, spectrum, _ = truncated_svd(normalize(pairs.tocsr()), DIMENSIONS, passes=4)
     vectors = unit_rows(left * np.sqrt(spectrum)) * (of_words > 0)[:, None]
     return np.pad(vectors, [(0, 0), (0, DIMENSIONS - len(spectrum))]).astype(np.float32)

@@ -14,6 +14,7 @@ from configs.facet_settings import METHODS
 from embedcore.errors import InputError, require, require_at_least, require_choice
 from embedcore.io.described import Entities
 from embedcore.progress import AtStage
+from embedcore.threads import on_every_core
 from experiments.data.cache import digest
 from experiments.facet_study.methods import ABLATION, MODEL, PRESETS, Methods
 from experiments.runs.recorded import plain
@@ -78,8 +79,8 @@ def measure(
     candidates: Sequence[Embedding], tasks: Mapping[str, Task], classifiers: Sequence[str]
 ) -> Measures:
     """Each classifier takes the candidate that is best on tuning rows, and so does induction."""
-    measures = {}
-    for attribute, task in tasks.items():
+
+    def on_task(task: Task) -> dict[str, list[float]]:
         results = [classify(embedding, task, classifiers) for embedding in candidates]
         best = {
             name: max((each[name] for each in results), key=lambda f1: f1.tuning.mean()).test
@@ -90,8 +91,9 @@ def measure(
         if len(candidates) > 1:
             inducer = max(candidates, key=lambda each: induction_precision(each, tuning).mean())
         best[INDUCTION] = induction_precision(inducer, task)
-        measures[attribute] = {name: scores.tolist() for name, scores in best.items()}
-    return measures
+        return {name: scores.tolist() for name, scores in best.items()}
+
+    return dict(zip(tasks, on_every_core(on_task, tasks.values()), strict=True))
 
 
 def _in_named_facets(

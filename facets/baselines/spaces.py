@@ -7,10 +7,9 @@ import numpy as np
 from sklearn.decomposition import KernelPCA
 from sklearn.feature_extraction.text import TfidfTransformer
 from sklearn.preprocessing import normalize
-from sklearn.utils.extmath import randomized_svd
 
 from embedcore.errors import require
-from embedcore.search import unit_rows
+from embedcore.search import truncated_svd, unit_rows
 from facets.data import Data
 from facets.fitting import init, padded_epochs
 from facets.options import Options
@@ -22,7 +21,7 @@ _MDS_ENTITIES = 15_000  # About 3 GB. The paper's largest use is Movies, with 13
 def lsa(data: Data, dim: int = 100, seed: int = 0) -> np.ndarray:
     """The truncated SVD of sublinear tf-idf, in rows of length 1."""
     targets = TfidfTransformer(sublinear_tf=True).fit_transform(data.counts)
-    axes = randomized_svd(targets, dim, n_iter=5, random_state=seed)[2]
+    axes = truncated_svd(targets, dim, 5, seed)[2]
     return _widened(unit_rows(targets @ axes.T), dim)
 
 

@@ -10,12 +10,12 @@ from typing import NamedTuple
 
 import numpy as np
 from sklearn.linear_model import LogisticRegression
-from sklearn.neighbors import NearestNeighbors
 from sklearn.svm import LinearSVC
 from sklearn.tree import DecisionTreeClassifier
 
 from facets.evaluation.shortlist import Shortlister
 from facets.evaluation.tasks import FOLDS, Task
+from facets.similarity import nearest_points
 
 _PENALTIES = (0.1, 1.0, 10.0)
 _NEIGHBOURS = (1, 3, 5)
@@ -49,8 +49,7 @@ def knn(vectors: np.ndarray, task: Task) -> np.ndarray:
     """The votes of the 1, 3 or 5 nearest training rows per facet, stacked."""
 
     def votes(train: np.ndarray, labels: np.ndarray, others: np.ndarray) -> np.ndarray:
-        index = NearestNeighbors(n_neighbors=min(max(_NEIGHBOURS), len(train)), algorithm="brute")
-        nearest = index.fit(train).kneighbors(others, return_distance=False)
+        nearest = nearest_points(others, train, max(_NEIGHBOURS))
         return np.stack([labels[nearest[:, :count]].mean(axis=1) for count in _NEIGHBOURS])
 
     return _stacked(votes, vectors, task)

@@ -24,6 +24,7 @@ from facets.evaluation import (
     make_triples,
     switch_accuracy,
 )
+from facets.similarity import nearest_points
 
 
 @pytest.fixture(scope="module")
@@ -80,6 +81,14 @@ def test_the_threshold_is_the_best_on_tuning_rows(task):
         threshold = levels[f1.argmax() - 1 : f1.argmax() + 1].mean()
         expected = f1_score(truth[task.test], own[task.test] >= threshold)
         assert found.test[column] == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("size", [3, 64, 700])
+def test_the_nearest_points_are_scipys(size):
+    points, queries = np.split(np.random.default_rng(0).random((size + 2000, 4), "f"), [size])
+    distances = distance.cdist(queries, points)
+    found = np.take_along_axis(distances, nearest_points(queries, points, 5), axis=1)
+    np.testing.assert_allclose(found, np.sort(distances)[:, :5], atol=1e-4)
 
 
 def test_gaussian_scores_are_summed_log_densities(task):
