@@ -18,12 +18,11 @@ from experiments.runs import devices, training
 
 RELEASES = ("932394f", "b75ce8b")
 SHOP = ["--config.data.path=shop.csv", "--config.model.experts=2", "--config.model.total_dim=8"]
-NARROW: list[str] = []
 PROSE = ["--config.data.path=prose.txt"]
 # By the name of each recorded run: its command, and the step at which its copy was stopped.
 RUNS = {
     "facets": (["moe", *SHOP, "--config.model.seeds=town: town0w1 town1w1 town2w1"], 9),
-    "facets-paper": (["moe", "--config=configs/wiki_paper.py", *SHOP, *NARROW], 35),
+    "facets-paper": (["moe", "--config=configs/wiki_paper.py", *SHOP], 35),
     "senses": (["gmkl", *PROSE], 4),
     "senses-paper": (
         ["gmkl", "--config=configs/text8_paper.py", *PROSE, "--config.model.dim=4"],

@@ -1,12 +1,16 @@
 """A program written against the release keeps working. `test_docs.py` runs its manual."""
 
 import json
+import re
+from pathlib import Path
 
 import pytest
 
 from experiments.runs import cli
 from experiments.runs.flat import flatten
 from tests.release import survey
+
+CHANGELOG = (Path(__file__).parents[2] / "CHANGELOG.md").read_text(encoding="utf-8")
 
 
 @pytest.fixture
@@ -23,8 +27,12 @@ def test_every_flag_is_still_there(surface):
     assert (values.processes, values.process_id, values.workdir) == (2, 1, "w")
 
 
-def test_every_config_key_takes_its_released_value(surface):
-    for file, settings in surface["configs"].items():
+def test_every_config_key_takes_its_released_value_or_has_an_upgrade_step(surface):
+    for file, released in surface["configs"].items():
+        today = flatten(cli.parse(["command"], f"configs/{file}")[0].to_dict())
+        gone = (key.split(".")[-1] for key in released.keys() - today.keys())
+        assert not [name for name in gone if not re.search(rf"`[\w.]*\b{name}\b", CHANGELOG)], file
+        settings = {key: released[key] for key in released.keys() & today.keys()}
         flags = [
             f"--config.{key}={tuple(value) if isinstance(value, list) else value}"
             for key, value in settings.items()

@@ -54,19 +54,32 @@ def test_a_finished_run_is_left_alone(run, release, capsys):
 
 
 @each_run
-def test_a_stopped_run_ends_with_the_releases_model(run, release, capsys):
+def test_a_stopped_run_keeps_its_training_and_ends_under_todays_algorithm(run, release, capsys):
     command, step = survey.RUNS[run]
     survey.run(command, f"{run}-stopped")
     assert f"after step {step}." in capsys.readouterr().out
-    assert losses(f"{run}-stopped") == pytest.approx(losses(run), rel=1e-3)
-    assert survey.answers(release / f"{run}-stopped/model.npz") == released_answers(run, 1e-2)
+    found, released = losses(f"{run}-stopped"), losses(run)
+    kept = min(step, 6) if run == "facets" else step  # The default facets take their rounds again.
+    assert len(found) == len(released) and found[:kept] == pytest.approx(released[:kept], rel=1e-3)
+    # From random parameters, the next step's loss would be as high as the first's.
+    assert abs(found[kept] - released[kept]) < abs(found[kept] - released[0])
+
+    ours, theirs = load_model(f"{run}-stopped"), load_model(run)
+    assert ours.words == theirs.words
+    if run == "facets":
+        assert all(int(name[5:]) % 4 == 2 for name, _ in ours.most_similar("item 2", "town", 5))
+    if run == "facets-taught":
+        assert all(int(name[5:]) % 3 == 0 for name, _ in ours.most_similar("item 3", "kind", 5))
+    if run == "senses":
+        assert ours.similarity("music1", "music2") > ours.similarity("music1", "stone2")
 
 
 @pytest.mark.parametrize(("run", "more"), [("facets", "rounds=7"), ("senses", "epochs=11")])
 def test_a_finished_run_can_be_continued(run, more, release):
     before = losses(run)
     survey.run([*survey.RUNS[run][0], f"--config.train.{more}"], run)
-    assert losses(run)[:-1] == before
+    kept = 6 if run == "facets" else len(before)
+    assert losses(run)[:kept] == before[:kept] and len(losses(run)) > len(before)
 
 
 def test_only_a_setting_that_the_user_gave_can_differ_from_the_runs(release, monkeypatch):
@@ -77,7 +90,8 @@ def test_only_a_setting_that_the_user_gave_can_differ_from_the_runs(release, mon
     with pytest.raises(SystemExit, match=r"another run: train.window was 10 and is now 3\.\n"):
         survey.run([*command, "--config.train.window=3"], "senses-stopped")
     survey.run(command, "senses-stopped")
-    assert losses("senses-stopped") == pytest.approx(losses("senses"), rel=1e-3)
+    train = json.loads(Path("senses-stopped/config.json").read_text())["train"]
+    assert train["window"] == 10 and train["learning_rate"] != later.learning_rate
 
 
 @pytest.mark.parametrize("run", ["facets-edited"])
