@@ -81,7 +81,8 @@ class Encoder:
 
     def context(self, of_words: np.ndarray, features: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The entities' contexts, and all that their experts read besides their words."""
-        context, constants = unit_rows(of_words), [np.ones((len(of_words), 1), np.float32)]
+        context = unit_rows(of_words)
+        constants: list[Any] = [np.ones((len(context), 1), np.float32)]
         if self.joining is not None:
             constants += [context.any(axis=1, keepdims=True)]
             context = unit_rows(np.hstack([context, features @ self.feature_axes]) @ self.joining)
@@ -99,7 +100,8 @@ class Encoder:
         # Counting one entity more keeps identical entities from vanishing.
         centre = (points.sum(axis=0, dtype=np.float64) / (len(points) + 1)).astype(np.float32)
         squares = _squared_lengths(points - centre, count).mean(axis=0)
-        return dataclasses.replace(self, centre=centre, softness=evening * squares + 1e-12)
+        softness = evening * squares + 1e-6  # Or an empty facet's rounding would be blown up.
+        return dataclasses.replace(self, centre=centre, softness=softness)
 
     def normalized(self, raw: np.ndarray) -> np.ndarray:
         """Evens out the facets, softly: one in which an entity is faint is not blown up."""

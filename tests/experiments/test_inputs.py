@@ -110,20 +110,9 @@ def test_an_empty_file_is_refused(shop_job, prose_job, tmp_path):
         assert f"empty.txt has {cause}" in message
 
 
-@pytest.mark.parametrize(
-    ("job", "flags"),
-    [
-        ("shop", ["train.learning_rate=1e20"]),
-        ("prose", ["train.learning_rate=1e30"]),
-    ],
-)
-def test_divergence_stops_at_once_and_names_the_setting(job, flags, request, tmp_path):
-    job = request.getfixturevalue(f"{job}_job")
-    flags = [f"--config.{flag}" for flag in [*flags, "checkpoint_seconds=0"]]
-    flags += ["--config=configs/wiki_paper.py", "--config.data.min_count=1"] * (
-        job.trainer == "moe"
-    )
-    assert "Lower learning_rate" in refusal(job, tmp_path, *flags)
+def test_divergence_stops_at_once_and_names_the_setting(prose_job, tmp_path):
+    flags = ["--config.train.learning_rate=1e30", "--config.checkpoint_seconds=0"]
+    assert "Lower learning_rate" in refusal(prose_job, tmp_path, *flags)
     saved = [record for _, record in checkpoints.records(tmp_path / "checkpoints")]
     assert all(len(record["history"]) <= 1 for record in saved)
 

@@ -4,6 +4,7 @@ import numpy as np
 from scipy.optimize import approx_fprime
 from scipy.spatial.distance import pdist, squareform
 from sklearn.manifold import TSNE, trustworthiness
+from threadpoolctl import threadpool_limits
 
 from embedcore.search import unit_rows
 from facets import tsne
@@ -35,7 +36,8 @@ def test_points_on_a_ring_have_the_perplexity_asked_for():
 
 
 def test_neighbours_stay_together_as_in_scikit_learn_s_map():
-    theirs = TSNE(perplexity=20, init=1e-4 * START, max_iter=350).fit_transform(POINTS)
+    with threadpool_limits(1):
+        theirs = TSNE(perplexity=20, init=1e-4 * START, max_iter=350).fit_transform(POINTS)
     ours = tsne.tsne(POINTS, START, 20)
     assert trustworthiness(POINTS, ours) > trustworthiness(POINTS, theirs) - 0.02
 
