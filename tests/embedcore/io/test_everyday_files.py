@@ -8,7 +8,7 @@ import pytest
 
 import facets
 from embedcore.io import read_entities, read_pairs
-from facets.model import _as_array
+from facets.labels import as_array
 
 
 @pytest.fixture
@@ -82,7 +82,7 @@ def test_merged_cells_are_filled_and_a_formula_needs_its_value(tmp_path):
 def test_one_long_name_does_not_widen_the_others():
     names = ["x" * 2400, *map(str, range(10_000))]
     tracemalloc.start()
-    _as_array(names)
+    as_array(names)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 1e6
