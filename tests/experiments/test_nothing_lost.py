@@ -10,7 +10,6 @@ import subprocess
 import numpy as np
 import pytest
 
-
 import mixtures
 from experiments.runs import checkpoints, kill_check
 from facets import fitting
