@@ -83,7 +83,7 @@ class Options:
     short_windows: float = 0.25  # The share of those that are cut to a few words on either side.
     nearness_power: float = 0.5  # A token counts by its distance to the power of minus this.
     beyond_repeat: float = 0.25  # Scales a token that is nearer to another use of the same word.
-    between_words: float = 0.15  # Without it, whitening would erase the directions of senses.
+    between_words: float = 0.15  # In a corpus of few topics, whitening would erase the senses.
 
     # Then a Gaussian mixture is fitted to each word's uses: see `mixtures.sense_mixture`.
     sense_likeness: float = 0.5  # Senses more alike, by cosine, are one: raise it for more.
