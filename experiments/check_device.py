@@ -112,7 +112,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     parser.add_argument("--shrink", type=int, default=1, help="divides the generated sizes")
     with short_errors():
         shrink = parser.parse_args(argv).shrink
-        start_jax(cores_per_device=words.CORES_PER_DEVICE)
+        start_jax()
         jax.config.update("jax_enable_compilation_cache", False)  # So that compiling is timed.
         if not run(shrink):
             sys.exit(1)

@@ -37,9 +37,6 @@ SETTINGS = {
     "evaluation.words": "The words whose senses to print",
 }
 
-# Every device repeats a step's update, so on a CPU two cores do better as one device than as two.
-CORES_PER_DEVICE = 2
-
 
 def run(config: ConfigDict, workdir: PathLike) -> "mixtures.Model":
     """Trains, scores and writes a model. It resumes or returns one that `workdir` has."""
@@ -58,7 +55,7 @@ def run(config: ConfigDict, workdir: PathLike) -> "mixtures.Model":
 
 
 def main() -> None:
-    cli.main(run, "configs/text8.py", SETTINGS, CORES_PER_DEVICE)
+    cli.main(run, "configs/text8.py", SETTINGS)
 
 
 if __name__ == "__main__":

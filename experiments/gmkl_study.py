@@ -102,7 +102,7 @@ def _train_skip_gram(
 
 
 def main() -> None:
-    cli.main(run, "configs/text8_study.py", SETTINGS, gmkl.CORES_PER_DEVICE)
+    cli.main(run, "configs/text8_study.py", SETTINGS)
 
 
 if __name__ == "__main__":

@@ -16,6 +16,7 @@ from unittest import mock
 
 import pytest
 
+import configs.text8
 from experiments.runs import cli, devices
 
 ROOT = Path(__file__).parent.parent
@@ -26,6 +27,7 @@ for path in sorted(ROOT.glob("tests/release/*.tar.xz")):
         for member in (each for each in release if each.name.endswith("manual.json")):
             RELEASED[path.name[:7]] = json.load(release.extractfile(member))
 DEFAULT_CONFIGS = {"experiments.moe": "configs/wiki.py", "experiments.gmkl": "configs/text8.py"}
+QUICK_SENSES = ["finish.network_uses=1", "finish.most_uses=50", "train.window=2"]
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*found in sys.modules")
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -60,7 +62,7 @@ def demo_runs(tmp_path_factory):
     folder = tmp_path_factory.mktemp("demo")
     quick = {
         "experiments.moe": ["model.total_dim=16", "train.start_epochs=2", "train.rounds=1"],
-        "experiments.gmkl": ["model.dim=8", "train.epochs=1", "evaluate=False"],
+        "experiments.gmkl": ["model.dim=8", "train.epochs=1", "evaluate=False", *QUICK_SENSES],
     }
     with pytest.MonkeyPatch.context() as patch:
         patch.chdir(folder)
@@ -88,6 +90,10 @@ def test_examples_run(page, examples, tmp_path, monkeypatch, request):
     if any("runs/demo-" in block for _, block in examples):
         shutil.copytree(request.getfixturevalue("demo_runs"), tmp_path / "runs")
     monkeypatch.chdir(tmp_path)
+    config = configs.text8.get_config()  # For the page that trains from it, as it is only slower.
+    config.model.dim, config.train.window, config.finish.network_uses = 4, 2, 1
+    config.finish.min_uses = 500
+    monkeypatch.setattr(configs.text8, "get_config", lambda: config)
     namespace = {"__name__": "__main__"}
     for kind, block in examples:
         if kind == "python":

@@ -44,7 +44,7 @@ def fit_both(shrink: int = 1) -> Fits:
 
     corpus, losses, cosines = mixtures.Corpus.from_texts(texts), [], []
     for size in _BATCHES:
-        recipe = mixtures.Options(dim=24, batch_words=size)
+        recipe = mixtures.Options(dim=24, batch_words=max(size // shrink, 256))
         *_, (trained, last) = mixtures.train(mixtures.init(key, corpus, recipe), corpus, recipe)
         losses.append(last.loss)
         cosines.append(_cosines(np.asarray(trained.params.means)[:, 0]))

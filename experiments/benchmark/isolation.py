@@ -26,7 +26,7 @@ def measure(probe: Callable[..., Figures], *arguments: object) -> Figures:
 def _in_child(probe: Callable[..., Figures], *arguments: object) -> Figures:
     import resource
 
-    start_jax(cores_per_device=getattr(sys.modules[probe.__module__], "CORES_PER_DEVICE", 1))
+    start_jax()
     jax.config.update("jax_enable_compilation_cache", False)
     with contextlib.redirect_stdout(sys.stderr):
         figures = probe(*arguments)

@@ -12,8 +12,6 @@ import mixtures
 from experiments.benchmark import words
 from experiments.benchmark.isolation import Figures
 
-CORES_PER_DEVICE = words.CORES_PER_DEVICE  # For `measure`.
-
 
 def of_senses(data: str) -> Figures:
     """Each phase's seconds, those of compiling, and the main thread's own.

@@ -14,7 +14,6 @@ import numpy as np
 import mixtures
 from configs.text8 import get_config
 from embedcore.mesh import device_mesh
-from experiments import gmkl
 from experiments.benchmark import generated
 from experiments.benchmark.isolation import Figures, best_of, timed
 from experiments.data.corpora import load_corpus
@@ -32,7 +31,6 @@ from mixtures.training.sampling import (
     words_per_epoch,
 )
 
-CORES_PER_DEVICE = gmkl.CORES_PER_DEVICE  # For `measure`.
 MEN_GOAL = 63
 RECIPES = {
     "spherical": mixtures.Options(),

@@ -63,7 +63,6 @@ def main(
     run: Callable[[ConfigDict, PathLike], object],
     default_config: str,
     settings: Mapping[str, str] | None = None,
-    cores_per_device: int = 1,
 ) -> None:
     """Calls `run(config, workdir)`. `settings` describes the command's own keys, for --help."""
     with short_errors():
@@ -87,8 +86,7 @@ def main(
 
             from experiments.runs import devices
 
-        cluster = values.coordinator, values.processes, values.process_id
-        devices.start_jax(*cluster, cores_per_device=cores_per_device)
+        devices.start_jax(values.coordinator, values.processes, values.process_id)
         with contextlib.ExitStack() as stack:
             if jax.process_index() > 0:
                 nowhere = stack.enter_context(open(os.devnull, "w", encoding="utf-8"))

@@ -16,15 +16,14 @@ __all__ = ["require_memory", "start_jax"]
 
 # Each device of a CPU keeps its own copy of a replicated table.
 _MAX_CPU_DEVICES = 8
+_CORES_PER_DEVICE = 2  # As many as XLA keeps busy.
 _COORDINATOR_HELP = (
     "Give all of --coordinator=HOST:PORT, --processes=N and --process_id (from 0). "
     "Under Open MPI, the first is enough."
 )
 
 
-def start_jax(
-    coordinator: str = "", processes: int = 0, process_id: int = -1, *, cores_per_device: int = 1
-) -> None:
+def start_jax(coordinator: str = "", processes: int = 0, process_id: int = -1) -> None:
     """Sets JAX's global settings, except those that the user set. Call it before any JAX work.
 
     `coordinator` is process 0's HOST:PORT, or "auto" to let JAX find its cluster.
@@ -32,8 +31,7 @@ def start_jax(
     import joblib
 
     if "JAX_NUM_CPU_DEVICES" not in os.environ and "device_count" not in os.getenv("XLA_FLAGS", ""):
-        # XLA keeps only a core or two busy for each device.
-        count = max(1, joblib.cpu_count() // cores_per_device)
+        count = max(1, joblib.cpu_count() // _CORES_PER_DEVICE)
         jax.config.update("jax_num_cpu_devices", min(count, _MAX_CPU_DEVICES))
     if "JAX_COMPILATION_CACHE_DIR" not in os.environ:
         jax.config.update("jax_compilation_cache_dir", str(writable_folder("compiled")))

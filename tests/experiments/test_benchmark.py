@@ -78,6 +78,7 @@ def test_the_sampler_s_rate_counts_real_pairs(monkeypatch):
 def test_the_device_check_passes_on_four_devices_and_fails_on_a_wrong_model(monkeypatch, capsys):
     compared, compare = [], agreement.compare
     monkeypatch.setattr(agreement, "compare", lambda *fits: compared.extend(fits) or compare(*fits))
+    monkeypatch.setattr(check_device, "timed", lambda _: (7.0, None))
     rates = {256: 5.0, 512: 9.5, 2048: 10.0}
     seconds = {1024: 3.0, 4096: 2.0, 16_384: 1.0}
     monkeypatch.setattr(
@@ -93,6 +94,7 @@ def test_the_device_check_passes_on_four_devices_and_fails_on_a_wrong_model(monk
     assert check_device.run(shrink=20)
     printed = capsys.readouterr().out
     assert "no GPU or TPU" in printed and printed.count("agrees") == 5
+    assert "Finding the senses takes 7 s" in printed
     assert "batch_words=512\n" in printed and "block_cells=16384\n" in printed
 
     here, cpu = compared
