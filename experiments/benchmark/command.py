@@ -58,16 +58,6 @@ def _words(arguments: argparse.Namespace, ceilings: Figures) -> list[Table]:
     return [_table(f"Training words on {arguments.corpus}", rows, columns, note)]
 
 
-def _quality(arguments: argparse.Namespace, _: Figures) -> list[Table]:
-    rows = {
-        "GM_KL": measure(words.gm_kl_time_to_goal, arguments.corpus),
-        "skip-gram": measure(words.skip_gram_time_to_goal, arguments.corpus),
-    }
-    title = f"The fewest epochs that reach {words.MEN_GOAL} on MEN, on {arguments.corpus}"
-    note = "It needs MEN in the data folder, and gives up after 10 epochs."
-    return [_table(title, rows, ["epochs", "s", "MEN", *_MEMORY], note)]
-
-
 def _tagging(arguments: argparse.Namespace, _: Figures) -> list[Table]:
     rows = {"tag_all": measure(words.tagging_rate, arguments.corpus)}
     return [_table(f"Tagging senses in {arguments.corpus}", rows, ["tokens/s"], "With tokenising.")]
@@ -107,15 +97,6 @@ def _scale(arguments: argparse.Namespace, _: Figures) -> list[Table]:
         _table("Generated data", fits, ["s", *_MEMORY, "query ms"], "With compilation."),
         _table("The vocabulary's size", rates, ["pairs/s", *_MEMORY]),
     ]
-
-
-def _launch(arguments: argparse.Namespace, _: Figures) -> list[Table]:
-    rows = {
-        command: {run: waits.launch_seconds(command, data) for run in ("first s", "again s")}
-        for command, data in [("gmkl", arguments.corpus), ("moe", arguments.entities[0])]
-    }
-    note = "The first launch fills the caches of tokens and compiled code, unless they are full."
-    return [_table("From launch to the progress bar", rows, ["first s", "again s"], note)]
 
 
 def _beside_peer(title: str, seconds: dict[str, float], note: str = "") -> Table:
@@ -173,10 +154,8 @@ _PARTS = {
     "senses": _senses,
     "phases": _phases,
     "feeding": _feeding,
-    "quality": _quality,
     "tagging": _tagging,
     "scale": _scale,
-    "launch": _launch,
 }
 
 

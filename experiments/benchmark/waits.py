@@ -44,17 +44,6 @@ def seconds_until(mark: str, arguments: Sequence[str], **environment: str) -> fl
     return time.perf_counter() - start
 
 
-def _data_flag(data: str) -> str:
-    return f"--config.data.{words.data_setting(data)}={data}"
-
-
-def launch_seconds(command: str, data: str) -> float:
-    """From a command's launch until its progress bar appears, which is after its first steps."""
-    with tempfile.TemporaryDirectory() as workdir:
-        flags = [f"--workdir={workdir}", _data_flag(data)]
-        return seconds_until("Training ", ["-m", f"experiments.{command}", *flags])
-
-
 def write_table(data: str, path: Path) -> None:
     """The names and texts of a data set, as JSON lines."""
     import pandas as pd
@@ -118,7 +107,8 @@ def text_to_model(data: str) -> dict[str, float]:
     """Seconds. Both start with empty caches, and read the text with our tokeniser."""
     peer = f"from {__name__} import save_skip_gram; import sys; save_skip_gram(*sys.argv[1:])"
     with tempfile.TemporaryDirectory() as ours, tempfile.TemporaryDirectory() as theirs:
-        gmkl = ["-m", "experiments.gmkl", f"--workdir={ours}/run", _data_flag(data)]
+        flag = f"--config.data.{words.data_setting(data)}={data}"
+        gmkl = ["-m", "experiments.gmkl", f"--workdir={ours}/run", flag]
         skip_gram = ["-c", peer, data, f"{theirs}/model.npz"]
         return {
             "skip-gram": seconds_until("", skip_gram, FACETMIX_CACHE=theirs),

@@ -4,7 +4,6 @@ import collections
 import functools
 import tempfile
 import time
-from collections.abc import Callable
 from pathlib import Path
 
 import jax
@@ -18,9 +17,7 @@ from experiments.benchmark import generated
 from experiments.benchmark.isolation import Figures, best_of, timed
 from experiments.data.corpora import load_corpus
 from experiments.data.sources import locate
-from experiments.sense_study import catalog
 from mixtures import baselines
-from mixtures.evaluation import pairs as pair_scores
 from mixtures.training.loop import feed
 from mixtures.training.objective import window_weights
 from mixtures.training.sampling import (
@@ -31,13 +28,11 @@ from mixtures.training.sampling import (
     words_per_epoch,
 )
 
-MEN_GOAL = 63
 RECIPES = {
     "spherical": mixtures.Options(),
     "diagonal": mixtures.Options(covariance="diagonal"),
     "the paper's preset": mixtures.PAPER,
 }
-_MOST_EPOCHS = 10
 _TAGGED_TOKENS = 1_000_000
 _FED_CHUNKS = 40
 
@@ -94,40 +89,6 @@ def skip_gram_rate(data: str) -> Figures:
         seconds, kept = timed(lambda: baselines.train_skip_gram(model, corpus, path, epochs=1))
     # A window drawn from 1 to 10 on either side holds 11 words on average.
     return {"pairs/s": kept * (baselines.WINDOW + 1) / seconds, "words/s": kept / seconds}
-
-
-def _time_to_goal(fit: Callable[[int], tuple[float, mixtures.Model]]) -> Figures:
-    """Both rates decay to 0, so each number of epochs is a run of its own."""
-    men = catalog.load_benchmarks().similarity.get("MEN")
-    if men is None:
-        return {}
-    for epochs in range(1, _MOST_EPOCHS + 1):
-        seconds, model = fit(epochs)
-        if (score := pair_scores.similarity(model, men)) >= MEN_GOAL:
-            break
-    return {"epochs": epochs, "s": seconds, "MEN": score}
-
-
-def gm_kl_time_to_goal(data: str) -> Figures:
-    corpus = load(data)
-
-    def fit(epochs: int) -> tuple[float, mixtures.Model]:
-        options = mixtures.Options(epochs=epochs)
-        return timed(lambda: mixtures.fit(jax.random.key(0), corpus, options))
-
-    return _time_to_goal(fit)
-
-
-def skip_gram_time_to_goal(data: str) -> Figures:
-    corpus = load(data)
-    with baselines.as_file(corpus) as path:
-
-        def fit(epochs: int) -> tuple[float, mixtures.Model]:
-            model = baselines.untrained_skip_gram(corpus, baselines.SUBSAMPLE, joblib.cpu_count())
-            seconds, _ = timed(lambda: baselines.train_skip_gram(model, corpus, path, epochs))
-            return seconds, baselines.from_gensim(model, corpus)
-
-        return _time_to_goal(fit)
 
 
 def tagging_rate(data: str) -> Figures:
