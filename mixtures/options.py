@@ -86,9 +86,9 @@ class Options:
     between_words: float = 0.15  # In a corpus of few topics, whitening would erase the senses.
 
     # Then a Gaussian mixture is fitted to each word's uses: see `mixtures.sense_mixture`.
-    sense_likeness: float = 0.5  # Senses more alike, by cosine, are one: raise it for more.
-    sense_prior: float = 0.06  # Keeps a name, as in "Citizen Kane", from being a sense.
-    vagueness: float = 0.16  # A word whose average use is about this short stays whole.
+    sense_likeness: float = 0.48  # Senses more alike, by cosine, are one: raise it for more.
+    sense_prior: float = 0.05  # Keeps a name, as in "Citizen Kane", from being a sense.
+    vagueness: float = 0.15  # A word whose average use is about this short stays whole.
     use_variance: float = 0.035  # Wider than EM finds, as a use's dimensions are not independent.
     half_trusted: float = 12.0  # A context of so few known words is half as telling.
     examples: int = 3  # Stretches of the corpus that are kept for each sense.

@@ -17,7 +17,8 @@ from jaxtyping import Array, Float, Int
 from embedcore.linalg import unit
 from mixtures.options import Options
 
-_SPARE_COMPONENTS, _FIRST_ROUNDS = 3, 10
+_SPARE_COMPONENTS = 3
+_FIRST_ROUNDS, _ROUNDS_A_MERGE = 4, 2  # More gain little, and take their time.
 
 
 class Components(NamedTuple):
@@ -93,7 +94,8 @@ def fit_senses(
         joined = jnp.eye(count).at[kept, gone].set(1).at[gone, gone].set(0) * senses.shares
         shares = joined.sum(axis=1)
         averages = joined @ senses.averages / (shares[:, None] + 1e-30)
-        return em_round(0, senses._replace(shares=shares, averages=averages))
+        merged = senses._replace(shares=shares, averages=averages)
+        return jax.lax.fori_loop(0, _ROUNDS_A_MERGE, em_round, merged)
 
     with jax.default_matmul_precision("highest"):
         dealt = m_step(uses, weights, jax.nn.one_hot(jnp.arange(len(uses)) % count, count, axis=0))
