@@ -4,6 +4,7 @@ python -m experiments.moe --config=configs/wiki.py
 python -m experiments.moe --config.data.path=shop.csv --workdir=runs/mine
 """
 
+import dataclasses
 import functools
 
 from ml_collections import ConfigDict
@@ -45,7 +46,7 @@ def run(config: ConfigDict, workdir: PathLike) -> facets.Model:
     with waiting("Loading the libraries"):
         import jax
 
-        from experiments.data.entities import load_entities
+        from experiments.data.entities import load_entities, word_counts
         from experiments.facet_study import following, scoring, summary, teaching
         from experiments.facet_study.inputs import build_data, inputs_of, with_start
         from experiments.facet_study.tables import score_records, score_tables
@@ -86,6 +87,8 @@ def run(config: ConfigDict, workdir: PathLike) -> facets.Model:
             folder.save_model(whole, history)
         else:
             whole = load_model(folder.path)
+        counts, words = word_counts(dataclasses.replace(entities, tokenizer=data.tokenizer), source)
+        entities = dataclasses.replace(entities, counts=counts, words=words and tuple(words))
         model, data, entities, unseen = summary.in_common(whole, data, entities, unseen)
         shown = [name for name in shown if name in model._entity_rows]
 

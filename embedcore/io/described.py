@@ -29,7 +29,7 @@ class Naming(NamedTuple):
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Entities:
-    """Named entities, described either by `texts`, or by `counts` of `words`."""
+    """Named entities, described by `texts`, by `counts` of `words`, or by both."""
 
     names: tuple[str, ...]
     texts: Sequence[str] | None = None

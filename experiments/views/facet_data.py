@@ -15,7 +15,6 @@ from embedcore.threads import on_every_core
 from experiments.views import packing
 from experiments.views.packing import cost, packed
 from facets import Model, maps
-from facets.data import count_words
 
 _MOST_ATTRIBUTES = 20
 _MOST_CLASSES = 200  # In a legend: each of the colours, in ten shapes.
@@ -87,11 +86,12 @@ def facet_data(
     if texts is not None:
         most = min(_MOST_EXCERPT, 2 * room // max(3 * len(rows), 1))
         data["texts"] = [packing.excerpt(texts[row], most) for row in rows]
-        # The page can search an excerpt by itself.
-        rest = [texts[r] * t.endswith("…") for r, t in zip(rows, data["texts"], strict=True)]
-        data["index"] = _index(*count_words(rest, model.tokenizer), room - cost(data["texts"]))
-    elif entities and quotes and entities.counts is not None:
-        data["index"] = _index(entities.counts[rows], entities.words or (), room)
+        room -= cost(data["texts"])
+    if entities and quotes and entities.counts is not None:
+        # The page can search a text that it shows whole.
+        is_cut = [text.endswith("…") for text in data["texts"]] if texts else [True] * len(rows)
+        counts = sparse.diags_array(np.array(is_cut, "f")) @ entities.counts[rows]
+        data["index"] = _index(counts, entities.words or (), room)
 
     blocks = model.vectors[rows].reshape(len(rows), count, dim // count)
     trust = model._trust(model._says[rows], dict.fromkeys(model.facet_names, 1))

@@ -47,7 +47,8 @@ def write_report(
     """Writes the report of a facets or mixtures model, and returns its path.
 
     `config` and `metrics` are as in the workdir's JSON files. `entities` gives the labels,
-    coordinates and texts. The page quotes the data unless `config` has `report_text` off.
+    coordinates, texts and the counts to search. Unless `config` has `report_text` off, the page
+    quotes the data.
     """
     settings, history = flatten(config), metrics["history"]
     file_names = _file_names(settings)

@@ -6,6 +6,7 @@ import pytest
 import facets
 import mixtures
 from embedcore.io.described import Entities
+from facets.data import count_words
 from tests.experiments.views.browsing import MARKUP, PROGRAMS, Page, opened, report_of
 
 NAMES = (
@@ -67,6 +68,8 @@ def named_report(shop, tmp_path_factory):
         "A barrier, and nothing to reefer.",
     ]
     entities = Entities(names, texts, labels={"class": labels}, coordinates=np.c_[divmod(rows, 9)])
+    counts, words = count_words(texts)
+    entities = dataclasses.replace(entities, counts=counts, words=words)
     model = dataclasses.replace(shop, entities=names)
     return report_of(model, tmp_path_factory.mktemp("named"), entities)
 

@@ -25,6 +25,7 @@ from experiments.views.packing import cost, excerpt
 from experiments.views.phases import phases
 from experiments.views.report import write_report
 from experiments.views.terms import terms_of
+from facets.data import count_words
 
 SOURCE = {"name": "mine", "description": "mine", "fingerprint": "0", "is_stand_in": False}
 
@@ -160,7 +161,8 @@ def test_many_entities_are_sampled_to_fit(shop_run, monkeypatch):
 def test_the_search_keeps_the_most_distinctive_words_that_fit(shop_run, monkeypatch):
     model = facets.load(shop_run / "model.npz")
     common = " ".join(f"common{n}" for n in range(300))
-    entities = Entities(model.entities, [f"{common} own{row}" for row in range(73)])
+    texts = [f"{common} own{row}" for row in range(73)]
+    entities = Entities(model.entities, texts, *count_words(texts))
     monkeypatch.setattr(packing, "MAX_BYTES", 60_000)
     data = facet_data(model, entities, [], True)
     assert not data["omitted"] and not data["index"]["isWhole"] and cost(data) < 60_000 + 1500
