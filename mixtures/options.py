@@ -17,7 +17,7 @@ ONE_COMPONENT_ENERGIES = ("w2g", "w2g_kl")
 
 # The options that only the splitting of words reads.
 OF_SPLIT = (
-    *("context_share", "substitutes", "min_uses", "most_uses", "network_uses", "short_windows"),
+    *("context_share", "substitutes", "min_uses", "most_uses", "network_uses"),
     *("nearness_power", "beyond_repeat", "between_words", "sense_likeness", "sense_prior"),
     *("vagueness", "use_variance", "half_trusted", "examples"),
 )
@@ -80,15 +80,14 @@ class Options:
     min_uses: int = 50  # A rarer word keeps one sense.
     most_uses: int = 384  # Of a word, drawn at random. More told senses apart no better.
     network_uses: int = 1_300_000  # How many uses train the network.
-    short_windows: float = 0.25  # The share of those that are cut to a few words on either side.
     nearness_power: float = 0.5  # A token counts by its distance to the power of minus this.
     beyond_repeat: float = 0.25  # Scales a token that is nearer to another use of the same word.
     between_words: float = 0.15  # In a corpus of few topics, whitening would erase the senses.
 
     # Then a Gaussian mixture is fitted to each word's uses: see `mixtures.sense_mixture`.
-    sense_likeness: float = 0.48  # Senses more alike, by cosine, are one: raise it for more.
-    sense_prior: float = 0.05  # Keeps a name, as in "Citizen Kane", from being a sense.
-    vagueness: float = 0.15  # A word whose average use is about this short stays whole.
+    sense_likeness: float = 0.5  # Senses more alike, by cosine, are one: raise it for more.
+    sense_prior: float = 0.06  # Keeps a name, as in "Citizen Kane", from being a sense.
+    vagueness: float = 0.16  # A word whose average use is about this short stays whole.
     use_variance: float = 0.035  # Wider than EM finds, as a use's dimensions are not independent.
     half_trusted: float = 12.0  # A context of so few known words is half as telling.
     examples: int = 3  # Stretches of the corpus that are kept for each sense.

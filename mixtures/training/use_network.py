@@ -15,7 +15,7 @@ from embedcore.progress import Stages
 from embedcore.threads import ahead
 from mixtures import uses
 from mixtures.options import Options
-from mixtures.uses import BLANK, OFFSETS, REACH, Attention, Encoder, Lexicon, Network, Projection
+from mixtures.uses import OFFSETS, REACH, Attention, Encoder, Lexicon, Network, Projection
 
 # The network's shape and schedule. Wider and longer did not tell senses apart any better.
 _HIDDEN = 256
@@ -88,15 +88,9 @@ def _fit_network(
     params = _first_network(rng, len(corpus.words), dim), np.eye(dim, dtype=np.float32)
     leaves, structure = jax.tree.flatten((params, _adam().init(params)))
     rates = np.linspace(_LEARNING_RATE, 0, chunks * _STEPS_A_CHUNK, False, dtype=np.float32)
-    seed = int(rng.integers(2**31))
 
     def batches(number: int) -> tuple[np.ndarray, ...]:
-        windows = uses.stretches(corpus.tokens, corpus.ends, order[number])
-        # Some windows are cut short, as in a sentence that stands alone.
-        own = np.random.default_rng([seed, number])
-        is_short = own.random(len(windows)) < options.short_windows
-        reach = np.where(is_short, own.integers(2, 8, len(windows)), REACH)[:, None]
-        windows = np.where(np.abs(OFFSETS) <= reach, windows, BLANK).reshape(*shape, -1)
+        windows = uses.stretches(corpus.tokens, corpus.ends, order[number]).reshape(*shape, -1)
         return windows, rates[number * _STEPS_A_CHUNK :][:_STEPS_A_CHUNK]
 
     def train(leaves: Any, numbers: range) -> Any:
