@@ -88,7 +88,7 @@ def run(config: ConfigDict, workdir: PathLike) -> facets.Model:
         else:
             whole = load_model(folder.path)
         counts, words = word_counts(dataclasses.replace(entities, tokenizer=data.tokenizer), source)
-        entities = dataclasses.replace(entities, counts=counts, words=words and tuple(words))
+        entities = dataclasses.replace(entities, counts=counts, words=tuple(words or ()))
         model, data, entities, unseen = summary.in_common(whole, data, entities, unseen)
         shown = [name for name in shown if name in model._entity_rows]
 
