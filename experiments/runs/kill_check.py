@@ -17,14 +17,15 @@ from pathlib import Path
 import numpy as np
 
 from embedcore.errors import require
-from experiments.runs.checkpoints import newest_first
 from experiments.runs.failures import short_errors
 
 _POLL_SECONDS = 0.005
 
 
 def _saves(workdir: Path) -> int:
-    return max((int(path.name) for path in newest_first(workdir / "checkpoints")), default=0)
+    """By the folders' names alone: the trainer may remove one while it is being opened."""
+    names = (path.name for path in workdir.glob("checkpoints/*"))
+    return max((int(name) for name in names if name.isdecimal()), default=0)
 
 
 def _log(workdir: Path) -> Path:
