@@ -63,11 +63,6 @@ def untrained_skip_gram(corpus: Corpus, subsample: float, workers: int, seed: in
     return model
 
 
-def from_gensim(skip_gram: Any, corpus: Corpus) -> Model:
-    model = as_model(corpus.words, skip_gram.wv[list(corpus.words)], corpus.counts)
-    return dataclasses.replace(model, tokenizer=corpus.tokenizer)
-
-
 def train_skip_gram(skip_gram: Any, corpus: Corpus, path: str, epochs: int) -> int:
     """Returns how many words subsampling kept. `path` is from `as_file`."""
     return skip_gram.train(corpus_file=path, total_words=len(corpus.tokens), epochs=epochs)[0]
@@ -78,7 +73,8 @@ def fit_skip_gram(corpus: Corpus, workers: int, seed: int = 0) -> Model:
     skip_gram = untrained_skip_gram(corpus, SUBSAMPLE, workers, seed)
     with as_file(corpus) as path:
         train_skip_gram(skip_gram, corpus, path, epochs=5)
-    return from_gensim(skip_gram, corpus)
+    model = as_model(corpus.words, skip_gram.wv[list(corpus.words)], corpus.counts)
+    return dataclasses.replace(model, tokenizer=corpus.tokenizer)
 
 
 def adjusted(skip_gram: Model, corpus: Corpus) -> Model:
