@@ -2,8 +2,12 @@
 
 import functools
 from collections.abc import Collection, Mapping
+from importlib import resources
 
 from embedcore.errors import require
+
+# A file of function words for each language but English.
+_OWN_LISTS = resources.files("embedcore") / "stop_lists"
 
 # scikit-learn's English list has these, though they can say what a thing is.
 _CONTENT_WORDS = """
@@ -32,9 +36,18 @@ def stem(token: str, language: str) -> str:
 
 
 def list_names() -> list[str]:
-    import stop_words
+    return sorted([*_own_names(), "english", "scikit-learn"])
 
-    return sorted([*stop_words.AVAILABLE_LANGUAGES, "scikit-learn"])
+
+def is_list_name(name: str) -> bool:
+    """Whether `stop_list` knows `name`: one of `list_names()`, or one such as "spanish_v1"."""
+    name = name.lower()
+    return name in list_names() or name.removesuffix("_v1") in _own_names()
+
+
+def _own_names() -> list[str]:
+    names = (file.name for file in _OWN_LISTS.iterdir())
+    return [name.removesuffix(".txt") for name in names if name.endswith(".txt")]
 
 
 def likeliest_list(frequency: Mapping[str, int]) -> set[str]:
@@ -46,19 +59,25 @@ def likeliest_list(frequency: Mapping[str, int]) -> set[str]:
 
 
 def stop_list(given: str | Collection[str]) -> Collection[str]:
-    """The words of a named list, or `given` if it is a list already."""
+    """The words of a named list, or `given` if it is a list already.
+
+    "spanish_v1" and the like are the lists that earlier runs began with, content words included.
+    """
     if not isinstance(given, str):
         return list(map(str, given))
     if not (name := given.lower()):
         return ()
-    import stop_words
-
     require(
-        name in list_names(),
+        is_list_name(name),
         f"stop_words is a list of words, or one of {', '.join(list_names())}, not {given!r}.",
     )
-    if name not in ("english", "scikit-learn"):
-        return stop_words.get_stop_words(name)
+    if name in _own_names():
+        lines = (_OWN_LISTS / f"{name}.txt").read_text(encoding="utf-8").splitlines()
+        return [word for line in lines if not line.startswith("#") for word in line.split()]
+    import stop_words
+
+    if name.endswith("_v1"):
+        return stop_words.get_stop_words(name.removesuffix("_v1"))
     from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
 
     if name == "scikit-learn":
