@@ -6,13 +6,13 @@ import dataclasses
 import functools
 import re
 import urllib.parse
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from pathlib import Path, PureWindowsPath
 
 from embedcore.errors import InputError, require
 from embedcore.io import counts
 from embedcore.io.described import Entities
-from embedcore.io.files import File, files_in
+from embedcore.io.files import File, files_in, paths_in
 from embedcore.io.records import Reading
 
 Labels = dict[str, dict[str, list[str]]]
@@ -22,6 +22,17 @@ _BANNER = re.compile(r"\A.*?Related\s+subjects:.*?(\n\s*\n|\Z)", re.DOTALL)
 _FOOTER = re.compile(r'Retrieved from\s+"')
 _RATED = "classesRatings/available_entities.txt"
 _COUNTRIES = {"Q30": "United States", "Q145": "United Kingdom"}
+# The published name of Locations' counts, and ours.
+_REGION_TERMS = ("textual_Features.txt", "region_terms.txt")
+_BESIDE_REGION_TERMS = ("terms.txt", "corine.txt", "Categorical_Features.txt")
+_NUMBER = re.compile(r"[-+]?\d+(\.\d*)?([eE][-+]?\d+)?")
+# CORINE's 44 classes of land cover. A code has one digit for each level, as in 3, 31 and 312.
+_CORINE_CODES = """
+    111 112 121 122 123 124 131 132 133 141 142 211 212 213 221 222 223 231 241 242 243 244
+    311 312 313 321 322 323 324 331 332 333 334 335 411 412 421 422 423 511 512 521 522 523
+"""
+_CORINE_LEVELS = (1, 2, 3)
+_DEEPEST_MARKER = 3  # As in REPOSITORY/Data-sample/textual_Features.txt.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -108,18 +119,33 @@ def _read_buildings(folder: Folder) -> Entities:
     return entities.labelled(labels, fixed_classes=True)
 
 
+def _film_ids(folder: Folder, titles: Sequence[str]) -> list[str]:
+    """The stem of each title's file, or "-1" if it has none."""
+    if folder.matching("filmIds.txt"):
+        return folder.lines("filmIds.txt")
+    # Every file must have a title, since a few titles, such as "300", are also some film's id.
+    stems = {file.plain_name.stem for file in folder.named("Tokens/*.film")}
+    if untitled := stems.difference(titles):
+        raise InputError(
+            f"{folder.path} lacks filmIds.txt, so Tokens/{min(untitled)}.film has no title or "
+            "labels. Add it from a copy that has it, or name each file as in filmNames.txt."
+        )
+    return [title if title in stems else "-1" for title in titles]
+
+
+def _flags(file: File, encoding: str) -> list[str]:
+    flags = []
+    for number, line in file.lines(encoding):
+        if line not in ("0", "1"):
+            raise InputError(f"{file}, line {number}: expected 0 or 1, not {line[:40]!r}.")
+        flags.append(line)
+    return flags
+
+
 def _read_movies(folder: Folder) -> Entities:
     titles, reading = folder.lines("filmNames.txt"), Reading()
-    stems = [file.plain_name.stem for file in folder.named("Tokens/*.film")]
-    if folder.matching("filmIds.txt"):
-        ids = folder.lines("filmIds.txt")
-    elif not set(titles).isdisjoint(stems):
-        known = set(stems)
-        ids = [title if title in known else "-1" for title in titles]
-    else:
-        reading.drop("titles with their labels, as no filmIds.txt ties them to files", len(titles))
-        bags = folder.bags("Tokens/*.film", stems, has_header=True)
-        return dataclasses.replace(Entities.from_bags(stems, bags), reading=reading)
+    ids = _film_ids(folder, titles)
+    reading.drop("titles with no file of reviews", ids.count("-1"))
     folder.require_aligned("filmIds.txt", ids, titles)
     # A film with the id -1 has no reviews, and a repeated id is the same film again.
     rows: dict[str, int] = {}
@@ -141,7 +167,7 @@ def _read_movies(folder: Folder) -> Entities:
             label = file.plain_name.name.removeprefix("class-")
             if label.lower() == "all":
                 continue
-            flags = [line for _, line in file.lines(folder.encoding)]
+            flags = _flags(file, folder.encoding)
             if kind == "Ratings" and len(flags) < len(titles):
                 # Only some films are rated, and a list beside the classes may say which.
                 if not folder.matching(_RATED):
@@ -195,34 +221,79 @@ def _read_place_types(folder: Folder) -> Entities:
     return entities.labelled(labels, fixed_classes=True)
 
 
-def _read_locations(folder: Folder) -> Entities:
+def _region_counts(folder: Folder) -> Entities:
     import wordninja
 
+    files = [file for name in _REGION_TERMS for file in folder.matching(name)]
+    require(files, f"{folder.path} lacks {_REGION_TERMS[0]}. docs/data.md gives the layout.")
+    file = files[-1]
     tags = {
         term: tag
-        for file in folder.matching("terms.txt")
-        for term, tag in folder.fields(file, 2, None)
+        for listing in folder.matching("terms.txt")
+        for term, tag in folder.fields(listing, 2, None)
     }
 
     @functools.cache
     def words_of(term: str) -> list[str]:
         """Flickr runs the words of a tag together. wordninja knows only English letters."""
+        if tags and term not in tags and _NUMBER.fullmatch(term):
+            raise InputError(f"{file} has the term {term}, which terms.txt lacks. Add its tag.")
         tag = tags.get(term, term)
         return wordninja.split(tag) if tag.isascii() and tag.isalpha() else [tag]
 
-    file = folder.named("region_terms.txt")[0]
     entities = counts.from_triples(
         (region, word, counts.parse_count(value, f"{file}, region {region}"))
         for region, term, value in folder.fields(file, 3, None)
         for word in words_of(term)
     )
+    terms = entities.words or ()
+    if tags or not all(map(_NUMBER.fullmatch, terms)):
+        return entities
+    # Letters keep a term's id from meeting the word vector of that number.
+    return dataclasses.replace(entities, words=tuple(f"term{term}" for term in terms))
+
+
+def _corine_of_categories(folder: Folder, file: File) -> dict[str, str]:
+    """Each region's code, from the published `region category` lines.
+
+    The categories from 1 to 64 are CORINE's classes in order, level by level. That is inferred
+    from the published sample, so each region's three levels are checked against each other.
+    """
+    classes = [
+        prefix
+        for level in _CORINE_LEVELS
+        for prefix in sorted({code[:level] for code in _CORINE_CODES.split()})
+    ]
+    class_of = {str(category): prefix for category, prefix in enumerate(classes, 1)}
+    classes_of_region = collections.defaultdict(set)
+    for region, category in folder.fields(file, 2, None):
+        if category in class_of:
+            classes_of_region[region].add(class_of[category])
+    codes = {}
+    for region, prefixes in classes_of_region.items():
+        code = codes[region] = max(prefixes, key=len)
+        require(
+            prefixes == {code[:level] for level in _CORINE_LEVELS},
+            f"{file}, region {region}: its categories up to 64 are not the levels of one CORINE "
+            "class. Give the regions' codes in corine.txt, or move this file away.",
+        )
+    return codes
+
+
+def _corine_codes(folder: Folder) -> dict[str, str]:
+    if files := folder.matching("corine.txt"):
+        return {fields[0]: fields[1] for fields in folder.fields(files[0], 2, None)}
+    if files := folder.matching("Categorical_Features.txt"):
+        return _corine_of_categories(folder, files[0])
+    return {}
+
+
+def _read_locations(folder: Folder) -> Entities:
     labels: Labels = {}
-    for file in folder.matching("corine.txt"):
-        # A CORINE code has one digit for each level, as in 3, 31 and 312.
-        for region, code in folder.fields(file, 2, None):
-            for level in (1, 2, 3):
-                labels.setdefault(f"corine_level_{level}", {})[region] = [code[:level]]
-    return entities.labelled(labels, fixed_classes=True)
+    for region, code in _corine_codes(folder).items():
+        for level in _CORINE_LEVELS[: len(code)]:
+            labels.setdefault(f"corine_level_{level}", {})[region] = [code[:level]]
+    return _region_counts(folder).labelled(labels, fixed_classes=True)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -238,20 +309,60 @@ LAYOUTS = {
     "buildings": Layout(("final_ent.txt", "building.tar.gz"), _read_buildings),
     "movies": Layout(("filmNames.txt",), _read_movies),
     "place_types": Layout(("placeNames.txt",), _read_place_types),
-    "locations": Layout(("region_terms.txt", "region_terms.txt.gz"), _read_locations),
+    "locations": Layout(_REGION_TERMS, _read_locations),
 }
 
 
+def _is_one_of(name: str, markers: Collection[str]) -> bool:
+    """Whether `name` is among `markers`, in any case, and compressed or not."""
+    spellings = {name.lower(), re.sub(r"\.(gz|bz2|xz)$", "", name.lower())}
+    return any(marker.lower() in spellings for marker in markers)
+
+
 def layout_of(path: Path) -> str | None:
-    """The data set whose files are at `path`, if any."""
-    for name, layout in LAYOUTS.items():
-        for marker in layout.markers:
-            if (path / marker).exists() or (path.name == marker and name == "buildings"):
-                return name
+    """The data set whose files are in the folder `path`, or whose main file is `path`, if any."""
+    if not path.is_dir():
+        if _is_one_of(path.name, ["building.tar.gz"]):
+            return "buildings"
+        return "locations" if _is_one_of(path.name, _REGION_TERMS) else None
+    names = [child.name for child in path.iterdir()]
+    for data_set, layout in LAYOUTS.items():
+        if any(_is_one_of(name, layout.markers) for name in names):
+            return data_set
     return None
+
+
+def layout_within(path: Path, data_sets: Collection[str]) -> str | None:
+    """The one of `data_sets` that `path` holds in an archive or a subfolder, as it was fetched."""
+    if not data_sets or not paths_in(path):
+        return None
+    with files_in(path) as files:
+        names = [file.name.name for file in files if len(file.name.parts) <= _DEEPEST_MARKER]
+    held = [
+        data_set
+        for data_set in data_sets
+        if any(_is_one_of(name, LAYOUTS[data_set].markers) for name in names)
+    ]
+    return held[0] if len(held) == 1 else None
+
+
+def with_companions(data_set: str | None, path: Path) -> list[Path]:
+    """`path`, and if it is Locations' file of counts, the tags and labels beside it."""
+    if data_set != "locations" or not _is_one_of(path.name, _REGION_TERMS):
+        return [path]
+    siblings = sorted(path.parent.iterdir())
+    return [path, *(file for file in siblings if _is_one_of(file.name, _BESIDE_REGION_TERMS))]
 
 
 def read_layout(name: str, paths: Sequence[Path], encoding: str) -> Entities:
     with contextlib.ExitStack() as stack:
         files = [file for path in paths for file in stack.enter_context(files_in(path))]
-        return LAYOUTS[name].read(Folder(paths[0], files, encoding))
+        entities = LAYOUTS[name].read(Folder(paths[0], files, encoding))
+    require(entities.names, f"{paths[0]} has no entities. docs/data.md gives the layout.")
+    for attribute, classes in entities.labels.items():
+        require(
+            any(own is not None for own in classes),
+            f"{paths[0]}: the labels for {attribute} are for none of its entities, such as "
+            f"{entities.names[0]!r}. Spell the names alike, or move those labels away.",
+        )
+    return entities

@@ -13,7 +13,7 @@ from embedcore.errors import require, require_choice
 from embedcore.io import mediawiki
 from embedcore.io.files import existing
 from experiments.data.downloads import GENSIM_DATA, Offline, Unavailable, data_folder, fetch
-from experiments.data.layouts import layout_of
+from experiments.data.layouts import LAYOUTS, layout_of, layout_within, with_companions
 from experiments.data.sample import sample_path
 
 _SNAP = "https://snap.stanford.edu/data/wikispeedia"
@@ -23,7 +23,7 @@ _BUILDINGS = (
 )
 
 # The address and checksum of each file that a data set downloads.
-_DOWNLOADS: dict[str, list[tuple[str, str | None]]] = {
+_DOWNLOADS: dict[str, list[tuple[str, str]]] = {
     "text8": [(f"{GENSIM_DATA}/text8/text8.gz", "md5:68799af40b6bda07dfa47a32612e5364")],
     "wikispeedia": [
         (
@@ -35,7 +35,12 @@ _DOWNLOADS: dict[str, list[tuple[str, str | None]]] = {
             "97697096f5d2dcb77aa69e3992305c6c561de89edb9fb10b5ad9feaf8ba534d5",
         ),
     ],
-    "buildings": [(f"{_BUILDINGS}/building.tar.gz", None)],
+    "buildings": [
+        (
+            f"{_BUILDINGS}/building.tar.gz",
+            "efab5c571d18f477397377b15d3eff4b7b832d155815a80ff5cde1a35f7c27cf",
+        )
+    ],
 }
 
 
@@ -66,9 +71,10 @@ def locate(data: ConfigDict, default: str, names: Collection[str]) -> Located:
     """Only `default` may give way to the sample: what the user named is never replaced."""
     if data.path:
         path = existing(data.path)
-        return Located(
-            layout_of(path) or ("wikipedia" if mediawiki.is_dump(path) else None), [path]
-        )
+        data_set = layout_of(path) or ("wikipedia" if mediawiki.is_dump(path) else None)
+        supplied_by_users = [name for name in names if name in LAYOUTS and name not in _DOWNLOADS]
+        data_set = data_set or layout_within(path, supplied_by_users)
+        return Located(data_set, with_companions(data_set, path))
     name = data.name or default
     require(
         name in names or not Path(name).exists(),
@@ -108,6 +114,8 @@ def _paths_of(name: str) -> list[Path]:
     if is_unpacked:
         return [folder]
     if name not in _DOWNLOADS:
+        if folder.is_dir() and layout_within(folder, [name]):
+            return [folder]
         raise Unavailable(
             f"{name} has no download. Put its files in {folder}, or give their folder as "
             "--config.data.path. docs/data.md gives the layout."

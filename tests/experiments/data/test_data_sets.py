@@ -4,9 +4,12 @@ import json
 
 import pytest
 
+from configs import locations
 from embedcore.errors import InputError
 from embedcore.text import tokenize
 from experiments.data.downloads import Unavailable
+from experiments.data.entities import load_entities
+from experiments.facet_study.inputs import build_data
 
 ARTICLE = """   #copyright
 
@@ -143,6 +146,61 @@ def test_movies_as_other_copies_have_them(write, entities_from, capsys):
     assert entities_from(path, encoding="cp1252").labels == {"age_rating": [None, None, ("PG",)]}
 
 
+@pytest.mark.parametrize("titles", ["Up\nHeat\n", "300\nHeat\n"])
+def test_movies_without_their_ids_are_refused(titles, write, entities_from):
+    files = {"filmNames.txt": titles, **{f"Tokens/{n}.film": "#1\nfun\t1\n" for n in (300, 7)}}
+    with pytest.raises(InputError, match=r"lacks filmIds.txt, so Tokens/\d+.film .* Add it"):
+        entities_from(write("films", files))
+
+
+FILMS = {
+    "filmNames.txt": "Up\nLost\nHeat\n",
+    **{f"Tokens/{title}.film": "#1\nfun\t1\n" for title in ["Up", "Heat"]},
+    "classesGenres/class-Comedy": "1\n1\n0\n",
+}
+
+
+@pytest.mark.parametrize(
+    ("name", "files"),
+    [
+        ("films", {name.replace("filmNames", "filmnames"): each for name, each in FILMS.items()}),
+        ("films", {name.replace(".txt", ".txt.gz"): each for name, each in FILMS.items()}),
+        ("films", {"unpacked": FILMS}),
+        ("films", {"films.zip": FILMS}),
+        ("films.tar.gz", {f"films/{name}": each for name, each in FILMS.items()}),
+    ],
+)
+def test_a_layout_keeps_its_names_and_labels_however_it_is_packed(
+    name, files, data_folder, write, entities_from, capsys
+):
+    path = write(f"data/movies/{name}", files)
+    for entities in [entities_from(path), entities_from(name="movies")]:
+        assert entities.names == ("Up", "Heat")
+        assert entities.labels == {"genre": [("Comedy",), ()]}
+    assert "Dropped: 1 titles with no file" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    ("files", "message"),
+    [
+        (FILMS | {"classesGenres/class-War": "0\nyes\n0\n"}, "class-War, line 2: expected 0 or 1"),
+        (
+            {"placeNames.txt": "bar", "bar.photos": "ale\t1", "GeonamesClasses.txt": "Bar_1\tInn"},
+            "labels for geonames are for none of its entities, such as 'bar'",
+        ),
+        ({"region_terms.txt": "1 5 1", "corine.txt": "r1 312"}, "labels for corine_level_1"),
+        ({"region_terms.txt": "1 5 1", "terms.txt": "4 lake"}, "term 5, which terms.txt lacks"),
+        (
+            {"textual_Features.txt": "1 5 1", "Categorical_Features.txt": "1 2\n1 14\n1 43"},
+            "Categorical_Features.txt, region 1: .* not the levels of one CORINE class",
+        ),
+    ],
+)
+def test_labels_and_tags_that_would_be_lost_are_refused(files, message, write, entities_from):
+    with pytest.raises(InputError, match=message):
+        entities_from(write("set", files))
+
+
 def test_place_types(data_folder, write, entities_from, bags_of):
     names = ["bar", "ice rink", "lake", "moon"]
     files = {
@@ -178,6 +236,36 @@ def test_locations(write, entities_from, bags_of):
     assert [classes[1] for classes in entities.labels.values()] == [("3",), ("31",), ("312",)]
     assert entities.coordinates.tolist() == [[-3, 51], [0, 52]]
     assert entities.fixed_classes
+
+
+@pytest.mark.parametrize("given", ["", "Data-sample", "Data-sample/textual_Features.txt"])
+def test_locations_as_published(given, write, entities_from, bags_of):
+    files = {
+        "README.md": "A model of places.",
+        "Data-sample/textual_Features.txt": "0 1990 2\r\n0  7  2.5e-1\r\n1\t7\t1.500\r\n2 7 1\r\n",
+        "Data-sample/Categorical_Features.txt": "0 3\n0 14\n0 44\n0 120\n2 5\n2 20\n2 64\n",
+        "Data-sample/Numerical_Features.txt": "0 1 -3.5\n",
+    }
+    entities, source = entities_from(write("uk", files) / given, with_source=True)
+    assert source.name == "locations"
+    assert bags_of(entities) == {
+        "0": {"term1990": 2, "term7": 0.25},
+        "1": {"term7": 1.5},
+        "2": {"term7": 1},
+    }
+    assert entities.labels == {
+        "corine_level_1": [("3",), None, ("5",)],
+        "corine_level_2": [("31",), None, ("52",)],
+        "corine_level_3": [("312",), None, ("523",)],
+    }
+
+
+def test_the_locations_config_keeps_terms_that_have_no_word_vector(data_folder, write):
+    write("data/vectors/glove.6B.50d.txt", "1990 1 0\nlake 0 1\n")
+    config = locations.get_config()
+    config.data.path = str(write("textual_Features.txt", "0 1990 2\n0 7 1\n1 7 1\n1 1990 1\n"))
+    data = build_data(*load_entities(config.data, "locations"), config)
+    assert (data.words, data.coverage) == (("term1990", "term7"), 0)
 
 
 def test_a_dump_gives_its_longest_articles(write, entities_from, corpus_from, bags_of):

@@ -6,7 +6,7 @@ import threading
 
 import pytest
 
-from experiments.data import downloads
+from experiments.data import downloads, sources
 from experiments.data.downloads import Unavailable, fetch
 
 BODY = gzip.compress(b"some words " * 100, mtime=0)
@@ -67,6 +67,14 @@ def test_a_bad_download_leaves_nothing(route, checksum, reason, server, tmp_path
     with pytest.raises(Unavailable, match=f"{reason}.*Save it as .*a.gz"):
         fetch("set/a.gz", f"{server.url}/{route}", checksum)
     assert not any(map(os.path.isfile, tmp_path.rglob("*")))
+
+
+@pytest.mark.parametrize("name", sources._DOWNLOADS)
+def test_every_data_set_is_checked(name, server, monkeypatch):
+    local = [(f"{server.url}/a.gz", checksum) for _, checksum in sources._DOWNLOADS[name]]
+    monkeypatch.setitem(sources._DOWNLOADS, name, local)
+    with pytest.raises(Unavailable, match="checksum is wrong"):
+        sources._paths_of(name)
 
 
 def test_a_busy_server_is_tried_again(server):
