@@ -1,6 +1,8 @@
 """Numbered checkpoints: a state written by Orbax, beside a record of the run that it belongs to."""
 
+import contextlib
 import json
+import logging
 import os
 import shutil
 import tempfile
@@ -13,6 +15,7 @@ import jax
 import numpy as np
 
 from embedcore.errors import InputError, require
+from experiments.runs.failures import require_temporary_room
 from experiments.runs.migrations import migrated, migrated_arrays
 from experiments.runs.ownership import is_checkpoint, read_record
 
@@ -72,21 +75,35 @@ def save(folder: Path, state: Any, record: Mapping[str, Any]) -> Path:
     number = max((int(path.name) for path in newest_first(folder)), default=0) + 1
     partial = folder / ".partial-checkpoint"
     try:
-        # Orbax takes file locks as it writes, so it writes to the local disk.
-        with tempfile.TemporaryDirectory(prefix="facetmix-") as scratch:
-            try:
-                _checkpointer().save(Path(scratch, "state"), arrays)
-                Path(scratch, "run.json").write_text(json.dumps(record))
-            except (ValueError, OSError) as error:  # TensorStore's full disk is a ValueError.
-                raise InputError(
-                    f"Could not write a checkpoint in {tempfile.gettempdir()}, which may be full. "
-                    "Set TMPDIR to another folder, and run the same command again."
-                ) from error
-            for file in filter(Path.is_file, Path(scratch).rglob("*")):
+        with _written_locally(arrays, record) as scratch:
+            for file in filter(Path.is_file, scratch.rglob("*")):
                 _copy_durably(file, partial / file.relative_to(scratch))
         return partial.rename(folder / str(number))
     finally:
         shutil.rmtree(partial, ignore_errors=True)
+
+
+@contextlib.contextmanager
+def _written_locally(arrays: Mapping[str, np.ndarray], record: Mapping[str, Any]) -> Iterator[Path]:
+    """Orbax takes file locks as it writes, so it writes to the local disk."""
+    # Once a write has failed, TensorStore's threads print tracebacks that nothing can catch.
+    require_temporary_room(sum(array.nbytes for array in arrays.values()))
+    with contextlib.ExitStack() as stack:
+        # If the disk fills up even so, each of Orbax's threads would log the failure too.
+        stack.callback(logging.disable, logging.root.manager.disable)
+        logging.disable(logging.ERROR)
+        try:
+            # After a failure, those threads may still be writing as the folder is removed.
+            folder = tempfile.TemporaryDirectory(prefix="facetmix-", ignore_cleanup_errors=True)
+            scratch = Path(stack.enter_context(folder))
+            _checkpointer().save(scratch / "state", arrays)
+            (scratch / "run.json").write_text(json.dumps(record))
+        except (ValueError, OSError) as error:  # TensorStore's full disk is a ValueError.
+            raise InputError(
+                f"Could not write a checkpoint in {tempfile.gettempdir()}, which may be full. "
+                "Set TMPDIR to another folder, and run the same command again."
+            ) from error
+        yield scratch
 
 
 def _copy_durably(source: Path, target: Path) -> None:
