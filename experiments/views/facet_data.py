@@ -1,13 +1,14 @@
 """What the script of the facets' page knows: vectors, words, labels, maps and texts."""
 
 import collections
+import itertools
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from embedcore.colours import GREY, PALETTE, SIMILARITY_COLOURS
+from embedcore.colours import GREY, PALETTE, SIMILARITY_COLOURS, distance, is_pale, named_colours
 from embedcore.io.described import Classes, Entities
 from embedcore.io.tables import column_key
 from embedcore.search import unit_rows
@@ -17,11 +18,13 @@ from experiments.views.packing import cost, packed
 from facets import Model, maps
 
 _MOST_ATTRIBUTES = 20
-_MOST_CLASSES = 200  # In a legend: each of the colours, in ten shapes.
+_SHAPES, _FILLED_SHAPES = 10, 5  # As legend.js draws them. The rest are hollow.
+_MOST_CLASSES = 200  # In a legend: each of the colours, in each shape.
 _CLASS_COLOURS = (
     *PALETTE,
     *("#00666b", "#ffab91", "#b9a3f0", "#5d6b00", "#9c0060", "#8ec5ff", "#c9a26b", "#000000"),
 )
+_LEAST_DISTANCE = 50  # From a named colour, for another to be told from it.
 _LEAST_TEXT, _MOST_EXCERPT = 150, 500  # Bytes.
 _ID_DIGITS = 3
 _MOST_UNDESCRIBED = 200
@@ -61,7 +64,6 @@ def facet_data(
         "wordFacets": model.gate[:, columns].argmax(axis=0).tolist(),
         "stopWords": sorted(model.tokenizer.stop_words),
         "undescribed": undescribed[:_MOST_UNDESCRIBED],
-        "colours": _CLASS_COLOURS,
         "grey": GREY,
         "ramp": SIMILARITY_COLOURS,
     }
@@ -128,10 +130,40 @@ def _attribute(model: Model, name: str, labels: Sequence[Classes]) -> dict[str, 
         "name": name,
         "classes": list(kept),
         "sizes": list(kept.values()),
+        "marks": _marks(list(kept)),
         "omitted": len(sizes) - len(kept),
         "scale": scales[0] if scales else None,
         "of": [[rank.get(each, each) for each in own or ()] for own in labels],
     }
+
+
+def _marks(classes: Sequence[str]) -> list[dict[str, Any]]:
+    """A colour and a shape for each class. One that is named for a colour has that colour."""
+    named = named_colours(classes)
+
+    def room_around(colour: str) -> float:
+        return min((distance(colour, taken) for taken in named.values()), default=0)
+
+    def are_confusable(first: str, second: str) -> bool:
+        has_named = first in named.values() or second in named.values()
+        return distance(first, second) < _LEAST_DISTANCE if has_named else first == second
+
+    # The other classes first get the colours that are furthest from those.
+    spare = itertools.cycle(sorted(_CLASS_COLOURS, key=room_around, reverse=True))
+    colours_by_shape: list[list[str]] = [[] for _ in range(_SHAPES)]
+    marks = []
+    for name in classes:
+        colour = named.get(name) or next(spare)
+        # Shapes tell apart what colours do not, as with maroon and burgundy.
+        shapes = _FILLED_SHAPES if is_pale(colour) else _SHAPES
+        clashes = [
+            sum(are_confusable(colour, other) for other in others)
+            for others in colours_by_shape[:shapes]
+        ]
+        shape = clashes.index(min(clashes))
+        colours_by_shape[shape].append(colour)
+        marks.append({"colour": colour, "shape": shape, "isPale": is_pale(colour)})
+    return marks
 
 
 def _index(counts: sparse.csr_array, words: Sequence[str], room: int) -> dict[str, Any]:

@@ -2,9 +2,9 @@
 
 // A mark is a colour and a shape. The shapes are polygons, as [corners, turn], filled and then hollow.
 const SHAPES = [[24, 0], [3, -0.25], [4, 0.125], [3, 0.25], [4, 0]];
-const markOf = (index) => ({ colour: DATA.colours[index % DATA.colours.length], shape: Math.floor(index / DATA.colours.length) });
+const OUTLINE = "#5b6579"; // For a pale colour, which would not show on white.
 
-function paintMark(pen, x, y, radius, { colour, shape = 0 }) {
+function traceMark(pen, x, y, radius, { shape = 0 }) {
   const [corners, turn] = SHAPES[shape % SHAPES.length], reach = radius * (1 + 4 / corners ** 2);
   pen.beginPath();
   if (corners > 4) pen.arc(x, y, radius, 0, 7);
@@ -12,8 +12,24 @@ function paintMark(pen, x, y, radius, { colour, shape = 0 }) {
     const angle = 2 * Math.PI * (turn + corner / corners);
     pen.lineTo(x + reach * Math.cos(angle), y + reach * Math.sin(angle));
   }
-  Object.assign(pen, { fillStyle: colour, strokeStyle: colour, lineWidth: radius / 2, lineJoin: "round" });
-  shape < SHAPES.length ? pen.fill() : pen.stroke();
+}
+
+// A hollow mark is white inside, so that every mark hides what it covers.
+function paintMark(pen, x, y, radius, mark) {
+  const isHollow = mark.shape >= SHAPES.length;
+  traceMark(pen, x, y, radius, mark);
+  pen.fillStyle = isHollow ? "#fff" : mark.colour;
+  pen.fill();
+  if (!isHollow && !mark.isPale) return;
+  const line = isHollow ? { strokeStyle: mark.colour, lineWidth: radius / 2 } : { strokeStyle: OUTLINE, lineWidth: radius / 4 };
+  Object.assign(pen, line, { lineJoin: "round" }).stroke();
+}
+
+const TRACING_PEN = element("canvas").getContext("2d");
+
+function isInMark(point, x, y, radius, mark) {
+  traceMark(TRACING_PEN, x, y, radius, mark);
+  return TRACING_PEN.isPointInPath(...point);
 }
 
 function swatch(mark) {
@@ -35,11 +51,11 @@ const listedClasses = ({ of }, row) => of[row].filter((each) => typeof each === 
 // `alone` is the index of the only class to show, or -1.
 function byLabel(attribute, alone) {
   if (attribute.scale) return byNumber(attribute.scale);
-  if (alone >= 0) return { rows: ROWS.filter((row) => attribute.of[row].includes(alone)), mark: () => markOf(alone) };
+  if (alone >= 0) return { rows: ROWS.filter((row) => attribute.of[row].includes(alone)), mark: () => attribute.marks[alone] };
   // An entity in several classes takes the rarest one's mark, which says the most.
   const rarest = ROWS.map((row) => Math.max(-1, ...listedClasses(attribute, row)));
   const rows = [...ROWS.filter((row) => rarest[row] < 0), ...ROWS.filter((row) => rarest[row] >= 0)];
-  return { rows, mark: (row) => (rarest[row] < 0 ? { colour: DATA.grey } : markOf(rarest[row])) };
+  return { rows, mark: (row) => (rarest[row] < 0 ? { colour: DATA.grey } : attribute.marks[rarest[row]]) };
 }
 
 // In a given facet of numbers, a vector's angle is its number's quantile.
@@ -60,7 +76,7 @@ function showLegend(colour) {
   const attribute = DATA.attributes[colour], classes = attribute && !attribute.scale ? attribute.classes : [];
   const button = (name, index) => element("button",
     { className: "chip", onclick: () => amend({ only: currentView().only === name ? "" : name, at: "maps" }) },
-    swatch(markOf(index)), isolated(name), note(grouped(attribute.sizes[index])));
+    swatch(attribute.marks[index]), isolated(name), note(grouped(attribute.sizes[index])));
   const hasGrey = classes.length && ROWS.some((row) => !listedClasses(attribute, row).length);
   const grey = attribute?.omitted ? `no class, or one of the ${grouped(attribute.omitted)} smallest` : "no class";
   byId("legend").replaceChildren(...classes.map(button), hasGrey ? element("span", { className: "chip" }, swatch({ colour: DATA.grey }), grey) : "");
