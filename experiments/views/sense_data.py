@@ -1,13 +1,17 @@
 """What the script of the senses' page knows: each sense, its examples, and how to tag a text."""
 
+import collections
 import dataclasses
 import functools
-from collections.abc import Callable, Sequence
+import itertools
+import string
+from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from embedcore.corpus import GAP
+from embedcore.languages import list_names, stop_list
 from embedcore.search import top_k, unit_rows
 from experiments.views import packing
 from experiments.views.packing import cost, packed, packed_rows
@@ -19,6 +23,20 @@ _MOST_FOR_TAGGER = 0.6  # Of the page. Its network grows as the square of the di
 _BRIEF_REACH = 6  # Tokens on either side of the word, where whole examples would not fit.
 _TWICE_QUOTED = 4000  # There, so many common words have two examples a sense, and the rest one.
 _TOKEN_BYTES = 7  # Roughly, with its space.
+_LEAST_SENTENCE = 8  # Tokens.
+_PROSE_SHARE = 0.35  # Running prose has at least this share of function words, and a list has few.
+_ENGLISH_CLITICS = ("s", "t", "d", "m", "ll", "re", "ve")  # What is left after an apostrophe.
+# For the tagger's box to open with, by the word whose sense each one shows.
+_SENTENCES = {
+    "rock": "The band played rock music at a concert in the city.",
+    "star": "The planet moves around a bright star in our galaxy.",
+    "bank": "The town was built on the north bank of the river.",
+    "plane": "The pilot landed the plane at the airport.",
+    "apollo": "The crew of Apollo landed on the Moon.",
+    "state": "Water is in a solid state at a low temperature.",
+    "field": "The magnetic field of the Earth is very weak.",
+    "power": "The king came to power after a long war.",
+}
 
 
 def sense_data(model: Model, featured: Sequence[str], quotes: bool) -> dict[str, Any]:
@@ -30,7 +48,8 @@ def sense_data(model: Model, featured: Sequence[str], quotes: bool) -> dict[str,
     tagger = _split_tagger(senses) if senses else _trained_tagger(model)
     tagger = tagger if cost(tagger) < packing.MAX_BYTES * _MOST_FOR_TAGGER else {}
     names = {word: dict(own) for word, own in model.sense_names.items()}
-    room = packing.MAX_BYTES - cost(tagger) - cost(names)
+    function_words = _function_words(model)
+    room = packing.MAX_BYTES - cost(tagger) - cost(names) - cost(sorted(function_words))
 
     gaussian = table.params.means.shape[2] + table.params.log_variances.shape[2]
     boundary = senses.centres.shape[1] if senses and tagger else 0
@@ -58,6 +77,9 @@ def sense_data(model: Model, featured: Sequence[str], quotes: bool) -> dict[str,
         tagger["wordWeights"] = packed(model._reader._disambiguator._informativeness[rows], 2)
     first = max(sound or order[:1], key=lambda row: len(table.senses(row)) > 1)
     examples, reads = list(map(quoted, rows.tolist())), model.tokenizer
+    on_page = set(words)
+    shown_first = [row for row in dict.fromkeys([first, *sound]) if model.words[row] in on_page]
+    examples_by_word = {model.words[row]: quoted(row) for row in shown_first}
     return {
         "names": words,
         "omitted": len(model.words) - len(words),
@@ -76,9 +98,75 @@ def sense_data(model: Model, featured: Sequence[str], quotes: bool) -> dict[str,
             "phrases": any(reads.phrases),
         },
         "tagger": tagger,
+        "sentence": _first_sentence(model, on_page, examples_by_word, function_words),
+        "functionWords": sorted(function_words & on_page),
         "deviations": DEVIATIONS,
         "neighbours": NEIGHBOURS,
     }
+
+
+def _function_words(model: Model) -> set[str]:
+    """The model's words such as "the" and "we", by the stop list that covers most of its corpus."""
+    lowered = [model.tokenizer.lower(word) for word in model.words]
+    frequency: collections.Counter[str] = collections.Counter()
+    for word, count in zip(lowered, np.asarray(model.counts).tolist(), strict=True):
+        frequency[word] += count
+    lists = {name: set(stop_list(name)) for name in list_names() if name != "scikit-learn"}
+    lists["english"].update(_ENGLISH_CLITICS)
+    listed = max(lists.values(), key=lambda words: sum(frequency[word] for word in words))
+    # A phrase is one if all its words are, and so is a token of punctuation alone.
+    parts = (word.strip(string.punctuation).replace("_", " ").split() for word in lowered)
+    return {word for word, own in zip(model.words, parts, strict=True) if listed.issuperset(own)}
+
+
+def _first_sentence(
+    model: Model,
+    on_page: Collection[str],
+    examples_by_word: dict[str, list[list[str]]],
+    function_words: Collection[str],
+) -> str:
+    """A text of the page's own words, in which it can tag one.
+
+    The corpus's examples have lost their punctuation and start in mid-sentence, so one of our
+    sentences comes first. Failing that, it is the example that reads most like prose.
+    """
+    external = model.inventory.is_external if model.inventory else None
+
+    def can_tag(word: str) -> bool:
+        if word not in on_page or len(model.senses(word)) < 2:
+            return False
+        return external is None or not external[model.index(word)]
+
+    for word in [*examples_by_word, *_SENTENCES]:
+        tokens = model.tokenizer(_SENTENCES.get(word, ""))
+        if word in tokens and can_tag(word) and all(token in on_page for token in tokens):
+            return _SENTENCES[word]
+
+    def likeness_to_prose(tokens: list[str]) -> tuple[int, float]:
+        # Counting each once keeps "the lion the tiger the bear" a list.
+        share = len({token for token in tokens if token in function_words}) / len(tokens)
+        return min(len(tokens), _LEAST_SENTENCE), min(share, _PROSE_SHARE)
+
+    stretches = [
+        stretch
+        for word in [*filter(can_tag, examples_by_word)] or examples_by_word
+        for example in itertools.chain.from_iterable(examples_by_word[word])
+        for stretch in _known_stretches(example, on_page, function_words)
+        if word in stretch
+    ]
+    return " ".join(max(stretches, key=likeness_to_prose, default=[]))
+
+
+def _known_stretches(
+    example: str, on_page: Collection[str], function_words: Collection[str]
+) -> Iterator[list[str]]:
+    """The runs of words between gaps and words that the page lacks, with no dangling "of the"."""
+    for is_known, run in itertools.groupby(example.split(), lambda token: token in on_page):
+        tokens = list(run)
+        while tokens and tokens[-1] in function_words:
+            tokens.pop()
+        if is_known:
+            yield tokens
 
 
 def _quoter(
