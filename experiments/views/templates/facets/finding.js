@@ -30,17 +30,74 @@ function having(forms) {
   return ROWS.map((row) => has(shown[row]) || (index && isIndexed(row)) || main.some((word) => mentions(row, word)));
 }
 
-// A word matches with or without a final s. With `isTyping`, the last may also be a word's start.
-// Those come first that show the words side by side, and then those that show them earliest.
+// Stop words are not in the index, so they count only where there is nothing else.
+function soughtWords(typed) {
+  const all = [...new Set(wordsIn(typed))], telling = all.filter((word) => !STOP_WORDS.has(word));
+  return telling.length ? telling : all;
+}
+
+// As they stand in the gathered texts, where each word is between spaces.
+const formsOf = (word) => (UNSPACED.test(word) ? [word] : numberForms(word).map((form) => ` ${form} `));
+
+// A word matches in the singular or the plural. With `isTyping`, the last may also be a word's start.
 function rowsWith(typed, isTyping = false) {
-  const all = wordsIn(typed), telling = all.filter((word) => !STOP_WORDS.has(word));
-  if (!all.length) return [];
+  const words = soughtWords(typed), last = wordsIn(typed).at(-1);
+  if (!words.length) return [];
   gathered ??= gather();
-  const words = telling.length ? telling : all;
-  const forms = (word) => (UNSPACED.test(word) ? [word] : isTyping && word === all.at(-1) ? [` ${word}`]
-    : [word, ...(word.length > 2 ? [`${word}s`] : []), word.replace(/(?<=..[^s])s$/, "")].map((form) => ` ${form} `));
-  const found = words.map(forms).map(having), rows = ROWS.filter((row) => found.every((each) => each[row]));
-  const place = (row, text) => gathered.shown[row].indexOf(` ${text}`) + 1 || 1e4;
-  const lateness = new Map(rows.map((row) => [row, 100 * place(row, all.join(" ")) + sum(words.map((word) => place(row, word)))]));
-  return rows.sort((a, b) => lateness.get(a) - lateness.get(b));
+  const forms = words.map((word) => [...formsOf(word), ...(isTyping && word === last ? [` ${word}`] : [])]);
+  const found = forms.map(having);
+  return bestFirst(ROWS.filter((row) => found.every((each) => each[row])), typed, forms);
+}
+
+// First those that show the very punctuation of "C#", then the words side by side, then the words earliest.
+function bestFirst(rows, typed, forms) {
+  const NOWHERE = 1e4, literal = punctuationOf(typed) && typed.trim().toLowerCase();
+  const phrase = new RegExp(` ${wordsIn(typed).map((word) => `(?:${numberForms(word).join("|")})`).join(" ")}`);
+  const lateness = (row) => {
+    const shown = gathered.shown[row], place = (form) => shown.indexOf(form) + 1 || NOWHERE;
+    const lacksLiteral = Boolean(literal) && !`${NAMES[row]} ${DATA.texts?.[row] ?? ""}`.toLowerCase().includes(literal);
+    const phrasePlace = shown.search(phrase) + 1 || NOWHERE, wordPlaces = forms.map((own) => Math.min(...own.map(place)));
+    return (lacksLiteral ? 1000 * NOWHERE : 0) + 100 * phrasePlace + sum(wordPlaces);
+  };
+  const latenesses = new Map(rows.map((row) => [row, lateness(row)]));
+  return rows.sort((a, b) => latenesses.get(a) - latenesses.get(b));
+}
+
+function wordsSought(typed) {
+  const words = soughtWords(typed);
+  return `the ${words.length === 1 ? "word" : "words"} ${inProse(words.map(quoted))}`;
+}
+
+// All that makes a match looser than what was typed.
+function howMatched(typed) {
+  const words = soughtWords(typed), skipped = [...new Set(wordsIn(typed))].filter((word) => !words.includes(word));
+  const otherForms = words.flatMap((word) => numberForms(word).slice(1)).filter((form) => vocabulary().has(form));
+  const ignored = [...skipped, ...new Set(punctuationOf(typed))];
+  return [
+    `In the name, the labels or the text${words.length > 1 ? ", and not always side by side" : ""}.`,
+    otherForms.length && `Also matched: ${inProse(otherForms.map(quoted))}.`,
+    ignored.length && `Ignored: ${inProse(ignored.map(quoted))}.`,
+  ].filter(Boolean).join(" ");
+}
+
+// Each word that the search knows, and how often the page has it.
+let wordCounts;
+function vocabulary() {
+  if (wordCounts) return wordCounts;
+  const { shown, index, mainWords } = (gathered ??= gather());
+  wordCounts = new Map();
+  for (const text of [...shown, ...(index?.words ?? []), ...mainWords]) {
+    for (const word of text.trim().split(" ")) wordCounts.set(word, (wordCounts.get(word) ?? 0) + 1);
+  }
+  return wordCounts;
+}
+
+// `typed`, with each unknown word replaced by the commonest that is one slip away.
+function respelt(typed) {
+  const mended = (word) => {
+    if (!slipsAllowed(word) || numberForms(word).some((form) => vocabulary().has(form))) return word;
+    const near = [...vocabulary().keys()].filter((known) => edits(word, known, 1) === 1);
+    return near[best(near.map((known) => vocabulary().get(known)), 1)[0]] ?? word;
+  };
+  return wordsIn(typed).map(mended).join(" ");
 }

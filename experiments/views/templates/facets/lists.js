@@ -49,13 +49,12 @@ function showFound(typed, most) {
   if (typed === undefined) return byId("found").replaceChildren();
   const rows = rowsWith(typed), count = `${grouped(rows.length)} ${rows.length === 1 ? "entity has" : "entities have"}`;
   const more = element("button", { className: "chip", onclick: () => amend({ most: 4 * most }) }, "Show more");
-  const similar = suggestedRows(typed).filter((row) => !rows.includes(row));
   byId("found").replaceChildren(
-    element("h4", { role: "status" }, `${count} “`, isolated(typed), "”"),
-    IS_SEARCH_WHOLE ? "" : note("This page holds only some of the data's words, so there may be more."),
+    element("h4", { role: "status", tabIndex: -1 }, `${count} ${wordsSought(typed)}`),
+    element("p", { className: "note" }, howMatched(typed),
+      IS_SEARCH_WHOLE ? "" : " This page holds only some of the data's words, so there may be more."),
     ranking(rows.slice(0, most).map(described)),
     rows.length > most ? more : "");
-  if (similar.length) say("Similar names:", similar.map(named));
 }
 
 function showMix(row, weights) {
@@ -75,6 +74,8 @@ function showMix(row, weights) {
 const WEIGHT_OF = { a: 1, i: 0, u: -1 };
 const weightsIn = (mix = "") => FACETS.map((facet) => WEIGHT_OF[mix[facet]] ?? [1, -1][facet] ?? 0);
 
-byId("mix").onchange = () => amend({
-  mix: FACETS.map((facet) => "uia"[Number(byId("mix").elements[`facet${facet}`].value) + 1]).join(""), at: "mixing",
-});
+byId("mix").onchange = ({ target }) => {
+  amend({ mix: FACETS.map((facet) => "uia"[Number(byId("mix").elements[`facet${facet}`].value) + 1]).join(""), at: "mixing" });
+  bringIntoView(byId("mixed").firstChild, target);
+  rememberPlace();
+};

@@ -1,12 +1,10 @@
 // From the address to the facets' page, and from its controls to the address.
 
 function choosing(name) {
-  return { name, find: "", most: "", at: "explorer" };
+  return { name, find: "", most: "", centre: "", at: "explorer" };
 }
 
-function arrive() {
-  reveal(byId("chosen"));
-}
+const chosenElement = () => (byId("found").hidden ? byId("chosen") : byId("found").firstChild);
 
 function meaningOf(typed) {
   const row = certainRow(typed);
@@ -16,8 +14,10 @@ function meaningOf(typed) {
 // A word may be both one entity's name and in the texts of others, so the list of all is offered too.
 function offersFor(typed) {
   const rows = [...new Set([...suggestedRows(typed), ...(typed.trim().length > 2 ? rowsWith(typed, true) : [])])];
-  const count = rowsWith(typed).length, all = { label: typed.trim(), changes: finding(typed.trim()), lines: { labels: `List all ${grouped(count)} entities that have this` } };
-  return [...rows.slice(0, SUGGESTIONS - 2).map(described), ...(count > 1 ? [all] : [])];
+  const query = rows.length ? typed.trim() : respelt(typed), count = rowsWith(query).length;
+  const label = `List the ${grouped(count)} ${count === 1 ? "entity" : "entities"} with ${wordsSought(query)}`;
+  const isListOffered = count > 1 || count > rows.length;
+  return [...rows.slice(0, SUGGESTIONS - 2).map(described), ...(isListOffered ? [{ label, query, changes: finding(query) }] : [])];
 }
 
 const finding = (typed) => ({ find: typed, most: "", at: "explorer" });
@@ -31,9 +31,17 @@ function search(typed) {
 
 const isUndescribed = (typed) => DATA.undescribed.some((name) => fold(name) === fold(typed));
 
+const noSuchName = (typed) => `No entity ${DATA.omitted ? "on this page " : ""}is named “${typed}”.`;
+
 function whyAbsent(typed) {
   if (isUndescribed(typed)) return `“${typed}” has no known word, so it has no neighbours.`;
-  return `“${typed}” is not ${IS_SEARCH_WHOLE ? "in this model" : "among the names and words on this page"}.`;
+  if (rowsWith(typed).length) return noSuchName(typed);
+  if (wordsIn(typed).length < 2) return `“${typed}” is not ${IS_SEARCH_WHOLE ? "in this model" : "among the names and words on this page"}.`;
+  const none = IS_SEARCH_WHOLE ? "None has" : "On this page, none has", words = soughtWords(typed);
+  const missing = words.filter((word) => !rowsWith(word).length);
+  if (missing.length) return `${noSuchName(typed)} ${none} the word ${inProse(missing.map(quoted), "disjunction")}.`;
+  const counted = words.map((word) => `${quoted(word)} (in ${grouped(rowsWith(word).length)})`);
+  return `${noSuchName(typed)} ${none} ${inProse(counted)} together.`;
 }
 
 // Sets a menu to `value` if it has that, or else to its default.
@@ -53,9 +61,9 @@ function show(view) {
   redraw(showMix, row, weightsIn(view.mix));
   redraw(showLegend, colour);
   pressClass(alone);
-  redraw(showMaps, row, colour, alone, place, Number(view.large ?? -1), zoom, innerWidth);
+  redraw(showMaps, row, colour, alone, place, { large: Number(view.large ?? -1), zoom, centre: centreIn(view.centre) }, innerWidth);
 }
 
 byId("colour").onchange = ({ target }) => amend({ colour: target.value, only: "", at: "maps" });
-byId("place").onchange = ({ target }) => amend({ place: target.value, at: "maps" });
+byId("place").onchange = ({ target }) => amend({ place: target.value, centre: "", at: "maps" });
 if (NAMES.length) onNewWidth(refresh), start();

@@ -9,26 +9,27 @@ function choosingSense(row, sense) {
 }
 
 // Side by side, the cards are all under the word. On a phone the one asked for may be far below.
-function arrive() {
+function chosenElement() {
   const card = document.querySelector("#senses .asked");
-  reveal(card && card.offsetTop > byId("senses").firstChild.offsetTop ? card : byId("chosen"));
+  return card && card.offsetTop > byId("senses").firstChild.offsetTop ? card : byId("chosen");
 }
 
 const senseEntries = (row) => sensesOf(row).map(({ sense }) => (
   { row, sense, label: senseName(row, sense), changes: choosingSense(row, sense), lines: { labels: hintFor(row, sense) } }));
 
-// For "bank:1", the row of "bank" and what follows the colon. A name may have colons of its own.
+// For "bank:1", the row of "bank", what follows the colon and what precedes it. A name may have colons of its own.
 function beforeColon(typed) {
-  const parts = [...typed.matchAll(/:/g)].map(({ index }) => [certainRow(typed.slice(0, index)), typed.slice(index + 1)]);
+  const parts = [...typed.matchAll(/:/g)].map(({ index }) => [certainRow(typed.slice(0, index)), typed.slice(index + 1), typed.slice(0, index)]);
   return parts.findLast(([row]) => row !== undefined) ?? [];
 }
 
 // A word, or a sense as the page writes it: by its number, its name or both.
 function meaningOf(typed) {
-  const [row, rest] = ROW_OF.has(typed) ? [] : beforeColon(typed);
+  const [row, rest, spelling] = ROW_OF.has(typed) ? [] : beforeColon(typed);
   if (rest?.trim()) {
     const spellings = ({ sense }) => [`${sense}`, nameOf(row, sense), `${sense} ${nameOf(row, sense)}`].map(fold);
-    return senseEntries(row).find((each) => fold(rest) && spellings(each).includes(fold(rest)));
+    const entry = senseEntries(row).find((each) => fold(rest) && spellings(each).includes(fold(rest)));
+    return entry && { ...entry, spelling };
   }
   return certainRow(typed) === undefined ? undefined : named(certainRow(typed));
 }
@@ -44,11 +45,13 @@ function offersFor(typed) {
 
 const search = () => false;
 
+const noSuchName = (typed) => `“${typed}” is not in this model${DATA.omitted ? ", or is too rare for this page" : ""}.`;
+
 function whyAbsent(typed) {
   const [row] = beforeColon(typed), tokens = tokenize(typed);
   if (row !== undefined) return `“${NAMES[row]}” has no such sense.`;
   if (tokens.length > 1) return `“${typed}” is not in this model, which reads it as ${tokens.length} words: ${tokens.join(", ")}.`;
-  return DATA.omitted ? `“${typed}” is not in this model, or is too rare for this page.` : `“${typed}” is not in this model.`;
+  return noSuchName(typed);
 }
 
 function show(view) {
@@ -57,7 +60,7 @@ function show(view) {
   redraw(showSenses, row);
   markSense(view.sense ?? meaningOf(view.name ?? "")?.sense);
   redraw(showPicture, row, innerWidth);
-  if (byId("sentence")) redraw(showTags, view.text ?? DATA.examples[DATA.first]?.at(-1)[0]?.replaceAll(`${GAP} `, "") ?? "");
+  if (byId("sentence")) redraw(showTags, view.text ?? DATA.sentence);
 }
 
 for (const chip of document.querySelectorAll("a.word")) lead(chip, choosing(chip.textContent));

@@ -40,7 +40,10 @@ function drawLabel(each, isAsked, taken, frame) {
     "font-size": size, "font-weight": isAsked ? 700 : 400, "text-anchor": "middle",
     "dominant-baseline": "central", fill: isAsked ? colourOf(group) : "currentColor",
   }, isAsked ? senseName(row, sense) : NAMES[row]);
-  label.onclick = () => (go(choosingSense(row, sense)), arrive());
+  label.onclick = () => {
+    go(choosingSense(row, sense));
+    reveal(chosenElement());
+  };
   const box = freePlace(each, label.getComputedTextLength() / 2 + 2, size / 2 + 1, taken, frame);
   label.setAttribute("x", box.x), label.setAttribute("y", box.y);
   taken.push(box);

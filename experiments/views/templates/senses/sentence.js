@@ -9,10 +9,13 @@ function senseProbabilities(rows, place) {
   return sensesOf(rows[place]).map(({ sense }) => sum(cells.map((cell, index) => (SENSE_OF[cell] === sense) * byCell[index])));
 }
 
-// The words without which the odds of the chosen sense would fall most. Only the rarest and nearest are tried.
+const FUNCTION_WORDS = new Set(DATA.functionWords);
+
+// The content words without which the odds of the chosen sense would fall most. Only the rarest and nearest are tried.
 function decidingRows(rows, place, group) {
   const logOdds = (own) => Math.log(own[group] / sum(own.filter((_, other) => other !== group)));
-  const say = rows.map((row, at) => (row === undefined || row === rows[place] ? 0 : WORD_WEIGHTS[row] / Math.abs(at - place)));
+  const canDecide = (row) => row !== undefined && row !== rows[place] && !FUNCTION_WORDS.has(NAMES[row]);
+  const say = rows.map((row, at) => (canDecide(row) ? WORD_WEIGHTS[row] / Math.abs(at - place) : 0));
   const suspects = [...new Set(best(say, SUSPECTS).filter((at) => say[at]).map((at) => rows[at]))];
   const whole = logOdds(senseProbabilities(rows, place));
   const pulls = suspects.map((row) => whole - logOdds(senseProbabilities(rows.map((each) => (each === row ? undefined : each)), place)));
@@ -37,13 +40,21 @@ function tag(text) {
   });
 }
 
-function reading({ row, rows, place, group, sense, probability, rival }) {
-  const reasons = decidingRows(rows, place, group).map((each) => NAMES[each]);
-  const doubt = probability < SURE && `Unsure: it may be ${senseName(row, rival.sense)} (${percent(rival.probability)}), ${hintFor(row, rival.sense)}`;
+const PENDING = "…";
+
+// The hints and the reasons take time, so a reading can first be shown without them.
+function reading({ row, rows, place, group, sense, probability, rival }, isPending = false) {
+  const hint = (own) => (isPending ? PENDING : hintFor(row, own));
+  const doubt = probability < SURE && `Unsure: it may be ${senseName(row, rival.sense)} (${percent(rival.probability)}), ${hint(rival.sense)}`;
   return {
     label: senseName(row, sense), changes: choosingSense(row, sense), score: probability > 0.99 ? "over 99%" : percent(probability),
-    lines: { labels: hintFor(row, sense), reason: reasons.length ? `Decided by: ${reasons.join(", ")}` : "No single word decided it", doubt },
+    lines: { labels: hint(sense), reason: isPending ? PENDING : reasonLine(rows, place, group), doubt },
   };
+}
+
+function reasonLine(rows, place, group) {
+  const reasons = decidingRows(rows, place, group).map((each) => NAMES[each]);
+  return reasons.length ? `Decided by: ${reasons.join(", ")}` : "No single content word decided it";
 }
 
 function taggedToken({ token, row, sense, group, probability }) {
@@ -54,15 +65,17 @@ function taggedToken({ token, row, sense, group, probability }) {
     senseName(row, sense), isUnsure ? "?" : "");
 }
 
-// Reasons take time, so a long text's come one by one, until another text takes their place.
+// The list has all its entries at once, so that a reload can return to a place in it or below it.
+// A long text's are then completed one by one, until another text takes their place.
 function readings(tags) {
-  const list = ranking(tags.slice(0, AT_ONCE).map(reading));
-  const extend = () => {
-    if (!list.isConnected || list.children.length === tags.length) return;
-    list.append(ranking([reading(tags[list.children.length])]).firstChild);
-    setTimeout(extend);
+  const list = ranking(tags.map((each, index) => reading(each, index >= AT_ONCE)));
+  const complete = (index) => {
+    if (!list.isConnected || index >= tags.length) return;
+    const texts = Object.values(reading(tags[index]).lines);
+    list.children[index].querySelectorAll(".line").forEach((line, at) => (line.textContent = texts[at]));
+    setTimeout(complete, 0, index + 1);
   };
-  setTimeout(extend);
+  setTimeout(complete, 0, AT_ONCE);
   return list;
 }
 
@@ -84,7 +97,12 @@ function showTags(text) {
 // An emptied box is kept as a space, or else the example would come back.
 let typing;
 function submitSentence() {
+  const isInBox = document.activeElement === byId("sentence");
   typing = undefined;
-  amend({ text: byId("sentence").value || " ", ...(document.activeElement === byId("sentence") && { at: "tagging" }) });
+  amend({ text: byId("sentence").value || " ", ...(isInBox && { at: "tagging" }) });
+  if (!isInBox || !isInWindow(byId("sentence"))) return;
+  const lastRemark = byId("readings").querySelector("p:last-of-type");
+  bringIntoView(lastRemark ?? byId("tags"), byId("sentence"));
+  rememberPlace();
 }
 byId("sentence").oninput = () => (clearTimeout(typing), (typing = setTimeout(() => whenReleased(submitSentence), PAUSE_MS)));

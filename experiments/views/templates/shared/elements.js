@@ -13,6 +13,8 @@ const note = (...children) => element("span", { className: "note" }, ...children
 const isolated = (text) => element("bdi", {}, text);
 const percent = (share) => `${Math.round(100 * share)}%`;
 const grouped = (count) => count.toLocaleString("en");
+const quoted = (text) => `“${text}”`;
+const inProse = (items, type = "conjunction") => new Intl.ListFormat("en-GB", { type }).format(items);
 
 // An entry links to the view with its `changes`. Each of its `lines` that has text goes under its
 // label, with its key as its class.
@@ -23,6 +25,15 @@ function ranking(entries) {
   const item = ({ label, changes, score = "", lines }) => element("li", {}, link(changes, {},
     isolated(label), element("span", { className: "score" }, score), ...linesOf(lines)));
   return element("ol", { className: "ranking" }, ...entries.map(item));
+}
+
+const topOf = (target) => target.getBoundingClientRect().top;
+const isInWindow = (target) => target.getBoundingClientRect().bottom > 0 && topOf(target) < innerHeight;
+
+// Scrolls as little as shows `target`, but never so far as to hide the `control` that is in use.
+function bringIntoView(target, control) {
+  target.scrollIntoView({ block: "nearest" });
+  control?.scrollIntoView({ block: "nearest" });
 }
 
 // For a result that replaces the link which led to it, and so would lose the focus.

@@ -14,12 +14,21 @@ const fold = (text) => text.normalize("NFKD").toLowerCase()
 let foldedNames;
 const folded = () => (foldedNames ??= NAMES.map(fold));
 
+const rowsFoldedAs = (typed) => {
+  const key = fold(typed);
+  return range(NAMES.length).filter((row) => folded()[row] === key);
+};
+
+// What sets ".NET" apart from "net". Dashes are all alike, and so are apostrophes.
+const punctuationOf = (text) => text.normalize("NFKC")
+  .replace(/[’ʼ`]/g, "'").replace(/\p{Pd}/gu, "-").replace(/[\p{L}\p{N}\p{M}\s_\xad]/gu, "");
+
 // The row that `typed` names, unless there is none or several fit equally.
 function certainRow(typed) {
   const exact = ROW_OF.get(typed) ?? ROW_OF.get(typed.trim().normalize("NFC"));
   const key = fold(typed), lower = typed.trim().toLowerCase();
   if (exact !== undefined || !key) return exact;
-  const alike = range(NAMES.length).filter((row) => folded()[row] === key);
+  const alike = rowsFoldedAs(typed);
   const closest = alike.length > 1 ? alike.filter((row) => NAMES[row].toLowerCase() === lower) : alike;
   return closest.length === 1 ? closest[0] : undefined;
 }
