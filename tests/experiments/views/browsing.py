@@ -10,9 +10,10 @@ import pytest
 
 from experiments.views.report import write_report
 
-DESKTOP, PHONE = (1300, 900), (390, 760)
+DESKTOP, PHONE = (1280, 800), (390, 760)
 MARKUP = "<img src=x onerror=\"document.title='run'\">"
-ENTER, DOWN, LEFT = "\ue007", "\ue015", "\ue012"
+ENTER, DOWN, UP, LEFT = "\ue007", "\ue015", "\ue013", "\ue012"
+SIZES = pytest.mark.parametrize("size", [DESKTOP, PHONE], ids=["desktop", "phone"])
 
 _FLAGS = (
     *("headless", "disable-gpu", "disable-quic", "no-first-run", "disable-dev-shm-usage"),
@@ -108,20 +109,53 @@ class Page:
         """Pastes `text` and presses Enter. Returns the name that the lists then have."""
         return self.script(_PASTE, text)
 
-    def point(self, selector, x, y, click=False, drag=None):
-        """Moves the mouse to a place within an element. `drag` is how far to go, pressed."""
-        from selenium.webdriver.common.actions.action_builder import ActionBuilder
+    def type(self, text, *keys):
+        """Clicks the search box and types over what it has."""
+        self.find("#query").click()
+        self.each("#query", "e.select()")
+        self.keys(text, *keys)
 
+    def box(self, selector):
+        return self.each(selector, "e.getBoundingClientRect().toJSON()")[0]
+
+    def _actions(self, kind="mouse"):
+        from selenium.webdriver.common.actions.action_builder import ActionBuilder
+        from selenium.webdriver.common.actions.pointer_input import PointerInput
+
+        return ActionBuilder(self.browser, mouse=PointerInput(kind, kind), duration=0)
+
+    def point(self, selector, x, y, click=False, drag=None, kind="mouse"):
+        """Moves to a place within an element, and returns the pixel that it reached there.
+
+        `drag` is how far to go, pressed. `kind` may be "touch".
+        """
         self.each(selector, "e.scrollIntoView({block: 'nearest'})")
         self.browser.execute_async_script("requestAnimationFrame(arguments[0])")
-        (box,) = self.each(selector, "e.getBoundingClientRect().toJSON()")
-        actions = ActionBuilder(self.browser, duration=0)
-        mouse = actions.pointer_action.move_to_location(round(box["x"] + x), round(box["y"] + y))
+        box, actions = self.box(selector), self._actions(kind)
+        across, down = round(box["x"] + x), round(box["y"] + y)
+        pointer = actions.pointer_action.move_to_location(across, down)
         if drag:
-            mouse.pointer_down().move_by(*drag).pointer_up()
+            pointer.pointer_down().move_by(*drag).pointer_up()
         if click:
-            mouse.click()
+            pointer.pointer_down().pointer_up()
         actions.perform()
+        return across - box["x"], down - box["y"]
+
+    def click(self):
+        """Clicks without moving the mouse."""
+        actions = self._actions()
+        actions.pointer_action.click()
+        actions.perform()
+
+    def wheel(self, distance):
+        """Scrolls by the wheel, which must have room to go so far."""
+        goal, actions = self.script("return scrollY") + distance, self._actions()
+        actions.wheel_action.scroll(x=5, y=5, delta_y=round(distance))
+        actions.perform()
+        self.wait_for(lambda: abs(self.script("return scrollY") - goal) < 2)
+
+    def put_at_bottom(self, selector):
+        self.each(selector, "e.scrollIntoView({block: 'end'})")
 
     def wait_for(self, condition):
         from selenium.webdriver.support.wait import WebDriverWait
@@ -129,8 +163,11 @@ class Page:
         WebDriverWait(self.browser, 20, 0.05).until(lambda _: condition())
 
     def is_in_view(self, selector):
-        box = self.each(selector, "e.getBoundingClientRect().toJSON()")[0]
-        return -1 <= box["top"] < self.script("return innerHeight") - 20
+        return -1 <= self.box(selector)["top"] < self.script("return innerHeight") - 20
+
+    def is_wholly_in_view(self, selector):
+        box = self.box(selector)
+        return -1 <= box["top"] < box["bottom"] <= self.script("return innerHeight") + 1
 
     @property
     def address(self):

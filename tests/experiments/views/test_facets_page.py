@@ -90,7 +90,7 @@ def test_entities_are_found_by_their_words(open_page, named_report):
     page.find("#found a").click()
     assert page.chosen == "item 21" and not page.find("#found").is_displayed()
     page.browser.back()
-    assert page.texts("#found h4") == ["3 entities have “barrier REEF”"]
+    assert page.texts("#found h4") == ["3 entities have the words “barrier” and “reef”"]
     page.search("the quokka")  # Far beyond the lines that the page quotes.
     assert page.texts("#found li bdi") == ["item 22"]
     page.search("wide")

@@ -12,7 +12,7 @@ import mixtures
 from experiments.explore import load_model
 from experiments.views.report import write_report
 from mixtures.inventory import Inventory
-from tests.experiments.views.browsing import DOWN, ENTER, LEFT, MARKUP, PHONE, report_of
+from tests.experiments.views.browsing import DOWN, ENTER, LEFT, MARKUP, PHONE, SIZES, UP, report_of
 from tests.experiments.views.conftest import NAMES
 from tests.release import survey
 
@@ -72,6 +72,94 @@ def test_a_copied_link_opens_in_its_section(open_page, named_report, planted_rep
     assert page.is_in_view("#tagging") and page.chosen == "music1"
 
 
+@SIZES
+def test_the_address_follows_the_scrolling(open_page, named_report, planted_report, size):
+    for report, before in [(named_report, "following"), (planted_report, "ambiguous")]:
+        page = open_page(report, size, "#name=C&at=training")
+        # The heading of Training is still in the window, but near its bottom.
+        page.wheel(page.box("#training")["top"] - (size[1] - 80))
+        page.wait_for(lambda page=page: "at=training" not in page.address)
+        section = page.address.partition("at=")[2]
+        assert section in (before, "tagging", "maps")
+        top = page.box(f"#{section}")["top"]
+        assert top < size[1] / 2 and page.box(f"#{section}")["bottom"] > 100
+        page.browser.refresh()
+        assert page.box(f"#{section}")["top"] == pytest.approx(top, abs=2)
+        page = open_page(report, size, page.address)
+        assert page.is_in_view(f"#{section}")
+    page.script("scrollTo(0, 0)")
+    page.wait_for(lambda: "at=top" in page.address)
+    assert open_page(report, size, page.address).is_in_view("h1")
+
+
+def test_back_returns_to_the_place_that_was_left(open_page, named_report):
+    page = open_page(named_report, PHONE, "#name=Oxygen&at=mixing")
+    page.wheel(150)
+    top = page.box("#mixed")["top"]
+    page.point("#mixed li:first-child a", 20, 20, click=True)
+    assert page.chosen != "Oxygen" and page.is_in_view("#chosen")
+    page.browser.back()
+    assert page.chosen == "Oxygen" and page.box("#mixed")["top"] == pytest.approx(top, abs=2)
+
+
+def test_choosing_what_is_shown_clears_the_message(open_page, named_report, planted_report):
+    for report, name, typed in [
+        (named_report, "Oxygen", "oxigen"),
+        (planted_report, "rock", "rok"),
+    ]:
+        page = open_page(report, address=f"#name={name}")
+        page.type(typed, ENTER)
+        assert "Did you mean" in page.message and page.texts("#message a")[0] == name
+        page.find("#message a").click()
+        assert (page.chosen, page.message) == (name, "")
+        assert page.find("#query").get_property("value") == name
+
+
+def test_a_name_with_other_punctuation_is_said_to_be_absent(
+    open_page, named_report, planted_report
+):
+    page = open_page(named_report)
+    assert page.search(".Oxygen") == "Oxygen"
+    assert page.message == "No entity is named “.Oxygen”. Showing “Oxygen” instead."
+    page = open_page(planted_report, address="#name=.rock:1")
+    assert page.message == "“.rock” is not in this model. Showing “rock” instead."
+    assert page.search("music1!") == "music1" and "“music1!” is not in" in page.message
+
+
+@SIZES
+def test_the_search_boxs_answer_is_scrolled_into_view(
+    open_page, named_report, planted_report, size
+):
+    def type_at_bottom(*keys):
+        page.put_at_bottom("#query")
+        page.point("#query", 150, 10, click=True)
+        page.each("#query", "e.select()")
+        page.keys(*keys)
+
+    for report, start in [(planted_report, "mus"), (named_report, "ite")]:
+        page = open_page(report, (size[0], 400))
+        type_at_bottom("zebra", ENTER)
+        assert "zebra" in page.message and page.is_wholly_in_view("#message")
+        type_at_bottom(start)
+        assert page.is_wholly_in_view("#option-0") and page.is_wholly_in_view("#query")
+        for key in [UP, UP, DOWN, DOWN]:
+            page.keys(key)
+            assert page.is_wholly_in_view("[aria-selected=true]")
+    type_at_bottom("reef", ENTER)
+    assert page.is_wholly_in_view("#found h4") and page.is_wholly_in_view("#message")
+    type_at_bottom("zebra")
+    page.point("label[for=query]", -6, 5, click=True)
+    page.wait_for(lambda: "zebra" in page.message)
+    assert page.is_wholly_in_view("#message")
+
+
+def test_the_mixs_answer_is_scrolled_into_view(open_page, named_report):
+    page = open_page(named_report, PHONE)
+    page.put_at_bottom("#mix")
+    page.point("[name=facet0][value='0']", 10, 10, click=True)
+    assert "at least one" in page.texts("#mixed")[0] and page.is_wholly_in_view("#mixed p")
+
+
 def test_a_link_finds_a_name_in_another_case(open_page, named_report, planted_report):
     for report, typed, name in [
         (named_report, "albert+EINSTEIN", "Albert Einstein"),
@@ -116,8 +204,7 @@ def test_a_search_finds_the_entry_or_says_that_it_is_absent(open_page, named_rep
     assert page.search("Albert Einstein") == page.search("C#") == "Albert Einstein"
 
     for typed, said in [("zebra", "not in this model"), ("Oxygen", "Still showing")]:
-        page.find("#query").click()
-        page.keys(typed)
+        page.type(typed)
         page.find("#explorer h2").click()
         page.wait_for(lambda said=said: said in page.message)
         assert page.chosen == "Albert Einstein"

@@ -15,7 +15,7 @@ from experiments.views import packing, sense_data
 from mixtures.ellipses import sense_ellipses
 from mixtures.inventory import Inventory, padded
 from mixtures.uses import NEAR, OFFSETS, Attention, Encoder, Network, Projection
-from tests.experiments.views.browsing import MARKUP, assert_ranks_as, report_of
+from tests.experiments.views.browsing import ENTER, MARKUP, PHONE, SIZES, assert_ranks_as, report_of
 
 
 @pytest.fixture(scope="module")
@@ -50,6 +50,12 @@ def split_model():
 @pytest.fixture(scope="module")
 def split_report(split_model, tmp_path_factory):
     return report_of(split_model, tmp_path_factory.mktemp("split"))
+
+
+def wait_for_readings(page):
+    """Those of a long text are completed one by one."""
+    page.wait_for(lambda: len(page.texts("#readings a")) == len(page.texts("#tags a")))
+    page.wait_for(lambda: "…" not in page.texts("#readings")[0])
 
 
 def test_a_words_senses_are_drawn_as_python_draws_them(open_page, planted_senses, planted_report):
@@ -169,7 +175,8 @@ def test_a_tag_names_the_words_that_decided_it_and_its_doubt(open_page, split_mo
     tokens = ["w3", "w11", "rock", "w7", "w22", "café", "w1", "w5", "w12", "w9", "w13", "w15"]
     tags = [(place, *tag) for place, tag in enumerate(split_model.tag(tokens)) if tag[2] < 1]
     page = open_page(split_report, address="#text=" + "+".join(tokens))
-    page.wait_for(lambda: len(page.texts("#readings a")) == len(tags) > 8)
+    wait_for_readings(page)
+    assert len(page.texts("#readings a")) == len(tags) > 8
     unsure = [probability < 0.8 for *_, probability in tags]
     assert any(unsure) and not all(unsure)
     assert page.texts("#tags a") == [
@@ -208,9 +215,76 @@ def test_a_tagger_that_is_too_large_is_left_out(open_page, split_model, tmp_path
 def test_a_typed_sentence_is_tagged_by_a_trained_model(open_page, prose_run):
     model, page = mixtures.load(prose_run / "model.npz"), open_page(prose_run / "report.html")
     text = "stone1 камень rock stone2 unheard"
-    assert page.find("#sentence").get_property("value") == [*model.examples("rock").values()][-1][0]
+    example = page.find("#sentence").get_property("value")
+    assert any(example in own for examples in model.examples("rock").values() for own in examples)
+    assert "rock" in example.split()
     page.find("#sentence").clear()
     page.find("#sentence").send_keys(text)
     page.wait_for(lambda: page.texts("#tags .unknown") == ["unheard"])
     assert f"rock:{model.tag(text)[2][1]}" in page.texts("#tags a")
     assert "stone" in page.texts("#readings .labels")[0]
+
+
+def test_a_phone_shows_the_sense_that_was_asked_for(open_page, split_report):
+    for address, label in [("#name=rock:2", "rock:2"), ("#name=w1&sense=1&at=explorer", "w1:1")]:
+        page = open_page(split_report, PHONE, address)
+        assert page.texts(".asked h4 bdi") == [label] and page.box(".asked")["top"] < 100
+    for label in ["café:1", "rock:1", "rock:1", "rock:0"]:
+        page.type(label, ENTER)
+        assert page.texts(".asked h4 bdi") == [label] and page.is_wholly_in_view(".asked h4")
+    page.type("rock:")
+    page.find("#suggestions li:last-child").click()
+    assert page.texts(".asked h4 bdi") == ["rock:2"] and page.box(".asked")["top"] < 100
+
+
+@SIZES
+def test_a_reload_stays_in_a_tagged_paragraph(open_page, split_report, size):
+    text = "+".join(f"w{n % 34}" for n in range(120))
+    page = open_page(split_report, size, f"#at=tagging&text={text}")
+    wait_for_readings(page)
+    page.wheel(page.box("#tagging")["bottom"] - size[1])
+    page.browser.refresh()
+    wait_for_readings(page)
+    assert "at=tagging" in page.address
+    assert page.box("#tagging")["top"] < 0 and page.box("#tagging")["bottom"] > size[1] / 2
+
+
+def test_the_taggers_remark_is_scrolled_into_view(open_page, split_report):
+    page = open_page(split_report, PHONE, "#text=w0")
+    page.put_at_bottom("#sentence")
+    page.point("#sentence", 200, 50, click=True)
+    page.keys(" unheard")
+    page.wait_for(lambda: "unheard" in page.texts("#readings")[0])
+    assert page.is_wholly_in_view("#readings p") and page.is_wholly_in_view("#sentence")
+
+
+def with_words(model, words):
+    """`model`, with its last words spelt as `words`."""
+    return dataclasses.replace(model, words=(*model.words[: -len(words)], *words))
+
+
+def test_the_tagger_opens_on_a_sentence_and_gives_content_words(open_page, split_model, tmp_path):
+    sentence = "The band played rock music at a concert in the city."
+    content, function = {"band", "played", "music", "concert", "city"}, {"the", "at", "a", "in"}
+    model = with_words(split_model, sorted({*content, *function, "we", "s"}))
+    page = open_page(report_of(model, tmp_path))
+    assert page.find("#sentence").get_property("value") == sentence
+    assert page.texts("#tags .unknown") == [] and "rock:" in page.texts("#tags")[0]
+    page.find("#sentence").send_keys(" We's the rock we")
+    page.wait_for(lambda: "text=" in page.address)
+    wait_for_readings(page)
+    lines = [line for line in page.texts("#readings .reason") if line.startswith("Decided")]
+    reasons = {word for line in lines for word in line.removeprefix("Decided by: ").split(", ")}
+    assert len(reasons) > 2 and reasons <= {*content, "rock"}
+
+
+@pytest.mark.parametrize(
+    "prose", ["we saw the w1 on a rock by the w2", "wir sind auf dem rock und nicht in der w2"]
+)
+def test_the_taggers_example_from_the_corpus_is_prose_of_known_words(split_model, prose):
+    model = with_words(split_model, sorted(set(prose.split()) - {"rock", "w1", "w2"}))
+    listing, dangling = "w0 w1 w2 w3 w4 rock w5 w6 w7 w8 w9 w10", prose.split()[0]
+    examples = [[listing, f"w7 […] {prose} {dangling} unheard w3"], [listing]]
+    function_words = sense_data._function_words(model)
+    chosen = sense_data._first_sentence(model, set(model.words), {"rock": examples}, function_words)
+    assert chosen == prose
