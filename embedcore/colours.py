@@ -39,7 +39,7 @@ def named_colours(classes: Sequence[str]) -> dict[str, str]:
     since "Forest" and "Black Sea" are not.
 
     Example:
-        >>> named_colours(["Red", "Forest", "City", "Coast", "Desert road", "Town"])
+        >>> named_colours(["Red", "Forest", "Black Sea", "City", "Coast", "Town", "Harbour"])
         {'Red': '#e50000'}
     """
     from matplotlib.colors import CSS4_COLORS, XKCD_COLORS

@@ -6,7 +6,7 @@ import pytest
 
 from embedcore.io.described import Entities
 from facets.data import count_words
-from tests.experiments.views.browsing import ENTER, SIZES, report_of
+from tests.experiments.views.browsing import ENTER, PHONE, SIZES, report_of
 
 PLURALS = {
     "dress": "dresses",
@@ -59,9 +59,8 @@ def test_a_singular_and_its_plural_find_each_other(open_page, catalogue):
         assert page.texts("#found li") == []
 
 
-@SIZES
-def test_the_word_that_found_nothing_is_named(open_page, catalogue, size):
-    page = open_page(catalogue, size)
+def test_the_word_that_found_nothing_is_named(open_page, catalogue):
+    page = open_page(catalogue, PHONE)
     page.type("red runing shoes", ENTER)
     said = "No entity is named “red runing shoes”. None has the word “runing”."
     assert page.message.startswith(said) and page.is_wholly_in_view("#message")

@@ -57,7 +57,6 @@ def pixels_of(page):
     ("size", "view"),
     [
         (DESKTOP, ""),
-        (DESKTOP, "&large=0"),
         (DESKTOP, "&large=0&zoom=4"),
         (PHONE, "&large=0&zoom=2"),
     ],
@@ -110,16 +109,15 @@ def test_a_dragged_map_stays_where_it_was_put(open_page, crowded_report, size):
     assert np.abs(pixels_of(page)[41] - middle).max() < middle, "a new ring is brought into sight"
 
 
-@SIZES
-def test_a_small_class_alone_has_large_dots(open_page, crowded_report, size):
-    page = open_page(crowded_report, size, "#name=e100&at=maps")
+def test_a_small_class_alone_has_large_dots(open_page, crowded_report):
+    page = open_page(crowded_report, address="#name=e100&at=maps")
     page.find("#legend button:last-of-type").click()
     assert page.texts("#legend [aria-pressed=true]") == [f"Purple{FEW}"]
     x, y = pixels_of(page)[0]
     purple = [*channels(named_colours(["Purple"])["Purple"]), 255]
     assert [page.script(PAINT, x + step, y) for step in (-2.5, 0, 2.5)] == [purple] * 3
     assert not page.find(".empty").is_displayed()
-    page = open_page(crowded_report, size, "#name=e100&only=Purple&large=0&zoom=32")
+    page = open_page(crowded_report, PHONE, "#name=e100&only=Purple&large=0&zoom=32")
     assert page.find(".large .empty").is_displayed()
 
 

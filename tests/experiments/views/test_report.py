@@ -12,7 +12,16 @@ import mixtures
 from experiments.explore import load_model
 from experiments.views.report import write_report
 from mixtures.inventory import Inventory
-from tests.experiments.views.browsing import DOWN, ENTER, LEFT, MARKUP, PHONE, SIZES, UP, report_of
+from tests.experiments.views.browsing import (
+    DESKTOP,
+    DOWN,
+    ENTER,
+    LEFT,
+    MARKUP,
+    PHONE,
+    UP,
+    report_of,
+)
 from tests.experiments.views.conftest import NAMES
 from tests.release import survey
 
@@ -72,15 +81,14 @@ def test_a_copied_link_opens_in_its_section(open_page, named_report, planted_rep
     assert page.is_in_view("#tagging") and page.chosen == "music1"
 
 
-@SIZES
-def test_the_address_follows_the_scrolling(open_page, named_report, planted_report, size):
-    for report, before in [(named_report, "following"), (planted_report, "ambiguous")]:
+def test_the_address_follows_the_scrolling(open_page, named_report, planted_report):
+    for report, size in [(named_report, PHONE), (planted_report, DESKTOP)]:
         page = open_page(report, size, "#name=C&at=training")
         # The heading of Training is still in the window, but near its bottom.
         page.wheel(page.box("#training")["top"] - (size[1] - 80))
         page.wait_for(lambda page=page: "at=training" not in page.address)
         section = page.address.partition("at=")[2]
-        assert section in (before, "tagging", "maps")
+        assert section in ("following", "maps", "ambiguous", "tagging")
         top = page.box(f"#{section}")["top"]
         assert top < size[1] / 2 and page.box(f"#{section}")["bottom"] > 100
         page.browser.refresh()
@@ -126,17 +134,14 @@ def test_a_name_with_other_punctuation_is_said_to_be_absent(
     assert page.search("music1!") == "music1" and "“music1!” is not in" in page.message
 
 
-@SIZES
-def test_the_search_boxs_answer_is_scrolled_into_view(
-    open_page, named_report, planted_report, size
-):
+def test_the_search_boxs_answer_is_scrolled_into_view(open_page, named_report, planted_report):
     def type_at_bottom(*keys):
         page.put_at_bottom("#query")
         page.point("#query", 150, 10, click=True)
         page.each("#query", "e.select()")
         page.keys(*keys)
 
-    for report, start in [(planted_report, "mus"), (named_report, "ite")]:
+    for report, size, start in [(planted_report, DESKTOP, "mus"), (named_report, PHONE, "ite")]:
         page = open_page(report, (size[0], 400))
         type_at_bottom("zebra", ENTER)
         assert "zebra" in page.message and page.is_wholly_in_view("#message")

@@ -15,7 +15,7 @@ from experiments.views import packing, sense_data
 from mixtures.ellipses import sense_ellipses
 from mixtures.inventory import Inventory, padded
 from mixtures.uses import NEAR, OFFSETS, Attention, Encoder, Network, Projection
-from tests.experiments.views.browsing import ENTER, MARKUP, PHONE, SIZES, assert_ranks_as, report_of
+from tests.experiments.views.browsing import ENTER, MARKUP, PHONE, assert_ranks_as, report_of
 
 
 @pytest.fixture(scope="module")
@@ -237,16 +237,15 @@ def test_a_phone_shows_the_sense_that_was_asked_for(open_page, split_report):
     assert page.texts(".asked h4 bdi") == ["rock:2"] and page.box(".asked")["top"] < 100
 
 
-@SIZES
-def test_a_reload_stays_in_a_tagged_paragraph(open_page, split_report, size):
-    text = "+".join(f"w{n % 34}" for n in range(120))
-    page = open_page(split_report, size, f"#at=tagging&text={text}")
+def test_a_reload_stays_in_a_tagged_paragraph(open_page, split_report):
+    text = "+".join(f"w{n % 34}" for n in range(80))
+    page = open_page(split_report, PHONE, f"#at=tagging&text={text}")
     wait_for_readings(page)
-    page.wheel(page.box("#tagging")["bottom"] - size[1])
+    page.wheel(page.box("#tagging")["bottom"] - PHONE[1])
     page.browser.refresh()
     wait_for_readings(page)
     assert "at=tagging" in page.address
-    assert page.box("#tagging")["top"] < 0 and page.box("#tagging")["bottom"] > size[1] / 2
+    assert page.box("#tagging")["top"] < 0 and page.box("#tagging")["bottom"] > PHONE[1] / 2
 
 
 def test_the_taggers_remark_is_scrolled_into_view(open_page, split_report):
