@@ -17,7 +17,7 @@ setup(
     packages=find_namespace_packages(
         include=[*PACKAGES, *(f"{name}.*" for name in PACKAGES)], exclude=["*.__pycache__"]
     ),
-    package_data={"": ["*.html", "*.css", "*.js", "*.tsv", "*.json", "*.ipynb"]},
+    package_data={"": ["*.html", "*.css", "*.js", "*.tsv", "*.json", "*.ipynb", "*.txt"]},
     # No lower bound is above the version on Colab, so installing there replaces nothing.
     install_requires=[
         "absl-py>=1.4",
@@ -50,6 +50,7 @@ setup(
         "threadpoolctl>=3.1",
         "tqdm>=4.66",
         "wordninja>=2.0",
+        "wrapt>=1.16",
     ],
     extras_require={
         "benchmark": ["implicit>=0.7.2"],

@@ -1,8 +1,14 @@
 """The settings that every experiment has. docs/data.md and docs/runs.md explain them."""
 
+import dataclasses
+from collections.abc import Mapping
+from typing import Any
+
 from ml_collections import ConfigDict
 
+from embedcore.cells import LABEL_SEPARATORS
 from embedcore.corpus import PHRASE_THRESHOLD
+from embedcore.text import Tokenizer
 
 __all__ = ["corpus_config", "entity_config"]
 
@@ -48,7 +54,7 @@ def entity_config(default_data: str) -> ConfigDict:
         default_data,
         name_column="name",
         label_columns=(),
-        label_separators="|;",
+        label_separators=LABEL_SEPARATORS,
         labels="",
         labels_encoding="",
         vectors_encoding="",
@@ -56,6 +62,17 @@ def entity_config(default_data: str) -> ConfigDict:
         first_words=0,
         longest_articles=100_000,
     )
+
+
+def read_with(data: Mapping[str, Any] | ConfigDict) -> dict[str, Any]:
+    """The settings of `data` that a model records, and that a run with `start` takes from it.
+
+    They are all but those that name this run's own files and labels, or that the tokeniser holds.
+    """
+    of_files = ("default", "name", "path", "vectors", "vectors_encoding", "pairs_encoding")
+    of_labels = ("labels", "labels_encoding", "label_columns", "coordinate_columns")
+    of_tokenizer = ("tokenizer", *(field.name for field in dataclasses.fields(Tokenizer)))
+    return {key: data[key] for key in data if key not in (*of_files, *of_labels, *of_tokenizer)}
 
 
 SHARED_KEYS = ("seed", "evaluate", "overwrite", "checkpoint_seconds", "data.path", "data.name")

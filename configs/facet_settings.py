@@ -78,6 +78,16 @@ def options_of(config: ConfigDict) -> AnyOptions:
     return kind(**model, **gate, **train, gate=config.gate.module or None)
 
 
+def keys_of(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """Fields of `Options`, under the keys that they have in a config."""
+    keys = {name: f"model.{name}" for name in _MODEL}
+    keys |= {f"gate_{name}": f"gate.{name}" for name in _GATE} | {"gate": "gate.module"}
+    return {
+        keys.get(name, f"train.{name}"): "" if value is None else value
+        for name, value in settings.items()
+    }
+
+
 def seeds_setting(seeds: Mapping[str, str | Iterable[object]]) -> tuple[str, ...]:
     """`seeds` as `model.seeds` spells them."""
 

@@ -2,8 +2,8 @@
 
 python -m experiments.moe --config=configs/locations.py --config.data.path=FOLDER
 
-The published terms are ids, which no word vector covers, so all are kept. With their tags in
-terms.txt, --config.gate.drop_uncovered keeps only the words that GloVe has, as the paper does.
+As in the paper, only the words that GloVe has are kept. The published terms are ids, which it
+lacks, so without their tags in terms.txt all are kept.
 """
 
 from ml_collections import ConfigDict
@@ -14,4 +14,5 @@ from configs.facet_settings import LINEAR_METHODS, study_config
 def get_config() -> ConfigDict:
     config = study_config("locations", LINEAR_METHODS)
     config.data.max_words = 0
+    config.gate.drop_uncovered = True
     return config

@@ -1,12 +1,16 @@
 """A config that knows which of its settings the user chose."""
 
 import contextlib
+import re
+import textwrap
 from collections.abc import Mapping
 from typing import Any
 
 from ml_collections import ConfigDict
 
 from embedcore import functions
+
+_VERSIONED = ("data.tokenizer", "data.stop_words")  # Their names have stood for other rules.
 
 
 class Config(ConfigDict):
@@ -20,9 +24,7 @@ class Config(ConfigDict):
         super().__init__(*arguments, **keywords)
 
     def __setitem__(self, key: str, value: Any) -> None:
-        is_function = any(
-            callable(each) or hasattr(each, "init") for each in (value, self.get(key))
-        )
+        is_function = functions.is_function(value) or functions.is_function(self.get(key))
         with self.ignore_type() if is_function else contextlib.nullcontext():
             super().__setitem__(key, value)
         self.unset.discard(key)
@@ -51,9 +53,23 @@ def fill_unset(config: ConfigDict, values: Mapping[str, Any]) -> list[str]:
     for key, value in values.items():
         *path, name = key.split(".")
         section = config.get(path[0]) if path else config
+        if section is None or name not in section:
+            continue
+        value = tuple(value) if isinstance(value, list) else value
+        is_unset = name in getattr(section, "unset", ())
         # Only the user's config can supply a function.
-        if name in getattr(section, "unset", ()) and not str(value).startswith(functions.PREFIX):
-            value = tuple(value) if isinstance(value, list) else value
-            changed += [f"{key}={value}"] * (value != section[name])
+        takes_it = is_unset and functions.PREFIX not in str(value)
+        if takes_it or (key in _VERSIONED and _is_older_form(value, section[name])):
+            if value != section[name]:
+                changed.append(f"{key}={textwrap.shorten(str(value), 60, placeholder=' ...')}")
             section[name] = value
     return changed
+
+
+def _is_older_form(recorded: Any, given: Any) -> bool:
+    """As "words_v2" is of "words". Given again, a name means what it meant to that run or model."""
+    if isinstance(recorded, tuple) and isinstance(given, tuple) and len(recorded) == len(given):
+        pairs = [pair for pair in zip(recorded, given, strict=True) if pair[0] != pair[1]]
+        return bool(pairs) and all(_is_older_form(*pair) for pair in pairs)
+    are_names = isinstance(recorded, str) and isinstance(given, str)
+    return are_names and bool(re.fullmatch(rf"{re.escape(given)}_v\d+", recorded))

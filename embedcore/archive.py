@@ -15,7 +15,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from embedcore.claims import editing
 from embedcore.errors import DivergenceError, InputError, require
 
 PathLike = str | os.PathLike[str]
@@ -68,13 +67,6 @@ def write(
     text = json.dumps({**header, "kind": kind, "format_version": version, "arrays": list(stored)})
     with replacing(path, like) as scratch, scratch.open("wb") as file:
         np.savez(file, header=np.frombuffer(text.encode(), np.uint8), **stored)
-
-
-def saving(path: PathLike) -> contextlib.AbstractContextManager[None]:
-    """Holds the folder while a model is saved, if that could be a workdir's model."""
-    path = Path(path).resolve()
-    path.parent.mkdir(parents=True, exist_ok=True)
-    return editing(path) if path.name == "model.npz" else contextlib.nullcontext()
 
 
 @contextlib.contextmanager

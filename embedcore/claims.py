@@ -28,6 +28,7 @@ class Claim:
     def __init__(self, folder: Path) -> None:
         self._claim = folder / f".lock-{uuid.uuid4().hex[:8]}-{os.getpid()}-{socket.gethostname()}"
         self._released = threading.Event()
+        self._is_acquired = False
         self.owner = folder.resolve(), threading.get_ident()
 
     def acquire(self, patience: float = 0) -> None:
@@ -36,6 +37,7 @@ class Claim:
             if time.monotonic() >= deadline:
                 raise InputError(f"{self._claim.parent} is in use by {holder}. Wait until it ends.")
             time.sleep(random.uniform(0.01, 0.2))
+        self._is_acquired = True
         _held.add(self.owner)
         threading.Thread(target=self._beat, daemon=True).start()
 
@@ -48,7 +50,8 @@ class Claim:
 
     def release(self) -> None:
         self._released.set()
-        _held.discard(self.owner)
+        if self._is_acquired:  # Otherwise the folder may be held by another claim of this thread's.
+            _held.discard(self.owner)
         self._claim.unlink(missing_ok=True)
 
     def _try(self) -> str | None:

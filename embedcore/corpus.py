@@ -5,7 +5,7 @@ import dataclasses
 import functools
 import io
 import itertools
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -38,6 +38,8 @@ class Corpus:
     ends: np.ndarray  # int64 [documents]: where each document stops in `tokens`
     tokenizer: Tokenizer = Tokenizer()  # What made the tokens, and so splits new text alike.
     gaps: Any = ()  # int64, sorted: the places in `tokens` before which words were left out
+    # The keywords of `read_corpus` that would read other text in the same way.
+    read_with: Mapping[str, Any] = dataclasses.field(default_factory=dict)
 
     @classmethod
     def from_texts(
@@ -79,7 +81,8 @@ class Corpus:
         """Like `from_texts`, for documents that come in pieces. Errors refer to `name`."""
         store, tokenizer = io.BytesIO(), as_tokenizer(tokenizer)
         words, counts, ends, gaps = encode(pieces, tokenizer, min_count, store, name)
-        return cls(words, counts, np.frombuffer(store.getbuffer(), np.int32), ends, tokenizer, gaps)
+        tokens = np.frombuffer(store.getbuffer(), np.int32)
+        return cls(words, counts, tokens, ends, tokenizer, gaps, {"min_count": int(min_count)})
 
     def with_gaps(self, windows: np.ndarray, positions: np.ndarray) -> np.ndarray:
         """`windows` [n, 2r + 1] around `positions`, with a GAP wherever words were left out.

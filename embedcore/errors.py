@@ -1,6 +1,7 @@
 """The failures that a user can mend. Commands print them without a traceback."""
 
 from collections.abc import Collection
+from typing import Any
 
 
 class InputError(ValueError):
@@ -48,3 +49,24 @@ def require_defaults(options: object, names: Collection[str], reason: str) -> No
     for name in names:
         is_default = getattr(options, name) == getattr(type(options), name)
         require(is_default, f"{name} has no effect {reason}. Leave it out.")
+
+
+def require_optimizer(optimizer: Any) -> None:
+    """Training gives an optimiser the gradients and the parameters, and nothing else."""
+    require(
+        hasattr(optimizer, "update"),
+        f"optimizer must be one of optax's, such as optax.adam(0.01), not {optimizer!r}.",
+    )
+    import jax
+
+    def update(params: Any) -> Any:
+        return optimizer.update(params, optimizer.init(params), params)
+
+    try:
+        jax.eval_shape(update, jax.ShapeDtypeStruct((2, 2), "float32"))
+    except Exception as error:  # Any other fault may be that these are not the real parameters.
+        require(
+            not (isinstance(error, TypeError) and "required keyword" in str(error)),
+            "This optimizer needs the loss itself, as optax.lbfgs does, and training gives it only "
+            "the gradients of batches. Choose another, such as optax.adam(0.01).",
+        )

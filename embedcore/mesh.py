@@ -52,3 +52,14 @@ def by_rows(function: Callable[..., Any], mesh: Mesh) -> Callable[..., Any]:
         function, mesh=mesh, in_specs=(REPLICATED, SPLIT), out_specs=SPLIT, check_vma=False
     )
     return jax.jit(sharded)
+
+
+def from_first_process(tree: Any) -> Any:
+    """Process 0's arrays, on every host. All hosts must call it together, with the same shapes."""
+    if jax.process_count() == 1:
+        return tree
+    from jax.experimental import multihost_utils
+
+    ours = jax.tree.map(np.asarray, tree)
+    shared = multihost_utils.broadcast_one_to_all(ours)
+    return jax.tree.map(lambda theirs, own: np.asarray(theirs, own.dtype), shared, ours)

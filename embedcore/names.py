@@ -1,23 +1,36 @@
 """From a word or an entity's name to its row."""
 
 import difflib
-import numbers
+import functools
 from collections.abc import Sequence
 
+from embedcore.cells import name_key
 from embedcore.errors import UnknownNameError
 
 
 class NameIndex(dict[str, int]):
-    """A dict from name to row, whose KeyError offers close matches and a hint."""
+    """A dict from name to row. Indexing and `find` take any way to write a name.
+
+    Its KeyError offers close matches and a hint.
+    """
 
     def __init__(self, names: Sequence[str], kind: str, hint: str = "") -> None:
         super().__init__((name, row) for row, name in enumerate(names))
         self._kind, self._hint = kind, hint
 
+    def find(self, name: object) -> int | None:
+        if isinstance(name, str) and name in self:
+            return self[name]
+        key = name_key(name)
+        return self.get(key, self._rows_by_key.get(key))
+
+    @functools.cached_property
+    def _rows_by_key(self) -> dict[str, int]:
+        return {name_key(name): row for name, row in self.items()}
+
     def __missing__(self, name: object) -> int:
-        # Names are stored as text, but a table's ids are often whole numbers.
-        if isinstance(name, numbers.Integral) and str(name) in self:
-            return self[str(name)]
+        if (row := self.find(name)) is not None:
+            return row
         by_folded = {known.casefold(): known for known in self}
         close = difflib.get_close_matches(str(name).casefold(), by_folded, n=4)
         matches = ", ".join(repr(by_folded[match]) for match in close)

@@ -6,6 +6,7 @@ import html
 
 import regex
 
+from embedcore import prose
 from embedcore.text import Tokenizer
 
 _MARKUP = r"<(script|style)\b.*?</\1\s*>|<!--.*?-->|</?[a-zA-Z][^<>]*>"
@@ -18,6 +19,8 @@ def spans(tokenizer: Tokenizer, text: str) -> list[tuple[int, int]]:
     tokens, has_markup = plain(text), plain.visible(text) != text
     if has_markup:
         text = regex.sub(_MARKUP, lambda tag: " " * len(tag[0]), text, flags=regex.S | regex.I)
+    if plain.name == "words":
+        text = prose.without_addresses(text)
     found, places = [], []
     for run in regex.finditer(r"\S+" if plain.name == "whitespace" else _RUN, text):
         own = plain.split(html.unescape(run[0]) if has_markup else run[0])

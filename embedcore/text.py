@@ -5,18 +5,20 @@ import dataclasses
 import functools
 import itertools
 import unicodedata
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Container, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import regex
 
+from embedcore import prose
+from embedcore.cells import as_prose
 from embedcore.errors import InputError, require, require_at_least, require_choice
 from embedcore.languages import languages, stem
 from embedcore.markup import visible_text
 
 MAX_TOKEN_CHARACTERS = 100_000
-TOKENIZERS = ("words", "words_v1", "whitespace")
+TOKENIZERS = ("words", "words_v2", "words_v1", "whitespace")
 
 Text = str | Sequence[str]  # Text to split, or its tokens.
 
@@ -38,6 +40,10 @@ _DECORATION = regex.compile(
     r"[\u0640\u07fa\u180a\u2060\ufeff\u034f\p{Bidi_Control}\p{Variation_Selector}]"
 )
 
+# Three words, or two and the end of a sentence.
+_SENTENCE = regex.compile(r"\S\s+\S+\s+\S|\S\s+\S+[.!?]\s*$")
+_LISTS_LOOKED_AT = 100
+
 continues_token = regex.compile(f"[{_INSIDE}]").fullmatch
 
 
@@ -47,8 +53,10 @@ class Tokenizer:
 
     Attributes:
         name: "words" takes runs of letters, digits and combining marks in any script, in lower
-            case, with ligatures and full-width letters written plainly. "words_v1" leaves those
-            as they are. "whitespace" splits there and changes nothing.
+            case, with ligatures and full-width letters written plainly. It skips web addresses,
+            and mends words that were broken at a line's end. Stored models have "words_v2", which
+            does neither, or "words_v1", which also leaves ligatures as they are. "whitespace"
+            splits there and changes nothing.
         phrases: Pairs of tokens that become one, joined by "_", where they stand side by side.
         strip_markup: Whether only the visible text of HTML is read. By default it is, but for
             "whitespace".
@@ -89,7 +97,14 @@ class Tokenizer:
         return visible_text(text) if self.strip_markup else text
 
     def split(self, text: str) -> list[str]:
-        return text.split() if self.name == "whitespace" else _runs(self._folded(text))
+        if self.name == "whitespace":
+            return text.split()
+        return _runs(self._folded(self._mended(text)))
+
+    @property
+    def reads_lists(self) -> bool:
+        """Whether a list that a CSV holds as text is read as that list."""
+        return self.name not in ("words_v1", "words_v2")
 
     def bag(self, text: Text) -> collections.Counter[str]:
         """How often each token occurs, but for the stop words."""
@@ -142,7 +157,8 @@ class Tokenizer:
 
     def spaced(self, text: str) -> bytes:
         """`text` as UTF-8 with the same tokens, which may be cut at any ASCII space."""
-        raw = (text := self.visible(text)).encode(errors="replace")
+        text = self._mended(self.visible(text))
+        raw = text.encode(errors="replace")
         # Lower-casing a capital sigma, or a letter before an accent, depends on its neighbours.
         is_delicate = self.language or "Σ" in text or b"\xcc" in raw or b"\xcd" in raw
         return (
@@ -154,9 +170,8 @@ class Tokenizer:
         return {field.name: getattr(self, field.name) for field in dataclasses.fields(self)} | sets
 
     @classmethod
-    def from_json(cls, stored: Mapping[str, Any] | None) -> "Tokenizer":
-        """The inverse of `to_json`. Models of format 1 stored nothing, and of 2 only two fields."""
-        fields: dict[str, Any] = {"name": "words_v1", "strip_markup": False, **(stored or {})}
+    def from_json(cls, stored: Mapping[str, Any]) -> "Tokenizer":
+        fields = dict(stored)
         fields["phrases"] = frozenset(map(tuple, fields.get("phrases", ())))
         fields["stop_words"] = frozenset(fields.get("stop_words", ()))
         return cls(**fields)
@@ -183,10 +198,15 @@ class Tokenizer:
         phrases = self.phrases.union(pair for pair in pairs if pair[1] not in openers)
         return dataclasses.replace(self, phrases=phrases)
 
+    def _mended(self, text: str) -> str:
+        if self.name != "words":
+            return text
+        return prose.without_addresses(prose.with_whole_words(text))
+
     def _folded(self, text: str) -> str:
         if self.name == "whitespace":
             return text
-        if self.name == "words" and not text.isascii():
+        if self.name != "words_v1" and not text.isascii():
             if _TYPESET.search(_beyond_ascii(text)):
                 text = _TYPESET.sub(lambda run: unicodedata.normalize("NFKC", run[0]), text)
             if _DECORATION.search(_beyond_ascii(text)):
@@ -225,16 +245,17 @@ def _runs(text: str) -> list[str]:
     return text.encode(errors="replace").translate(_BLANK_PUNCTUATION).decode().split()
 
 
-# For text that belongs to no model, such as a benchmark's sentences.
-tokenize = Tokenizer().split
+# For text that belongs to no model, such as a benchmark's sentences. It must never change.
+tokenize = Tokenizer("words_v2").split
 
 
 def checked_texts(
-    texts: Iterable[Text], tokenizer: Tokenizer | str | None = None
+    texts: Iterable[Text], tokenizer: Tokenizer | str | None = None, known: Container[str] = ()
 ) -> tuple[Iterator[Text], Tokenizer]:
     """A caller's `texts`, each checked as it is reached, and the tokeniser for them.
 
     That is `tokenizer` if given, or else "words" for strings and "whitespace" for lists of tokens.
+    `known` is the vocabulary of the model that will read them, if there is one.
     """
     require(not isinstance(texts, str | bytes), "Give a list of texts, not one string.")
     require(not isinstance(texts, Mapping), "Give a list of texts, not a dict: pass its values().")
@@ -250,11 +271,33 @@ def checked_texts(
         isinstance(texts, Iterable) or hasattr(texts, "__getitem__"),
         f"Give a list of texts, not a {type(texts).__name__}. documents(path) reads a file's.",
     )
-    checked = itertools.starmap(_checked_text, enumerate(texts))
-    first = list(itertools.islice(checked, 1))
-    if tokenizer is None:
-        tokenizer = "whitespace" if first and not isinstance(first[0], str) else "words"
-    return itertools.chain(first, checked), as_tokenizer(tokenizer)
+    checked: Iterator[Text] = itertools.starmap(_checked_text, enumerate(texts))
+    opening = list(itertools.islice(checked, 1))
+    are_lists = bool(opening) and not isinstance(opening[0], str)
+    if are_lists:
+        opening += itertools.islice(checked, _LISTS_LOOKED_AT)
+        _require_tokens(opening, known)
+    tokenizer = as_tokenizer(tokenizer or ("whitespace" if are_lists else "words"))
+    checked = itertools.chain(opening, checked)
+    if tokenizer.reads_lists:
+        checked = map(_without_list_syntax, checked)
+    return checked, tokenizer
+
+
+def _without_list_syntax(text: Text) -> Text:
+    """A column of lists that pandas read from a CSV is a column of strings."""
+    return as_prose(text) if isinstance(text, str) and text.endswith("]") else text
+
+
+def _require_tokens(texts: Sequence[Text], known: Container[str]) -> None:
+    """Refuses lists of sentences. A token may be a phrase, such as "new york"."""
+    items = [item for text in texts if not isinstance(text, str) for item in text]
+    sentences = [item for item in items if _SENTENCE.search(item) and item not in known]
+    if 2 * len(sentences) > len(items):
+        raise InputError(
+            f"A text that is a list must hold its tokens, not sentences such as "
+            f"{sentences[0][:40]!r}. Join each text's sentences into one string, with ' '.join."
+        )
 
 
 def as_tokenizer(tokenizer: Tokenizer | str) -> Tokenizer:

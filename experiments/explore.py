@@ -16,7 +16,7 @@ from embedcore.archive import header_of
 from embedcore.claims import editing
 from embedcore.errors import require, require_at_least
 from experiments.runs.failures import short_errors
-from experiments.runs.models import load_model, model_file
+from experiments.runs.models import keep_to_the_cpu, load_model, model_file
 from experiments.views import answers, facet_answers, sense_answers
 
 __all__ = ["load_model", "main"]
@@ -116,6 +116,8 @@ def _as_json(answer: answers.Answer | str) -> str:
 
 
 def main(argv: Sequence[str] | None = None) -> None:
+    if argv is None:  # Called with arguments, it is part of a program whose devices are its own.
+        keep_to_the_cpu()
     with short_errors():
         given = vars(_parser().parse_args(argv))
     command, workdir = given.pop("command") or "words", given.pop("workdir")

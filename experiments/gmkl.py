@@ -48,7 +48,9 @@ def run(config: ConfigDict, workdir: PathLike) -> "mixtures.Model":
         from experiments.sense_study.tables import UNKNOWN_WORDS
 
     config, start = with_start(with_recorded_settings(config, workdir), workdir)
-    options_of(config)  # A bad setting is refused before the corpus is read.
+    options = options_of(config)  # A bad setting is refused before the corpus is read.
+    if isinstance(start, mixtures.Model):
+        start.provenance.require_functions_in(options)
     require_choice("evaluation.unknown", config.evaluation.unknown, UNKNOWN_WORDS)
     corpus, source = load_corpus(config.data, config.data.default, start)
     return train(config, workdir, corpus, source, start, show_tables=True)

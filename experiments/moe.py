@@ -28,7 +28,7 @@ SETTINGS = {
     "model.seeds": "Named facets, as in 'place: japan brazil, topic: oil wheat', or in a file",
     "model.taught": "Label columns to learn a facet from, even if few rows are filled in",
     "model.taught_rows": "How many rows teach, leaving the rest to score; 0 uses all",
-    "model.given": "Columns of numbers or classes that are facets as they are",
+    "model.given": "Columns of numbers, dates or classes that are facets as they are",
     "model.exclude": "Words that a facet must not take, as in 'grape: oak'",
     "gate.vectors": "Word vectors: a file, a gmkl model.npz, or corpus; by default GloVe",
     "train.rounds": "EM rounds; raise it to continue a finished run",
@@ -63,9 +63,10 @@ def run(config: ConfigDict, workdir: PathLike) -> facets.Model:
     config = teaching.resolved(config)
     options = options_of(config)
     scoring.check_settings(config.evaluation, options)
-    entities, source = load_entities(config.data, config.data.default)
-    data, unseen = teaching.teach(build_data(entities, source, config), entities, config)
-    data = data if earlier is None else data.with_start(earlier)
+    if earlier is not None:
+        earlier.provenance.require_functions_in(options)
+    entities, source = load_entities(config.data, config.data.default, earlier)
+    data, unseen = teaching.teach(build_data(entities, source, config, earlier), entities, config)
     options = options.with_room_for(data.taught)
     shown = summary.entities_to_show(data, config.evaluation.entities)
     require_memory(
@@ -83,31 +84,31 @@ def run(config: ConfigDict, workdir: PathLike) -> facets.Model:
             to_keep = functools.partial(unpadded, data=data, options=options)
             state, history = train_resumably(folder, start, train, "cells", to_keep)
             with waiting("Finishing the model"):
-                whole = facets.finish(state, data, options)
-            folder.save_model(whole, history)
+                model = facets.finish(state, data, options)
+            model = folder.save_model(model, history)
         else:
-            whole = load_model(folder.path)
+            model = load_model(folder.path)
         counts, words = word_counts(dataclasses.replace(entities, tokenizer=data.tokenizer), source)
         entities = dataclasses.replace(entities, counts=counts, words=tuple(words or ()))
-        model, data, entities, unseen = summary.in_common(whole, data, entities, unseen)
         shown = [name for name in shown if name in model._entity_rows]
-
         tables = [summary.words_table(model), summary.neighbours_table(model, shown)]
+
+        scored, data, unseen = summary.in_common(model, data, unseen)
         with waiting("Scoring") as at_stage:
-            switches = following.switch_records(model, unseen) if config.evaluate else []
+            switches = following.switch_records(scored, unseen) if config.evaluate else []
             tables += [following.switch_table(switches)] if switches else []
             records = []
             if tasks := config.evaluate and scoring.make_tasks(unseen, config.evaluation):
                 study = scoring.Study(data, options, tasks, config)
-                scores = study.run(model, folder, at_stage)
+                scores = study.run(scored, folder, at_stage)
                 records = score_records(tasks, scores)
                 tables += score_tables(study, scores, source.name)
-                tables += summary_tables(records, unseen.labels, len(model.entities))
+                tables += summary_tables(records, unseen.labels, len(scored.entities))
         facts = {"switches": switches, "coverage": data.coverage, "converged": model.converged}
         report = functools.partial(write_report, entities=entities)
-        folder.publish(model, tables, report, scores=records, edits=model.edits, **facts)
+        folder.publish(model, tables, report, scores=records, **facts)
     print("", *tables, sep="\n\n")
-    return whole
+    return model
 
 
 def main() -> None:

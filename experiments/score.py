@@ -16,6 +16,7 @@ import mixtures
 from configs.common import corpus_config
 from experiments.data.corpora import load_corpus
 from experiments.runs.cli import short_errors
+from experiments.runs.models import keep_to_the_cpu
 from experiments.runs.tables import Table
 from experiments.runs.verdicts import tables_among
 from experiments.sense_study.catalog import load_benchmarks
@@ -23,6 +24,7 @@ from experiments.sense_study.opening import open_model
 from experiments.sense_study.sense_tables import sense_tables, topic_table
 from experiments.sense_study.tables import UNKNOWN_WORDS, score_tables
 from mixtures.baselines import as_model
+from mixtures.evaluation.senses import unknown_targets
 
 __all__ = ["main", "score"]
 
@@ -50,6 +52,9 @@ def score(
     """
     opened = {name: _open(name, encoding) for name in models}
     benchmarks = load_benchmarks(pairs, encoding, senses)
+    for path in senses:
+        for model in opened.values():
+            unknown_targets(benchmarks.senses[path], model)
     tables = tables_among(score_tables(opened, benchmarks, unknown))
     text = _corpus(corpus, encoding) if corpus else None
     tables += tables_among(sense_tables(opened, benchmarks, text))
@@ -79,6 +84,8 @@ def _as_json(table: Table) -> dict[str, object]:
 
 
 def main(argv: Sequence[str] | None = None) -> None:
+    if argv is None:
+        keep_to_the_cpu()
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )

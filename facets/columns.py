@@ -1,19 +1,58 @@
-"""Facets that are given: a column of numbers or of classes, placed so that cosines compare them."""
+"""Facets that are given: a column of numbers, dates or classes, placed for cosines to compare."""
 
+import calendar
+import collections
+import datetime
 import math
 import numbers
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+import regex
 
+from embedcore.cells import Place, class_key, numbers_in, readings
 from embedcore.errors import InputError, require
-from embedcore.io.records import as_number
 from embedcore.search import unit_rows
 from facets.labels import classes_of
 
+DATES = "dates"  # The unit of a column of them. A date's number is its year, with a fraction.
+
 _QUANTILES = 1001
 _MOST_CLASSES = 20_000  # Placing them takes time by their square.
+_FEW_CLASSES = 20
+
+# A number with a currency or a unit, as in "US$ 1,500", "Rs. 500", "12 kg" or "30%".
+_AMOUNT = regex.compile(
+    r"(?P<sign>[-+]?)(?P<before>\p{L}{0,3}\p{Sc}|\p{L}{2,3}\.?(?=\s))?\s*"
+    r"(?P<number>[-+−]?[.,]?\d(?:[\d.,'’\s]*\d)?(?:[eE][-+]?\d+)?\.?)\s*"
+    r"""(?!(?:st|nd|rd|th)\b)(?P<after>[\p{L}\p{Sc}%°"'][\p{L}\p{Sc}²³/. ]{0,11})?"""
+)
+_YEAR_FIRST = regex.compile(r"(\d{4})[-/.](\d\d?)(?:[-/.](\d\d?)([ T]\d.*)?)?")
+_MONTH_NAMES = (
+    "january february march april may june july august september october november december"
+)
+_MONTH = rf"\b(?:{'|'.join(f'{name}|{name[:3]}' for name in _MONTH_NAMES.split())})\b"
+_LOOKS_LIKE_A_TIME = regex.compile(
+    rf"\d{{1,4}}([-/.])\d\d?\1\d{{1,4}}(?!\d).*|\d\d?/\d{{4}}|\d\d?:\d\d.*|.*{_MONTH}.*\d\d.*",
+    regex.IGNORECASE,
+)
+
+
+class Values(NamedTuple):
+    """A column as it was read."""
+
+    cells: list[Any]  # For each entity: a number, a tuple of classes, or None.
+    unit: str | None  # Of the numbers: "", DATES, or such as "kg". None if these are classes.
+
+    def summary(self) -> str:
+        known = [cell for cell in self.cells if cell]
+        if self.unit is None:
+            return f"as {len({name for classes in known for name in classes}):,} classes"
+        known = [cell for cell in self.cells if cell is not None]
+        if self.unit == DATES:
+            return f"as dates from {int(min(known))} to {int(max(known))}"
+        return f"as numbers from {min(known):,.10g} to {max(known):,.10g} {self.unit}".strip()
 
 
 class Column(NamedTuple):
@@ -24,31 +63,31 @@ class Column(NamedTuple):
 
     classes: tuple[str, ...]  # Empty for a column of numbers.
     table: np.ndarray  # [classes, d]; or [2, knots]: sorted numbers, and their quantiles.
+    unit: str = ""
 
     @classmethod
-    def of(cls, name: str, values: Sequence[Any], dim: int) -> "Column":
+    def of(cls, name: str, values: Values, dim: int) -> "Column":
         require(dim > 1, f"The given facet {name!r} needs two dimensions. Raise total_dim.")
-        known = [value for value in values if _classes(value)]
+        known = [cell for cell in values.cells if cell not in (None, ())]
         require(known, f"The given facet {name!r} has no values.")
-        if not any(map(_is_number, known)):
-            return cls((), np.zeros((0, dim), np.float32)).extended(name, known)
-        ordered = np.sort([_number(name, value) for value in known])
+        if values.unit is None:
+            return cls((), np.zeros((0, dim), np.float32)).extended(name, values)
+        ordered = np.sort(known)
         knots = np.unique(ordered[np.linspace(0, len(ordered) - 1, _QUANTILES).astype(int)])
         ranks = ordered.searchsorted(knots) + ordered.searchsorted(knots, "right")
-        return cls((), np.stack([knots, ranks / (2 * len(ordered))]))
+        return cls((), np.stack([knots, ranks / (2 * len(ordered))]), values.unit)
 
     @property
     def is_numeric(self) -> bool:
         return not self.classes and len(self.table) > 0
 
-    def extended(self, name: str, values: Sequence[Any]) -> "Column":
+    def extended(self, name: str, values: Values) -> "Column":
         """With a direction for each new class: the furthest, of many, from those in use."""
         if self.is_numeric:
-            for value in filter(_classes, values):
-                _number(name, value)
             return self
-        met = (each for value in values for each in _classes(value))
-        classes = tuple(dict.fromkeys([*self.classes, *met]))
+        met = {class_key(each): each for cell in values.cells for each in cell or ()}
+        known = set(map(class_key, self.classes))
+        classes = (*self.classes, *(each for key, each in met.items() if key not in known))
         if classes == self.classes:
             return self
         require(
@@ -60,48 +99,142 @@ class Column(NamedTuple):
         pool, table = unit_rows(pool).astype(np.float32), list(self.table)
         nearest = np.zeros(len(pool), np.float32)
         for row in range(len(classes)):
-            table += [pool[nearest.argmin()]] * (row == len(table))
+            if row == len(table):
+                table.append(pool[nearest.argmin()])
             nearest = np.maximum(nearest, pool @ table[row])
         return Column(classes, np.stack(table))
 
-    def encode(self, name: str, values: Sequence[Any], dim: int) -> np.ndarray:
-        """[values, d], of length 1, or zero for a missing value."""
-        vectors = np.zeros((len(values), dim), np.float32)
-        rows = {each: row for row, each in enumerate(self.classes)}
-        for vector, value in zip(vectors, values, strict=True):
-            if (classes := _classes(value)) and self.is_numeric:
-                angle = np.pi * np.interp(_number(name, value), *self.table)
+    def encode(self, cells: Sequence[Any], dim: int) -> np.ndarray:
+        """[cells, d], of length 1, or zero for a missing value."""
+        vectors = np.zeros((len(cells), dim), np.float32)
+        rows = {class_key(each): row for row, each in enumerate(self.classes)}
+        for vector, cell in zip(vectors, cells, strict=True):
+            if cell is not None and self.is_numeric:
+                angle = np.pi * np.interp(cell, *self.table)
                 vector[:2] = math.cos(angle), math.sin(angle)
-            elif classes:
-                vector += self.table[[rows[each] for each in classes]].sum(axis=0)
+            elif cell:
+                vector += self.table[[rows[class_key(each)] for each in cell]].sum(axis=0)
         return unit_rows(vectors)
 
 
-def from_table(cells: Sequence[Any], is_numeric: bool | None = None) -> list[Any]:
-    """A table's cells are text. By default they become numbers if most of them spell one."""
+def read_column(
+    name: str, values: Sequence[Any], places: Sequence[Place], like: Column | None = None
+) -> Values:
+    """Reads a column, from a table or from Python. With `like`, as that one was read.
 
-    def parsed(own: Sequence[str]) -> Any:
-        number = as_number(own[0].strip("$€£¥% "), True) if len(own) == 1 else None
-        return own if number is None else number
+    Otherwise it holds numbers, or dates, if most of its cells do.
+    """
+    labels = classes_of(values)
+    if like is not None and not like.is_numeric:
+        return _as_classes(labels)
+    texts = {row: classes[0] for row, classes in enumerate(labels) if classes}
+    dates = sum(_is_date(text) for text in texts.values())
+    amounts = sum(bool(_amount_in(text)) or _is_number(values[row]) for row, text in texts.items())
+    has_numbers = any(map(_is_number, values))
+    if like is None and not has_numbers and 2 * (dates + amounts) <= len(texts):
+        _require_classes(name, texts, places)
+        return _as_classes(labels)
 
-    values = [own and parsed(own) for own in cells]
-    if is_numeric is None:
-        is_numeric = 2 * sum(map(_is_number, values)) > sum(map(bool, cells))
-    return values if is_numeric else list(cells)
+    for row in texts:
+        if len(labels[row] or ()) > 1:
+            raise InputError(
+                f"{places[row]}: the given facet {name!r} is of numbers, but has several for one "
+                f"entity: {', '.join(labels[row] or ())}. Keep one."
+            )
+    cells: list[Any] = [None] * len(values)
+    if dates > amounts if like is None else like.unit == DATES:
+        for row, text in texts.items():
+            cells[row] = _year_of(text, name, places[row])
+        return Values(cells, DATES)
+    written = {row: text for row, text in texts.items() if not _is_number(values[row])}
+    by_row, unit = _amounts(name, written, places, like.unit if like else "")
+    for row in texts:
+        cells[row] = by_row[row] if row in written else float(values[row])
+        require(math.isfinite(cells[row]), _not_a_number(name, texts[row], places[row]))
+    return Values(cells, unit)
 
 
-def _classes(value: Any) -> list[str]:
-    return [each for each in classes_of(value) or () if each]
+def _as_classes(labels: Sequence[list[str] | None]) -> Values:
+    return Values([None if classes is None else tuple(classes) for classes in labels], None)
+
+
+def _require_classes(name: str, texts: Mapping[int, str], places: Sequence[Place]) -> None:
+    """Refuses amounts in a form that is not read: as classes, no two of them would be alike."""
+    sizes = collections.Counter(texts.values())
+    alone = [row for row, text in texts.items() if sizes[text] == 1 and regex.search(r"\d", text)]
+    if len(sizes) > _FEW_CLASSES and 2 * len(alone) > len(texts):
+        raise InputError(
+            f"{places[alone[0]]}: the given facet {name!r} has {len(sizes):,} different values, "
+            f"such as {texts[alone[0]]!r}. Write them as plain numbers, or group them into classes."
+        )
 
 
 def _is_number(value: Any) -> bool:
-    return isinstance(value, numbers.Number) and not isinstance(value, bool)
+    """NaN, which is no value, is not one."""
+    return isinstance(value, numbers.Number) and not isinstance(value, bool) and value == value
 
 
-def _number(name: str, value: Any) -> float:
-    if _is_number(value) and math.isfinite(value):
-        return float(value)
-    raise InputError(
-        f"The given facet {name!r} is of numbers, but has {', '.join(_classes(value))!r}. "
+def _amount_in(text: str) -> tuple[str, str] | None:
+    """The number's own text, and its unit."""
+    found = _AMOUNT.fullmatch(text)
+    if not found or not readings(number := found["sign"] + found["number"]):
+        return None
+    return number, f"{found['before'] or ''}{found['after'] or ''}".strip()
+
+
+def _amounts(
+    name: str, texts: Mapping[int, str], places: Sequence[Place], unit: str
+) -> tuple[dict[int, float], str]:
+    """The numbers by row, and the one unit that they have. A cell may leave it out."""
+    spelt: dict[int, str] = {}
+    first_places: dict[str, Place] = {}
+    for row, text in texts.items():
+        if not (amount := _amount_in(text)):
+            raise InputError(_not_a_number(name, text, places[row]))
+        spelt[row], own_unit = amount
+        unit = unit or own_unit
+        require(
+            _unit_key(own_unit) in ("", _unit_key(unit)),
+            f"{places[row]}: the given facet {name!r} is in {unit}, but has {text!r}. Write all "
+            "in one unit, or put a word such as 'type' before each to make them classes.",
+        )
+        place = places[row]
+        if "." in spelt[row] and regex.search(r"\p{Sc}", own_unit):
+            place = Place(str(place))  # Whatever the file, no price has three decimals for sure.
+        first_places.setdefault(spelt[row], place)
+    values = numbers_in(first_places)
+    return {row: values[text] for row, text in spelt.items()}, unit
+
+
+def _unit_key(unit: str) -> str:
+    """The same for "star" and "Stars"."""
+    key = class_key(unit)
+    return key.removesuffix("s") if len(key) > 2 else key
+
+
+def _not_a_number(name: str, text: str, place: Place) -> str:
+    return (
+        f"{place}: the given facet {name!r} is of numbers, but has {text!r}. "
         "Make it a finite number, or leave it empty."
     )
+
+
+def _is_date(text: str) -> bool:
+    is_year_and_month = bool(regex.fullmatch(r"\d{4}-(0\d|1[0-2])", text))
+    return is_year_and_month or (not readings(text) and bool(_LOOKS_LIKE_A_TIME.fullmatch(text)))
+
+
+def _year_of(text: str, name: str, place: Place) -> float:
+    """Only a date that begins with its year is sure: 01/02/2024 is in January or in February."""
+    try:
+        if not (found := _YEAR_FIRST.fullmatch(text)):
+            raise ValueError(text)
+        year, month, day, time = found.groups("")
+        moment = datetime.datetime.fromisoformat(f"{year}-{month:0>2}-{day or 1:0>2}{time}")
+    except ValueError as error:
+        raise InputError(
+            f"{place}: the given facet {name!r} is of dates or times, but has {text!r}. "
+            "Write a date as in 2024-01-31, and a time as a number of minutes or seconds."
+        ) from error
+    elapsed = moment - datetime.datetime(moment.year, 1, 1, tzinfo=moment.tzinfo)
+    return moment.year + elapsed / datetime.timedelta(days=365 + calendar.isleap(moment.year))

@@ -1,10 +1,12 @@
 """From what an algorithm learned to a Model. In NumPy: it would not repay a compilation."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from embedcore.errors import InputError
+from embedcore.provenance import settings_of
 from embedcore.search import unit_rows
 from facets.columns import Column
 from facets.data import Data
@@ -13,9 +15,10 @@ from facets.encoder import Encoder
 from facets.key_words import KeyWords, presence, top_columns
 from facets.model import Model
 from facets.options import AnyOptions, Options
+from facets.provenance import Provenance
 from facets.reading import with_columns
 from facets.seeds import seed_columns
-from facets.supervision import facet_names
+from facets.supervision import exclusions, facet_names
 from facets.targets import make_targets, with_values
 
 _NAMING_WORDS, _NAMES_AMONG = 3, 30
@@ -39,7 +42,7 @@ def build_model(fitted: Fitted, data: Data, options: AnyOptions, change: float) 
     encoder = fitted.encoder.calibrated(fitted.raw[data.described], count, options.evening)
     learned = encoder.normalized(fitted.raw * data.described[:, None])
     columns = given_columns(data, options)
-    vectors = with_columns(learned, count, columns, data.given)
+    vectors = with_columns(learned, count, columns, data.given_values)
     word_vectors, errors = fitted.own_words or _regress_words(data, encoder, learned, count)
     extra = [(0, len(columns)), (0, 0)]
 
@@ -57,7 +60,7 @@ def build_model(fitted: Fitted, data: Data, options: AnyOptions, change: float) 
         gate=np.pad(fitted.gate * data.has_words, extra),
         errors=np.pad(errors, extra, constant_values=errors.max()),
         tokenizer=data.tokenizer,
-        naming=data.naming,
+        provenance=_provenance(data, options, names),
         seeds=tuple(seeds.get(name, ()) for name in names),
         converged=bool(change < options.tolerance) if options.tolerance else None,
         _salience=fitted.salience,
@@ -72,13 +75,30 @@ def build_model(fitted: Fitted, data: Data, options: AnyOptions, change: float) 
     )
 
 
+def _provenance(data: Data, options: AnyOptions, names: Sequence[str]) -> Provenance:
+    """All that `start` knew, and then what this fit was given."""
+    earlier, columns = Provenance(), {name: name for name in data.taught}
+    if data.start is not None:
+        earlier = data.start.provenance
+        known = zip(data.start.facet_names, earlier.columns, strict=False)
+        columns |= {name: column for name, column in known if column}
+    excluded = exclusions(data, options) if isinstance(options, Options) else {}
+    return Provenance(
+        read_with={**earlier.read_with, **data.read_with},
+        settings=settings_of(options, without=("seeds", "exclude")),
+        columns=tuple(columns.get(name, name if name in data.given else "") for name in names),
+        excluded=tuple(excluded.get(name, ()) for name in names),
+        teachers=data.teachers,
+    )
+
+
 def given_columns(data: Data, options: AnyOptions) -> dict[str, Column]:
     """After `start`, its own come first and keep their coordinates."""
     columns = {} if data.start is None else data.start._given_by_name
-    for name in columns.keys() - data.given.keys():
+    for name in columns.keys() - data.given_values.keys():
         raise InputError(f"start has the given facet {name!r}. Give its values again.")
     dim = options.total_dim // options.experts
-    for name, own in data.given.items():
+    for name, own in data.given_values.items():
         is_known = name in columns
         columns[name] = columns[name].extended(name, own) if is_known else Column.of(name, own, dim)
     return columns

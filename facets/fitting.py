@@ -19,6 +19,7 @@ from embedcore.progress import Progress
 from facets.algorithms import anchored, paper
 from facets.data import Data
 from facets.finishing import build_model, given_columns
+from facets.inheritance import settings_of
 from facets.labels import Label
 from facets.model import Model
 from facets.options import AnyOptions, Options
@@ -56,12 +57,13 @@ def fit(
     Args:
         key: A JAX random key.
         data: N entities in V words.
-        options: By default `Options()`, with the sizes of `start` if that is given.
+        options: By default `Options()`, or those that trained `start`.
         taught: Facets to learn from a few labels, as in {"colour": {"sku-1": "red", ...}}. They
             come after the seeded facets. A facet may be both.
         given: Facets that are a column of numbers or classes, as in {"price": {"sku-1": 9.5}}.
             They come last, beside the K that are learned.
-        start: A model whose facets keep their names, their order and their coordinates.
+        start: A model whose facets keep their names, their order, their coordinates and their
+            exclusions. The texts are counted as its own were, where `data` did not say how.
 
     Returns:
         A model whose `vectors` are [N, total_dim], and d more for each given facet.
@@ -71,9 +73,9 @@ def fit(
         >>> fit(jax.random.key(0), data, Options(experts=2, total_dim=4)).vectors.shape
         (4, 4)
     """
-    data = data.with_taught(taught or {}).with_given(given or {})
     data = data if start is None else data.with_start(start)
-    options = options or (Options() if data.start is None else Options(*data.start._sizes))
+    data = data.with_taught(taught or {}).with_given(given or {})
+    options = options or (Options() if data.start is None else Options(**settings_of(data.start)))
     state = init(key, data, options)
     for latest, _ in padded_epochs(state, data, options):
         state = latest
@@ -255,11 +257,12 @@ def _check(data: Data, options: AnyOptions) -> None:
     """Refuses now what would fail during training, or after it."""
     given_columns(data, options)
     learned = data.start.facet_names[: options.experts] if data.start else ()
-    for name in set(data.given).intersection([*options.named_facets(data.taught), *learned]):
+    for name in set(data.given_values).intersection([*options.named_facets(data.taught), *learned]):
         raise InputError(f"The facet {name!r} is given, so it can't be seeded or taught too.")
     if not isinstance(options, Options):
         return
     if data.start is not None:
+        data.start.provenance.require_functions_in(options)
         require(
             (options.experts, options.total_dim) == data.start._sizes,
             "start has experts={} and total_dim={}, and so must this fit.".format(

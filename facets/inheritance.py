@@ -1,10 +1,24 @@
 """What a fit takes from the model that it starts from, `data.start`."""
 
+import dataclasses
+from typing import Any
+
 import numpy as np
 
 from facets.data import Data
+from facets.model import Model
+from facets.options import Options
 from facets.reading import columns_in, in_words_of
 from facets.targets import make_targets
+
+
+def settings_of(start: Model) -> dict[str, Any]:
+    """The options that trained it. Its anchors stand for its seeds."""
+    experts, total_dim = start._sizes
+    names = {field.name for field in dataclasses.fields(Options)}
+    recorded = start.provenance.plain_settings.items()
+    settings = {name: value for name, value in recorded if name in names}
+    return settings | {"experts": experts, "total_dim": total_dim}
 
 
 def starting_entities(data: Data) -> np.ndarray:

@@ -2,25 +2,23 @@
 
 import collections
 import re
-from collections.abc import Collection, Hashable, Mapping, Sequence
+from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
+from embedcore.cells import classes_in, spelled_alike
 from embedcore.errors import require
+from embedcore.names import NameIndex
 
 _FEW_CLASSES = 20  # So many may be anything. Beyond it, classes must recur and not be amounts.
 
 Label = Collection[Hashable] | Hashable | None
 
 
-def classes_of(label: Label) -> list[str] | None:
-    """The sorted classes of a label, or None if the label is None or NaN."""
-    if isinstance(label, Collection) and not isinstance(label, str):
-        return sorted(set(map(str, label)))
-    # pandas' NA refuses to be compared, even with itself.
-    is_missing = label is None or type(label).__name__ == "NAType" or label != label
-    return None if is_missing else [str(label)]
+def classes_of(labels: Iterable[Label]) -> list[list[str] | None]:
+    """Each label's sorted classes, read as a table's column is. None is no value."""
+    return spelled_alike([classes_in(label) for label in labels])
 
 
 def check_facet_name(name: object) -> None:
@@ -31,25 +29,35 @@ def check_facet_name(name: object) -> None:
     )
 
 
-def by_name(values: Any, entities: Sequence[str], what: str) -> Mapping[str, Any]:
-    """A dict or a pandas Series, by the names of the entities that its values belong to."""
-    labels = [str(label) for label, _ in values.items()]
-    found = [value for _, value in values.items()]
-    if not isinstance(values, Mapping):
-        index, names = values.index, set(entities)
-        # Entities that were given no names are numbered by position, whatever the index says.
-        is_numbered = all(name == str(row) for row, name in enumerate(entities))
-        is_by_name = not is_numbered and names.issuperset(labels)
-        is_by_row = len(index) == len(entities) and index.dtype.kind in "iu"
-        is_by_row = is_by_row and index.is_monotonic_increasing and index.name is None
-        require(
-            is_by_name != is_by_row or (is_by_name and labels == list(entities)),
-            f"The index of {what} does not show which entity each value belongs to. Give a dict "
-            "from names to values, as from dict(zip(names, series)).",
-        )
-        labels = labels if is_by_name else list(entities)
-    require(len(set(labels)) == len(labels), f"{what} names an entity more than once.")
-    return dict(zip(labels, found, strict=True))
+def by_row(values: Any, rows: NameIndex, what: str) -> dict[int, Any]:
+    """A dict or a pandas Series, by the rows of the entities that its values belong to."""
+    keys = [key for key, _ in values.items()]
+    if isinstance(values, Mapping) or _is_indexed_by_name(values.index, rows, what):
+        found = [rows[key] for key in keys]
+    else:
+        found = list(range(len(rows)))
+    require(len(set(found)) == len(found), f"{what} names an entity more than once.")
+    return {row: value for row, (_, value) in zip(found, values.items(), strict=True)}
+
+
+def _is_indexed_by_name(index: Any, rows: NameIndex, what: str) -> bool:
+    """Whether a Series' index holds names, as opposed to standing for the entities in order."""
+    found = [rows.find(key) for key in index]
+    # Entities that were given no names are numbered by position, whatever the index says.
+    is_numbered = all(name == str(row) for name, row in rows.items())
+    is_by_name = not is_numbered and None not in found
+    is_by_position = (
+        len(index) == len(rows)
+        and index.dtype.kind in "iu"
+        and index.is_monotonic_increasing
+        and index.name is None
+    )
+    require(
+        is_by_name != is_by_position or (is_by_name and found == list(range(len(rows)))),
+        f"The index of {what} does not show which entity each value belongs to. Give a dict "
+        "from names to values, as from dict(zip(names, series)).",
+    )
+    return is_by_name
 
 
 def require_classes(facet: str, labels: Collection[Sequence[str]]) -> None:
@@ -68,23 +76,22 @@ def require_classes(facet: str, labels: Collection[Sequence[str]]) -> None:
     )
 
 
-def chosen_rows(among: Any, rows: Mapping[str, int]) -> np.ndarray:
+def chosen_rows(among: Any, rows: NameIndex) -> np.ndarray:
     """[N]: a mask, from names, from flags by name or from flags in order."""
     require(not isinstance(among, str), "among is a list of names, not one string.")
     listed = as_array(among.values() if isinstance(among, Mapping) else among)
-    if listed.dtype == bool and hasattr(among, "items"):
-        flags = by_name(among, list(rows), "among")
-        listed = as_array(name for name in flags if flags[name])
-    elif isinstance(among, Mapping):
-        listed = as_array(among)
-    if listed.dtype == bool:
+    chosen = np.zeros(len(rows), bool)
+    if listed.dtype != bool:
+        names = among if isinstance(among, Mapping) else listed.tolist()
+        chosen[[rows[name] for name in names]] = True
+    elif hasattr(among, "items"):
+        chosen[[row for row, flag in by_row(among, rows, "among").items() if flag]] = True
+    else:
         require(
             listed.shape == (len(rows),),
             f"among has {len(listed):,} flags, for {len(rows):,} entities.",
         )
-        return listed
-    chosen = np.zeros(len(rows), bool)
-    chosen[[rows[str(name)] for name in listed.tolist()]] = True
+        chosen = listed
     return chosen
 
 

@@ -4,16 +4,17 @@ import dataclasses
 import functools
 import math
 import numbers
-import sys
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+import wrapt
 
 from embedcore import archive
+from embedcore.cells import Place
 from embedcore.errors import UnknownNameError, require, require_at_least
 from embedcore.io import Entities
-from embedcore.io.described import Naming
+from embedcore.io.tables import column_key
 from embedcore.names import NameIndex
 from embedcore.search import top_k, unit_rows
 from embedcore.text import Tokenizer
@@ -23,6 +24,7 @@ from facets.encoder import Encoder
 from facets.induction import induction_query
 from facets.key_words import KeyWords, top_columns
 from facets.labels import chosen_rows
+from facets.provenance import Provenance
 from facets.reading import Texts
 from facets.similarity import Neighbours, Ranking, Scorer, Weights, directions, nearest_rows
 from facets.thesaurus import Thesaurus
@@ -71,7 +73,7 @@ class Model:
     tokenizer: Tokenizer = Tokenizer()
     seeds: tuple[tuple[str, ...], ...] = ()  # For each facet, the user's seeds that were known.
     converged: bool | None = None  # Whether EM had settled; None if that was not measured.
-    naming: Naming = Naming()
+    provenance: Provenance = Provenance()
     edits: tuple[str, ...] = ()  # What `add`, `remove` and `rename` have changed since training.
     # Older models lack these.
     _key_words: KeyWords | None = None
@@ -81,10 +83,6 @@ class Model:
     _anchors: Any = None  # [learned facets, V, d + 1], for a fit that starts from this model
     _named: int = 0  # How many facets, from the first, were seeded or taught.
     _thesaurus: Thesaurus | None = None
-
-    def __post_init__(self) -> None:
-        if "jax" in sys.modules:  # Only then can a model meet jit.
-            storage.register_pytrees(Model)
 
     def __repr__(self) -> str:
         return (
@@ -216,10 +214,13 @@ class Model:
             vectors: Their own embeddings [rows, F], if the model was trained with those.
             given: For each given facet, a list of their values. Without it, that facet is zero.
         """
-        return reading.embed(self, *reading.inputs(self, texts, vectors), given or {}).vectors
+        counts, vectors = reading.inputs(self, texts, vectors)
+        places = [Place(f"Row {row}") for row in range(counts.shape[0])] if given else []
+        values = reading.given_values(self, given or {}, places)
+        return reading.embed(self, counts, vectors, values).vectors
 
     def read(self, path: archive.PathLike, **changes: Any) -> Entities:
-        """The entities at `path`, read as the model's own were, but for `changes` to `naming`."""
+        """The entities at `path`, read as the model's own were, but for any `changes`."""
         return reading.read(self, path, changes)
 
     def add(
@@ -235,8 +236,8 @@ class Model:
 
         Args:
             texts: As for `transform`, or what `read` gives.
-            names: By default they are numbered on from the model's.
-            replace: An entity whose name is taken takes the other's row, and is not refused.
+            names: By default they are numbered on from the highest number that the model has had.
+            replace: An entity whose name is taken takes the other's row. It needs a known word.
             vectors: As for `transform`.
             given: As for `fit`. An entity that is replaced keeps the values that are left out.
         """
@@ -309,6 +310,28 @@ class Model:
         return dict(zip(self.facet_names[self._sizes[0] :], self._given, strict=True))
 
     @property
+    def _given_columns(self) -> dict[str, str]:
+        """For each given facet, the column that its values come from."""
+        columns = dict(zip(self.facet_names, self.provenance.columns, strict=False))
+        return {name: columns.get(name) or name for name in self._given_by_name}
+
+    def _facet_for(self, column: str) -> str:
+        """Today's name of the facet that a column taught or gave. Any other name stays."""
+        if column not in self.facet_names:
+            for name, source in zip(self.facet_names, self.provenance.columns, strict=False):
+                if source and column_key(source) == column_key(column):
+                    return name
+        return column
+
+    def _column_of(self, word: str) -> int | None:
+        """The place in `words` of a token, which a user's own list may have in another case."""
+        tokenizer = self.tokenizer
+        if tokenizer.is_stop(word):
+            return None
+        spelt = word if word in self._word_rows else tokenizer.normalize(word)
+        return self._stem_rows.get(tokenizer.stem(spelt))
+
+    @property
     def _vector_size(self) -> int:
         centre = self._encoder.feature_centre
         return 0 if centre is None else len(centre)
@@ -328,7 +351,7 @@ class Model:
         return np.where(np.array([*weights.values()]) > 0, trust, 1).astype(np.float32)
 
     def _described_row(self, entity: str) -> int:
-        row = self._entity_rows[str(entity)]
+        row = self._entity_rows[entity]
         require(self.vectors[row].any(), f"{entity!r} has no known word, so it has no neighbours.")
         return row
 
@@ -379,6 +402,10 @@ class Model:
         words = self._key_words.words(row)
         words = words[self.gate[:, words].argmax(axis=0) == facet]
         return [self.words[word] for word in words[np.argsort(-self._salience[words])]]
+
+
+# A model is asked without JAX, which is slow to import. It must be a pytree whenever JAX comes.
+wrapt.register_post_import_hook(lambda _: storage.register_pytrees(Model), "jax")
 
 
 def load(path: archive.PathLike) -> Model:

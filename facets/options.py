@@ -9,6 +9,7 @@ from embedcore.errors import (
     require_at_least,
     require_choice,
     require_defaults,
+    require_optimizer,
     require_positive,
 )
 from facets.seeds import checked_exclusions, checked_seeds
@@ -173,10 +174,8 @@ class PaperOptions:
         require_choice("solver", self.solver, ("adagrad", "als"))
         require_at_least(0, zero_weight=self.zero_weight, tolerance=self.tolerance)
         require_positive(learning_rate=self.learning_rate)
-        require(
-            self.optimizer is None or hasattr(self.optimizer, "update"),
-            f"optimizer must be one of optax's, such as optax.adam(0.01), not {self.optimizer!r}.",
-        )
+        if self.optimizer is not None:
+            require_optimizer(self.optimizer)
         if self.solver == "als":
             require(
                 self.zero_weight == 1, 'solver="als" fits every cell, so zero_weight must be 1.'

@@ -60,7 +60,7 @@ class Neighbours(Mapping[str, Ranking]):
     scores: np.ndarray
 
     def __getitem__(self, entity: str) -> Ranking:
-        row = self._rows[str(entity)]
+        row = self._rows[entity]
         found = zip(self.indices[row].tolist(), self.scores[row].tolist(), strict=True)
         return [(self.entities[other], score) for other, score in found if other >= 0]
 

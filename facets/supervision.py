@@ -44,10 +44,26 @@ def is_discovered(data: Data, options: Options) -> np.ndarray:
     return np.arange(options.experts) >= named
 
 
+def exclusions(data: Data, options: Options) -> dict[str, tuple[str, ...]]:
+    """The words that each facet must not take. Those of `start` stay, unless they now seed it."""
+    names = facet_names(data, options)
+    for name in options.exclude:
+        require(name in names, f"exclude names {name!r}, which is no seeded or taught facet.")
+    earlier = (
+        {} if data.start is None else dict(zip(names, data.start.provenance.excluded, strict=False))
+    )
+    excluded = {}
+    for name in names:
+        seeds = set(map(str.lower, options.seeds.get(name, ())))
+        kept = (word for word in earlier.get(name, ()) if word.lower() not in seeds)
+        if words := tuple(dict.fromkeys([*kept, *options.exclude.get(name, ())])):
+            excluded[name] = words
+    return excluded
+
+
 def is_excluded(data: Data, options: Options) -> np.ndarray:
     mask, names = np.zeros((options.experts, len(data.words)), bool), facet_names(data, options)
-    for name, columns in seed_columns(data, options.exclude).items():
-        require(name in names, f"exclude names {name!r}, which is no seeded or taught facet.")
+    for name, columns in seed_columns(data, exclusions(data, options)).items():
         mask[names.index(name), [each[0] for each in columns.values() if each]] = True
     return mask
 

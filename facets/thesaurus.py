@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from embedcore.search import top_k, unit_rows
+from embedcore.search import moderated, top_k, unit_rows
 
 _MOST_NUMBERS = 4_000_000  # Bytes in a model: the first 80,000 words of GloVe's 50-d vectors.
 _STAND_INS, _LEAST_COSINE = 3, 0.5
@@ -23,8 +23,12 @@ class Thesaurus(NamedTuple):
         """Files of vectors list the commonest words first."""
         known, most = set(own), _MOST_NUMBERS // vectors.shape[1]
         rows = [row for row, word in enumerate(words[:most]) if word not in known]
-        table = unit_rows(np.vstack([own_vectors, vectors[rows]]))
+        table = unit_rows(np.vstack([own_vectors, moderated(vectors[rows])]))
         return cls(tuple(words[row] for row in rows), np.round(127 * table).astype(np.int8))
+
+    def word_vectors(self, own: Sequence[str]) -> tuple[list[str], np.ndarray]:
+        """What it was made of, to 8 bits. `own` are the catalogue's words."""
+        return [*own, *self.words], self.vectors.astype(np.float32)
 
     def stand_ins(self, word: str) -> dict[int, float]:
         """The columns of the catalogue's nearest words, with weights that sum to 1."""

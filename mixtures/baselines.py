@@ -12,6 +12,7 @@ from sklearn.cluster import KMeans
 from threadpoolctl import threadpool_limits
 
 from embedcore.corpus import Corpus
+from embedcore.provenance import Provenance
 from embedcore.search import unit_rows
 from mixtures.bounds import Mixture
 from mixtures.model import Model
@@ -84,7 +85,14 @@ def adjusted(skip_gram: Model, corpus: Corpus) -> Model:
     params = skip_gram.params._replace(means=means)
     params = learn_variances(params, None, corpus.words, corpus.counts, kinds, _ADJUSTMENTS)
     settings = {name: getattr(_ADJUSTMENTS, name) for name in ("breadth", "variance_spread")}
-    return Model(corpus.words, corpus.counts, params, settings, None, corpus.tokenizer, None, kinds)
+    return Model(
+        words=corpus.words,
+        counts=corpus.counts,
+        params=params,
+        provenance=Provenance(settings=settings),
+        tokenizer=corpus.tokenizer,
+        kinds=kinds,
+    )
 
 
 class WideWindow:
@@ -117,7 +125,7 @@ class WideWindow:
         with threadpool_limits(1):  # Threads only wait for each other on so few points.
             self._senses = {row: self._clusters(self._uses(own)) for row, own in windows.items()}
 
-    def __contains__(self, word: str) -> bool:
+    def __contains__(self, word: Any) -> bool:
         return self._row(word) in self._senses
 
     def senses(self, word: str) -> dict[int, float]:

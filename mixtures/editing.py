@@ -20,7 +20,8 @@ def name(model: Any, word: str, names: Mapping[int, str]) -> Any:
     own = {**model.sense_names.get(word, {}), **{int(sense): text for sense, text in names.items()}}
     own = {sense: text.strip() for sense, text in sorted(own.items()) if text.strip()}
     require(len(set(own.values())) == len(own), f"Two senses of {word!r} would share a name.")
-    return dataclasses.replace(model, sense_names=_with(model.sense_names, word, own))
+    edits = noted(model.edits, "named senses", word)
+    return dataclasses.replace(model, sense_names=_with(model.sense_names, word, own), edits=edits)
 
 
 def merge(model: Any, word: str, senses: Collection[int]) -> Any:
@@ -64,9 +65,17 @@ def merge(model: Any, word: str, senses: Collection[int]) -> Any:
     joined = {n: ", ".join(old[s] for s in own if s in old) for n, own in enumerate(groups)}
     names = _with(model.sense_names, word, {sense: own for sense, own in joined.items() if own})
     merged = tuple(dict.fromkeys([*model.merged, word]))
+    edits = noted(model.edits, "merged senses", word)
     return dataclasses.replace(
-        model, params=params, inventory=inventory, sense_names=names, merged=merged
+        model, params=params, inventory=inventory, sense_names=names, merged=merged, edits=edits
     )
+
+
+def noted(edits: tuple[str, ...], kind: str, word: str) -> tuple[str, ...]:
+    """`edits` with this one, unless they have one of its kind."""
+    if any(edit.startswith(kind) for edit in edits):
+        return edits
+    return (*edits, f"{kind}, as for {word!r}")
 
 
 def _with(names: Mapping[str, Any], word: str, own: Mapping[int, str]) -> dict[str, Any]:

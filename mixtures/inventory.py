@@ -42,7 +42,7 @@ class Senses(NamedTuple):
 
     shares: np.ndarray  # [senses]
     centres: np.ndarray  # [senses, F]
-    examples: np.ndarray  # [senses, examples, tokens]
+    examples: np.ndarray | None  # [senses, examples, tokens]
     offsets: Any  # [senses, D]: from the word's direction.
 
 

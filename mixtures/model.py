@@ -2,7 +2,6 @@
 
 import dataclasses
 import functools
-import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -14,6 +13,7 @@ from embedcore import archive
 from embedcore.corpus import GAP
 from embedcore.errors import require, require_choice
 from embedcore.names import NameIndex
+from embedcore.provenance import Provenance
 from embedcore.search import top_k, unit_rows
 from embedcore.spans import spans
 from embedcore.text import Text, Tokenizer, checked_texts
@@ -53,7 +53,7 @@ class Model:
     words: tuple[str, ...]
     counts: np.ndarray
     params: Mixture  # Of NumPy arrays, with a leading word axis.
-    settings: Mapping[str, Any] = dataclasses.field(default_factory=dict)  # Its Options.
+    provenance: Provenance = Provenance()
     specificity: np.ndarray | None = None  # [words, C]: each mean's length, as training left it.
     tokenizer: Tokenizer = Tokenizer()
     inventory: Inventory | None = None  # From the option `split`.
@@ -64,6 +64,7 @@ class Model:
     merged: tuple[str, ...] = ()  # The words whose senses `merge` has joined.
     encoder_name: str = ""  # Of the encoder that reads some words' uses, if any does.
     use_encoder: UseEncoder | None = None  # That encoder. It is not saved.
+    edits: tuple[str, ...] = ()  # What has been changed since training.
 
     def __repr__(self) -> str:
         words, components, dim = self.params.means.shape
@@ -73,7 +74,7 @@ class Model:
         """The fields, without what queries have cached."""
         return {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
 
-    def __contains__(self, word: str) -> bool:
+    def __contains__(self, word: object) -> bool:
         return word in self._rows or self.tokenizer.normalize(str(word)) in self._rows
 
     def index(self, word: str) -> int:
@@ -269,22 +270,19 @@ class Model:
         require(not isinstance(words, str), "Give a list of words, not one string.")
         unknown = dict.fromkeys(self.tokenizer.normalize(w) for w in words if w not in self)
         guessed = guessing.guesses(list(unknown), self.words, self.counts, self._table.vectors)
-        return dataclasses.replace(self, **guessing.extended(self, guessed)) if guessed else self
+        if not guessed:
+            return self
+        edits = editing.noted(self.edits, "guessed words", next(iter(guessed)))
+        return dataclasses.replace(self, **guessing.extended(self, guessed), edits=edits)
 
     def is_guess(self, word: str) -> bool:
         """Whether the corpus lacked `word`, so that its vector is a guess."""
         return bool(self.counts[self.index(word)] == 0)
 
     @property
-    def edits(self) -> tuple[str, ...]:
-        """What has been changed since training."""
-        guessed = np.flatnonzero(np.asarray(self.counts) == 0)
-        changed = {
-            "guessed words": [self.words[row] for row in guessed[:1]],
-            "merged senses": self.merged,
-            "named senses": list(self.sense_names),
-        }
-        return tuple(f"{what}, as for {words[0]!r}" for what, words in changed.items() if words)
+    def settings(self) -> Mapping[str, Any]:
+        """The fields of the Options that trained it."""
+        return self.provenance.settings
 
     def save(self, path: archive.PathLike) -> None:
         """Writes a `model.npz` atomically. It holds no text: examples go in a file beside it."""
@@ -292,7 +290,7 @@ class Model:
 
     def tree_flatten(self) -> tuple[list[Any], tuple[Any, ...]]:
         names = tuple((word, tuple(own.items())) for word, own in self.sense_names.items())
-        others = {"settings": json.dumps(dict(self.settings)), "sense_names": names}
+        others = {"sense_names": names}
         static = (field.name for field in dataclasses.fields(self) if field.name not in _ARRAYS)
         pairs = tuple((name, others.get(name, getattr(self, name))) for name in static)
         return [getattr(self, name) for name in _ARRAYS], pairs
@@ -301,7 +299,7 @@ class Model:
     def tree_unflatten(cls, static: tuple[Any, ...], arrays: Sequence[Any]) -> "Model":
         fields = dict(static) | dict(zip(_ARRAYS, arrays, strict=True))
         fields["sense_names"] = {word: dict(own) for word, own in fields["sense_names"]}
-        return cls(**fields | {"settings": json.loads(fields["settings"])})
+        return cls(**fields)
 
     def _compare(self, *sides: Iterable[Piece], topn: int) -> list[comparison.Shift]:
         first, second = map(self._reader.tags, sides)
@@ -354,7 +352,7 @@ class Model:
         read = self.tokenizer
         return (
             (read(text if isinstance(text, str) else self._spelled(text)), True)
-            for text in checked_texts(texts)[0]
+            for text in checked_texts(texts, self.tokenizer, self._rows)[0]
         )
 
     @functools.cached_property

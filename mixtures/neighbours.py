@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from embedcore.errors import require
-from embedcore.search import top_k, unit_rows
+from embedcore.search import moderated, top_k, unit_rows
 from mixtures.bounds import Mixture
 from mixtures.gaussians import Gaussian, gaussian_kl
 from mixtures.inventory import first_rows, in_use
@@ -80,7 +80,7 @@ class SenseTable:
         )
         require(np.isfinite(vector).all() and vector.any(), "The vector is zero or not finite.")
         length, log_variance = self._typical
-        mean = length * unit_rows(vector.astype(np.float32))
+        mean = length * unit_rows(moderated(vector.astype(float)))
         return Mixture(np.zeros(1, np.float32), mean[None], log_variance[None])
 
     def cosines(self, query: Mixture) -> np.ndarray:

@@ -4,11 +4,13 @@ import dataclasses
 from collections.abc import Callable
 from typing import Any
 
+from embedcore import functions
 from embedcore.errors import (
     require,
     require_at_least,
     require_choice,
     require_defaults,
+    require_optimizer,
     require_positive,
 )
 
@@ -24,7 +26,7 @@ OF_SPLIT = (
 OF_BREADTH = ("related", "frequency_prior", "prior_strength", "typical_variance", "variance_spread")
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
+@dataclasses.dataclass(frozen=True, kw_only=True, eq=False)
 class Options:
     """Hashable, so that it can be a static argument of `jax.jit`.
 
@@ -40,7 +42,7 @@ class Options:
     covariance: str = "spherical"  # Or "diagonal".
     energy: str | Callable[..., Any] = "gm_kl"  # See `log_energy`. Or f(word, context) -> log E.
     # A tree of first values to train. The energy is then f(params, word, context).
-    energy_params: Any = dataclasses.field(default=None, compare=False)
+    energy_params: Any = None
     separate_contexts: bool = True  # Contexts get a table of their own, of single Gaussians.
 
     # The loss.
@@ -105,6 +107,17 @@ class Options:
         """`PAPER`, GM_KL's settings, with any `changes`."""
         return dataclasses.replace(PAPER, **changes)
 
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Options) and self._identity() == other._identity()
+
+    def __hash__(self) -> int:
+        return hash(self._identity())
+
+    def _identity(self) -> tuple[Any, ...]:
+        """`jit` compiles the energy's parameters in, so their values must tell options apart."""
+        values = vars(self) | {"energy_params": functions.fingerprint(self.energy_params)}
+        return tuple(values.values())
+
     @property
     def trained_components(self) -> int:
         return 1 if self.split else self.components
@@ -158,7 +171,7 @@ class Options:
         if not self.separate_contexts:
             require_defaults(self, ["context_share"], "with separate_contexts=False")
         if self.optimizer is not None:
-            require(hasattr(self.optimizer, "update"), "optimizer must be one of optax's.")
+            require_optimizer(self.optimizer)
             for name in ("learning_rate", "initial_accumulator", "variance_rate", "decay"):
                 usual = getattr(Options, name), _PAPER[name]
                 require(getattr(self, name) in usual, f"{name} is Adagrad's, not your optimizer's.")

@@ -4,6 +4,7 @@ Format 1 has `counts`, a Mixture's three fields, and perhaps `specificity`. Form
 tokeniser, `kinds` and the inventory. With an inventory, the Mixture has a row for each sense.
 Format 3 holds no running text: the inventory's examples are in `model.examples.npz`. It adds
 the densities of unsplit words, the attention, the user's edits and any energy's parameters.
+Format 4 has the settings within a provenance, and lists the edits that were made since training.
 """
 
 import contextlib
@@ -15,14 +16,16 @@ from typing import Any
 import jax
 import numpy as np
 
-from embedcore import archive
+from embedcore import archive, workdirs
 from embedcore.errors import InputError, require
-from embedcore.text import Tokenizer
+from embedcore.legacy import stored_tokenizer
+from embedcore.provenance import Provenance
 from mixtures.bounds import Mixture
+from mixtures.editing import noted
 from mixtures.inventory import EXAMPLE_REACH, Inventory, in_use, padded
 from mixtures.uses import OFFSETS, Attention, Encoder, Network, Projection
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 
 _ENCODER_PARTS = {
     "network": Network,
@@ -43,7 +46,8 @@ def write(path: archive.PathLike, fields: Mapping[str, Any]) -> None:
     params, inventory = fields["params"], fields["inventory"]
     header = {
         "words": fields["words"],
-        "settings": dict(fields["settings"]),
+        "provenance": fields["provenance"].to_json(),
+        "edits": fields["edits"],
         "tokenizer": fields["tokenizer"].to_json(),
         "converged": fields["converged"],
         "components": params.logits.shape[1],
@@ -68,7 +72,7 @@ def write(path: archive.PathLike, fields: Mapping[str, Any]) -> None:
         not beside.exists() or _is_of_examples(beside),
         f"{beside} is not a model's examples, and saving would replace it. Move it away.",
     )
-    with archive.saving(path):
+    with workdirs.saving(path, fields["edits"]):
         archive.write(path, "mixtures", FORMAT_VERSION, header, present | params._asdict())
         beside.unlink(missing_ok=True)
         if examples.size:
@@ -112,8 +116,11 @@ def read(path: archive.PathLike) -> dict[str, Any]:
         inventory = Inventory(**fields)
     return {
         "words": tuple(header["words"]),
-        "settings": header["settings"],
-        "tokenizer": Tokenizer.from_json(header.get("tokenizer")),
+        "provenance": Provenance.from_json(
+            header.get("provenance") or {"settings": header["settings"]}
+        ),
+        "edits": tuple(header["edits"]) if "edits" in header else _edits_shown(header, arrays),
+        "tokenizer": stored_tokenizer(header),
         "converged": header.get("converged"),
         "params": params,
         "energy_params": _filled(header.get("energy_params"), arrays),
@@ -123,6 +130,19 @@ def read(path: archive.PathLike) -> dict[str, Any]:
         "inventory": inventory,
         **{name: arrays.get(name) for name in ("counts", "specificity", "kinds")},
     }
+
+
+def _edits_shown(header: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> tuple[str, ...]:
+    """Before format 4, edits that came with `start` can't be told from the model's own."""
+    edited = {
+        "guessed words": [header["words"][row] for row in np.flatnonzero(arrays["counts"] == 0)],
+        "merged senses": header.get("merged", ()),
+        "named senses": list(header.get("sense_names", ())),
+    }
+    edits: tuple[str, ...] = ()
+    for kind, words in edited.items():
+        edits = noted(edits, kind, words[0]) if words else edits
+    return edits
 
 
 def _part(arrays: Mapping[str, np.ndarray], name: str, kind: Any) -> Any:

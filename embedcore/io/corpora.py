@@ -2,15 +2,15 @@
 
 import dataclasses
 import functools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
+from embedcore import prose
 from embedcore.archive import PathLike
 from embedcore.corpus import PHRASE_THRESHOLD, Corpus, Piece
 from embedcore.errors import require, require_choice
 from embedcore.io import mediawiki, tables
-from embedcore.io.files import existing, files_in
+from embedcore.io.files import File, existing, files_in
 from embedcore.io.records import Reading, read_rows
-from embedcore.markup import visible_text
 from embedcore.text import Tokenizer, as_tokenizer
 
 
@@ -47,13 +47,15 @@ def read_corpus(
         ...     read_corpus(path, min_count=2).words
         ('the', 'rock')
     """
-    read = functools.partial(pieces, path, encoding, text_columns, document, strip_markup)
     tokenizer = dataclasses.replace(as_tokenizer(tokenizer), strip_markup=strip_markup)
+    read = functools.partial(pieces, path, encoding, text_columns, document, tokenizer)
     if phrases:
         tokenizer = tokenizer.with_phrases(
             (text for text, _ in read()), min_count, phrase_threshold
         )
-    return Corpus.from_pieces(read(), min_count, str(path), tokenizer)
+    corpus = Corpus.from_pieces(read(), min_count, str(path), tokenizer)
+    of_files = {"encoding": encoding, "text_columns": tuple(text_columns), "document": document}
+    return dataclasses.replace(corpus, read_with={**corpus.read_with, **of_files})
 
 
 def documents(
@@ -77,7 +79,8 @@ def documents(
         ['Oil rose.', 'Wheat fell.']
     """
     parts: list[str] = []
-    for text, ends_document in pieces(path, encoding, text_columns, document, strip_markup):
+    tokenizer = Tokenizer(strip_markup=strip_markup)
+    for text, ends_document in pieces(path, encoding, text_columns, document, tokenizer):
         parts.append(text)
         if ends_document:
             if whole := "".join(parts).strip():
@@ -90,14 +93,14 @@ def pieces(
     encoding: str,
     text_columns: Sequence[str],
     document: str,
-    strip_markup: bool,
+    tokenizer: Tokenizer,
     reading: Reading | None = None,
 ) -> Iterator[Piece]:
     """The text at `path` in pieces of bounded size. Blank rows and lines are documents too."""
     require_choice("document", document, ("line", "file"))
     require(text_columns, "text_columns must name at least one column.")
     path, reading = existing(path), reading or Reading()
-    clean: Callable[[str], str] = visible_text if strip_markup else str
+    strip_markup, clean = bool(tokenizer.strip_markup), tokenizer.visible
     is_dump = mediawiki.is_dump(path)
     with files_in(path) as files:
         for file in filter(mediawiki.is_part, files) if is_dump else files:
@@ -110,14 +113,31 @@ def pieces(
                 last = 0
                 for row in read_rows([table], text_columns, reading):
                     yield from [("", True)] * (row.number - last - 1)
-                    yield clean(row.description(*text_columns)), True
+                    text = row.description(*text_columns, reads_lists=tokenizer.reads_lists)
+                    yield clean(text), True
                     last = row.number
             elif strip_markup and file.suffix in (".html", ".htm", ".xhtml"):  # Tags span lines.
                 yield clean(file.read_text(encoding)), True
+            elif document == "line":
+                yield from _lines(file, encoding, tokenizer)
             else:
-                for text, ends_line in file.pieces(encoding):
-                    # Stripping markup drops the space that parts a piece from the next.
-                    own = clean(text)
-                    own += "\n" * (own[-1:] != text[-1:])
-                    yield own, ends_line and document == "line"
-                yield from [("", True)] * (document == "file")
+                yield from _as_one_document(_lines(file, encoding, tokenizer))
+
+
+def _lines(file: File, encoding: str, tokenizer: Tokenizer) -> Iterator[Piece]:
+    for text, ends_line in file.pieces(encoding):
+        visible = tokenizer.visible(text)
+        if visible[-1:] != text[-1:]:  # Stripping markup drops the space before the next piece.
+            visible += "\n"
+        yield visible, ends_line
+
+
+def _as_one_document(lines: Iterator[Piece]) -> Iterator[Piece]:
+    """A line that ends in a broken word goes with the next, where the tokeniser can mend it."""
+    held = ""
+    for text, _ in lines:
+        held += text
+        if not prose.ends_in_a_hyphen(text):
+            yield held, False
+            held = ""
+    yield held, True

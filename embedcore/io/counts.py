@@ -11,21 +11,25 @@ import numpy as np
 import scipy.sparse
 
 from embedcore.archive import DAMAGE
+from embedcore.cells import Place, as_name, class_key, numbers_in
 from embedcore.errors import InputError, require
 from embedcore.io.described import Entities
 from embedcore.io.files import File, one_file
-from embedcore.io.records import Reading, Row, as_name, as_number, loosely
+from embedcore.io.records import Reading, Row
 from embedcore.io.tables import TOTAL
 
 MAX_MATRIX_SIDE = 20_000_000
 _MAX_COUNT = 1e30
 _NUMBER = r"[-+]?(?:[\d.,]*\d(?:e[-+]?\d+)?|nan|inf|infinity)"
-_THOUSANDS_OR_DECIMALS = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
 _PAIR = re.compile(rf"([^\t]{{1,200}}?) ?[:\t] ?({_NUMBER})(?:\s+|$)", re.IGNORECASE)
 
 
-def parse_count(text: str, where: object, has_thousands: bool = True) -> float:
-    count = as_number(text, has_thousands)
+def parse_count(text: str, where: Place | str) -> float:
+    if text.isdecimal():  # Nearly all are, and there may be many millions.
+        count: float | None = float(text)
+    else:
+        place = where if isinstance(where, Place) else Place(where, has_decimal_points=True)
+        count = numbers_in({text: place}).get(text)
     if count is None or not 0 <= count <= _MAX_COUNT:
         raise InputError(
             f"{where}: {text!r} is not a count. Counts are finite and not negative, "
@@ -76,23 +80,17 @@ def read_count_rows(rows: Iterable[Row], name_column: str, reading: Reading) -> 
     def triples() -> Iterator[tuple[str, str, float]]:
         for row in rows:
             name, word, count = row.name(name_column), row.name("word"), row.description("count")
-            has_decimal_commas = row.table.delimiter == ";"
             if not count or (not (name and word) and TOTAL.fullmatch(name or word)):
                 reading.drop("rows of totals" if count else "rows with no count")
             elif not (name and word):
                 raise InputError(f"{row}: the {name_column} or the word is empty.")
-            elif has_decimal_commas and _THOUSANDS_OR_DECIMALS.fullmatch(count):
-                raise InputError(
-                    f"{row}: {count!r} could be thousands or decimals. Write whole counts "
-                    "with no separator, or save the table with commas between its cells."
-                )
             else:
-                yield name, word, parse_count(count, row, not has_decimal_commas)
+                yield name, word, parse_count(count, row.place)
 
     entities = from_triples(triples())
     seen: dict[str, str] = {}
     for name in entities.names:
-        if (other := seen.setdefault(loosely(name), name)) != name:
+        if (other := seen.setdefault(class_key(name), name)) != name:
             warnings.warn(f"{other!r} and {name!r} are read as two entities.", stacklevel=2)
             break
     return entities

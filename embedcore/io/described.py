@@ -5,26 +5,17 @@ import collections
 import dataclasses
 import itertools
 from collections.abc import Iterable, Mapping, Sequence
-from typing import NamedTuple
+from typing import Any
 
 import numpy as np
 import scipy.sparse
 
+from embedcore.cells import Place
 from embedcore.io.records import Reading
 from embedcore.text import Tokenizer
 
 # An entity's classes under one attribute. None is no value, and () is known to be in no class.
 Classes = tuple[str, ...] | None
-
-
-class Naming(NamedTuple):
-    """How entities were taken from their files. A model keeps it, and takes more alike."""
-
-    name_column: str = "name"  # "" if they are named by their row's or line's number.
-    text_columns: Sequence[str] = ("text",)
-    encoding: str = "utf-8"
-    folders: int | None = None  # If each is a file: how many folders their names keep.
-    vectors: str = ""  # The column of their own embeddings.
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -39,9 +30,11 @@ class Entities:
     fixed_classes: bool = False  # Whether the data set itself says which classes to evaluate.
     coordinates: np.ndarray | None = None  # [entities, 2], x then y; NaN where unknown
     tokenizer: Tokenizer = Tokenizer()  # What splits `texts`, or spelt `words`.
-    naming: Naming = Naming()
+    # The keywords of `read_entities` that take more entities from other files in the same way.
+    read_with: Mapping[str, Any] = dataclasses.field(default_factory=dict, repr=False)
     vectors: np.ndarray | None = None  # [entities, F]: their own embeddings
     reading: Reading = dataclasses.field(default_factory=Reading, repr=False)
+    label_places: Mapping[str, Place] = dataclasses.field(default_factory=dict, repr=False)
 
     @classmethod
     def from_bags(

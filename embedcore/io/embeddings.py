@@ -38,12 +38,8 @@ def column_of_vectors(rows: Sequence[Row], column: str) -> np.ndarray:
     vectors: list[np.ndarray] = []
     for row in rows:
         cell = row.cell(column)
-        numbers = (
-            cell
-            if isinstance(cell, list)
-            else row.text(column).strip("[]").replace(",", " ").split()
-        )
         try:
+            numbers = cell if isinstance(cell, list) else _numbers_in(row.description(column))
             vectors.append(np.array(numbers, np.float32).reshape(len(numbers)))
         except (TypeError, ValueError) as error:
             raise InputError(f"{row}: {column!r} is not a list of numbers.") from error
@@ -53,3 +49,7 @@ def column_of_vectors(rows: Sequence[Row], column: str) -> np.ndarray:
         is_whole = len(vector) in (0, size) and np.isfinite(vector).all()
         require(is_whole, f"{row}: {column!r} should be {size} finite numbers, or empty.")
     return np.stack([each if len(each) else np.zeros(size, np.float32) for each in vectors])
+
+
+def _numbers_in(text: str) -> list[str]:
+    return text.strip("[]").replace(",", " ").split()

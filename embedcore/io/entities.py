@@ -9,16 +9,22 @@ from collections.abc import Callable, Collection, Iterable, Sequence
 from pathlib import Path
 
 from embedcore.archive import PathLike
+from embedcore.cells import LABEL_SEPARATORS, as_name
 from embedcore.errors import InputError, require, require_at_least
 from embedcore.io import counts, embeddings, mediawiki, tables, wikidata
-from embedcore.io.described import Entities, Naming
+from embedcore.io.described import Entities
 from embedcore.io.files import File, existing, files_in
 from embedcore.io.labels import name_column_among, with_columns, with_label_table
-from embedcore.io.records import Columns, Reading, Row, as_name, read_rows
+from embedcore.io.records import Columns, Reading, Row, read_rows
 from embedcore.io.tables import TOTAL, column_key
 from embedcore.text import MAX_TOKEN_CHARACTERS, Tokenizer, as_tokenizer, require_short
 
 _ABOUT_THE_DATA = re.compile(r"(readme|licen[cs]e|dataset_infos?|_\w*metadata)(\..*)?", re.I)
+_READ_ALIKE = ("name_column", "text_columns", "label_separators", "encoding")
+_OTHER_NAMES = (
+    "Name the entities by another column, with --config.data.name_column=COLUMN, or by row "
+    "number, with ...name_column=''."
+)
 
 
 def read_entities(
@@ -27,7 +33,7 @@ def read_entities(
     name_column: str = "name",
     text_columns: Sequence[str] = ("text",),
     label_columns: Sequence[str] = (),
-    label_separators: str = "|;",
+    label_separators: str = LABEL_SEPARATORS,
     coordinate_columns: Sequence[str] = (),
     labels: PathLike = "",
     encoding: str = "utf-8",
@@ -56,7 +62,8 @@ def read_entities(
         tokenizer: A `Tokenizer` or its name, which the result keeps.
         first_words: Cuts each text to this many words. 0 keeps all.
         longest_articles: How many of a dump's articles to keep.
-        folders: A `Naming`'s, to name files as it did, however few they are.
+        folders: If each file is an entity: how many folders its name keeps. By default, all
+            that tell the files apart.
         vectors: The entities' own embeddings: a .npy file, or the name of a column of lists.
 
     Example:
@@ -68,18 +75,21 @@ def read_entities(
         >>> shop.names, shop.texts, shop.labels
         (('007',), ['A steel kettle'], {'kind': [('gift', 'home')]})
     """
+    tokenizer = dataclasses.replace(
+        as_tokenizer(tokenizer), strip_markup=strip_markup, first_words=first_words
+    )
     data = Columns(
-        name_column,
-        text_columns,
-        label_columns,
-        label_separators,
-        coordinate_columns,
-        encoding,
-        str(vectors),
+        name_column=name_column,
+        text_columns=text_columns,
+        label_columns=label_columns,
+        label_separators=label_separators,
+        coordinate_columns=coordinate_columns,
+        encoding=encoding,
+        vectors=str(vectors),
+        reads_lists=tokenizer.reads_lists,
     )
     check_settings(data, first_words, longest_articles)
-    path, how = existing(path), {"strip_markup": strip_markup, "first_words": first_words}
-    tokenizer = dataclasses.replace(as_tokenizer(tokenizer), **how)  # type: ignore[arg-type]
+    path = existing(path)
     if mediawiki.is_dump(path):
         pages = mediawiki.pages(path, strip_markup)
         entities = mediawiki.read_longest(pages, longest_articles, tokenizer)
@@ -89,6 +99,8 @@ def read_entities(
         entities = _read_own(path, own, folders)
         require(entities.names, f"{path} has no entities.")
         require(entities.texts or not first_words, f"data.first_words needs texts, not {path}.")
+    read_with = {key: getattr(data, key) for key in _READ_ALIKE} | dict(entities.read_with)
+    entities = dataclasses.replace(entities, read_with=read_with)
     entities = embeddings.with_vector_file(entities.with_tokenizer(tokenizer), data.vectors)
     if text_columns:
         require_words(entities, path)
@@ -160,12 +172,12 @@ def _read_own(path: Path, data: Columns, folders: int | None) -> Entities:
         entities = _distinct(counts.read_matrix(path, data.encoding), path, "Rename one of them.")
         return dataclasses.replace(entities, reading=Reading([str(path)]))
     with files_in(path) as files:
-        kept = data_files(files)
+        kept = data_files(files, data.encoding)
         reading.drop("files that only describe the data", len(files) - len(kept))
         files, shards = kept, [file for file in kept if file.suffix in tables.SUFFIXES]
         reading.files += map(str, files)
         is_of_lines = len(files) == 1 and folders is None
-        if is_of_lines or all(file.suffix in tables.SUFFIXES for file in files):
+        if is_of_lines or all(_is_shard(file, data) for file in files):
             entities = _read_rows_or_lines(files, data, reading)
         else:
             for file in [*shards, *filter(mediawiki.is_part, files)][:1]:
@@ -179,10 +191,18 @@ def _read_own(path: Path, data: Columns, folders: int | None) -> Entities:
     return dataclasses.replace(entities, reading=reading)
 
 
-def data_files(files: list[File]) -> list[File]:
+def data_files(files: list[File], encoding: str) -> list[File]:
     """Without the README and the licence that come with a table's shards."""
     kept = [file for file in files if not _ABOUT_THE_DATA.fullmatch(file.name.name)]
-    return kept if any(file.suffix in tables.SUFFIXES for file in kept) else files
+    return kept if any(tables.is_table(file, encoding) for file in kept[:1]) else files
+
+
+def _is_shard(file: File, data: Columns) -> bool:
+    """Whether `file` is a table, by its format or by a header with the columns that are read."""
+    if tables.is_table(file, data.encoding):
+        return True
+    wanted = [column_key(column) for column in (data.name_column, *data.text_columns) if column]
+    return set(wanted) <= set(tables.open_table(file, data.encoding, wanted).columns)
 
 
 def _distinct(entities: Entities, path: Path, remedy: str) -> Entities:
@@ -206,7 +226,7 @@ def _read_folder(files: list[File], data: Columns, depth: int) -> Entities:
     else:
         entities = Entities(names, [file.read_text(data.encoding) for file in files])
     depth = min((name.count("/") for name in names if "/" in name), default=0)
-    entities = dataclasses.replace(entities, naming=Naming(encoding=data.encoding, folders=depth))
+    entities = dataclasses.replace(entities, read_with={"folders": depth})
     folders = {name: name.split("/")[:1] for name in names if "/" in name}
     return entities.labelled({"folder": folders}) if folders else entities
 
@@ -227,8 +247,7 @@ def _read_rows_or_lines(files: list[File], data: Columns, reading: Reading) -> E
         lines, name_column = dict(first.file.lines(data.encoding)), ""
         entities = Entities(tuple(map(str, lines)), list(lines.values()))
     column = "" if entities.vectors is None else data.vectors
-    naming = Naming(name_column, tuple(data.text_columns), data.encoding, vectors=column)
-    return dataclasses.replace(entities, naming=naming)
+    return dataclasses.replace(entities, read_with={"name_column": name_column, "vectors": column})
 
 
 def _has_tabs(file: File, data: Columns) -> bool:
@@ -249,20 +268,37 @@ def _read_table(shards: Iterable[tables.Table], data: Columns, reading: Reading)
         if (is_total or not name) and not row.text(*data.text_columns):
             reading.drop("row of totals" if is_total else "rows with neither name nor text")
             continue
-        if not name or name in rows:
-            fault = "no name"
-            for other in rows.get(name, ()):
-                place = f"{row.table.unit} {other.place}" if other.table is row.table else other
-                fault = f"{name!r} is also the name in {place}"
-            raise InputError(
-                f"{row}: {fault}. Name the entities by another column, with "
-                "--config.data.name_column=COLUMN, or by row number, with ...name_column=''."
-            )
-        rows[name] = [row]
-    texts = [row.description(*data.text_columns) for (row,) in rows.values()]
-    table = (
-        embeddings.column_of_vectors([*itertools.chain(*rows.values())], vectors)
-        if vectors and rows
-        else None
-    )
+        if not name:
+            raise InputError(f"{row}: no name. {_OTHER_NAMES}")
+        rows.setdefault(name, []).append(row)
+    further = sum(len(group) - 1 for group in rows.values())
+    reading.drop("further rows of an entity, but for their labels", further)
+
+    texts = []
+    for name, group in rows.items():
+        cells = (_only_value(name, group, column, data) for column in data.text_columns)
+        texts.append("\n".join(text for _, text in cells if text))
+    table = None
+    if vectors and rows:
+        with_vectors = [_only_value(name, group, vectors, data)[0] for name, group in rows.items()]
+        table = embeddings.column_of_vectors(with_vectors, vectors)
     return with_columns(Entities(tuple(rows), texts, vectors=table), rows, data.label_columns, data)
+
+
+def _only_value(name: str, rows: Sequence[Row], column: str, data: Columns) -> tuple[Row, str]:
+    """An entity's text in a column, and the row that has it. Its other rows may only repeat it.
+
+    A shop's export has a further row for each size or picture of a product.
+    """
+    first, value = rows[0], ""
+    for row in rows:
+        text = row.description(column, reads_lists=data.reads_lists)
+        if text and not value:
+            first, value = row, text
+        elif text and text != value:
+            place = f"{row.table.unit} {first.position}" if first.table is row.table else first
+            raise InputError(
+                f"{row}: {name!r} is also the name in {place}, with another {column}. "
+                + _OTHER_NAMES
+            )
+    return first, value

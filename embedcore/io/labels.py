@@ -1,108 +1,92 @@
 """Labels and coordinates from the columns of a table."""
 
-import ast
 import collections
-import contextlib
 import dataclasses
 import math
 import re
-import warnings
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 import numpy as np
 
+from embedcore.cells import MISSING, classes_in, numbers_in, spelled_alike
 from embedcore.errors import InputError, require
 from embedcore.io import records
-from embedcore.io.described import Entities
+from embedcore.io.described import Classes, Entities
 from embedcore.io.files import File
-from embedcore.io.records import MISSING, Columns, Reading, Row, as_name, as_text, loosely
+from embedcore.io.records import Columns, Reading, Row
 from embedcore.io.tables import column_key, open_table
-from embedcore.markup import unescaped
+from embedcore.names import NameIndex
 
-_LIST = re.compile(r"\[(.*)\]|\{(.*)\}|(?:c|array)?\((\s*[\[\"'].*)\)|set\(\)", re.DOTALL)
-_QUOTED = re.compile(r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\"""")
+RowsByName = Mapping[str, Sequence[Row]]
 
-
-def classes_in(cell: Any, separators: str) -> list[str]:
-    if not isinstance(cell, str):
-        parts = cell if isinstance(cell, list) else [cell]
-    elif listed := _LIST.fullmatch(cell := unescaped(cell).strip()):
-        parts = _items("".join(filter(None, listed.groups())), separators)
-    else:
-        parts = re.split(f"[{re.escape(separators)}]", cell) if separators else [cell]
-    names = (as_name(unescaped(as_text(part))) for part in parts)
-    return [name for name in names if not MISSING.fullmatch(name)]
+_PHRASE_WORDS, _SENTENCE_WORDS = 4, 9  # A class of so many words must recur; and is none at all.
+_FEW_CLASSES = 20
 
 
-def _items(inside: str, separators: str) -> list[Any]:
-    """The items of a list as Python, NumPy, R or SQL writes it into a cell."""
-    failures = ValueError, SyntaxError, TypeError, RecursionError, MemoryError
-    with contextlib.suppress(*failures), warnings.catch_warnings(action="ignore"):
-        # NumPy puts no commas between strings, which Python would then run together.
-        bare = _QUOTED.sub("", inside)
-        if re.fullmatch(r"([\s,()\[\]]|np\.str_|dtype=\w*|nan|None)*", bare):
-            return [ast.literal_eval(item) for item in _QUOTED.findall(inside.split("dtype=")[0])]
-        return ast.literal_eval(f"[{inside}]") if "," in bare else _bare_items(inside, separators)
-    return _bare_items(inside, separators)
-
-
-def _bare_items(inside: str, separators: str) -> list[str]:
-    is_numbers = re.fullmatch(r"[-\d.\s]*", inside)
-    items = inside.split() if is_numbers else re.split(f"[,{re.escape(separators)}]", inside)
-    return [item.strip().strip("\"'") for item in items]
-
-
-def _spelled_alike(by_name: Mapping[str, list[str]]) -> dict[str, list[str]]:
-    """Food, food and FOOD are one class, under its commonest spelling."""
-    uses = collections.Counter(label for own in by_name.values() for label in own)
-    usual: dict[str, str] = {}
-    spelling = {label: usual.setdefault(loosely(label), label) for label, _ in uses.most_common()}
-    return {name: [spelling[label] for label in own] for name, own in by_name.items()}
-
-
-def _labels_in(column: str, rows: Mapping[str, Sequence[Row]], separators: str) -> dict[str, Any]:
-    by_name = {
-        name: [each for row in own for each in classes_in(row.cell(column), separators)]
-        for name, own in rows.items()
-    }
+def _labels_in(column: str, rows: RowsByName, separators: str) -> dict[str, list[str]]:
+    labels = [
+        [name for row in group for name in classes_in(row.cell(column), separators) or ()]
+        for group in rows.values()
+    ]
     # Where cells have no types, these two are no value, unless NA is among codes such as EU and AS.
     absent = set[str]()
-    if any(own[0].table.delimiter for own in rows.values()):
-        others = {label for own in by_name.values() for label in own} - {"NA", "None"}
-        are_codes = others and all(re.fullmatch("[A-Z]{2}", label) for label in others)
+    if any(group[0].table.delimiter for group in rows.values()):
+        others = {name for classes in labels for name in classes} - {"NA", "None"}
+        are_codes = others and all(re.fullmatch("[A-Z]{2}", name) for name in others)
         absent = {"None"} if are_codes else {"NA", "None"}
-    present = {name: [each for each in own if each not in absent] for name, own in by_name.items()}
-    return _spelled_alike({name: own for name, own in present.items() if own})
+    present = spelled_alike([[n for n in classes if n not in absent] for classes in labels])
+    return {entity: classes for entity, classes in zip(rows, present, strict=True) if classes}
 
 
-def _coordinate(row: Row, column: str) -> float:
-    text = row.text(column)
-    if MISSING.fullmatch(text) or text.lower() in ("na", "none"):
-        return math.nan
-    if (value := row.value(column)) is None or math.isinf(value):
-        raise InputError(
+def _are_classes(labels: Sequence[Classes]) -> bool:
+    """False for free text, and for ids or addresses, of which each entity has its own."""
+    sizes = collections.Counter(name for classes in labels for name in classes or ())
+    texts = sum(
+        len(name.split()) >= (_PHRASE_WORDS if size == 1 else _SENTENCE_WORDS)
+        for name, size in sizes.items()
+    )
+    alone = sum(size == 1 for size in sizes.values())
+    are_ids = len(sizes) > _FEW_CLASSES and alone > 0.9 * sizes.total()
+    return not are_ids and 4 * texts < max(len(sizes), 1)
+
+
+def _coordinates(names: Sequence[str], rows: RowsByName, columns: Sequence[str]) -> np.ndarray:
+    """Each entity's first value in each column, or NaN."""
+    texts: dict[tuple[int, int], str] = {}
+    places: dict[str, tuple[Row, str]] = {}
+    for index, name in enumerate(names):
+        for row in rows.get(name, ()):
+            for axis, column in enumerate(columns):
+                text = row.text(column)
+                if not MISSING.fullmatch(text) and text.lower() not in ("na", "none"):
+                    texts.setdefault((index, axis), text)
+                    places.setdefault(text, (row, column))
+    numbers = numbers_in({text: row.place for text, (row, _) in places.items()})
+    for text, (row, column) in places.items():
+        require(
+            math.isfinite(numbers.get(text, math.nan)),
             f"{row}: {text[:40]!r} in column {column!r} is not a number. "
-            "Write it as in -3.18, or leave the cell empty."
+            "Write it as in -3.18, or leave the cell empty.",
         )
-    return value
+    coordinates = np.full((len(names), 2), np.nan)
+    for cell, text in texts.items():
+        coordinates[cell] = numbers[text]
+    return coordinates
 
 
 def with_columns(
     entities: Entities,
-    rows: Mapping[str, Sequence[Row]],
+    rows: RowsByName,
     label_columns: Sequence[str],
     data: Columns,
 ) -> Entities:
     """Adds the labels and coordinates in `rows`, which holds each entity's rows by its name."""
     if labels := {each: _labels_in(each, rows, data.label_separators) for each in label_columns}:
-        entities = entities.labelled(labels)
+        places = {name: group[0].place for name, group in rows.items()}
+        entities = dataclasses.replace(entities.labelled(labels), label_places=places)
     if not data.coordinate_columns:
         return entities
-    coordinates = np.full((len(entities.names), 2), np.nan)
-    for index, name in enumerate(entities.names):
-        for row in rows.get(name, ())[:1]:
-            coordinates[index] = [_coordinate(row, axis) for axis in data.coordinate_columns]
+    coordinates = _coordinates(entities.names, rows, data.coordinate_columns)
     return dataclasses.replace(entities, coordinates=coordinates)
 
 
@@ -112,26 +96,37 @@ def with_label_table(entities: Entities, files: Sequence[File], data: Columns) -
     shards = [open_table(file, data.encoding, hoped_for) for file in files]
     file, found = files[0], shards[0].columns
     name_column = name_column_among(found, data)
-    not_labels = {"", "index", *map(column_key, (name_column, *data.coordinate_columns))}
-    label_columns = [column for column in data.label_columns if column not in entities.labels] or [
-        column for column in found if column not in not_labels
-    ]
+    asked = [column for column in data.label_columns if column not in entities.labels]
+    in_other_use = ("", "index", name_column, data.vectors, *data.coordinate_columns)
+    not_labels = set(map(column_key, (*in_other_use, *data.text_columns)))
+    columns = asked or [column for column in found if column not in not_labels]
+
+    index = NameIndex(entities.names, "entity")
     rows: dict[str, list[Row]] = {}
-    wanted = [name_column, *label_columns, *data.coordinate_columns]
+    unmatched: dict[str, None] = {}
+    wanted = [name_column, *columns, *data.coordinate_columns]
     for row in records.read_rows(shards, wanted, Reading()):
-        rows.setdefault(row.name(name_column), []).append(row)
-    require(any(rows), f"{file} has no names in its column {name_column!r}.")
-    names = set(entities.names)
-    unmatched = [name for name in rows if name and name not in names]
-    if names.isdisjoint(rows):
+        name = row.name(name_column)
+        if (number := index.find(name)) is not None:
+            rows.setdefault(entities.names[number], []).append(row)
+        elif name:
+            unmatched[name] = None
+    require(rows or unmatched, f"{file} has no names in its column {name_column!r}.")
+    stranger = next(iter(unmatched), "")
+    if not rows:
         raise InputError(
-            f"No name in {file}, such as {unmatched[0]!r}, is the name of an entity, such as "
+            f"No name in {file}, such as {stranger!r}, is the name of an entity, such as "
             f"{entities.names[0]!r}. Spell them alike, or set --config.data.labels_encoding."
         )
     entities.reading.files.extend(map(str, files))
-    for name in unmatched[:1]:
-        entities.reading.drop(f"labelled names that no entity has, as {name!r}", len(unmatched))
-    return with_columns(entities, rows, label_columns, data)
+    entities.reading.drop(f"labelled names that no entity has, as {stranger!r}", len(unmatched))
+
+    entities = with_columns(entities, rows, columns, data)
+    for column in () if asked else columns:
+        if not _are_classes(entities.labels[column]):
+            del entities.labels[column]
+            entities.reading.drop(f"column of texts or ids, which are not labels: {column}")
+    return entities
 
 
 def name_column_among(found: Sequence[str], data: Columns) -> str:

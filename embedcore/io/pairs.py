@@ -12,10 +12,11 @@ from typing import NamedTuple
 import numpy as np
 
 from embedcore.archive import PathLike
+from embedcore.cells import MISSING, Place, as_text, numbers_in, readings
 from embedcore.errors import InputError, require
 from embedcore.io import tables
 from embedcore.io.files import File, one_file
-from embedcore.io.records import MISSING, UNTYPED_MISSING, as_number, as_text
+from embedcore.io.records import UNTYPED_MISSING
 from embedcore.markup import without_colours
 from embedcore.text import tokenize
 
@@ -69,11 +70,12 @@ def read_pairs(path: PathLike, encoding: str = "utf-8") -> Pairs:
     with one_file(path, "pairs_encoding") as file:
         lines = _by_header(file, _lines_of(file, encoding))
     lines, rows, left_out = lines[_heading_length(lines) :], [], []
-    # 1,500 is a thousand and a half, unless another rating shows that commas are decimal points.
-    cells = [line.fields[2] for line in lines if len(line.fields) > 2 and line.delimiter != ";"]
-    has_thousands = bool(cells) and all(
-        as_number(c, True) != as_number(c) for c in cells if "," in c
-    )
+    places = {
+        line.fields[2]: Place(f"{file}, line {line.number}", line.delimiter != ";")
+        for line in reversed(lines)
+        if len(line.fields) > 2
+    }
+    ratings = numbers_in(places)
     for number, text, _, fields in lines:
         first, second, cell = [*fields, "", ""][:3]
         is_unrated = second and (MISSING.fullmatch(cell) or cell in UNTYPED_MISSING)
@@ -81,8 +83,8 @@ def read_pairs(path: PathLike, encoding: str = "utf-8") -> Pairs:
             tables.TOTAL.fullmatch(first or second) and not (first and second and cell)
         ):
             left_out.append(number)
-        elif (value := _parsed(cell, has_thousands)) is not None and first and second:
-            rows.append((first, second, value))
+        elif _is_value(cell) and first and second:
+            rows.append((first, second, ratings.get(cell, _LABELS.get(cell.lower()))))
         else:
             raise InputError(
                 f"{file}, line {number}: expected two words, then a number, True or False, "
@@ -124,7 +126,7 @@ def _split(text: str) -> tuple[str, list[str]]:
 
 def _by_header(file: File, lines: list[_Line]) -> list[_Line]:
     """Puts the two words and the value first in each line, where a header says which they are."""
-    rated = (n for n, line in enumerate(lines) if any(_parsed(f) is not None for f in line.fields))
+    rated = (n for n, line in enumerate(lines) if any(map(_is_value, line.fields)))
     first = next(rated, 0)
     if not first or lines[first - 1].delimiter != lines[first].delimiter:
         return lines
@@ -138,8 +140,8 @@ def _by_header(file: File, lines: list[_Line]) -> list[_Line]:
     words = [n for n in columns if _WORD_COLUMN.fullmatch(names[n])]
     words.sort(key=names.__getitem__)  # Entailment has a direction: word1 comes first.
     if len(words) != 2:
-        words = [n for n in columns if _parsed(row[n]) is None][:2]
-    values = [n for n in columns if n not in words and _parsed(row[n]) is not None]
+        words = [n for n in columns if not _is_value(row[n])][:2]
+    values = [n for n in columns if n not in words and _is_value(row[n])]
     values = [n for n in values if _VALUE_COLUMN.search(names[n])] or values
     if len(words) < 2 or not values:
         return lines
@@ -158,7 +160,7 @@ def _by_header(file: File, lines: list[_Line]) -> list[_Line]:
 
 def _heading_length(lines: list[_Line]) -> int:
     """Titles, then at most one header. What follows a header is a pair, however it is rated."""
-    first = next((n for n, line in enumerate(lines) if _value(line.fields) is not None), None)
+    first = next((n for n, line in enumerate(lines) if _is_rated(line.fields)), None)
     if first is None:
         return len(lines)
     for position, (_, _, delimiter, fields) in enumerate(lines[:first]):
@@ -168,13 +170,12 @@ def _heading_length(lines: list[_Line]) -> int:
     return first
 
 
-def _value(fields: list[str]) -> float | bool | None:
-    return _parsed(fields[2]) if len(fields) > 2 else None
+def _is_rated(fields: list[str]) -> bool:
+    return len(fields) > 2 and _is_value(fields[2])
 
 
-def _parsed(field: str, has_thousands: bool = True) -> float | bool | None:
-    number = as_number(field, has_thousands)
-    return number if number is not None and math.isfinite(number) else _LABELS.get(field.lower())
+def _is_value(field: str) -> bool:
+    return any(map(math.isfinite, readings(field).values())) or field.lower() in _LABELS
 
 
 def _rows(path: PathLike, columns: int) -> list[list[str]]:

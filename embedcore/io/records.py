@@ -1,24 +1,17 @@
 """The rows of a table in any format, found by their columns' names."""
 
-import contextlib
 import dataclasses
 import itertools
-import json
-import re
-import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from embedcore.errors import require
+from embedcore.cells import MISSING, Place, as_name, as_prose, as_text
+from embedcore.errors import InputError, require
 from embedcore.io import tables
 from embedcore.io.files import File
 from embedcore.io.tables import column_key
-from embedcore.markup import without_colours
 
-# How spreadsheets, databases and pandas write that a cell has no value.
-MISSING = re.compile(r"#?n/a|#na|<na>|-?nan|nat|null|\\n|#[a-z/0]+[!?]|-|", re.IGNORECASE)
 UNTYPED_MISSING = ("NA", "None")  # In a CSV or a TSV.
-_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?")
 
 
 class Columns(NamedTuple):
@@ -31,16 +24,21 @@ class Columns(NamedTuple):
     coordinate_columns: Sequence[str]
     encoding: str
     vectors: str = ""
+    reads_lists: bool = True  # As `Tokenizer.reads_lists`.
 
 
 class Row(NamedTuple):
     table: tables.Table
-    place: int
+    position: int  # As a spreadsheet or an editor counts it.
     number: int  # From 1 under the header, with blank rows counted, and on through the shards.
     cells: dict[str, Any]  # By `column_key`. Only a CSV's or a TSV's are sure to be text.
 
     def __str__(self) -> str:
-        return f"{self.table.file}, {self.table.unit} {self.place}"
+        return f"{self.table.file}, {self.table.unit} {self.position}"
+
+    @property
+    def place(self) -> Place:
+        return Place(str(self), has_decimal_points=self.table.delimiter != ";")
 
     def cell(self, column: str) -> Any:
         return self.cells.get(column_key(column))
@@ -49,17 +47,18 @@ class Row(NamedTuple):
         return "\n".join(filter(None, (as_text(self.cell(column)) for column in columns)))
 
     def name(self, column: str) -> str:
-        return as_name(self.text(column))
+        return as_name(self.cell(column))
 
-    def description(self, *columns: str) -> str:
+    def description(self, *columns: str, reads_lists: bool = True) -> str:
         """The text of those cells that have a value."""
-        absent = UNTYPED_MISSING if self.table.delimiter else ()
-        texts = (text for text in map(self.text, columns) if text not in absent)
+        read = as_prose if reads_lists else as_text
+        try:
+            texts = [read(self.cell(column)) for column in columns]
+        except InputError as error:
+            raise InputError(f"{self}: {error}") from error
+        if self.table.delimiter:
+            texts = [text for text in texts if text not in UNTYPED_MISSING]
         return "\n".join(itertools.filterfalse(MISSING.fullmatch, texts))
-
-    def value(self, column: str) -> float | None:
-        """None if the cell is not a number. Semicolons between cells go with decimal commas."""
-        return as_number(self.text(column), self.table.delimiter != ";")
 
 
 @dataclasses.dataclass
@@ -73,37 +72,6 @@ class Reading:
     def drop(self, reason: str, count: int = 1) -> None:
         if count:
             self.dropped[reason] = self.dropped.get(reason, 0) + count
-
-
-def as_number(text: str, has_thousands: bool = False) -> float | None:
-    """With `has_thousands`, 1,500 is 1500. Any other comma is a decimal point."""
-    text = unicodedata.normalize("NFKC", text).replace("\N{MINUS SIGN}", "-")
-    with contextlib.suppress(ValueError):
-        return float(text.replace(",", "" if has_thousands and _THOUSANDS.fullmatch(text) else "."))
-    return None
-
-
-def as_name(text: str) -> str:
-    """One line of valid text, with accents composed as a keyboard types them."""
-    line = re.sub(r"[\s\x00-\x1f]+", " ", without_colours(text)).strip()
-    return unicodedata.normalize("NFC", line).encode(errors="replace").decode()
-
-
-def loosely(name: str) -> str:
-    """The same for names that differ only in case, in width or by a final full stop."""
-    return unicodedata.normalize("NFKC", name).casefold().rstrip(".")
-
-
-def as_text(cell: Any) -> str:
-    if isinstance(cell, str):
-        return cell.strip()
-    if isinstance(cell, list | tuple | dict):
-        return " ".join(map(as_text, cell.values() if isinstance(cell, dict) else cell))
-    if isinstance(cell, bytes):
-        return cell.decode(errors="replace").strip()
-    if cell is None or cell != cell:  # NaN is not itself.
-        return ""
-    return json.dumps(cell) if isinstance(cell, bool) else str(cell)
 
 
 def read_rows(
@@ -122,13 +90,13 @@ def read_rows(
         found = dict.fromkeys(table.columns)
         if not table.is_json:
             _require_columns(table.file, table.columns, columns)
-        for place, cells in table.records(keys):
+        for position, cells in table.records(keys):
             if not table.is_json and _repeats_header(cells):
                 reading.drop("repeats of the header")
                 continue
             if table.is_json:
                 found.update(dict.fromkeys(cells))
-            yield Row(table, place, number := before + place, cells)
+            yield Row(table, position, number := before + position, cells)
         if table.is_json:
             _require_columns(table.file, sorted(found), columns)
 

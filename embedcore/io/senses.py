@@ -3,10 +3,10 @@
 import dataclasses
 
 from embedcore.archive import PathLike
+from embedcore.cells import classes_in, name_key
 from embedcore.errors import require
 from embedcore.io import tables
 from embedcore.io.files import one_file
-from embedcore.io.labels import classes_in
 from embedcore.io.pairs import Context
 from embedcore.io.records import Reading, read_rows
 
@@ -18,6 +18,7 @@ class LabelledUses:
     words: list[str]
     senses: list[str]
     contexts: list[Context]
+    source: str = "The labelled uses"  # For messages.
 
 
 def read_uses(path: PathLike, encoding: str = "utf-8", split: str = "test") -> LabelledUses:
@@ -37,21 +38,21 @@ def read_uses(path: PathLike, encoding: str = "utf-8", split: str = "test") -> L
         ...     read_uses(path).contexts
         [(['a', 'rock', 'band'], 1)]
     """
-    uses = LabelledUses([], [], [])
+    uses = LabelledUses([], [], [], str(path))
     with one_file(path) as file:
         table = tables.open_table(file, encoding, _COLUMNS)
         for row in read_rows([table], _COLUMNS, Reading(), optional=["split"]):
-            tokens, position = row.text("text").split(), row.value("position")
+            tokens, position = row.description("text").split(), name_key(row.cell("position"))
             require(row.text("word") and row.text("sense"), f"{row} lacks its word or its sense.")
             require(
-                position in range(len(tokens)),
+                position.isdecimal() and int(position) < len(tokens),
                 f"{row}: position must be from 0 to {len(tokens) - 1}, "
                 f"not {row.text('position')!r}.",
             )
             if row.text("split").lower() in ("", split):
                 uses.words.append(row.name("word"))
                 uses.senses.append(row.name("sense"))
-                uses.contexts.append((tokens, int(position or 0)))
+                uses.contexts.append((tokens, int(position)))
     require(uses.words, f"{path} has no rows, or none whose split is {split}.")
     return uses
 
@@ -64,7 +65,7 @@ def read_labelled_texts(
     with one_file(path) as file:
         for row in read_rows([tables.open_table(file, encoding, columns)], columns, Reading()):
             texts.append(row.description(text_column))
-            labels.append(classes_in(row.cell(label_column), "|;"))
+            labels.append(classes_in(row.cell(label_column)) or [])
     return texts, labels
 
 

@@ -19,7 +19,7 @@ from embedcore.text import normalize
 
 WordVectors = tuple[list[str], np.ndarray]
 
-_MIXTURES_VERSION = 3  # The newest format of a senses model that has `logits` and `means`.
+_MIXTURES_VERSION = 4  # The newest format of a senses model that has `logits` and `means`.
 _HEADER = re.compile(rb"\s*([0-9]{1,20})[ \t]+([0-9]{1,20})\s*")
 _BINARY = re.compile(rb"[0-9]{1,20} [0-9]{1,20} *\r?\n[^\x00]*?[\x00-\x08\x0e-\x1f]")
 _PICKLE = tuple(bytes([0x80, protocol]) for protocol in range(2, 6))

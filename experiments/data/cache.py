@@ -19,7 +19,7 @@ from embedcore.errors import InputError
 from embedcore.io.files import existing, paths_in
 
 # Raise this whenever a reader or the token pattern gives another result for the same file.
-FORMAT_VERSION = 4
+FORMAT_VERSION = 5
 
 Entry = tuple[dict[str, Any], dict[str, np.ndarray]]
 

@@ -8,6 +8,7 @@ from ml_collections import ConfigDict
 from tqdm import tqdm
 
 import mixtures
+from configs.common import read_with
 from embedcore.archive import replacing
 from embedcore.corpus import Corpus, Piece, encode
 from embedcore.errors import InputError, require, require_at_least, require_choice
@@ -78,7 +79,13 @@ def load_corpus(data: ConfigDict, default: str, start: object = None) -> tuple[C
     header, arrays = cache.cached(entry, located.paths, build, is_whole)
     tokens = np.memmap(tokens_path, np.int32, "r")
     tokenizer = Tokenizer.from_json(header["tokenizer"])
-    corpus = Corpus(tuple(header["words"]), tokens=tokens, tokenizer=tokenizer, **arrays)
+    corpus = Corpus(
+        tuple(header["words"]),
+        tokens=tokens,
+        tokenizer=tokenizer,
+        read_with=read_with(data),
+        **arrays,
+    )
     if model:
         from mixtures.training.start import with_words_of  # It loads JAX.
 
@@ -116,7 +123,8 @@ class _Seen:
     def _read(self, located: Located, data: ConfigDict) -> Iterable[Piece]:
         path = located.paths[0]
         if located.data_set not in layouts.LAYOUTS:
-            how = data.encoding, data.text_columns, data.document, data.strip_markup
+            tokenizer = Tokenizer(data.tokenizer, strip_markup=data.strip_markup)
+            how = data.encoding, data.text_columns, data.document, tokenizer
             return pieces(path, *how, self.reading)
         self.reading.files += map(str, located.paths)
         texts = layouts.read_layout(located.data_set, located.paths, data.encoding).texts

@@ -1,5 +1,6 @@
 """`load_entities`: the descriptions and labels that a config's `data` section asks for."""
 
+import dataclasses
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any
@@ -9,6 +10,7 @@ import scipy.sparse
 from ml_collections import ConfigDict
 from tqdm import tqdm
 
+from configs.common import read_with
 from embedcore.errors import require
 from embedcore.io import entities as reader
 from embedcore.io import mediawiki
@@ -29,9 +31,13 @@ _DATA_SETS = ("sample", *layouts.LAYOUTS, "wikipedia")
 _ON_REQUEST = {"wikispeedia": {"category"}}
 
 
-def load_entities(data: ConfigDict, default: str) -> tuple[Entities, Source]:
-    """Reads `data.path`, or else the data set `data.name`, or else the data set `default`."""
-    columns = Columns(*(data.get(key, "") for key in Columns._fields))
+def load_entities(data: ConfigDict, default: str, start: Any = None) -> tuple[Entities, Source]:
+    """Reads `data.path`, or else the data set `data.name`, or else the data set `default`.
+
+    After the model `start`, a folder's files are named as its own were.
+    """
+    of_columns = {key: data[key] for key in Columns._fields if key in data}
+    columns = Columns(**of_columns)
     reader.check_settings(columns, data.first_words, data.longest_articles)
     located = locate(data, default, _DATA_SETS)
     path = located.paths[0]
@@ -47,8 +53,11 @@ def load_entities(data: ConfigDict, default: str) -> tuple[Entities, Source]:
     else:
         how = ["labels", "labels_encoding", "strip_markup", "first_words"]
         settings = {"tokenizer": _tokenizer(data), **{key: data[key] for key in how}}
+        if start is not None and path.is_dir():
+            settings["folders"] = start.provenance.read_with.get("folders")
         with waiting(f"Reading {path.name}"):
-            entities = reader.read_entities(path, **columns._asdict(), **settings)
+            entities = reader.read_entities(path, **of_columns, **settings)
+    entities = dataclasses.replace(entities, read_with={**read_with(data), **entities.read_with})
     described_by = entities.texts or _as_arrays(entities.counts).values()
     fingerprint = cache.digest([entities.names, entities.words, *described_by])
     source = located.announce(f"{len(entities.names):,} entities", fingerprint)
@@ -130,7 +139,7 @@ def _from_arrays(arrays: dict[str, np.ndarray], rows: int, columns: int) -> Any:
 def _cached(sources: list[Path], options: dict[str, Any], read: Callable[[], Entities]) -> Entities:
     def build() -> cache.Entry:
         fields = dict(vars(read()))
-        del fields["tokenizer"], fields["naming"], fields["vectors"]
+        del fields["tokenizer"], fields["read_with"], fields["vectors"], fields["label_places"]
         fields["reading"] = vars(fields["reading"]) | {"files": list(map(str, sources))}
         counts, coordinates = fields.pop("counts"), fields["coordinates"]
         # As JSON, because an archive's arrays may not hold NaN.

@@ -16,10 +16,14 @@ _MOST_COLUMNS = 6  # Each pair of them is scored.
 def switch_records(model: Model, entities: Entities) -> list[dict[str, Any]]:
     """A record for each pair of label columns that vary independently.
 
-    Facets that are named after the columns are taken at their word. Otherwise the best two are.
+    Facets that the columns taught, or that are named after them, are taken at their word.
+    Otherwise the best two are.
     """
     spaces, records = [model.facet(name) for name in model.facet_names], []
     named = {column_key(name): index for index, name in enumerate(model.facet_names)}
+    named |= {
+        column_key(name): index for index, name in enumerate(model.provenance.columns) if name
+    }
     for columns in itertools.combinations(list(entities.labels)[:_MOST_COLUMNS], 2):
         try:
             triples = make_triples(entities.labels[columns[0]], entities.labels[columns[1]])

@@ -1,6 +1,7 @@
 """From loaded entities and a config to the `facets.Data` that a fit reads."""
 
 import dataclasses
+import functools
 import re
 from collections.abc import Sequence
 from pathlib import Path
@@ -10,71 +11,89 @@ from ml_collections import ConfigDict
 
 from configs.tracking import fill_unset
 from embedcore.archive import PathLike
-from embedcore.errors import require, require_at_least
+from embedcore.errors import InputError, require, require_at_least
 from embedcore.io.files import one_file
-from embedcore.languages import list_names, stop_list
+from embedcore.languages import is_list_name, list_names, stop_list
 from experiments.data.cache import digest
 from experiments.data.entities import Entities, word_counts
 from experiments.data.sources import Source
 from experiments.data.vectors import default_gate_vectors, load_word_vectors
-from experiments.runs.recorded import open_start
+from experiments.runs.starting import open_start
 from experiments.runs.waiting import waiting
 from facets import Data, Model
-from facets.data import WordVectors
+from facets.data import NoWordCovered, WordVectors
 
 DERIVED = "corpus"  # The value of `gate.vectors` that asks for no pre-trained vectors.
 
 _LOW_COVERAGE = 0.2
+_OTHER_VECTORS = (
+    "Give vectors in the data's language as --config.gate.vectors, such as a model.npz from "
+    f"experiments.gmkl, or derive them with --config.gate.vectors={DERIVED}."
+)
 
 
 def with_start(config: ConfigDict, workdir: PathLike) -> tuple[ConfigDict, Model | None]:
     """Opens `config.start`, from which the settings that are still unset then come."""
     start = open_start(config, workdir) if config.get("start") else None
-    if start is not None:
-        require(isinstance(start, Model), f"{config.start} is not a model of facets.")
-        sizes = dict(zip(["model.experts", "model.total_dim"], start._sizes, strict=True))
-        stop_words = {"data.stop_words": sorted(start.tokenizer.stop_words)}
-        fill_unset(config, sizes | stop_words | {"model.given": list(start._given_by_name)})
-        for name in ("language", "first_words"):
-            fill_unset(config, {f"data.{name}": getattr(start.tokenizer, name)})
     if language := config.data.language.lower():
-        fill_unset(config, {"data.stop_words": [language] * (language in list_names())})
+        fill_unset(config, {"data.stop_words": [language] if language in list_names() else []})
     return config, start
 
 
-def build_data(entities: Entities, source: Source, config: ConfigDict) -> Data:
+def build_data(
+    entities: Entities, source: Source, config: ConfigDict, start: Model | None = None
+) -> Data:
     """Counts the words and joins them to the gate's vectors, saying how that went."""
     settings = config.data
     require_at_least(1, **{"data.min_count": settings.min_count})
     require_at_least(0, **{"data.max_words": settings.max_words})
-    if not settings.text_columns:
-        return dataclasses.replace(
-            Data.from_vectors(entities.vectors, entities.names), naming=entities.naming
-        )
-    vectors, origin = _gate_vectors(config)
+    if settings.text_columns:
+        data = _counted(entities, source, config, start)
+    else:
+        data = Data.from_vectors(entities.vectors, entities.names)
+    read_with = {**data.read_with, **entities.read_with}
+    read_with["word_vectors"] = Path(config.gate.vectors).name  # A model may be passed on.
+    # The config has said how to count, so nothing is left for `start` to fill in.
+    data = dataclasses.replace(data, read_with=read_with, places=entities.label_places, call=None)
+    return data if start is None else data.with_start(start)
+
+
+def _counted(entities: Entities, source: Source, config: ConfigDict, start: Model | None) -> Data:
+    settings, (vectors, origin) = config.data, _gate_vectors(config)
     with waiting("Counting the words"):
-        entities = _with_stop_words(entities, [*map(str, settings.stop_words)], settings.encoding)
+        given = [*map(str, settings.stop_words)]
+        if start is not None and given == sorted(start.tokenizer.stop_words):
+            tokenizer = entities.tokenizer.with_stop_words(given)  # Even "french" is a word here.
+            entities = dataclasses.replace(entities, tokenizer=tokenizer)
+        else:
+            entities = _with_stop_words(entities, given, settings.encoding)
         counts, words = word_counts(entities, source)
-        data = Data.from_counts(
+        build = functools.partial(
+            Data.from_counts,
             counts,
             entities.names,
             words,
             min_count=settings.min_count,
-            max_words=settings.max_words or None,
-            word_vectors=vectors,
+            max_words=settings.max_words,
             drop_uncovered=config.gate.drop_uncovered,
             tokenizer=entities.tokenizer,
             vectors=entities.vectors,
         )
-        data = dataclasses.replace(data, naming=entities.naming)
+        try:
+            data = build(word_vectors=vectors)
+        except NoWordCovered as error:
+            if config.gate.vectors:
+                raise InputError(f"{origin} has none of the words. {_OTHER_VECTORS}") from error
+            print(f"{origin} has none of the words, so it is not used, and no word is dropped.")
+            data = build()
         if entities.texts and "solver" not in config.train:
             data = data.with_contexts(entities.texts)
     is_capped = len(data.words) == settings.max_words
     cap = " (the commonest; raise data.max_words for more)" if is_capped else ""
     print(f"Words: {len(data.words):,}{cap}, in {data.counts.nnz:,} non-zero cells")
     print(f"Gate vectors: {origin}" + (f", for {data.coverage:.0%} of the words" * bool(vectors)))
-    if vectors:
-        _check_coverage(data, config.gate.vectors)
+    if vectors and data.coverage < _LOW_COVERAGE:
+        print(f"That is very low, so most vectors are inferred from the corpus. {_OTHER_VECTORS}")
     if len(empty := np.flatnonzero(~data.described)):
         print(
             f"Entities with no known word: {len(empty):,}, such as {data.entities[empty[0]]!r}. "
@@ -88,11 +107,12 @@ def inputs_of(
 ) -> tuple[dict[str, str], list[str]]:
     """Digests of what a run reads besides the descriptions, and which of them are stand-ins."""
     vectors = f"pre-trained ({digest([data.word_vectors])})" if data.coverage else "from the corpus"
+    given = {name: values.cells for name, values in data.given_values.items()}
     inputs = {
         "the algorithm": "the paper's" if "solver" in config.train else "the default",
         "gate vectors": vectors,
         "entities' vectors": "none" if data.vectors is None else digest([data.vectors]),
-        "the given columns": digest([repr(data.given)]),
+        "the given columns": digest([repr(given)]),
         "start": f"a model ({digest([data.start.vectors])})" if data.start else "",
         "the vocabulary": f"{len(data.words):,} words ({digest([data.words])})",
         "evaluation.labels": digest([entities.labels, entities.coordinates]),
@@ -107,7 +127,7 @@ def _with_stop_words(entities: Entities, given: Sequence[str], encoding: str) ->
     """Each of `given` is a list's name, a file with a word on each line, or a word."""
     words: list[str] = []
     for each in given:
-        if each.lower() in list_names():
+        if is_list_name(each.lower()):
             words += stop_list(each)
         elif Path(each).suffix.lower() in (".txt", ".csv") or "/" in each.strip("/"):
             with one_file(each) as file:
@@ -116,7 +136,8 @@ def _with_stop_words(entities: Entities, given: Sequence[str], encoding: str) ->
         else:
             words.append(each)
     plain, tokenizer = entities.tokenizer, entities.tokenizer.with_stop_words(words)
-    if words == given[:1] != []:  # One word may be a mistyped language.
+    is_one_word = len(given) == 1 and words == list(given)
+    if is_one_word:  # It may be a mistyped language.
         texts = entities.texts or map(list, zip(entities.words or ()))
         require(
             any(tokenizer.bag(text) != plain.bag(text) for text in texts),
@@ -135,13 +156,3 @@ def _gate_vectors(config: ConfigDict) -> tuple[WordVectors | None, str]:
     if vectors := default_gate_vectors():
         return vectors, "GloVe 6B 50d"
     return None, "derived from the corpus, with no network for GloVe. See --config.gate.vectors"
-
-
-def _check_coverage(data: Data, named_file: str) -> None:
-    remedy = (
-        "Give vectors in the data's language as --config.gate.vectors, such as a model.npz from "
-        f"experiments.gmkl, or derive them with --config.gate.vectors={DERIVED}."
-    )
-    require(data.coverage or not named_file, f"{named_file} has none of the words. {remedy}")
-    if data.coverage < _LOW_COVERAGE:
-        print(f"That is very low, so most vectors are inferred from the corpus. {remedy}")

@@ -16,10 +16,10 @@ _SHOWN, _WORDS = 3, 12
 _FAMILIAR = ("Paris", "Albert Einstein", "Tiger", "Aristotle: Life", "Alaska: Climate", "Apollo 11")
 
 
-def entities_to_show(data: Data, asked: Sequence[object]) -> list[str]:
+def entities_to_show(data: Data, asked: Sequence[Any]) -> list[str]:
     """Those asked for, or else familiar ones, or else some with long descriptions."""
     rows, sizes = NameIndex(data.entities, "entity"), np.diff(data.counts.indptr)
-    chosen = [rows[str(name)] for name in asked]
+    chosen = [rows[name] for name in asked]
     if not chosen:
         longer = np.flatnonzero(sizes >= max(np.median(sizes), 1))
         spread = longer[np.linspace(0, len(longer) - 1, _SHOWN).astype(int)]
@@ -28,31 +28,32 @@ def entities_to_show(data: Data, asked: Sequence[object]) -> list[str]:
     return [data.entities[row] for row in chosen if sizes[row]]
 
 
-def in_common(model: Model, data: Data, *described: Entities) -> tuple[Any, ...]:
-    """Each with only the entities that it shares with the others: the user may have edited one."""
-    rows = [row for row, name in enumerate(data.entities) if name in model._entity_rows]
+def in_common(model: Model, data: Data, unseen: Entities) -> tuple[Model, Data, Entities]:
+    """Each with only the entities that the model has as the data describes them, for scoring."""
+    trained = set(model.entities).difference(model.provenance.changed)
+    rows = [row for row, name in enumerate(data.entities) if name in trained]
     model = with_rows(model, [model._entity_rows[data.entities[row]] for row in rows])
     if len(rows) == len(data.entities):
-        return model, data, *described
+        return model, data, unseen
 
-    def kept(values: Any) -> Any:
-        is_table = values is None or hasattr(values, "shape")
-        return (None if values is None else values[rows]) if is_table else [values[r] for r in rows]
-
-    def fewer(own: Entities) -> Entities:
-        fields = {name: kept(getattr(own, name)) for name in ("texts", "counts", "coordinates")}
-        labels = {name: kept(each) for name, each in own.labels.items()}
-        return dataclasses.replace(own, names=model.entities, labels=labels, **fields)
+    def kept(values: Sequence[Any]) -> list[Any]:
+        return [values[row] for row in rows]
 
     new_row = {row: place for place, row in enumerate(rows)}
-    taught = {
-        name: {new_row[row]: own for row, own in labels.items() if row in new_row}
-        for name, labels in data.taught.items()
-    }
-    given = {name: kept(own) for name, own in data.given.items()}
-    rowwise = {"counts": kept(data.counts), "vectors": kept(data.vectors), "given": given}
-    data = dataclasses.replace(data, entities=model.entities, taught=taught, **rowwise)
-    return model, data, *map(fewer, described)
+    data = dataclasses.replace(
+        data,
+        entities=model.entities,
+        counts=data.counts[rows],
+        vectors=None if data.vectors is None else data.vectors[rows],
+        content_marks=None,
+        given={name: kept(values) for name, values in data.given.items()},
+        taught={
+            name: {new_row[row]: own for row, own in labels.items() if row in new_row}
+            for name, labels in data.taught.items()
+        },
+    )
+    labels = {name: kept(column) for name, column in unseen.labels.items() if rows}
+    return model, data, Entities(model.entities, labels=labels, fixed_classes=unseen.fixed_classes)
 
 
 def words_table(model: Model) -> Table:

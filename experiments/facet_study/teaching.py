@@ -3,6 +3,7 @@
 import copy
 import dataclasses
 import json
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -14,7 +15,6 @@ from embedcore.io.described import Classes, Entities
 from embedcore.io.files import one_file
 from embedcore.io.tables import column_key
 from facets import Data
-from facets.columns import from_table
 
 
 def resolved(config: ConfigDict) -> ConfigDict:
@@ -25,7 +25,7 @@ def resolved(config: ConfigDict) -> ConfigDict:
         config.model.seeds = _read_seeds(seeds, config.data.encoding)
     require_at_least(0, **{"model.taught_rows": config.model.get("taught_rows", 0)})
     named = [*config.model.get("taught", ()), *config.model.given]
-    if named and (config.data.path or config.data.label_columns):
+    if named and (config.data.path or config.data.labels or config.data.label_columns):
         columns = map(str, [*config.data.label_columns, *named])
         config.data.label_columns = tuple({column_key(each): each for each in columns}.values())
     return config
@@ -61,26 +61,53 @@ def _columns(entities: Entities, config: ConfigDict, setting: str) -> dict[str, 
 def teach(data: Data, entities: Entities, config: ConfigDict) -> tuple[Data, Entities]:
     """`data` with the columns that teach or are given, and `entities` with those left to score."""
     given, columns = (_columns(entities, config, setting) for setting in ("given", "taught"))
-    data = dataclasses.replace(data, given={name: from_table(own) for name, own in given.items()})
-    is_given = set(map(column_key, given)).__contains__
-    others = {name: own for name, own in entities.labels.items() if not is_given(column_key(name))}
-    entities = dataclasses.replace(entities, labels=others)
+    data = dataclasses.replace(data, given=given)
+    for name, values in data.given_values.items():
+        print(f"Given: {name}, {values.summary()}.")
+    taught = _lessons(columns, entities.names, config)
+    is_teacher = data.taught_before
+    if is_teacher.any():
+        print(f"Taught before: {is_teacher.sum():,} rows taught start, so they are not scored.")
+    for lesson in taught.values():
+        is_teacher |= [name in lesson for name in entities.names]
+
+    of_given = set(map(column_key, given))
+    others = {
+        name: own for name, own in entities.labels.items() if column_key(name) not in of_given
+    }
+    unseen = without_rows(dataclasses.replace(entities, labels=others), is_teacher)
+    return data.with_taught(taught), unseen
+
+
+def without_rows(entities: Entities, is_left_out: np.ndarray) -> Entities:
+    """With no labels in those rows, and without a column that has none left."""
+    if not is_left_out.any():
+        return entities
+    labels = {
+        attribute: [
+            None if left_out else own for own, left_out in zip(column, is_left_out, strict=True)
+        ]
+        for attribute, column in entities.labels.items()
+    }
+    return dataclasses.replace(
+        entities, labels={key: own for key, own in labels.items() if any(own)}
+    )
+
+
+def _lessons(
+    columns: dict[str, list[Classes]], names: Sequence[str], config: ConfigDict
+) -> dict[str, dict[str, Classes]]:
+    """For each taught column, the labels that teach."""
     if not columns:
-        return data, entities
+        return {}
     filled = np.array([[bool(own) for own in labels] for labels in columns.values()])
     # The same rows teach every facet, as far as they can, which leaves the most to score.
     order = np.lexsort((np.random.default_rng(config.seed).random(filled.shape[1]), -filled.sum(0)))
-    taught, teachers = {}, set()
+    taught = {}
     for (name, labels), has_value in zip(columns.items(), filled, strict=True):
         rows = order[has_value[order]][: config.model.taught_rows or None].tolist()
-        taught[name] = {entities.names[row]: labels[row] for row in rows}
-        teachers.update(rows)
+        taught[name] = {names[row]: labels[row] for row in rows}
         left = has_value.sum() - len(rows)
         advice = "" if left else " To score it, hold some back with --config.model.taught_rows."
         print(f"Taught: {name}, by {len(rows):,} rows, which are left out of the scores.{advice}")
-    unseen = {
-        attribute: [None if row in teachers else own for row, own in enumerate(labels)]
-        for attribute, labels in entities.labels.items()
-    }
-    unseen = {attribute: labels for attribute, labels in unseen.items() if any(labels)}
-    return data.with_taught(taught), dataclasses.replace(entities, labels=unseen)
+    return taught

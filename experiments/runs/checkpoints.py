@@ -19,7 +19,7 @@ from experiments.runs.failures import require_temporary_room
 from experiments.runs.migrations import migrated, migrated_arrays
 from experiments.runs.ownership import is_checkpoint, read_record
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 
 class Damaged(InputError):

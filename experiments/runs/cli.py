@@ -21,9 +21,12 @@ from ml_collections import ConfigDict, config_flags
 import configs
 from configs import common
 from embedcore.archive import PathLike
+from embedcore.cells import listed
 from embedcore.errors import InputError, require
 from embedcore.io.files import existing
-from experiments.runs.failures import short_errors
+from embedcore.io.vectors import is_model
+from embedcore.workdirs import is_workdir
+from experiments.runs.failures import require_temporary_room, short_errors
 from experiments.runs.flat import flatten
 from experiments.runs.waiting import waiting
 
@@ -72,11 +75,13 @@ def main(
             described = {**_DATA_SETTINGS, **(settings or {}), **_RUN_SETTINGS}
             print(f"{summary}\n\n{_help(config, values, described)}")
             return
+        workdir = values.workdir or _default_workdir(values.config_file, config)
         if values.dry_run:
-            _read_data(config.data)
+            _read_data(config, workdir)
             return
         for path in filter(None, [config.data.path, config.data.get("labels")]):
             existing(path)
+        require_temporary_room()
         # The libraries make millions of lasting objects, which the collector would scan in vain.
         gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
         atexit.register(gc.freeze)
@@ -92,14 +97,25 @@ def main(
                 nowhere = stack.enter_context(open(os.devnull, "w", encoding="utf-8"))
                 stack.enter_context(contextlib.redirect_stdout(nowhere))
                 stack.enter_context(contextlib.redirect_stderr(nowhere))
-            run(config, values.workdir or _default_workdir(values.config_file, config))
+            run(config, workdir)
 
 
-def _read_data(data: ConfigDict) -> None:
+def _read_data(config: ConfigDict, workdir: PathLike) -> None:
+    """As the run would, with what it takes from its workdir and from `start`."""
     from experiments.data.corpora import load_corpus
     from experiments.data.entities import load_entities
 
-    (load_entities if "name_column" in data else load_corpus)(data, data.default)
+    start = None
+    if is_workdir(Path(workdir).expanduser()):
+        from experiments.runs.recorded import with_recorded_settings
+
+        config = with_recorded_settings(config, workdir)
+    if config.get("start") and is_model(Path(config.start).expanduser()):
+        from experiments.runs.starting import open_start
+
+        start = open_start(config, workdir)
+    load = load_entities if "name_column" in config.data else load_corpus
+    load(config.data, config.data.default, start)
 
 
 def load_config(name: str) -> ConfigDict:
@@ -108,8 +124,10 @@ def load_config(name: str) -> ConfigDict:
     path = Path(name).expanduser()
     if not path.is_file() and path.parent in (Path("configs"), Path()):
         path = installed / f"{path.stem}.py"
-    names = (file.name for file in sorted(installed.glob("[!_]*.py")) if file.stem != "common")
-    require(path.is_file(), f"There is no config {name}. configs/ has: {', '.join(names)}.")
+    if not path.is_file():
+        files = sorted(installed.glob("*.py"))
+        names = (file.name for file in files if b"def get_config" in file.read_bytes())
+        raise InputError(f"There is no config {name}. configs/ has: {', '.join(names)}.")
     remedy = "A config is a Python file whose get_config() returns a ConfigDict."
     require(path.suffix == ".py", f"{name} is not a config. {remedy}")
     try:
@@ -176,8 +194,11 @@ def _checked(arguments: Sequence[str], settings: Mapping[str, Any]) -> Iterator[
 
 
 def _as_tuple(flag: str, value: str, default: tuple[Any, ...]) -> tuple[Any, ...]:
-    items = tuple(filter(None, (part.strip(" '\"") for part in value.strip("()[]").split(","))))
-    if not flag.endswith("_columns") or value.startswith(("(", "[", "'", '"')):
+    items: tuple[Any, ...] = tuple(listed(value))
+    if flag.endswith(("seeds", "exclude")):  # `parse_seeds` reads their commas and quotes.
+        items = tuple(filter(None, (part.strip(" '\"") for part in value.strip("()[]").split(","))))
+    is_literal = value.startswith(("(", "[", "'", '"'))
+    if is_literal or (default and isinstance(default[0], int | float)):
         with contextlib.suppress(ValueError, SyntaxError):
             literal = ast.literal_eval(value)
             items = tuple(literal) if isinstance(literal, list | tuple) else (literal,)

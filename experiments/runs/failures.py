@@ -65,7 +65,6 @@ def short_errors() -> Iterator[None]:
                 warnings.showwarning = lambda message, *_, **__: print(
                     f"Warning: {message}", file=sys.stderr
                 )
-                require_temporary_room()
                 yield
         finally:  # Also after argparse's help, which exits.
             sys.stdout.flush()

@@ -6,23 +6,32 @@ from typing import Any
 
 import numpy as np
 
+from embedcore.languages import is_list_name
 from mixtures.options import OF_SPLIT
 
 
 def migrated(record: dict[str, Any], version: int) -> dict[str, Any]:
     """A record of format `version`, with the settings that say today what it did then."""
-    if version > 1:
-        return record
-    record = copy.deepcopy(record)
+    record = copy.deepcopy(record) | {"format_version": version}
     config, data = record["config"], record["config"]["data"]
-    if "gate" in config or "finish" in config:  # The first release had neither setting.
-        data.setdefault("tokenizer", "words_v1")
+    if version < 2 and ("gate" in config or "finish" in config):
+        data.setdefault("tokenizer", "words_v1")  # The first release had neither setting.
         data.setdefault("strip_markup", False)
-    if "gate" in config:
-        _migrate_facets(config, record["inputs"])
-    elif "finish" in config:
-        _migrate_senses(config)
+        if "gate" in config:
+            _migrate_facets(config, record["inputs"])
+        else:
+            _migrate_senses(config)
+    if version < 3:
+        if data.get("tokenizer") == "words" and ("gate" in config or "finish" in config):
+            data["tokenizer"] = "words_v2"
+        if "stop_words" in data:
+            data["stop_words"] = list(map(_as_it_was, data["stop_words"]))
     return record
+
+
+def _as_it_was(stop_list: Any) -> Any:
+    """Up to format 2, a language's name stood for a list that had content words too."""
+    return f"{stop_list}_v1" if is_list_name(f"{stop_list}_v1".lower()) else stop_list
 
 
 def _migrate_senses(config: dict[str, Any]) -> None:

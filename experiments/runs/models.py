@@ -3,16 +3,24 @@
 import dataclasses
 import importlib
 import json
+import os
+import sys
 from pathlib import Path
 from typing import Any
 
 from embedcore.archive import PathLike, header_of
 from embedcore.errors import InputError, require
-from embedcore.io.described import Naming
 from experiments.runs.ownership import is_result
 
 _KINDS = ("facets", "mixtures")
 _CARRIES_ITS_READING = 3  # The format from which a model needs no config.json.
+
+
+def keep_to_the_cpu() -> None:
+    """For a command that only asks a model: a notebook or a run may be holding the accelerator."""
+    platforms = os.environ.setdefault("JAX_PLATFORMS", "cpu")
+    if jax := sys.modules.get("jax"):  # It reads the variable as it is imported.
+        jax.config.update("jax_platforms", platforms)
 
 
 def model_file(path: PathLike) -> Path:
@@ -47,26 +55,36 @@ def load_model(path: PathLike) -> Any:
     return _with_its_past(model, data, file) if header["kind"] == "facets" else model
 
 
-def edits_of(file: Path) -> tuple[str, ...]:
+def edits_of(file: Path) -> list[str]:
     """What the user has changed in a model since it was trained."""
-    return load_model(file).edits if header_of(file)["kind"] in _KINDS else ()
+    header = header_of(file)
+    if "provenance" in header:
+        return header["edits"]
+    return list(load_model(file).edits) if header["kind"] in _KINDS else []
+
+
+def run_of(file: Path) -> str:
+    """The digest of the run that trained a model. Before format 4 there was none."""
+    return header_of(file).get("provenance", {}).get("run", "")
 
 
 def _with_its_past(model: Any, data: dict[str, Any], file: Path) -> Any:
-    """An older model of facets, with the `naming` and the `edits` that its workdir shows."""
+    """An older model of facets, with the way of reading and the `edits` that its workdir shows."""
     source = Path(data["path"] or file).expanduser()
     folders = None
     if source.is_dir() and any(source.rglob("*.txt")):
         folders = min((name.count("/") for name in model.entities if "/" in name), default=0)
-    naming = Naming(data["name_column"], tuple(data["text_columns"]), data["encoding"], folders)
+    read_with = {key: data[key] for key in ("name_column", "text_columns", "encoding")}
+    provenance = dataclasses.replace(model.provenance, read_with=read_with | {"folders": folders})
     edits = []
-    if metrics := _json_beside(file, "metrics.json"):
+    metrics = _json_beside(file, "metrics.json")
+    if metrics and metrics["tables"]:
         edits += metrics.get("edits", [])
         if f": {len(model.entities):,} entities" not in metrics["data"]["description"]:
             edits.append(f"entities added, such as {model.entities[-1]!r}")
         trained = [row[0] for row in metrics["tables"][0]["rows"]]
         edits += [f"a facet renamed {name!r}" for name in model.facet_names if name not in trained]
-    return dataclasses.replace(model, naming=naming, edits=tuple(dict.fromkeys(edits)))
+    return dataclasses.replace(model, provenance=provenance, edits=tuple(dict.fromkeys(edits)))
 
 
 def _json_beside(model: Path, name: str) -> Any:

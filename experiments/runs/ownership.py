@@ -8,7 +8,7 @@ import zipfile
 from pathlib import Path
 
 from embedcore.errors import require
-from embedcore.workdirs import RESULT_START
+from embedcore.workdirs import RESULT_START, is_report, start_of
 
 # The keys that a run gives each of its JSON files, after "format_version".
 _KEYS = {
@@ -18,7 +18,6 @@ _KEYS = {
 }
 _RECORD_KEYS = {"format_version", "config", "data", "history", "checksums"}
 _RECORD_START = b'{"config": {'
-_REPORT_MARK = b"content=\"default-src 'none'; script-src 'unsafe-inline'; style-src 'unsafe-in"
 _HALF_WRITTEN = re.compile(
     r"\.partial-[0-9a-f]{8}-(model(\.examples)?\.npz|report\.html|\w+\.json)"
 )
@@ -32,8 +31,8 @@ def require_no_strangers(workdir: Path) -> None:
     has_run = any(map(read_record, numbered)) or is_result(workdir / "config.json", False)
     is_ours = {
         workdir / "model.npz": lambda path: has_run and not _holds_other_arrays(path),
-        workdir / "model.examples.npz": lambda path: b'"kind": "examples"' in _start_of(path),
-        workdir / "report.html": lambda path: has_run and _REPORT_MARK in _start_of(path),
+        workdir / "model.examples.npz": lambda path: b'"kind": "examples"' in start_of(path),
+        workdir / "report.html": lambda path: has_run and is_report(path),
         checkpoints: Path.is_dir,
         **{workdir / name: lambda path: is_result(path, has_run) for name in _KEYS},
         **dict.fromkeys(sorted(numbered), is_checkpoint),
@@ -75,7 +74,7 @@ def is_checkpoint(path: Path) -> bool:
     if _read_json(path / "run.json") is not None or not (path / "state").is_dir():
         return False
     neighbours = (path.with_name(str(int(path.name) + step)) for step in (-1, 1))
-    return _start_of(path / "run.json").startswith(_RECORD_START) or any(
+    return start_of(path / "run.json").startswith(_RECORD_START) or any(
         map(read_record, neighbours)
     )
 
@@ -87,24 +86,17 @@ def _has_only_our_parts(folder: Path) -> bool:
 
 def is_result(path: Path, may_be_damaged: bool) -> bool:
     if (content := _read_json(path)) is None:
-        return may_be_damaged and RESULT_START.startswith(_start_of(path)[: len(RESULT_START)])
+        return may_be_damaged and RESULT_START.startswith(start_of(path)[: len(RESULT_START)])
     return isinstance(content, dict) and {"format_version", *_KEYS[path.name]} <= content.keys()
 
 
 def _holds_other_arrays(path: Path) -> bool:
     """A model starts with its header. One that is too damaged to tell is written again."""
-    if b"header.npy" in _start_of(path):
+    if b"header.npy" in start_of(path):
         return False
     with contextlib.suppress(zipfile.BadZipFile), zipfile.ZipFile(path) as archive:
         return "header.npy" not in archive.namelist()
     return False
-
-
-def _start_of(path: Path) -> bytes:
-    if not path.is_file():
-        return b"not a file"
-    with path.open("rb") as file:
-        return file.read(1000)
 
 
 def _read_json(path: Path) -> object:

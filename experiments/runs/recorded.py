@@ -12,16 +12,16 @@ import numpy as np
 from ml_collections import ConfigDict
 
 from configs.tracking import fill_unset
-from embedcore import functions
+from embedcore import functions, legacy
 from embedcore.archive import PathLike
-from embedcore.errors import require
 from experiments.runs import checkpoints
-from experiments.runs.flat import flatten
+from experiments.runs.flat import by_setting
 from experiments.runs.migrations import migrated
-from experiments.runs.models import load_model, model_file
 from experiments.runs.ownership import require_no_strangers
 
-Record = dict[str, Any]  # Of "config", "data", "inputs" and perhaps "history".
+FORMAT_VERSION = 3  # Of config.json and metrics.json.
+
+Record = dict[str, Any]  # Of "format_version", "config", "data", "inputs" and perhaps "history".
 
 # Settings that change no result. The data is known by its fingerprint, wherever it is kept.
 _IGNORED = (
@@ -34,20 +34,24 @@ SCORING = (
     *("evaluate", "evaluation", "study", "report_text", "data.labels", "data.labels_encoding"),
     *("data.label_columns", "data.label_separators", "data.coordinate_columns"),
 )
+# These shape a model only through inputs that are compared by their content, so they may differ.
+_OF_READING = ("gate.vectors", "data.vectors", "data.label_separators")
 # Choices that keep text out of the results. They last until the user says otherwise.
 _PRIVATE = {"report_text": False, "finish.examples": 0}
 
 
-def plain(value: Any) -> Any:
-    """`value` in JSON's own types. JSON has no NaN, so that becomes null."""
-    if callable(value):
+def plain(value: Any, version: int = FORMAT_VERSION) -> Any:
+    """`value` in JSON's own types, as a workdir of that format has it. NaN becomes null."""
+    if version < 3 and callable(value):
+        return legacy.describe(value)
+    if version >= 3 and functions.is_function(value):
         return functions.describe(value)
     if dataclasses.is_dataclass(value):
-        return plain(vars(value))
+        return plain(vars(value), version)
     if isinstance(value, Mapping):
-        return {str(key): plain(each) for key, each in value.items()}
+        return {str(key): plain(each, version) for key, each in value.items()}
     if isinstance(value, list | tuple):
-        return [plain(each) for each in value]
+        return [plain(each, version) for each in value]
     if hasattr(value, "dtype"):
         return plain(np.asarray(value).tolist())
     return None if isinstance(value, float) and not math.isfinite(value) else value
@@ -63,11 +67,19 @@ def affects_model(key: str) -> bool:
 
 
 def of_model(workdir: Path) -> Record | None:
-    """The run that wrote the model. It has a history once it has been scored too."""
+    """The run that wrote the model, with the model's `edits` as they were last saved.
+
+    Once it has been scored, it has a history, and `scored_edits` are those of the model then.
+    """
     config, metrics = (_read(workdir / name) for name in ("config.json", "metrics.json"))
+    record: Record = {"edits": config.pop("edits", metrics.get("edits", [])), "run": ""}
     try:
-        keys = ["data", "inputs", "history"] if "history" in metrics else []
-        record = {key: metrics[key] for key in keys} | config.pop("trained_on", {})
+        if "history" in metrics:
+            record |= {key: metrics[key] for key in ("data", "inputs", "history")}
+            record["scored_edits"] = (
+                metrics.get("edits", []) if metrics.get("is_scored", True) else None
+            )
+        record |= config.pop("trained_on", {})
         version = config.pop("format_version")
         return migrated({"config": config, "data": record["data"], **record}, version)
     except KeyError:
@@ -92,46 +104,48 @@ def changes(then: Record, now: Record) -> dict[str, tuple[Any, Any]]:
     """
     shared = then["inputs"].keys() & now["inputs"].keys()
     old, new = (
-        flatten(run["config"]) | {key: run["inputs"][key] for key in shared} for run in (then, now)
+        by_setting(run["config"]) | {key: run["inputs"][key] for key in shared}
+        for run in (then, now)
     )
     # A setting that only one side has came or went with an upgrade, and is not the user's.
     keys = (key for key in new if key in old and not is_under(key, _IGNORED))
-    return {key: (old[key], new[key]) for key in keys if old[key] != new[key]}
+    return {
+        key: (old[key], new[key]) for key in keys if old[key] != new[key] or is_unchecked(new[key])
+    }
 
 
-def _settings(workdir: Path) -> dict[str, Any]:
-    made, saved = of_model(workdir), of_checkpoint(workdir)
-    # Finishing and scoring can be redone with other settings, which no checkpoint records.
-    is_current = made and (not saved or made.get("history", saved["history"]) == saved["history"])
-    latest = made if is_current else saved
-    return flatten(latest["config"]) if latest else {}
+def is_unchecked(value: Any) -> bool:
+    """Whether a setting is a function that could not be read, and so may have changed."""
+    return functions.UNCHECKED in str(value)
+
+
+def settings_in(workdir: Path) -> dict[str, Any]:
+    """Those of the folder's run. Where it has a model, an unfinished run beside that has no say."""
+    record = of_model(workdir) or of_checkpoint(workdir)
+    return by_setting(record["config"]) if record else {}
 
 
 def private_settings(workdir: Path) -> dict[str, Any]:
-    settings = _settings(workdir)
-    return {key: value for key, value in _PRIVATE.items() if settings.get(key) == value}
+    """The choices of the folder's run, and of any unfinished one that came after it."""
+    made, saved = of_model(workdir), of_checkpoint(workdir)
+    if made and saved and made.get("history", saved["history"]) == saved["history"]:
+        saved = None  # It is the model's own, and the choices may have been changed since.
+    choices = [by_setting(record["config"]) for record in (made, saved) if record]
+    return {
+        key: value
+        for key, value in _PRIVATE.items()
+        if any(settings.get(key) == value for settings in choices)
+    }
 
 
 def with_recorded_settings(config: ConfigDict, workdir: PathLike) -> ConfigDict:
     """A copy of `config` whose unset settings are those of the run in `workdir`, if it has one."""
     config, folder = copy.deepcopy(config), Path(workdir).expanduser()
     require_no_strangers(folder)  # Now, because reading the data may take hours.
-    recorded = {} if config.overwrite else _settings(folder)
-    shaping = {key: value for key, value in recorded.items() if affects_model(key)}
+    recorded = {} if config.overwrite else settings_in(folder)
+    shaping = {
+        key: value for key, value in recorded.items() if affects_model(key) or key in _OF_READING
+    }
     if kept := fill_unset(config, shaping | private_settings(folder)):
         print(f"Keeping the settings that {workdir} began with: {', '.join(kept)}.")
     return config
-
-
-def open_start(config: ConfigDict, workdir: PathLike) -> Any:
-    """The model at `config.start`. Its way of reading and its privacy fill the unset settings."""
-    folder, start = model_file(config.start).resolve().parent, load_model(config.start)
-    require(
-        folder != Path(workdir).expanduser().resolve(),
-        f"start is the model in {workdir}, which this run would replace. Choose another --workdir.",
-    )
-    reading = {"tokenizer": start.tokenizer.name, "strip_markup": start.tokenizer.strip_markup}
-    fill_unset(
-        config, {f"data.{key}": own for key, own in reading.items()} | private_settings(folder)
-    )
-    return start

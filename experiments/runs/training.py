@@ -16,6 +16,7 @@ from embedcore.mesh import to_host
 from embedcore.progress import Progress
 from experiments.runs.curves import curves
 from experiments.runs.devices import gather
+from experiments.runs.failures import require_temporary_room
 from experiments.runs.waiting import SECONDS_BETWEEN_LOG_LINES, can_redraw, waiting
 from experiments.runs.workdir import History, Workdir
 
@@ -47,6 +48,8 @@ def train_resumably(
     a state that `train` yields into one to save or return.
     """
     state, history = workdir.restore(to_host(state)) or (state, [])
+    # Before training, rather than at the first checkpoint.
+    require_temporary_room(sum(np.asarray(leaf).nbytes for leaf in jax.tree.leaves(state)))
     if history:
         print(f"Resuming {workdir.path} after step {history[-1]['done']:,}.", flush=True)
     units_saved = len(history)

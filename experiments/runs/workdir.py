@@ -1,6 +1,7 @@
 """A run's folder: who may write to it, what it may resume, and its results."""
 
 import contextlib
+import dataclasses
 import json
 import sys
 from collections.abc import Callable, Mapping, Sequence
@@ -14,18 +15,24 @@ from embedcore import functions
 from embedcore.archive import PathLike, replacing, require_whole
 from embedcore.claims import Claim
 from embedcore.errors import InputError, require, require_at_least
+from embedcore.workdirs import write_json
 from experiments.data.cache import digest
 from experiments.data.sources import Source
 from experiments.runs import checkpoints, recorded, stages
 from experiments.runs.devices import gather, on_first_process
-from experiments.runs.flat import flatten
-from experiments.runs.models import edits_of
+from experiments.runs.flat import by_setting
+from experiments.runs.models import edits_of, run_of
 from experiments.runs.ownership import remove_leftovers, require_no_strangers
-from experiments.runs.recorded import Record, affects_model, changes, is_under, plain
+from experiments.runs.recorded import (
+    FORMAT_VERSION,
+    Record,
+    affects_model,
+    is_unchecked,
+    is_under,
+    plain,
+)
 from experiments.runs.tables import Table
 from experiments.runs.waiting import waiting
-
-FORMAT_VERSION = 2
 
 History = list[dict[str, Any]]
 
@@ -63,12 +70,16 @@ class Workdir:
         self.curves = self.path / "tensorboard" if config.get("tensorboard") else None
         self.is_finished = False
         self.history: History | None = None
-        self._run = plain({"config": config.to_dict(), "data": source, "inputs": inputs or {}})
+        self._given = {"config": config.to_dict(), "data": source, "inputs": inputs or {}}
+        self._run = plain(self._given)
         self._grows, self._free = grows, (*recorded.SCORING, *free)
         self._overwrite, self._stand_ins = config.overwrite, stand_ins
         self._checkpoints, self._lock = self.path / "checkpoints", Claim(self.path)
-        self._resumes = False
+        self._model = self.path / "model.npz"
+        self._resumable: list[tuple[Path, Record]] = []  # This run's checkpoints, the best first.
         self._last_good: Path | None = None
+        self._of_model: Path | None = None  # The checkpoint that the folder's model came from.
+        self._replaced: Record | None = None  # The run that `overwrite` is to replace.
         self._modes: dict[str, int] = {}
 
     def __enter__(self) -> "Workdir":
@@ -78,9 +89,8 @@ class Workdir:
         except BaseException:
             self.__exit__()
             raise
-        for key, value in flatten(self._run["config"]).items():
-            if self._resumes and str(value).endswith(functions.UNCHECKED):
-                print(f"Can't tell if the function given as {key} has changed. Assuming not.")
+        for key in self._functions_where(is_unchecked):
+            print(f"{key} uses a value that can't be read, such as a lock: this run can't resume.")
         if self.is_finished:
             print(
                 f"{self.path} already holds this run, finished. "
@@ -103,44 +113,99 @@ class Workdir:
     def _inspect(self) -> None:
         """Decides between starting, resuming, scoring, leaving the run alone, and refusing."""
         self._require_hosts_alike()
-        made, saved = recorded.of_model(self.path), recorded.of_checkpoint(self.path)
-        conflicts = self._conflicts(earlier) if (earlier := saved or made) else []
+        made, saved = recorded.of_model(self.path), list(checkpoints.records(self._checkpoints))
+        self._of_model, history = _checkpoint_of(made, saved)
+        matching = [(path, record) for path, record in saved if not self._conflicts(record)]
         if self._overwrite:
-            for record in filter(None, [made, saved]):
-                self._require_no_stand_in_for(record)
-            # The same command resumes an overwrite that was interrupted.
-            is_of_finished_run = saved and made and saved["history"] == made.get("history")
-            self._resumes = bool(saved and not conflicts and not is_of_finished_run)
+            for earlier in filter(None, [made, *(record for _, record in saved)]):
+                self._require_no_stand_in_for(earlier)
+            # The same command resumes an overwrite that was interrupted, but not the old run.
+            self._resumable = [
+                (path, record)
+                for path, record in matching
+                if not history or record["history"][: len(history)] != history
+            ]
+            self._replaced = made
             return
+
+        # The folder belongs to its finished run, whatever was begun and abandoned there later.
+        if owner := made or next((record for _, record in saved), None):
+            conflicts = "; ".join(self._conflicts(owner))
+            require(not conflicts, f"{self.path} holds another run: {conflicts}.\n{_WAYS_OUT}")
+            self._say_what_was_not_checked(owner)
+        self._resumable = sorted(matching, key=lambda found: -len(found[1]["history"]))
+        has_model = self._has_model()
+        if made and has_model and self._holds_the_model_of(made):
+            changed = self._changes(made)
+            if history is not None and not any(map(affects_model, changed)):
+                self.history = history
+                is_scored = made.get("scored_edits") == edits_of(self._model)
+                self.is_finished = is_scored and not changed
+                return
+        self._require_nothing_lost(made, has_model)
+
+    def _holds_the_model_of(self, made: Record) -> bool:
+        """It may instead be this run's own, if a kill came before config.json was written."""
+        run = run_of(self._model)
         require(
-            not conflicts, f"{self.path} holds another run: {'; '.join(conflicts)}.\n{_WAYS_OUT}"
+            run in (made["run"], self._digest),
+            f"{self._model} was not trained by the run in {self.path}. Move it away, and the run "
+            f"writes its own again.\n{_WAYS_OUT}",
         )
-        has_model, self._resumes = self._has_model(), bool(saved)
-        if made and has_model and not self._conflicts(made):
-            changed = changes(made, self._run)
-            if not any(map(affects_model, changed)):
-                self.history = (
-                    (saved or {}).get("history") if "history" not in made else made["history"]
-                )
-                self.is_finished = "history" in made and not changed
-        if self.history is not None:
-            return
-        edits = edits_of(self.path / "model.npz") if has_model else ()
-        require(
-            not edits,
-            f"This would replace the model in {self.path}, and lose what was changed in it: "
-            f"{'; '.join(edits)}.\n{_WAYS_OUT}",
-        )
+        return run == made["run"]
+
+    def _require_nothing_lost(self, made: Record | None, has_model: bool) -> None:
+        """Before the model is written again from a checkpoint, or trained further."""
+        if has_model:
+            edits = edits_of(self._model)
+            require(
+                not edits,
+                f"This would replace the model in {self.path}, and lose what was changed in it: "
+                f"{'; '.join(edits)}.\n{_WAYS_OUT}",
+            )
+        elif made:
+            require(
+                not made["edits"],
+                f"{self._model} is damaged or gone, and its checkpoint lacks what was changed in "
+                f"it: {'; '.join(made['edits'])}.\nRestore a copy, or train it again without those "
+                "changes, with --config.overwrite.",
+            )
         results = [name for name in ["model.npz", "config.json"] if (self.path / name).exists()]
         require(
-            saved or not results,
+            self._resumable or not results,
             f"{self.path} has {' and '.join(results)}, but no checkpoint to resume.\n{_WAYS_OUT}",
         )
 
+    def _say_what_was_not_checked(self, earlier: Record) -> None:
+        if earlier["format_version"] < 3:
+            for key in self._functions_where(functions.is_description):
+                print(
+                    f"That run is of facetmix 0.2 or earlier, which recorded the code of {key}, "
+                    "but not values such as an optimiser's rate. If you have changed one, add "
+                    "--config.overwrite."
+                )
+
+    def _functions_where(self, holds: Callable[[Any], bool]) -> list[str]:
+        return [key for key, value in by_setting(self._run["config"]).items() if holds(value)]
+
+    @property
+    def _shaping(self) -> list[tuple[str, Any]]:
+        settings = by_setting(self._run["config"]) | self._run["inputs"]
+        return [(key, value) for key, value in sorted(settings.items()) if affects_model(key)]
+
+    @property
+    def _digest(self) -> str:
+        """Of all that the model depends on."""
+        return digest([self._shaping, self._run["data"]["fingerprint"]])
+
+    def _changes(self, earlier: Record) -> dict[str, tuple[Any, Any]]:
+        is_older = earlier["format_version"] < FORMAT_VERSION
+        now = plain(self._given, earlier["format_version"]) if is_older else self._run
+        return recorded.changes(earlier, now)
+
     def _require_hosts_alike(self) -> None:
-        settings = flatten(self._run["config"]) | self._run["inputs"]
-        shaping = {key: value for key, value in settings.items() if affects_model(key)}
-        own = [int(digest([each])[:7], 16) for each in (self._run["data"]["fingerprint"], shaping)]
+        parts = self._run["data"]["fingerprint"], self._shaping
+        own = [int(digest([part])[:7], 16) for part in parts]
         sees_claim, data, others = gather(any(self.path.glob(".lock-*")), *own).T
         require(
             sees_claim.all(),
@@ -154,7 +219,7 @@ class Workdir:
             )
 
     def _require_no_stand_in_for(self, earlier: Record) -> None:
-        lost = [key for key in self._stand_ins if key in changes(earlier, self._run)]
+        lost = [key for key in self._stand_ins if key in self._changes(earlier)]
         if self._run["data"]["is_stand_in"] and not earlier["data"]["is_stand_in"]:
             lost.append("data")
         require(
@@ -166,14 +231,16 @@ class Workdir:
     def _has_model(self) -> bool:
         """A model that was lost or damaged is written again, from the last checkpoint."""
         with contextlib.suppress(InputError):
-            require_whole(self.path / "model.npz")
+            require_whole(self._model)
             return True
         return False
 
     def _conflicts(self, earlier: Record) -> list[str]:
         conflicts = [
-            f"{key} was {then!r} and is now {now!r}"
-            for key, (then, now) in changes(earlier, self._run).items()
+            f"{key} can't be compared"
+            if is_unchecked(now)
+            else f"{key} was {then!r} and is now {now!r}"
+            for key, (then, now) in self._changes(earlier).items()
             if not is_under(key, self._free) and not (key == self._grows and now > then)
         ]
         then, now = earlier["data"], self._run["data"]
@@ -185,11 +252,9 @@ class Workdir:
 
     def restore(self, like: Any) -> tuple[Any, History] | None:
         """The newest whole state of this run, and its history. None if the run is new."""
-        if not self._resumes:
+        if not self._resumable:
             return None
-        for path, record in checkpoints.records(self._checkpoints):
-            if self._conflicts(record):
-                break
+        for path, record in self._resumable:
             try:
                 state = checkpoints.restore(path, record, like)
             except checkpoints.Damaged as error:
@@ -201,49 +266,71 @@ class Workdir:
         return None
 
     def save(self, state: Any, history: History, is_final: bool) -> None:
-        """Adds a checkpoint. Until the final one, the one before it is kept as a spare."""
+        """Adds a checkpoint. Until the final one, the one before it is kept as a spare.
+
+        That of the folder's model stays until there is a new model.
+        """
 
         def save() -> None:
             saved = checkpoints.save(self._checkpoints, state, {**self._run, "history": history})
-            kept = {saved} if is_final else {saved, self._last_good}
-            self._last_good = saved
-            for path in set(checkpoints.newest_first(self._checkpoints)) - kept:
-                checkpoints.remove(path)
+            spare, self._last_good = None if is_final else self._last_good, saved
+            self._keep_only(saved, spare, self._of_model)
 
         self._writing(save)
 
+    def _keep_only(self, *kept: Path | None) -> None:
+        for path in set(checkpoints.newest_first(self._checkpoints)).difference(kept):
+            checkpoints.remove(path)
+
     def keeper(self, history: History) -> Callable[[str, Callable[[], Any]], list[Any]]:
         """Stores the stages of finishing after that training, until the model is saved."""
-        settings = flatten(self._run["config"]) | self._run["inputs"]
-        shaping = [(key, value) for key, value in sorted(settings.items()) if affects_model(key)]
         losses = [step["loss"] for step in history]
-        run = [shaping, self._run["data"]["fingerprint"], losses, jax.device_count()]
+        run = [self._shaping, self._run["data"]["fingerprint"], losses, jax.device_count()]
         return stages.keeper(self._checkpoints, digest(run))
 
-    def save_model(self, model: Any, history: History) -> None:
-        """Writes a new model at once. The run has yet to score it, and to `publish`."""
+    def save_model(self, model: Any, history: History) -> Any:
+        """Writes a new model at once, and returns it as written. The run has yet to `publish`."""
+        provenance = dataclasses.replace(model.provenance, run=self._digest)
+        model = dataclasses.replace(model, provenance=provenance)
 
         def save() -> None:
             require_no_strangers(self.path)  # One may have appeared during training.
-            model.save(self.path / "model.npz")
-            self._remove("metrics.json", "report.html")  # Neither may describe another model.
+            self._note_modes("metrics.json", "report.html")
+            model.save(self._model)  # This removes the last model's report and scores.
+            self._keep_only(self._last_good)
+            self._forget_replaced_run()
             self._write_config()
             stages.forget(self._checkpoints)
 
         self._writing(save)
         self.history = history
-        print(f"Model saved to {self.path / 'model.npz'}.", flush=True)
+        print(f"Model saved to {self._model}.", flush=True)
+        return model
 
-    def _remove(self, *names: str) -> None:
+    def _forget_replaced_run(self) -> None:
+        (self.path / "report.html").unlink(missing_ok=True)
+        if self._overwrite:
+            (self.path / "scores.json").unlink(missing_ok=True)
+        # With curves of its own, this run has hidden the earlier ones.
+        if self._replaced and self._replaced["config"].get("tensorboard") and not self.curves:
+            for path in self.path.glob("tensorboard/events.out.tfevents.*"):
+                path.unlink()
+
+    def _note_modes(self, *names: str) -> None:
         for path in filter(Path.exists, map(self.path.joinpath, names)):
             self._modes[path.name] = path.stat().st_mode
-            path.unlink()
 
     def _write_config(self) -> None:
-        stamp = {key: self._run[key] for key in ("data", "inputs")}
+        trained_on = {key: self._run[key] for key in ("data", "inputs")}
+        of_model = {
+            "trained_on": trained_on | {"run": run_of(self._model)},
+            "edits": edits_of(self._model),
+        }
         with replacing(self.path / "config.json") as scratch:
-            scratch.write_text(json.dumps(self._config | {"trained_on": stamp}, indent=1) + "\n")
-            self._remove("metrics.json")  # It marks the settings in config.json as finished.
+            scratch.write_text(json.dumps(self._config | of_model, indent=1) + "\n")
+            # It would mark the new settings as finished.
+            self._note_modes("metrics.json")
+            (self.path / "metrics.json").unlink(missing_ok=True)
 
     @property
     def _config(self) -> dict[str, Any]:
@@ -259,7 +346,8 @@ class Workdir:
         """Writes the scores. `report` is called with the path, model, config and metrics."""
         stamp = {"data": self._run["data"], "inputs": self._run["inputs"]}
         results = plain({"history": self.history, "tables": list(tables), **more_metrics})
-        metrics = {"format_version": FORMAT_VERSION, **stamp, **results}
+        edits = edits_of(self._model)
+        metrics = {"format_version": FORMAT_VERSION, **stamp, **results, "edits": edits}
 
         def publish() -> None:
             require_no_strangers(self.path)
@@ -267,7 +355,7 @@ class Workdir:
             if report:
                 with waiting("Writing the report"):
                     report(self.path, model, self._config, metrics)
-            self._write_json("metrics.json", metrics)
+            write_json(self.path / "metrics.json", metrics)
             for name, mode in self._modes.items():
                 with contextlib.suppress(OSError):
                     (self.path / name).chmod(mode)
@@ -277,7 +365,7 @@ class Workdir:
         print(f"Wrote {self.path}, trained on {self._run['data']['description']}.")
 
     def write_json(self, name: str, content: Any) -> None:
-        self._writing(lambda: self._write_json(name, content))
+        self._writing(lambda: write_json(self.path / name, plain(content)))
 
     def _writing(self, write: Callable[[], None]) -> None:
         def checked() -> None:
@@ -292,6 +380,16 @@ class Workdir:
 
         on_first_process(checked)
 
-    def _write_json(self, name: str, content: Any) -> None:
-        with replacing(self.path / name) as scratch:
-            scratch.write_text(json.dumps(plain(content), indent=1) + "\n")
+
+def _checkpoint_of(
+    made: Record | None, saved: Sequence[tuple[Path, Record]]
+) -> tuple[Path | None, History | None]:
+    """The checkpoint that a folder's model came from, and its history. It is the oldest there."""
+    if made is None:
+        return None, None
+    for path, record in reversed(saved):
+        history = record["history"]
+        is_complete = history[-1]["done"] == history[-1]["total"]
+        if is_complete and history == made.get("history", history):
+            return path, history
+    return None, made.get("history")

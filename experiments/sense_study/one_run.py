@@ -1,6 +1,7 @@
 """One model of senses in its workdir: train or resume, finish, score and write."""
 
 import functools
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,14 +12,13 @@ import mixtures
 from configs.sense_settings import keys_of, options_of
 from configs.tracking import fill_unset
 from embedcore.archive import PathLike
-from embedcore.errors import require
-from embedcore.io.senses import read_words
+from embedcore.io.senses import LabelledUses, read_words
 from embedcore.io.vectors import is_model
 from experiments.data.cache import digest, file_digest
 from experiments.data.sources import Source
 from experiments.runs.devices import require_memory
 from experiments.runs.models import load_model
-from experiments.runs.recorded import open_start
+from experiments.runs.starting import open_start
 from experiments.runs.training import train_resumably
 from experiments.runs.verdicts import with_verdicts
 from experiments.runs.waiting import waiting
@@ -29,6 +29,7 @@ from experiments.sense_study.sense_tables import pseudo_word_table, sense_tables
 from experiments.sense_study.tables import neighbours_table, score_tables
 from experiments.views.report import write_report
 from mixtures import bert
+from mixtures.evaluation.senses import unknown_targets
 from mixtures.training.fitting import external_of
 from mixtures.training.loop import estimate_memory
 from mixtures.training.start import Start, settings_of
@@ -38,16 +39,11 @@ def with_start(config: ConfigDict, workdir: PathLike) -> tuple[ConfigDict, Start
     """Opens `config.start`, from which the settings that are still unset then come."""
     if not config.start:
         return config, None
-    is_ours = is_model(Path(config.start).expanduser()) or Path(config.start).is_dir()
-    start = (
-        open_start(config, workdir) if is_ours else open_model(config.start, config.data.encoding)
-    )
-    require(
-        isinstance(start, mixtures.Model | tuple),
-        f"{config.start} is a model of facets, not of senses.",
-    )
-    fill_unset(config, keys_of(settings_of(start)))
-    return config, start
+    if is_model(Path(config.start).expanduser()) or Path(config.start).is_dir():
+        return config, open_start(config, workdir)
+    vectors = open_model(config.start, config.data.encoding)
+    fill_unset(config, keys_of(settings_of(vectors)))
+    return config, vectors
 
 
 def train(
@@ -74,6 +70,8 @@ def train(
         if folder.is_finished:
             return load_model(folder.path)
         benchmarks = config.evaluate and benchmarks_of(config)
+        if benchmarks:
+            _require_targets([benchmarks.senses[path] for path in evaluation.senses], corpus)
         if folder.history is None:
             encoder = config.finish.encoder or None
             with waiting("Loading the encoder"):
@@ -123,8 +121,15 @@ def _train_and_save(
         model = mixtures.finish(
             state, corpus, options, start=start, losses=losses, **stages, **encoding
         )
-    folder.save_model(model, history)
-    return model
+    return folder.save_model(model, history)
+
+
+def _require_targets(labelled: Sequence[LabelledUses], corpus: mixtures.Corpus) -> None:
+    """A file of the user's that could not be scored is refused before training."""
+    words = set(corpus.words)
+    for uses in labelled:
+        spellings = {word: {word, corpus.tokenizer.normalize(word)} for word in uses.words}
+        unknown_targets(uses, {word for word in spellings if spellings[word] & words})
 
 
 def _content_of(start: Start | None) -> str:

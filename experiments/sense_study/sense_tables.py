@@ -1,7 +1,9 @@
 """The tables that say whether senses are real, and what they are worth in whole texts."""
 
+import dataclasses
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
+from statistics import fmean
 
 from embedcore.io.senses import read_labelled_texts
 from experiments.runs.tables import Table
@@ -24,6 +26,16 @@ def sense_tables(
     several = {name: model for name, model in models.items() if model.params.logits.shape[1] > 1}
     if not (benchmarks.senses or benchmarks.word_lists) or not (several or corpus):
         return
+    # A published set may be in another language than the model. The user's own must fit it.
+    known = {
+        name: uses
+        for name, uses in benchmarks.senses.items()
+        if name == uses.source
+        or all(any(word in model for word in uses.words) for model in models.values())
+    }
+    for name in benchmarks.senses.keys() - known.keys():
+        print(f"Skipping {name}: the model has none of its words.")
+    benchmarks = dataclasses.replace(benchmarks, senses=known)
     rivals: dict[str, SenseModel] = dict(several)
     if corpus:
         vectors = [*(several or models).values()][-1]
@@ -59,14 +71,13 @@ def sense_tables(
     yield Table("Are the senses real?", columns, rows, note + _ABOUT_BASELINE * bool(corpus))
     if benchmarks.senses:
         rows = [
-            [data, name, *own[at]]
-            for at, data in enumerate(benchmarks.senses)
+            [data, name, *own[at], 100 * fmean(word in rivals[name] for word in set(uses.words))]
+            for at, (data, uses) in enumerate(benchmarks.senses.items())
             for name, own in scores.items()
         ]
         note = "V-measure favours many senses, and paired F favours few. Both are 1 at best."
-        yield Table(
-            "SemEval's scores", ["set", "model", "ARI", "V-measure", "paired F"], rows, note
-        )
+        columns = ["set", "model", "ARI", "V-measure", "paired F", "% of words known"]
+        yield Table("SemEval's scores", columns, rows, note)
 
 
 def pseudo_word_table(

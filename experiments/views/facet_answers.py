@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from embedcore.cells import as_name, listed
 from embedcore.errors import InputError, require
 from embedcore.io import records, tables
 from embedcore.io.files import one_file
@@ -137,10 +138,11 @@ def _listed_names(path: str, model: "facets.Model") -> list[str] | None:
     """The names in a table's name column, or on the lines of a text file."""
     if not path:
         return None
-    column, encoding = model.naming.name_column or "name", model.naming.encoding
+    read_with = model.provenance.read_with
+    column, encoding = read_with.get("name_column") or "name", read_with.get("encoding", "utf-8")
     with one_file(path) as file:
         if not tables.is_table(file, encoding):
-            return list(filter(None, map(records.as_name, file.read_text(encoding).splitlines())))
+            return list(filter(None, map(as_name, file.read_text(encoding).splitlines())))
         table = tables.open_table(file, encoding, [column])
         return [row.name(column) for row in records.read_rows([table], [column], records.Reading())]
 
@@ -155,8 +157,9 @@ def export(
 ) -> str:
     vectors = exports.entity_vectors(model, facet)
     if columns_of:
-        column = model.naming.name_column if name_column is None else name_column
-        reading = column, model.naming.encoding
+        read_with = model.provenance.read_with
+        column = read_with.get("name_column", "name") if name_column is None else name_column
+        reading = column, read_with.get("encoding", "utf-8")
         vectors = vectors._replace(others=sheets.other_columns(columns_of, vectors.names, *reading))
     return exports.export(vectors, path, overwrite=overwrite)
 
@@ -196,7 +199,8 @@ def remove(
     require(names, "Name the entities to remove, or give a file of them as --listed-in.")
     target = sheets.writable(output, overwrite) if output else model_file
     (smaller := model.remove(names)).save(target)
-    return f"Removed {len(set(names)):,} entities. {target} now has {len(smaller.entities):,}."
+    removed = len(model.entities) - len(smaller.entities)
+    return f"Removed {removed:,} entities. {target} now has {len(smaller.entities):,}."
 
 
 def rename(
@@ -241,7 +245,7 @@ ARGUMENTS: dict[str, dict[str, Any]] = {
     "name_column": {"default": None, "help": "Facets: the table's column of names (as in the run)"},
     "text_columns": {
         "default": None,
-        "type": lambda listed: listed.split(","),
+        "type": listed,
         "help": "The table's columns of text (as in the run)",
     },
     "output": {"default": "", "help": "Write a new model here, and leave this one as it is"},

@@ -32,8 +32,11 @@ _MOST_UNDESCRIBED = 200
 
 def given_of(model: Model, column: str) -> list[int]:
     """The facet that is this label column, if any is."""
-    names = [name for name in model._given_by_name if column_key(name) == column_key(column)]
-    return list(map(model.facet_index, names))
+    return [
+        model.facet_index(name)
+        for name, source in model._given_columns.items()
+        if column_key(source) == column_key(column)
+    ]
 
 
 def labels_of(model: Model, entities: Entities | None) -> dict[str, list[Classes]]:
@@ -46,12 +49,10 @@ def labels_of(model: Model, entities: Entities | None) -> dict[str, list[Classes
     }
 
 
-def facet_data(
-    model: Model, entities: Entities | None, examples: Sequence[str], quotes: bool
-) -> dict[str, Any]:
+def facet_data(model: Model, entities: Entities | None, examples: Sequence[str]) -> dict[str, Any]:
     """All entities that have a known word, or as large a random sample of them as fits."""
     attributes = [_attribute(model, *each) for each in labels_of(model, entities).items()]
-    texts = entities.texts if entities and quotes else None
+    texts = entities.texts if entities else None
     coordinates = entities.coordinates if entities else None
     count, dim = len(model.facet_names), model.vectors.shape[1]
     is_described = np.asarray(model.vectors.any(axis=1))
@@ -89,7 +90,7 @@ def facet_data(
         most = min(_MOST_EXCERPT, 2 * room // max(3 * len(rows), 1))
         data["texts"] = [packing.excerpt(texts[row], most) for row in rows]
         room -= cost(data["texts"])
-    if entities and quotes and entities.counts is not None:
+    if entities and entities.counts is not None:
         # The page can search a text that it shows whole.
         is_cut = [text.endswith("…") for text in data["texts"]] if texts else [True] * len(rows)
         counts = sparse.diags_array(np.array(is_cut, "f")) @ entities.counts[rows]

@@ -3,7 +3,7 @@
 import collections
 import itertools
 from collections.abc import Mapping, Sequence
-from pathlib import Path, PureWindowsPath
+from pathlib import Path
 from typing import Any
 
 import jinja2
@@ -16,7 +16,7 @@ from experiments.facet_study.verdicts import summary_tables
 from experiments.runs import verdicts
 from experiments.runs.flat import flatten
 from experiments.runs.tables import Table, format_column
-from experiments.views import packing
+from experiments.views import packing, quoting
 from experiments.views.facet_data import facet_data, given_of, labels_of
 from experiments.views.following import following_tables
 from experiments.views.phases import phases
@@ -31,10 +31,6 @@ _FAMILIAR_ENTITIES = ("Paris", "Alaska: Geography")
 _FAMILIAR_WORDS = ("rock", "star", "bank", "plane")
 # Tables of words and neighbours. The page has its own, so these show only without JavaScript.
 _LISTINGS = ("Facets", "Neighbours", "Neighbours of each sense")
-_PATH_SETTINGS = (
-    *("data.path", "data.labels", "gate.vectors"),
-    *("start", "evaluation.files", "evaluation.senses"),
-)
 
 
 def write_report(
@@ -51,14 +47,15 @@ def write_report(
     quotes the data.
     """
     settings, history = flatten(config), metrics["history"]
-    file_names = _file_names(settings)
-    tables = [Table(**_without_folders(table, file_names)) for table in metrics["tables"]]
+    tables = [Table(**table) for table in quoting.without_folders(metrics["tables"], settings)]
     if isinstance(model, facets.Model):
+        entities = quoting.quotable_entities(model, entities, settings)
         template, own = "facets/page.html", _about_facets(model, settings, entities)
         if all(table.title != verdicts.TITLE for table in tables):
             labels = entities.labels if entities else {}
             tables += summary_tables(metrics.get("scores", ()), labels, len(model.entities))
     else:
+        model = quoting.quotable_senses(model, settings)
         template, own = "senses/page.html", _about_senses(model, settings)
     summary = next((table for table in tables if table.title == verdicts.TITLE), None)
     page = _templates().get_template(template)
@@ -71,12 +68,13 @@ def write_report(
         tally=collections.Counter(row[-1] for row in summary.rows) if summary else None,
         tables=[table for table in tables if table.title not in (*_LISTINGS, verdicts.TITLE)],
         listings=[table for table in tables if table.title in _LISTINGS],
-        settings=_by_section(_without_folders(settings | dict(metrics["inputs"]), file_names)),
+        settings=_by_section(quoting.without_folders(settings | dict(metrics["inputs"]), settings)),
         palette=PALETTE,
         **own,
     )
-    path = Path(workdir_path, "report.html")
-    with replacing(path) as scratch:
+    path, model_file = Path(workdir_path, "report.html"), Path(workdir_path, "model.npz")
+    # A new report is as private as its model.
+    with replacing(path, like=model_file if model_file.exists() else None) as scratch:
         scratch.write_text(html, encoding="utf-8", errors="replace")
     return path
 
@@ -99,7 +97,7 @@ def _about_facets(
     # A given facet follows its own column by construction.
     labels = {n: own for n, own in labels_of(model, entities).items() if not given_of(model, n)}
     examples = [*map(str, settings.get("evaluation.entities", ())), *_FAMILIAR_ENTITIES]
-    data = facet_data(model, entities, examples, settings.get("report_text", True))
+    data = facet_data(model, entities, examples)
     return {
         "model": model,
         "cards": cards,
@@ -116,7 +114,7 @@ def _about_senses(model: Any, settings: Mapping[str, Any]) -> dict[str, Any]:
 
     ambiguous = [word for word, _ in ambiguous_words(model, _AMBIGUOUS_WORDS)]
     examples = [*map(str, settings.get("evaluation.words", ())), *_FAMILIAR_WORDS, *ambiguous]
-    data = sense_data(model, examples, settings.get("report_text", True))
+    data = sense_data(model, examples)
     word = data["names"][data["first"]]
     hints = {s: [m[0] for m in model.most_similar(word, s, _HINTS)] for s in model.senses(word)}
     return {
@@ -126,25 +124,6 @@ def _about_senses(model: Any, settings: Mapping[str, Any]) -> dict[str, Any]:
         "quotes": bool(data["examples"]),
         "data": data,
     }
-
-
-def _file_names(settings: Mapping[str, Any]) -> dict[str, str]:
-    """Each path among the settings, longest first, with its last part."""
-    given = (settings.get(key) or () for key in _PATH_SETTINGS)
-    paths = [str(path) for own in given for path in ([own] if isinstance(own, str) else own)]
-    # A Windows path is cut at either kind of slash.
-    names = {path: PureWindowsPath(path).name for path in sorted(paths, key=len, reverse=True)}
-    return {path: name for path, name in names.items() if name}
-
-
-def _without_folders(value: Any, file_names: Mapping[str, str]) -> Any:
-    if isinstance(value, Mapping):
-        return {key: _without_folders(each, file_names) for key, each in value.items()}
-    if isinstance(value, list | tuple):
-        return [_without_folders(each, file_names) for each in value]
-    for path, name in file_names.items() if isinstance(value, str) else ():
-        value = value.replace(path, name)
-    return value
 
 
 def _by_section(settings: Mapping[str, Any]) -> dict[str, dict[str, str]]:

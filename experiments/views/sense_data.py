@@ -39,7 +39,7 @@ _SENTENCES = {
 }
 
 
-def sense_data(model: Model, featured: Sequence[str], quotes: bool) -> dict[str, Any]:
+def sense_data(model: Model, featured: Sequence[str]) -> dict[str, Any]:
     """As many of the commonest words as fit. The page opens on the first ambiguous of `featured`.
 
     A cell is one row of the model's `SenseTable`: a sense, or a trained component.
@@ -57,7 +57,7 @@ def sense_data(model: Model, featured: Sequence[str], quotes: bool) -> dict[str,
     extras = (3 * table.sizes - 2) * packing.SCALE_DIGITS + 3 * table.sizes + 4
     sound = [model.index(word) for word in featured if word in model]
     sound = [row for row in sound if counts[row] >= _LEAST_COUNT]
-    quoted = _quoter(model, quotes, set(sound), room - np.sum(2 * numbers + extras))
+    quoted = _quoter(model, set(sound), room - np.sum(2 * numbers + extras))
 
     def cost_of(row: int) -> int:
         return extras[row] + numbers[row] + cost([model.words[row], quoted(row)]) - 2
@@ -169,12 +169,10 @@ def _known_stretches(
             yield tokens
 
 
-def _quoter(
-    model: Model, quotes: bool, featured: set[int], room: int
-) -> Callable[[int], list[list[str]]]:
+def _quoter(model: Model, featured: set[int], room: int) -> Callable[[int], list[list[str]]]:
     """From a word's row to its senses' examples. Short of `room`, they are fewer and briefer."""
     senses = model.inventory
-    if not (quotes and senses and senses.examples.size):
+    if not (senses and senses.examples.size):
         return lambda _: []
     is_roomy = _TOKEN_BYTES * np.count_nonzero(senses.examples != uses.BLANK) < room
     middle = senses.examples.shape[2] // 2

@@ -1,5 +1,6 @@
 """Tables for spreadsheets and data frames, in which users' text stays text."""
 
+import contextlib
 import csv
 import itertools
 import json
@@ -12,10 +13,12 @@ from typing import Any
 import numpy as np
 
 from embedcore.archive import PathLike, replacing
+from embedcore.cells import as_text
 from embedcore.errors import InputError, require
 from embedcore.io import records, tables
 from embedcore.io.entities import data_files
 from embedcore.io.files import files_in
+from embedcore.names import NameIndex
 
 Sheet = Mapping[str, Any]  # Columns of one length, by their headings.
 
@@ -48,12 +51,17 @@ def write(make: Callable[[], Sheet], path: PathLike, overwrite: bool) -> str:
 def other_columns(path: PathLike, names: Sequence[str], name_column: str, encoding: str) -> Sheet:
     """The columns of the table at `path`, but for its names, with a row for each of `names`."""
     cells: dict[str, dict[str, Any]] = {}
+    index = NameIndex(names, "entity")
     with files_in(path) as files:
-        shards = [tables.open_table(file, encoding, [name_column]) for file in data_files(files)]
+        shards = [
+            tables.open_table(file, encoding, [name_column]) for file in data_files(files, encoding)
+        ]
         # A JSON record has only some of the columns, and is read whole.
         wanted = [name_column, *([] if shards[0].is_json else shards[0].columns)]
         for row in records.read_rows(shards, list(filter(None, wanted)), records.Reading()):
             name = row.name(name_column) if name_column else str(row.number)
+            if (entity := index.find(name)) is not None:
+                name = names[entity]
             require(not name or name not in cells, f"{row}: {name!r} also names an earlier row.")
             cells[name] = row.cells
     require(
@@ -76,7 +84,7 @@ def _typed(cells: list[Any]) -> list[Any]:
     texts = [
         json.dumps(cell, ensure_ascii=False, default=str)
         if isinstance(cell, list | dict)
-        else records.as_text(cell)
+        else as_text(cell)
         for cell in cells
     ]
     kind: type = str
@@ -137,6 +145,9 @@ def _write_workbook(sheet: Sheet, path: Path) -> str:
             page.append(list(map(as_cell, row)))
         book.save(path)
     except SerialisationError as error:  # The sheet is first written to a temporary file.
+        # Left open, the sheet would fail again when it is collected, and print a traceback.
+        with contextlib.suppress(SerialisationError, StopIteration):
+            page.close()
         raise InputError(f"{tempfile.gettempdir()} is full. Set TMPDIR to another.") from error
     return ""
 

@@ -110,6 +110,6 @@ def _pieces(
 ) -> Iterator[tuple[list[str], bool]]:
     read = model.tokenizer
     with tqdm(desc="Reading", unit=" characters", unit_scale=True, delay=1) as bar:
-        for text, ends in pieces(source, encoding, [text_column], "line", bool(read.strip_markup)):
+        for text, ends in pieces(source, encoding, [text_column], "line", read):
             bar.update(len(text))
             yield read(text), ends

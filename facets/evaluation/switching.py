@@ -94,7 +94,7 @@ def best_pair(facets: Sequence[np.ndarray], triples: Triples) -> tuple[int, int]
 
 
 def _single_values(labels: Sequence[Label]) -> list[str | None]:
-    values = [own[0] if own and len(own) == 1 else None for own in map(classes_of, labels)]
+    values = [own[0] if own and len(own) == 1 else None for own in classes_of(labels)]
     sizes = collections.Counter(value for value in values if value is not None)
     common = dict(sizes.most_common(_COMMONEST))
     return [value if value in common else None for value in values]

@@ -52,7 +52,7 @@ def make_task(
         seed: Of the split. Keep it fixed, so that no tuning ever sees a test row.
     """
     require_at_least(1, max_classes=max_classes or 1, max_train_rows=max_train_rows or 1)
-    known = {row: own for row, own in enumerate(map(classes_of, labels)) if own is not None}
+    known = {row: own for row, own in enumerate(classes_of(labels)) if own is not None}
     sizes = collections.Counter(name for own in known.values() for name in own)
     least = max(min_members, 2 * FOLDS)
     classes = [name for name, size in sizes.most_common() if least <= size <= len(known) - FOLDS]

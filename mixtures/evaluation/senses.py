@@ -1,13 +1,15 @@
 """Are a model's senses real? Its agreement with people's, and which words it splits."""
 
 import collections
-from collections.abc import Iterable, Iterator, Mapping
+import warnings
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from scipy.special import entr
 
 from embedcore.corpus import Corpus
+from embedcore.errors import require
 from embedcore.io.senses import LabelledUses
 from mixtures.inventory import as_tokens
 from mixtures.model import Model
@@ -17,7 +19,7 @@ from mixtures.uses import stretches
 class SenseModel(Protocol):
     """A Model, or a baseline that answers the same three questions."""
 
-    def __contains__(self, word: str) -> bool: ...
+    def __contains__(self, word: Any) -> bool: ...
 
     def senses(self, word: str) -> Mapping[int, float]: ...
 
@@ -32,13 +34,31 @@ class Agreement(NamedTuple):
     paired_f: float  # Over the pairs of uses that share a sense. It favours few.
 
 
+def unknown_targets(uses: LabelledUses, vocabulary: Container[str]) -> list[str]:
+    """The words of `uses` that a model lacks. It is an error if those are all of them."""
+    targets = dict.fromkeys(uses.words)
+    unknown = [word for word in targets if word not in vocabulary]
+    require(
+        len(unknown) < len(targets),
+        f"{uses.source}: the model has none of the words, such as {_some(unknown)}. Write each "
+        "as it stands in the corpus, with no part of speech.",
+    )
+    return unknown
+
+
+def _some(words: Sequence[str]) -> str:
+    return ", ".join(map(repr, words[:5]))
+
+
 def likeliest_senses(model: SenseModel, uses: LabelledUses) -> np.ndarray:
-    """[uses]. A word that the model lacks has the one sense 0."""
+    """[uses]. A word that the model lacks has the one sense 0, and is named in a warning."""
+    if unknown := unknown_targets(uses, model):
+        message = f"{uses.source}: the model lacks {len(unknown):,} of the words: {_some(unknown)}."
+        warnings.warn(f"{message} All of their uses count as one sense.", stacklevel=2)
     rows = [row for row, word in enumerate(uses.words) if word in model]
     chosen = np.zeros(len(uses.words), int)
-    if rows:
-        known = ((uses.words[row], *uses.contexts[row]) for row in rows)
-        chosen[rows] = model.disambiguate_all(known).argmax(axis=1)
+    known = ((uses.words[row], *uses.contexts[row]) for row in rows)
+    chosen[rows] = model.disambiguate_all(known).argmax(axis=1)
     return chosen
 
 

@@ -1,5 +1,6 @@
 """From text to a Model: `init`, `train`, then the passes that `finish` makes."""
 
+import dataclasses
 import warnings
 from collections.abc import Callable, Collection, Iterable, Iterator
 from typing import Any
@@ -8,13 +9,15 @@ import jax
 import numpy as np
 from jaxtyping import Array
 
-from embedcore import functions
+from embedcore import functions, legacy
 from embedcore.corpus import Corpus
 from embedcore.errors import require
-from embedcore.mesh import to_host
+from embedcore.mesh import from_first_process, to_host
 from embedcore.progress import AtStage, Stages, ignore_stage, keep_nothing
+from embedcore.provenance import Provenance, settings_of
 from embedcore.repeats import without_repeats
 from embedcore.text import Text
+from mixtures import bert
 from mixtures.inventory import UseEncoder
 from mixtures.model import Model
 from mixtures.options import Options
@@ -60,7 +63,9 @@ def fit(
         >>> fit(jax.random.key(0), texts, Options(dim=2, epochs=1))
         <mixtures.Model: 5 words, 5 components of 2 dimensions>
     """
-    options = options or (Options() if start is None else starting.options_of(start))
+    if isinstance(start, Model):
+        start.provenance.require_functions_in(options)
+    options = options or (Options() if start is None else Options(**starting.settings_of(start)))
     corpus = corpus_for(data, start)
     encoding: dict[str, Any] = {"use_encoder": use_encoder, "encoded_words": encoded_words}
     external_of(corpus, options, start, **encoding)  # Refuses bad ones before the long work.
@@ -76,8 +81,10 @@ def corpus_for(data: Corpus | Iterable[Text], start: Start | None = None) -> Cor
         return data if isinstance(data, Corpus) else Corpus.from_texts(data, _MIN_COUNT)
     if isinstance(data, Corpus):
         return starting.with_words_of(start, data)
+    min_count = start.provenance.read_with.get("min_count", _MIN_COUNT)
     corpus = Corpus.from_texts(data, 1, tokenizer=start.tokenizer)
-    return starting.with_words_of(start, corpus, _MIN_COUNT)
+    corpus = dataclasses.replace(corpus, read_with={"min_count": min_count})
+    return starting.with_words_of(start, corpus, min_count)
 
 
 def init(key: Array, data: Corpus, options: Options, *, start: Start | None = None) -> State:
@@ -154,7 +161,13 @@ def finish(
     earlier = start if isinstance(start, Model) else None
     _require_fitting(state, data, options, earlier)
     params, contexts, key, energy_params = to_host((*state[:2], state.key, state.energy_params))
-    counts, inventory, kinds, stages = data.counts.copy(), None, None, Stages(at_stage, keep)
+
+    def keep_one_copy(name: str, compute: Callable[[], Any]) -> list[Any]:
+        # Each host computes a stage for itself, and a GPU's sums come in any order.
+        return keep(name, lambda: from_first_process(list(compute())))
+
+    counts, inventory, kinds = data.counts.copy(), None, None
+    stages = Stages(at_stage, keep_one_copy)
     external = external_of(data, options, start, use_encoder, encoded_words)
     data = without_repeats(data, options.max_repeats)
     if earlier:  # Its space is adjusted already, and stays as it is.
@@ -163,7 +176,9 @@ def finish(
     else:
         at_stage("adjusting the means", 0)
         shared = options.context_share * contexts.means if contexts and options.split else 0
-        (means,) = keep("means", lambda: [adjust_means(params.means + shared, data, options)])
+        (means,) = stages.keep(
+            "means", lambda: [adjust_means(params.means + shared, data, options)]
+        )
         params = params._replace(means=means)
     specificity = np.linalg.norm(params.means, axis=-1)
 
@@ -184,17 +199,18 @@ def finish(
         sizes = inventory and inventory.sizes
         params = variances.learn_variances(params, sizes, data.words, counts, kinds, options)
 
+    read_with = {**(earlier.provenance.read_with if earlier else {}), **data.read_with}
     return Model(
-        data.words,
-        counts,
-        params,
-        {key: _described(value) for key, value in vars(options).items() if key != "energy_params"},
-        specificity,
-        data.tokenizer,
-        inventory,
-        kinds,
-        has_converged(list(losses), chunks_per_epoch(data)),
-        energy_params,
+        words=data.words,
+        counts=counts,
+        params=params,
+        provenance=Provenance(read_with, settings_of(options, without=("energy_params",))),
+        specificity=specificity,
+        tokenizer=data.tokenizer,
+        inventory=inventory,
+        kinds=kinds,
+        converged=has_converged(list(losses), chunks_per_epoch(data)),
+        energy_params=energy_params,
         sense_names=earlier.sense_names if earlier else {},
         merged=earlier.merged if earlier else (),
         encoder_name=_name_of(use_encoder) or (earlier.encoder_name if earlier else ""),
@@ -209,6 +225,12 @@ def external_of(
     use_encoder: Any,
     encoded_words: Collection[str] | None,
 ) -> External | None:
+    if use_encoder is None and isinstance(start, Model) and start.encoder_name and options.split:
+        # It goes on reading the words that it read.
+        use_encoder = start.use_encoder or bert.remembered(start.encoder_name)
+        is_external = start.inventory.is_external if start.inventory else None
+        if encoded_words is None and is_external is not None:
+            return External(use_encoder, np.flatnonzero(is_external))
     if use_encoder is None:
         require(encoded_words is None, "A list of words to encode needs an encoder.")
         return None
@@ -216,7 +238,8 @@ def external_of(
     require(options.split, "An encoder finds senses after training, so it needs split=True.")
     before = getattr(start, "encoder_name", "")
     require(
-        before in ("", _name_of(use_encoder)), f"start reads uses with {before}. Give that one."
+        before in ("", _name_of(use_encoder)) or before == legacy.describe(use_encoder),
+        f"start reads uses with {before}. Give that one.",
     )
     if encoded_words is None:
         return External(use_encoder)
@@ -237,11 +260,6 @@ def _name_of(use_encoder: Any) -> str:
     return (
         use_encoder and (getattr(use_encoder, "name", "") or functions.describe(use_encoder)) or ""
     )
-
-
-def _described(value: Any) -> Any:
-    value = getattr(value, "update", value)  # Of an optimiser.
-    return functions.describe(value) if callable(value) else value
 
 
 def adjust_means(means: np.ndarray, data: Corpus, options: Options) -> np.ndarray:

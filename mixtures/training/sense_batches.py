@@ -27,12 +27,14 @@ from mixtures.inventory import (
     first_rows,
 )
 from mixtures.options import Options
+from mixtures.tagging import Tagger
 from mixtures.uses import BLANK, REACH, Lexicon
 
 MOST_WORDS = 50_000  # The commonest may be split. This bounds the time and the memory.
 _BATCH, _EXTERNAL_BATCH = 2**15, 2**10  # Uses at a time, on each device.
 _PASSAGE = 4096  # Tokens. A longer document counts as several.
 _PIECE = 2**22
+_TAGGED_USES = 60  # Of a word. A sense that has a twentieth of its uses then gets a few.
 
 
 class External(NamedTuple):
@@ -129,10 +131,9 @@ class Fitter(NamedTuple):
     def _inputs(self, batch: tuple[Any, ...]) -> tuple[Any, ...]:
         (rows, size, count), corpus = batch, self.corpus
         positions, is_repeat = self.sample.of(np.resize(rows, size), count)
-        passages = corpus.ends.searchsorted(positions, side="right") + positions // _PASSAGE
         windows = uses.stretches(corpus.tokens, corpus.ends, positions.ravel())
         is_repeat[len(rows) :] = True
-        passages = np.int32(np.where(is_repeat, -1, passages))
+        passages = np.int32(np.where(is_repeat, -1, _passages(corpus, positions)))
         return rows, positions, windows.reshape(size, count, -1), passages
 
     def _external_vectors(self, windows: np.ndarray, passages: np.ndarray) -> np.ndarray:
@@ -195,6 +196,24 @@ def random_examples(corpus: Corpus, sample: Sample, count: int) -> np.ndarray:
         positions = sample.positions[sample.starts[rows] + number]
         examples[rows, number] = _examples_at(corpus, positions)
     return examples
+
+
+def tagged_examples(
+    corpus: Corpus, sample: Sample, rows: np.ndarray, tagger: Tagger, count: int
+) -> np.ndarray:
+    """[rows, components, count, tokens]: the surest uses here of senses found elsewhere."""
+    positions, is_repeat = sample.of(rows, _TAGGED_USES)
+    windows = uses.stretches(corpus.tokens, corpus.ends, positions.ravel())
+    posteriors = tagger.probabilities(windows).reshape(*positions.shape, -1).swapaxes(1, 2)
+    fits = np.where((posteriors > 0.5) & ~is_repeat[:, None], posteriors, -9)
+    of_word: Any = jax.vmap(functools.partial(_typical, count=count), (0, None))
+    typical = np.asarray(jax.vmap(of_word)(fits, np.int32(_passages(corpus, positions))))
+    examples = _examples_at(corpus, positions[np.arange(len(rows))[:, None, None], typical])
+    return np.where(typical[..., None] < 0, BLANK, examples)
+
+
+def _passages(corpus: Corpus, positions: np.ndarray) -> np.ndarray:
+    return corpus.ends.searchsorted(positions, side="right") + positions // _PASSAGE
 
 
 def _examples_at(corpus: Corpus, positions: np.ndarray) -> np.ndarray:

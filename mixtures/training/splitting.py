@@ -26,6 +26,7 @@ from mixtures.inventory import (
     padded,
 )
 from mixtures.options import Options
+from mixtures.tagging import Tagger
 from mixtures.training.sense_batches import (
     MOST_WORDS,
     External,
@@ -33,6 +34,7 @@ from mixtures.training.sense_batches import (
     Sample,
     draw_uses,
     random_examples,
+    tagged_examples,
 )
 from mixtures.training.use_network import fit_encoder
 from mixtures.uses import Lexicon, Projection
@@ -94,7 +96,18 @@ def split_words(
         examples=random_examples(corpus, sample, options.examples),
         is_external=is_external if is_external.any() else None,
     )
-    return _assembled(params, inventory, {**found, **settled}, lexicon, options)
+    params, inventory = _assembled(params, inventory, {**found, **settled}, lexicon, options)
+
+    # The senses that `start` found came without examples, and are quoted from this corpus too.
+    can_tag = sample.sizes > 0 if external else (sample.sizes > 0) & ~is_external
+    rows = np.array([row for row in settled if inventory.sizes[row] > 1 and can_tag[row]], int)
+    if len(rows) and options.examples:
+        encode: Any = external and external.encode
+        tagger = Tagger(corpus.words, inventory, lexicon, params.logits, lambda: encode)
+        examples = tagged_examples(corpus, sample, rows, tagger, options.examples)
+        for row, first, own in zip(rows, first_rows(inventory.sizes)[rows], examples, strict=True):
+            inventory.examples[first : first + inventory.sizes[row]] = own[: inventory.sizes[row]]
+    return params, inventory
 
 
 def _assembled(
@@ -113,7 +126,11 @@ def _assembled(
     senses, examples = Mixture(*(field[owner, 0] for field in params)), inventory.examples[owner]
     for row, own in sorted(found.items()):
         at = slice(first[row], first[row] + sizes[row])
-        examples[at], senses.logits[at] = own.examples, np.log(own.shares)
+        senses.logits[at] = np.log(own.shares)
+        if own.examples is not None:
+            examples[at] = own.examples
+        elif sizes[row] > 1:  # The word's random examples would be of any sense.
+            examples[at] = uses.BLANK
         centres.append(own.centres)
         if sizes[row] > 1:
             means = lexicon.directions[row] + own.offsets

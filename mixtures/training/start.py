@@ -9,9 +9,9 @@ import numpy as np
 
 from embedcore.corpus import Corpus, gaps_left
 from embedcore.errors import require
-from embedcore.search import unit_rows
+from embedcore.search import moderated, unit_rows
 from mixtures.bounds import Mixture
-from mixtures.inventory import Senses, first_rows
+from mixtures.inventory import Senses
 from mixtures.model import Model
 from mixtures.neighbours import component_weights
 from mixtures.options import OF_SPLIT, Options
@@ -31,21 +31,14 @@ def settings_of(start: Start) -> dict[str, Any]:
         return {"dim": _checked(start)[1].shape[1]}
     _, components, dim = start.params.means.shape
     names = {field.name for field in dataclasses.fields(Options)}
-    settings = {name: value for name, value in start.settings.items() if name in names}
+    settings = {
+        name: value for name, value in start.provenance.plain_settings.items() if name in names
+    }
     if "vagueness" not in start.settings:  # Before format 3 this meant something else.
         settings.pop("sense_likeness", None)
     if start.inventory is None:
         settings = {name: value for name, value in settings.items() if name not in OF_SPLIT}
     return settings | {"components": components, "dim": dim, "split": start.inventory is not None}
-
-
-def options_of(start: Start) -> Options:
-    settings = settings_of(start)
-    require(
-        not any(str(value).startswith("<") for value in settings.values()),
-        "start was trained with a function of your own: give its Options again.",
-    )
-    return Options(**settings)
 
 
 def with_words_of(start: Model, corpus: Corpus, min_count: int = 1) -> Corpus:
@@ -69,13 +62,17 @@ def with_words_of(start: Model, corpus: Corpus, min_count: int = 1) -> Corpus:
     tokens = tokens[tokens != BLANK]
     require(len(tokens), "The new text has no word of the model, and no new one that is common.")
     counts = np.bincount(tokens, minlength=len(rows))
-    return Corpus(tuple(rows), counts, tokens, np.unique(ends[ends > 0]), corpus.tokenizer, gaps)
+    ends = np.unique(ends[ends > 0])
+    return dataclasses.replace(
+        corpus, words=tuple(rows), counts=counts, tokens=tokens, ends=ends, gaps=gaps
+    )
 
 
 def started(state: State, corpus: Corpus, options: Options, start: Start) -> State:
     """Known words begin at their vectors, and move the less the more text lies behind them."""
     words: Sequence[str]
     if isinstance(start, Model):
+        start.provenance.require_functions_in(options)
         words, means, uses = start.words, start.params.means, start.counts
         if options.split or means.shape[1] != options.components:
             means = np.einsum("wc,wcd->wd", component_weights(start.params), means)[:, None]
@@ -104,27 +101,30 @@ def started(state: State, corpus: Corpus, options: Options, start: Start) -> Sta
     if state.contexts is not None:
         state.contexts.means[rows] = means.mean(axis=1, keepdims=True)
     if isinstance(start, Model) and start.energy_params is not None:
-        state = state._replace(
-            energy_params=jax.tree.unflatten(
-                jax.tree.structure(options.energy_params), jax.tree.leaves(start.energy_params)
-            )
+        trained, first = jax.tree.leaves(start.energy_params), jax.tree.leaves(state.energy_params)
+        require(
+            list(map(np.shape, trained)) == list(map(np.shape, first)),
+            "start has the parameters of its energy. Give energy_params of the same shapes again.",
         )
+        structure = jax.tree.structure(state.energy_params)
+        state = state._replace(energy_params=jax.tree.unflatten(structure, trained))
     if isinstance(start, Model) and means.shape[1] > 1:
         state.params.logits[rows] = start.params.logits[sources]
     return state
 
 
 def settled_senses(start: Model, corpus: Corpus, options: Options) -> dict[int, Senses]:
-    """The model's senses, but for unedited words that the new text uses more."""
+    """The model's senses, but for unedited words that the new text uses more.
+
+    They come without their examples, which are another corpus's text.
+    """
     inventory, shares = start.inventory, component_weights(start.params)
     if inventory is None or not options.split:
         return {}
     sizes, known = inventory.sizes, len(start.words)
     is_settled = corpus.counts[:known] < np.maximum(options.min_uses, start.counts + 1)
     is_settled[[*map(start.index, [*start.sense_names, *start.merged])]] = True
-    first, centres = first_rows(sizes), inventory.first_centres
-    missing = max(0, options.examples - inventory.examples.shape[1])
-    examples = np.pad(inventory.examples, ((0, 0), (0, missing), (0, 0)), constant_values=BLANK)
+    centres = inventory.first_centres
     require(
         sizes.max() <= options.components,
         f"start has words of {sizes.max()} senses, so components must be at least that.",
@@ -138,7 +138,7 @@ def settled_senses(start: Model, corpus: Corpus, options: Options) -> dict[int, 
             inventory.centres[centres[row] :][: size * inventory.is_fitted[row]].reshape(
                 -1, 2 * options.dim
             ),
-            examples[first[row] :][:size, : options.examples],
+            None,
             (own.means - mean) / np.linalg.norm(mean),
         )
 
@@ -154,4 +154,4 @@ def _checked(start: object) -> tuple[Sequence[str], np.ndarray]:
         vectors.ndim == 2 and len(vectors) == len(words) and np.isfinite(vectors).all(),
         f"start needs a finite vector for each of its {len(words)} words, not {vectors.shape}.",
     )
-    return words, vectors
+    return words, moderated(vectors.ravel()).reshape(vectors.shape)

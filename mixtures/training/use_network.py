@@ -11,6 +11,7 @@ from jaxtyping import Array
 
 from embedcore.corpus import Corpus
 from embedcore.linalg import unit
+from embedcore.mesh import from_first_process
 from embedcore.progress import Stages
 from embedcore.threads import ahead
 from mixtures import uses
@@ -47,7 +48,7 @@ def fit_encoder(
     network = _fit_network(rng, corpus, lexicon, attention, positions, options, stages)
     windows = uses.stretches(corpus.tokens, corpus.ends, groups.ravel()).reshape(*groups.shape, -1)
     views = jax.device_get(_views(network, attention, lexicon, windows))
-    topic, slot = (discriminant(view, options.between_words) for view in views)
+    topic, slot = from_first_process([discriminant(view, options.between_words) for view in views])
     return Encoder(network, topic, slot, attention)
 
 

@@ -1,8 +1,22 @@
 // As embedcore.text.Tokenizer.
 
+const DOMAINS = "com|org|net|edu|gov|info|io|co|ly|be|me|tv|gl|de|fr|es|it|nl|ru|uk|ca|au|in|jp|cn|br";
+const WEB_ADDRESS = new RegExp(
+  `(?:(?:https?|ftps?|s3|gs)://|(?<![\\w.-])(?:www\\.(?=\\w)|(?:[a-z\\d-]+\\.)+(?:${DOMAINS})/))` +
+    `(?:[^\\s<>"()\\[\\]|]|\\([^\\s<>"()]*\\))*`,
+  "gi",
+);
+
+// The page has no English dictionary, so it joins the halves that make one of its own words.
+function withWholeWords(text) {
+  const broken = /([\p{L}\p{M}]{2,})[-\u2010\xad][ \t]*\n[ \t]*([\p{L}\p{M}]{2,})/gu;
+  return text.replace(broken, (whole, first, second) => (ROW_OF.has((first + second).toLowerCase()) ? first + second : whole));
+}
+
 function tokenize(text) {
   const { name, language, phrases } = DATA.tokenizer;
-  if (name === "words") {
+  if (name === "words") text = withWholeWords(text).replace(WEB_ADDRESS, " ");
+  if (name === "words" || name === "words_v2") {
     const typeset = /(?:(?![\p{Lm}ªº])[\p{L}\p{Nd}\p{Radical}])+/gu;
     const decoration = /[\u0640\u07fa\u180a\u2060\ufeff\u034f\p{Bidi_Control}\p{Variation_Selector}]/gu;
     text = text.replace(typeset, (run) => run.normalize("NFKC")).replace(decoration, "");

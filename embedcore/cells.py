@@ -1,0 +1,238 @@
+"""The one reading of a name, a list, a label and a number.
+
+A table's cell, a value in Python and a query all come here, so that they can't disagree.
+"""
+
+import ast
+import collections
+import contextlib
+import json
+import re
+import unicodedata
+import warnings
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from embedcore.errors import InputError, require
+from embedcore.markup import unescaped, without_colours
+
+# How spreadsheets, databases and pandas write that a cell has no value.
+MISSING = re.compile(r"#?n/a|#na|<na>|-?nan|nat|null|\\n|#[a-z/0]+[!?]|-|", re.IGNORECASE)
+LABEL_SEPARATORS = "|;"
+
+
+def as_text(cell: Any) -> str:
+    if isinstance(cell, str):
+        return cell.strip()
+    if isinstance(cell, list | tuple | dict):
+        return " ".join(map(as_text, cell.values() if isinstance(cell, dict) else cell))
+    if isinstance(cell, bytes):
+        return cell.decode(errors="replace").strip()
+    # NaN is not itself, and pandas' NA refuses to be compared at all.
+    if cell is None or type(cell).__name__ == "NAType" or cell != cell:
+        return ""
+    return json.dumps(cell) if isinstance(cell, bool) else str(cell)
+
+
+# Names
+
+_WHOLE_FLOAT = re.compile(r"(-?[1-9]\d*|0)\.0")
+
+
+def as_name(value: Any) -> str:
+    """One line of valid text, with accents composed as a keyboard types them.
+
+    >>> as_name(" New\\nYork"), as_name(5800.0), as_name("007")
+    ('New York', '5800', '007')
+    """
+    text = as_text(value)
+    if isinstance(value, float | np.floating):  # One gap makes pandas store ids as floats.
+        return text.removesuffix(".0")
+    line = re.sub(r"[\s\x00-\x1f]+", " ", without_colours(text)).strip()
+    return unicodedata.normalize("NFC", line).encode(errors="replace").decode()
+
+
+def name_key(value: Any) -> str:
+    """The same for every way to write one name. A CSV from pandas has the id 5800 as 5800.0."""
+    name = as_name(value)
+    return name.removesuffix(".0") if _WHOLE_FLOAT.fullmatch(name) else name
+
+
+def class_key(name: str) -> str:
+    """The same for classes that differ only in case, in width or by a final full stop."""
+    return unicodedata.normalize("NFKC", name_key(name)).casefold().rstrip(".")
+
+
+# Lists
+
+_BRACKETED = re.compile(r"\[(.*)\]|\{(.*)\}|(?:c|array)?\((\s*[\[\"'].*)\)|set\(\)", re.DOTALL)
+_LIST_PART = re.compile(
+    r"""(?P<quoted>'(?:[^'\\\n]|\\.)*'|"(?:[^"\\\n]|\\.)*")(?P<is_key>\s*:)?
+    | (?P<bare>[-+]?\d+(?:\.\d*)?(?:e[-+]?\d+)?|True|False)
+    | (?P<gap>\.\.\.)
+    | dtype=(?:'[^']*'|\w+) | (?:np\.\w+|set|array|c)\( | nan | None | [\s,()\[\]{}]
+    | (?P<other>.)""",
+    re.VERBOSE,
+)
+
+
+def written_list(text: str) -> list[Any] | None:
+    """The items of a list that JSON, Python, NumPy or R wrote as text, or None if it is not one.
+
+    >>> written_list("['red' 'new york']"), written_list("[citation needed]")
+    (['red', 'new york'], None)
+    """
+    if not _BRACKETED.fullmatch(text):
+        return None
+    with contextlib.suppress(ValueError, RecursionError):
+        parsed = json.loads(text, parse_int=str, parse_float=str)
+        return parsed if isinstance(parsed, list) else list(parsed.values())
+    items, has_gap = [], False
+    for part in _LIST_PART.finditer(text):
+        if part["other"]:
+            return None
+        if part["quoted"] and not part["is_key"]:
+            items.append(_unquoted(part["quoted"]))
+        elif part["bare"]:
+            items.append(part["bare"])
+        has_gap = has_gap or bool(part["gap"] and items)
+    require(
+        not has_gap,
+        f"NumPy shortened the list {text[:40]!r} as it wrote it. Save the table as Parquet.",
+    )
+    return items
+
+
+def _unquoted(quoted: str) -> str:
+    try:
+        with warnings.catch_warnings(action="ignore"):  # About an escape that Python lacks.
+            return ast.literal_eval(quoted)
+    except (SyntaxError, ValueError):
+        return quoted[1:-1]
+
+
+def listed(typed: str) -> list[str]:
+    """The items of a list on a command line. Quotes keep an item's own commas.
+
+    >>> listed('Title, Body (HTML),"Size, cm"'), listed("[a,b]")
+    (['Title', 'Body (HTML)', 'Size, cm'], ['a', 'b'])
+    """
+    if enclosed := re.fullmatch(r"[(\[]([^()\[\]]*)[)\]]", typed):
+        typed = enclosed[1]
+    found = re.finditer(r"""\s*(?:"([^"]*)"|'([^']*)'|([^,]*?))\s*(?:,|$)""", typed)
+    return [item for match in found if (item := "".join(match.groups("")))]
+
+
+def as_prose(cell: Any) -> str:
+    """The text of a cell. A list that went through a CSV gives what the list itself would."""
+    text = as_text(cell)
+    items = written_list(text) if isinstance(cell, str) else None
+    return text if items is None else as_text(items)
+
+
+# Labels
+
+
+def classes_in(label: Any, separators: str = LABEL_SEPARATORS) -> list[str] | None:
+    """The classes that a label names. None is no value, and [] is known to be in no class.
+
+    >>> classes_in("hat|gift"), classes_in("['a; b']"), classes_in("N/A"), classes_in([])
+    (['hat', 'gift'], ['a; b'], None, [])
+    """
+    if isinstance(label, str):
+        parts = _parts_of(unescaped(label).strip(), separators)
+    elif isinstance(label, Collection) and not isinstance(label, bytes | dict):
+        parts = list(label)
+    else:
+        parts = [label]
+    names = (as_name(unescaped(part) if isinstance(part, str) else part) for part in parts)
+    classes = [name for name in names if not MISSING.fullmatch(name)]
+    return None if parts and not classes else classes
+
+
+def _parts_of(text: str, separators: str) -> list[Any]:
+    if (items := written_list(text)) is not None:
+        return items
+    if bracketed := _BRACKETED.fullmatch(text):  # With no quotes, as SQL writes an array.
+        inside = "".join(filter(None, bracketed.groups()))
+        return [item.strip().strip("\"'") for item in _split(inside, f",{separators}")]
+    return _split(text, separators)
+
+
+def _split(text: str, separators: str) -> list[str]:
+    return re.split(f"[{re.escape(separators)}]", text) if separators else [text]
+
+
+def spelled_alike(labels: Sequence[list[str] | None]) -> list[list[str] | None]:
+    """Food, food and FOOD are one class, under its commonest spelling."""
+    uses = collections.Counter(name for classes in labels for name in classes or ())
+    commonest: dict[str, str] = {}
+    spelling = {name: commonest.setdefault(class_key(name), name) for name, _ in uses.most_common()}
+    return [
+        None if classes is None else sorted({spelling[name] for name in classes})
+        for classes in labels
+    ]
+
+
+# Numbers
+
+
+class Place(NamedTuple):
+    """Where a cell stands, for messages, and what that says about its numbers."""
+
+    description: str
+    has_decimal_points: bool = False  # As in any table but one with semicolons between its cells.
+
+    def __str__(self) -> str:
+        return self.description
+
+
+def _number_pattern(decimal_mark: str, group_mark: str) -> re.Pattern[str]:
+    # India groups all but the last three digits in twos.
+    grouped = rf"[1-9]\d{{0,2}}(?:[{group_mark} '’]\d{{2,3}})*[{group_mark} '’]\d{{3}}"
+    digits = rf"(?:{grouped}|\d+)(?:[{decimal_mark}]\d*)?|[{decimal_mark}]\d+"
+    return re.compile(rf"[-+]?(?:{digits})(?:e[-+]?\d+)?", re.IGNORECASE)
+
+
+_BY_DECIMAL_MARK = {".": _number_pattern(".", ","), ",": _number_pattern(",", ".")}
+
+
+def readings(text: str) -> dict[str, float]:
+    """The number that `text` spells with each decimal mark. Empty if it spells none.
+
+    >>> readings("1.200"), readings("1.250,75"), readings("soon")
+    ({'.': 1.2, ',': 1200.0}, {',': 1250.75}, {})
+    """
+    text = unicodedata.normalize("NFKC", text).replace("\N{MINUS SIGN}", "-")
+    return {
+        mark: float(re.sub(rf"[^-+\deE{mark}]", "", text).replace(",", "."))
+        for mark, pattern in _BY_DECIMAL_MARK.items()
+        if pattern.fullmatch(text)
+    }
+
+
+def numbers_in(places: Mapping[str, Place]) -> dict[str, float]:
+    """The value of each text that spells a number, from a column's texts and where each stands.
+
+    The mark in 1.200 or 1,200 is a decimal one if the column's other cells show that it is.
+    Failing that, a table with decimal points has 1.2 and 1200. Anywhere else it is refused.
+    """
+    found = {text: values for text in places if (values := readings(text))}
+    shown = {mark for values in found.values() if len(values) == 1 for mark in values}
+    numbers = {}
+    for text, values in found.items():
+        own_mark = "," if "," in text else "."
+        if len(set(values.values())) == 1:
+            (numbers[text],) = set(values.values())
+        elif shown == {own_mark}:
+            numbers[text] = values[own_mark]
+        elif places[text].has_decimal_points and "," not in shown:
+            numbers[text] = values["."]
+        else:
+            raise InputError(
+                f"{places[text]}: {text!r} could be thousands or decimals. Write "
+                f"{text.replace(own_mark, '')} for the one, or {text}0 for the other."
+            )
+    return numbers
