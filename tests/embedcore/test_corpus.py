@@ -13,6 +13,7 @@ from gensim.models.phrases import Phrases
 from embedcore import corpus as corpus_module
 from embedcore.corpus import Corpus
 from embedcore.errors import InputError
+from embedcore.legacy import stored_tokenizer
 from embedcore.text import Tokenizer, normalize, tokenize
 
 
@@ -86,7 +87,7 @@ def test_typeset_letters_are_plain_ones_except_to_the_first_tokeniser():
     text = "ﬁrst ＴＶ４ 𝐁old ⽇本 ﻣﺮﺣﺒﺎ Acme™ km²"
     assert Tokenizer()(text) == ["first", "tv4", "bold", "日本", "مرحبا", "acme", "km²"]
     assert Tokenizer().normalize("Oﬃce") == "office"
-    assert Tokenizer.from_json(None)("Oﬃce") == ["oﬃce"]
+    assert stored_tokenizer({"format_version": 1})("Oﬃce") == ["oﬃce"]
 
 
 def test_lists_of_tokens_are_taken_as_they_are():

@@ -1,7 +1,13 @@
 import functools
+import logging
 import runpy
 import threading
+import types
 
+import flax.linen as nn
+import jax
+import numpy as np
+import optax
 import pytest
 
 from embedcore.functions import UNCHECKED, describe
@@ -60,3 +66,61 @@ def test_comments_and_other_code_do_not_count(described):
 def test_bound_arguments_count_and_an_unreadable_one_is_admitted():
     assert describe(functools.partial(pow, 2)) != describe(functools.partial(pow, 3))
     assert describe(functools.partial(print, threading.Lock())).endswith(UNCHECKED)
+
+
+class Scaled:
+    power = 2
+
+    def __init__(self, scale):
+        self._scale = scale
+
+    def __call__(self, x):
+        return self._scale * x**self.power
+
+
+class Slotted:
+    __slots__ = ("scale",)
+
+    def __init__(self, scale):
+        self.scale = scale
+
+    def __call__(self, x):
+        return self.scale * x
+
+
+class Gate(nn.Module):
+    width: int
+
+    @nn.compact
+    def __call__(self, x):
+        return nn.Dense(self.width)(nn.relu(x))
+
+
+def using(value):
+    return lambda x: (value, x)
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        optax.adam,
+        lambda x: optax.adam(0.1, b1=x / 10),
+        lambda x: optax.chain(optax.clip(x), optax.sgd(0.1)),
+        lambda x: optax.adam(optax.cosine_decay_schedule(0.1, x)),
+        lambda x: optax.inject_hyperparams(optax.adam)(learning_rate=x),
+        lambda x: optax.MultiSteps(optax.adam(0.1), x),
+        Scaled,
+        Slotted,
+        Gate,
+        lambda x: type("Scaled", (Scaled,), {"power": x, "other": lambda self: 0})(1),
+        lambda x: jax.vmap(pow, in_axes=(0, x)),
+        lambda x: jax.jit(using(x)),
+        lambda x: using(jax.random.key(x)),
+        lambda x: using([jax.nn.relu, jax.numpy.tanh][x - 1]),
+        lambda x: using(logging.getLogger(f"log{x}")),
+        lambda x: using(types.SimpleNamespace(_hidden=np.array([x, None]))),
+    ],
+)
+def test_values_within_libraries_and_objects_count(make):
+    assert describe(make(1)) == describe(make(1)) != describe(make(2))
+    assert not describe(make(1)).endswith(UNCHECKED)

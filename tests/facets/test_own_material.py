@@ -9,7 +9,6 @@ from sklearn.linear_model import RidgeCV
 
 import facets
 from embedcore.errors import InputError
-from facets.columns import from_table
 from facets.evaluation import make_triples, switch_accuracy
 
 KEY = jax.random.key(0)
@@ -114,7 +113,8 @@ def test_a_column_of_numbers_compares_by_quantile_and_one_of_classes_by_class(sh
     np.testing.assert_allclose([*found.values()], expected, atol=1e-4)
     for name, score in shop.most_similar("e7", "brand", 400):
         assert score == pytest.approx(int(BRANDS[name] == BRANDS["e7"]), abs=1e-5)
-    assert shop.support()["price"] == pytest.approx(300 / 301) and shop.top_words("brand") == []
+    # One entity has no price, and another no text.
+    assert shop.support()["price"] == pytest.approx(299 / 301) and shop.top_words("brand") == []
 
 
 def test_this_price_and_another_brand_is_one_query(shop):
@@ -154,11 +154,6 @@ def test_added_entities_take_new_values_and_replaced_ones_keep_theirs(planted, s
 def test_bad_columns_are_refused_before_training(planted, seeded_options, given, message):
     with pytest.raises(InputError, match=message):
         facets.init(KEY, planted.data.with_given(given), seeded_options)
-
-
-def test_a_tables_cells_are_numbers_if_most_spell_one():
-    assert from_table([("$1,500",), None, ("2,5 €",), ("9",)]) == [1500, None, 2.5, 9]
-    assert from_table([("7",), ("acme",), ("zeta",)]) == [("7",), ("acme",), ("zeta",)]
 
 
 def test_search_understands_a_word_that_only_the_gates_vectors_have(planted, options, tmp_path):

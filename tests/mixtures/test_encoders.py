@@ -123,6 +123,8 @@ def test_a_model_finds_its_bert_again_or_names_it(trained, topics, small, tmp_pa
     encoding = {"use_encoder": bert.Encoder(str(folder)), "encoded_words": ["rock"]}
     (model := mixtures.finish(trained, topics, small, **encoding)).save(path := tmp_path / "m.npz")
     assert mixtures.load(path).novelty("rock", "food1 rock") == model.novelty("rock", "food1 rock")
+    later = mixtures.fit(jax.random.key(0), ["food1 rock"] * 9, start=mixtures.load(path))
+    assert later.novelty("rock", "food1 rock") == model.novelty("rock", "food1 rock")
     (folder / "model.safetensors").write_bytes(b"cut short")
     with pytest.raises(InputError, match="damaged"):
         bert.Encoder(str(folder))

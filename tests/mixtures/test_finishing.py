@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from scipy.optimize import minimize
 
+from embedcore.provenance import Provenance
 from embedcore.search import unit_rows
 from mixtures import Corpus, Mixture, Model, Options, finish
 from mixtures.inventory import Inventory, padded
@@ -12,6 +13,8 @@ from mixtures.training import patterns, substitutes
 from mixtures.training.variances import find_kinds, learn_variances
 from mixtures.training.whitening import whiten
 from mixtures.training.word_forms import pool_word_forms
+
+DEFAULT_SETTINGS = Provenance(settings=vars(Options()))
 
 
 def test_full_whitening_leaves_equal_variances_of_the_same_total():
@@ -99,7 +102,7 @@ def test_phrases_outweigh_frequency_in_every_direction_score():
     params = Mixture(np.zeros((size, 2)), means, np.zeros((size, 2, 1)))
     kinds = find_kinds(means, corpus, corpus.counts, 0.3)
     params = learn_variances(params, None, corpus.words, corpus.counts, kinds, Options())
-    model = Model(corpus.words, corpus.counts, params, vars(Options()))
+    model = Model(corpus.words, corpus.counts, params, DEFAULT_SETTINGS)
     assert model.entails("dog", "animal") > 1.5 * model.entails("animal", "dog")
     assert model.similarity("dog", "animal", "kl_variational") > model.similarity(
         "animal", "dog", "kl_variational"
@@ -122,7 +125,7 @@ def test_each_sense_gets_a_breadth_of_its_own():
     params = learn_variances(params, sizes, corpus.words, corpus.counts, kinds, Options())
     inventory = Inventory(sizes, np.zeros((len(means), 0, 1), int), np.zeros((2, 0)), sizes > 1, 1)
     model = Model(
-        corpus.words, corpus.counts, params, vars(Options()), inventory=inventory, kinds=kinds
+        corpus.words, corpus.counts, params, DEFAULT_SETTINGS, inventory=inventory, kinds=kinds
     )
 
     animal, emblem = model.mixture("seal").log_variances[:2, 0]

@@ -32,7 +32,7 @@ def test_names_and_merges_are_saved_and_leave_the_first_model_alone(split_model,
     for word in ("food1", split_model.words[-1]):
         assert merged.examples(word) == named.examples(word)
         np.testing.assert_equal(merged.density(word), named.density(word))
-    assert len(merged.edits) == 2 and not named.name("rock", {0: "", 1: ""}).edits
+    assert len(merged.edits) == 2 and not named.name("rock", {0: "", 1: ""}).sense_names
 
 
 def test_edits_survive_going_on_with_more_text(split_model, topics):

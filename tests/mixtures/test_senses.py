@@ -119,8 +119,25 @@ def test_going_on_learns_new_words_and_keeps_the_old(model):
     assert topics_of(later.most_similar("pizza", topn=5)) == {"food"}
     assert later.vector("food1") @ model.vector("food1") > 0.95
     np.testing.assert_allclose(later.mixture("rock").means, model.mixture("rock").means, atol=1e-4)
-    assert later.examples("rock") == model.examples("rock")
+    assert later.examples("rock") == {0: [], 1: []}, "the earlier corpus is not quoted"
     assert stone_sense(later) == stone_sense(model)
+
+
+def test_every_host_has_the_first_ones_use_network(trained, topics, small, monkeypatch):
+    def finish(broadcast):
+        for module in (fitting, use_network):
+            monkeypatch.setattr(module, "from_first_process", broadcast)
+        return jax.tree.leaves(mixtures.finish(trained, topics, small))
+
+    sent, train = [], use_network._train_chunk
+    first = finish(lambda arrays: sent.append(arrays) or arrays)
+
+    def train_with_other_rounding(*arguments):
+        (params, optimizer_state) = train(*arguments)
+        return jax.tree.map(lambda leaf: 1.01 * leaf, params), optimizer_state
+
+    monkeypatch.setattr(use_network, "_train_chunk", train_with_other_rounding)
+    np.testing.assert_equal(finish(lambda _: sent.pop(0)), first)
 
 
 def test_starting_from_vectors(topics, small):

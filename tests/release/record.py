@@ -29,6 +29,11 @@ def write_data():
         words = (f"{group}w{word}" for group in groups for word in random.integers(6, size=8))
         rows.append(f"item {row},{' '.join(words)},{groups[0]}")
     Path("shop.csv").write_text("\n".join(rows))
+    spanish = ["name,text,kind,price"]
+    for number, (name, text, kind) in enumerate(row.split(",") for row in rows[1:]):
+        more = ["el nuevo largo", "https://tienda.org/a", "la casa"][number % 3]
+        spanish.append(f'{name},"{[text, more]}",{kind},${number}.50')
+    Path("tienda.csv").write_text("\n".join(spanish))
     topics = [["rock", *(f"{topic}{n}" for n in range(8))] for topic in ("music", "stone")]
     lines = (" ".join(random.choice(topics[line % 2], 40)) for line in range(200))
     lines = (f"{line} New York" if len(line) % 2 else line for line in lines)
@@ -60,6 +65,9 @@ def main(name):
     shutil.copytree("facets", "facets-edited")
     explore.main(["facets-edited", "add", "more.csv"])
     explore.main(["facets-edited", "rename", "1=kind"])
+    shutil.copytree("facets-spanish", "facets-spanish-edited")
+    explore.main(["facets-spanish-edited", "remove", "item 7"])
+    explore.main(["facets-spanish-edited", "rename", "price=cost"])
     for report in Path().glob("*/report.html"):  # Its start shows that a run wrote it.
         report.write_bytes(report.read_bytes()[:1000])
     Path("surface.json").write_text(json.dumps(surface()))

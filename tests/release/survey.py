@@ -16,7 +16,7 @@ import facets
 import mixtures
 from experiments.runs import devices, training
 
-RELEASES = ("932394f", "b75ce8b")
+RELEASES = ("932394f", "b75ce8b", "adbc681")
 SHOP = ["--config.data.path=shop.csv", "--config.model.experts=2", "--config.model.total_dim=8"]
 PROSE = ["--config.data.path=prose.txt"]
 # By the name of each recorded run: its command, and the step at which its copy was stopped.
@@ -30,6 +30,15 @@ RUNS = {
     ),
     "facets-taught": (["moe", *SHOP, "--config.model.taught=kind"], 3),
     "senses-phrases": (["gmkl", *PROSE, "--config.data.phrases", "--config.model.split=False"], 2),
+    # Its texts have addresses, lists and words of the old Spanish stop list.
+    "facets-spanish": (
+        [
+            *("moe", *SHOP[1:], "--config.data.path=tienda.csv", "--config.model.given=price,kind"),
+            *("--config.data.stop_words=spanish", "--config.data.tokenizer=words"),
+            *("--config.model.seeds=town: town0w1 town1w1", "--config.model.exclude=town: town2w1"),
+        ],
+        9,
+    ),
 }
 
 
@@ -91,6 +100,9 @@ def answers(path):
             model.rank_by_word("kind0w2", topn=4),
             model.transform(["kind2w1 town0w5 town0w2"]),
         ]
+        if "spanish" in path.parent.name:
+            given = {"price": [7.5], "kind": ["kind1"]}
+            found += [model.transform(["largo https://tienda.org/a"], given=given)]
     else:
         model, metrics = mixtures.load(path), ("avg_cos", "max_cos", "kl_approx", "kl_comp")
         found = [

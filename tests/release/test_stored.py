@@ -8,7 +8,10 @@ import pytest
 
 import mixtures
 from configs import sense_settings
+from embedcore import legacy
+from experiments import gmkl
 from experiments.explore import load_model
+from experiments.runs import cli
 from tests.release import survey
 
 each_run = pytest.mark.parametrize("run", survey.RUNS)
@@ -60,6 +63,8 @@ def test_a_stopped_run_keeps_its_training_and_ends_under_todays_algorithm(run, r
     assert f"after step {step}." in capsys.readouterr().out
     found, released = losses(f"{run}-stopped"), losses(run)
     kept = min(step, 6) if run == "facets" else step  # The default facets take their rounds again.
+    if release.name == "adbc681":  # Its algorithms are today's.
+        assert found == pytest.approx(released, rel=1e-2)
     assert len(found) == len(released) and found[:kept] == pytest.approx(released[:kept], rel=1e-3)
     # From random parameters, the next step's loss would be as high as the first's.
     assert abs(found[kept] - released[kept]) < abs(found[kept] - released[0])
@@ -74,7 +79,10 @@ def test_a_stopped_run_keeps_its_training_and_ends_under_todays_algorithm(run, r
         assert ours.similarity("music1", "music2") > ours.similarity("music1", "stone2")
 
 
-@pytest.mark.parametrize(("run", "more"), [("facets", "rounds=7"), ("senses", "epochs=11")])
+@pytest.mark.parametrize(
+    ("run", "more"),
+    [("facets", "rounds=7"), ("facets-spanish", "rounds=7"), ("senses", "epochs=11")],
+)
 def test_a_finished_run_can_be_continued(run, more, release):
     before = losses(run)
     survey.run([*survey.RUNS[run][0], f"--config.train.{more}"], run)
@@ -110,3 +118,46 @@ def test_a_stored_model_keeps_its_examples(run, release):
     assert all(model.examples("rock").values())
     model.save("again.npz")
     assert load_model("again.npz").examples("rock") == model.examples("rock")
+
+
+@pytest.mark.parametrize("run", ["facets-spanish-edited"])
+def test_a_report_that_the_release_left_stale_is_written_again(run, release):
+    survey.run(survey.RUNS["facets-spanish"][0], run)
+    page = Path(run, "report.html").read_text()
+    assert '"item 8"' in page and '"item 7"' not in page and "cost" in page
+
+
+@pytest.mark.parametrize("run", ["facets-spanish-edited"])
+def test_start_takes_what_a_released_model_knew(run, release):
+    survey.run(["moe", "--config.data.path=tienda.csv", f"--config.start={run}"], "later")
+    start, later = load_model(run), load_model("later")
+    assert (later.facet_names, later.words) == (start.facet_names, start.words)
+    assert "tienda" in later.words and "largo" not in later.words
+    assert later.gate[0, later.words.index("town2w1")] == 0
+
+
+@pytest.mark.parametrize("run", ["facets-taught"])
+def test_any_entity_of_a_released_model_may_have_taught_it(run, release, capsys):
+    survey.run(["moe", "--config.data.path=shop.csv", f"--config.start={run}"], "later")
+    assert "48 rows taught start" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("release", ["adbc681"], indirect=True)
+def test_a_function_is_compared_as_the_release_recorded_it(release, capsys):
+    """The record is edited here, because a hash of code depends on the version of Python."""
+
+    def hinge(true, false):
+        return false.max() - true
+
+    def run(loss):
+        config = cli.parse(["gmkl", *survey.PROSE, "--config.evaluate=False"], "text8.py")[0]
+        config.train.loss = loss
+        gmkl.run(config, "senses")
+
+    config = json.loads(Path("senses/config.json").read_text())
+    config["train"]["loss"] = legacy.describe(hinge)
+    Path("senses/config.json").write_text(json.dumps(config, indent=1))
+    run(hinge)
+    assert "already holds this run" in capsys.readouterr().out
+    with pytest.raises(mixtures.InputError, match="train.loss was '<function hinge"):
+        run(max)

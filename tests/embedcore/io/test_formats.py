@@ -87,7 +87,7 @@ def test_a_folder_of_shards_is_one_table(tmp_path):
     SHOP[1:].to_json(tmp_path / "part-1.jsonl.gz", orient="records", lines=True)
     saved(tmp_path, "README.md", "About"), saved(tmp_path, "_SUCCESS", "")
     assert read_entities(tmp_path, label_columns=["kind"]).labels == {"kind": [("a",), ("b",)]}
-    SHOP[1:].to_csv(tmp_path / "part-2.csv")
+    SHOP[1:].assign(text="heavy").to_csv(tmp_path / "part-2.csv")
     with pytest.raises(InputError, match="part-2.csv, row 2: 'Tent' is also .*part-1"):
         read_entities(tmp_path)
 

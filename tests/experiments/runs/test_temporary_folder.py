@@ -32,7 +32,7 @@ def errors_of(program, folder, tmp_path):
     return result.stderr.splitlines()
 
 
-@pytest.mark.parametrize("command", ["moe", "gmkl", "explore"])
+@pytest.mark.parametrize("command", ["moe", "gmkl"])
 @pytest.mark.parametrize("fault", ["full", "missing"])
 def test_a_command_stops_before_any_work(command, fault, tmp_path):
     program = f"from experiments import {command}; {command}.main()"
@@ -64,3 +64,15 @@ def test_a_later_write_names_tmpdir_if_it_may_be_there(file, is_named, tmp_path,
     with pytest.raises(SystemExit, match="No space left") as caught, short_errors():
         raise OSError(errno.ENOSPC, "No space left", file and str(tmp_path / file))
     assert ("TMPDIR" in caught.value.code) == is_named
+
+
+def test_a_sheet_that_does_not_fit_leaves_no_traceback(tmp_path):
+    export = """
+import pathlib
+from experiments.runs import failures
+from experiments.views import sheets
+with failures.short_errors():
+    sheets._write_workbook({"name": ["a" * 100] * 20_000}, pathlib.Path("out.xlsx"))
+"""
+    (line,) = errors_of(LIMIT.format(1_500_000) + export, tmp_path, tmp_path)
+    assert "Set TMPDIR" in line

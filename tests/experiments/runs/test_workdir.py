@@ -81,7 +81,7 @@ def test_a_run_writes_its_results(steps_of, tmp_path, expected, capsys):
     names = {path.name for path in tmp_path.iterdir()}
     assert names == {"model.npz", "config.json", "metrics.json", "checkpoints"}
     metrics = read(tmp_path, "metrics.json")
-    assert (metrics["format_version"], metrics["data"]["name"]) == (2, "toy")
+    assert (metrics["format_version"], metrics["data"]["name"]) == (3, "toy")
     assert [entry["loss"] for entry in metrics["history"]] == [1 / n for n in range(1, 7)]
     assert Table(**metrics["tables"][0]).rows == [["a", 0.5], ["b", None]]
     assert read(tmp_path, "config.json")["train"]["epochs"] == 2

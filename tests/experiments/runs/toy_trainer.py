@@ -6,9 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from configs.common import corpus_config
-from embedcore import archive
+from embedcore import archive, workdirs
 from embedcore.errors import DivergenceError
 from embedcore.progress import Progress
+from embedcore.provenance import Provenance
 from experiments.data.sources import Source
 from experiments.runs.tables import Table
 from experiments.runs.training import train_resumably
@@ -28,9 +29,12 @@ class State(NamedTuple):
 @dataclasses.dataclass
 class Model:
     weights: np.ndarray
+    provenance: Provenance = Provenance()
 
     def save(self, path):
-        archive.write(path, "toy", 1, {}, {"weights": self.weights})
+        header = {"provenance": self.provenance.to_json(), "edits": []}
+        with workdirs.saving(path, ()):
+            archive.write(path, "toy", 1, header, {"weights": self.weights})
 
 
 def get_config(**overrides):

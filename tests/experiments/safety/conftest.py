@@ -1,10 +1,13 @@
 import sys
+import types
 from pathlib import Path
 from unittest import mock
 
+import jax
 import numpy as np
 import pytest
 
+import facets
 from experiments import explore, gmkl, moe
 from experiments.runs import devices
 
@@ -12,9 +15,9 @@ COLOURS, KINDS = ["red", "blue", "green", "black"], ["shirt", "shoes", "hat"]
 
 
 def _command(module, *defaults):
-    def run(*settings, workdir="run"):
-        flags = [f"--config.{setting}" for setting in (*defaults, *settings)]
-        argv = ["command", *flags, f"--workdir={workdir}"]
+    def run(*settings, workdir="run", flags=()):
+        overrides = [f"--config.{setting}" for setting in (*defaults, *settings)]
+        argv = ["command", *overrides, *flags, f"--workdir={workdir}"]
         with mock.patch.object(sys, "argv", argv), mock.patch.object(devices, "start_jax"):
             module.main()
         return explore.load_model(workdir)
@@ -56,3 +59,23 @@ def prose():
         return f"data.path={name}"
 
     return write
+
+
+@pytest.fixture
+def inputs():
+    """Small files, as users' own programs wrote them."""
+    return Path(__file__).with_name("inputs")
+
+
+@pytest.fixture
+def catalogue():
+    """The texts and names of twelve things, and a way to fit two facets to them."""
+    names = [f"{colour} {kind}" for colour in COLOURS for kind in KINDS]
+    texts = [f"A {name} for you" for name in names]
+
+    def fit(data=None, options=None, **more):
+        data = facets.Data.from_texts(texts, names) if data is None else data
+        options = options or (None if "start" in more else facets.Options(2, 8))
+        return facets.fit(jax.random.key(0), data, options, **more)
+
+    return types.SimpleNamespace(names=names, texts=texts, fit=fit)

@@ -76,6 +76,7 @@ def test_a_files_mode_and_a_link_stay(train_facets, shop):
     Path("link.npz").symlink_to("run/model.npz")
     explore.main(add("new", "link.npz"))
     assert Path("link.npz").is_symlink() and "new" in facets.load("run/model.npz").entities
+    train_facets(shop, "train.rounds=5")  # It writes the report again.
     for name in ("model.npz", "report.html"):
         assert stat.S_IMODE(os.stat(f"run/{name}").st_mode) == 0o600
 

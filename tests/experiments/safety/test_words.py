@@ -10,6 +10,7 @@ import facets
 import mixtures
 from embedcore import repeats
 from embedcore.markup import visible_text
+from embedcore.spans import spans
 
 
 @pytest.mark.parametrize(
@@ -123,3 +124,48 @@ def test_repeats_are_dropped_as_a_plain_count_would(copies):
 def test_too_many_examples_are_refused():
     with pytest.raises(ValueError, match="examples is at most"):
         mixtures.Options(examples=1_000_000)
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("Warm coat https://www.example.org/a.html?utm_source=feed&id=9 now", "warm coat now"),
+        ("(see HTTP://a.org/Rock_(band)), or WWW.shop.de/x.", "see or"),
+        ("[the map](https://a.org/b)here, t.co/Ab1 pic.twitter.com/x", "the map here"),
+        (
+            "at amazon.com and/or node.js/react, awww. So",
+            "at amazon com and or node js react awww so",
+        ),
+        ("com-\nmittee, infor- \r\n  mation, COM-\nMITTEE", "committee information committee"),
+        ("Verwal-\ntung, Kom-\nmission, long\xad\ning", "verwaltung kommission longing"),
+        (
+            "well-\nknown Anglo-\nSaxon x-\nray 1990-\n91 pre- war",
+            "well known anglo saxon x ray 1990 91 pre war",
+        ),
+    ],
+)
+def test_an_address_gives_no_words_and_a_broken_word_is_whole(text, words):
+    tokenizer = facets.Tokenizer()
+    assert tokenizer(text) == words.split()
+    corpus = mixtures.Corpus.from_texts([text], min_count=1)
+    assert [corpus.words[token] for token in corpus.tokens] == words.split()
+    found = [tokenizer(text[start:end]) for start, end in spans(tokenizer, text)]
+    assert all(word in within for word, within in zip(words.split(), found, strict=True))
+
+
+def test_a_file_that_was_typeset_has_whole_words(inputs):
+    def counts(**how):
+        corpus = mixtures.read_corpus(
+            inputs / "hyphenated.txt", document="file", min_count=1, **how
+        )
+        return dict(zip(corpus.words, corpus.counts.tolist(), strict=True))
+
+    found = counts()
+    assert [found[word] for word in ("committee", "information", "department", "known")] == [
+        2,
+        2,
+        2,
+        1,
+    ]
+    assert not {"com", "mittee", "ment"} & found.keys()
+    assert counts(tokenizer="words_v2")["mittee"] == 1

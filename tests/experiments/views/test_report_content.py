@@ -23,6 +23,7 @@ from experiments.views.facet_data import facet_data
 from experiments.views.following import following_tables
 from experiments.views.packing import cost, excerpt
 from experiments.views.phases import phases
+from experiments.views.quoting import quotable_entities
 from experiments.views.report import write_report
 from experiments.views.terms import terms_of
 from facets.data import count_words
@@ -152,7 +153,7 @@ def test_many_entities_are_sampled_to_fit(shop_run, monkeypatch):
     model = facets.load(shop_run / "model.npz")
     entities = Entities(model.entities, ["long <text> " * 99] * 73, labels={"a": [("b",)] * 73})
     monkeypatch.setattr(packing, "MAX_BYTES", 12_000)
-    data = facet_data(model, entities, ["item 70"], True)
+    data = facet_data(model, entities, ["item 70"])
     assert 10 < len(data["names"]) == 72 - data["omitted"] < 50
     assert data["names"][data["first"]] == "item 70"
     assert cost(data) < 12_000 + 1500  # The keys, and each array's scale, are not counted.
@@ -164,13 +165,14 @@ def test_the_search_keeps_the_most_distinctive_words_that_fit(shop_run, monkeypa
     texts = [f"{common} own{row}" for row in range(73)]
     entities = Entities(model.entities, texts, *count_words(texts))
     monkeypatch.setattr(packing, "MAX_BYTES", 60_000)
-    data = facet_data(model, entities, [], True)
+    data = facet_data(model, entities, [])
     assert not data["omitted"] and not data["index"]["isWhole"] and cost(data) < 60_000 + 1500
     assert {f"own{row}" for row in range(72)} < set(data["index"]["words"])
-    assert facet_data(model, entities, [], False)["index"] is None
+    unquoted = quotable_entities(model, entities, {"report_text": False})
+    assert facet_data(model, unquoted, [])["index"] is None
 
 
 def test_word_counts_are_searched_like_texts(shop):
     entities = Entities.from_bags(shop.entities, ([(f"tag{row}", 2)] for row in range(73)))
-    index = facet_data(shop, entities, [], True)["index"]
+    index = facet_data(shop, entities, [])["index"]
     assert index["isWhole"] and index["words"] == [f"tag{row}" for row in range(72)]

@@ -90,7 +90,7 @@ def test_names_and_merges_survive_later_runs(prose_job, prose_run, tmp_path):
     with pytest.raises(SystemExit, match="SENSE=NAME"):
         explore.main([str(workdir), "name", "rock", "money"])
     prose_job.run(workdir, "--config.report_text=False")
-    with pytest.raises(SystemExit, match="merged senses.*named senses"):
+    with pytest.raises(SystemExit, match="named senses.*merged senses"):
         prose_job.run(workdir, "--config.finish.sense_likeness=0.7")
     model = mixtures.load(workdir / "model.npz")
     assert (model.sense_names, len(model.senses("rock"))) == ({"rock": {0: "a=b"}}, 1)
