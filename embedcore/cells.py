@@ -19,7 +19,7 @@ from embedcore.errors import InputError, require
 from embedcore.markup import unescaped, without_colours
 
 # How spreadsheets, databases and pandas write that a cell has no value.
-MISSING = re.compile(r"#?n/a|#na|<na>|-?nan|nat|null|\\n|#[a-z/0]+[!?]|-|", re.IGNORECASE)
+MISSING = re.compile(r"#?n/a|n\.a\.|#na|<na>|-?nan|nat|null|\\n|#[a-z/0]+[!?]|[-–—]|", re.I)
 LABEL_SEPARATORS = "|;"
 
 
@@ -67,15 +67,22 @@ def class_key(name: str) -> str:
 
 # Lists
 
-_BRACKETED = re.compile(r"\[(.*)\]|\{(.*)\}|(?:c|array)?\((\s*[\[\"'].*)\)|set\(\)", re.DOTALL)
+_BRACKETED = re.compile(
+    r"""\[(.*)\] | \{(.*)\}
+    | (?:c|array)?\((\s*[\["'].*)\)    # ('a', 'b'), R's c("a") and NumPy's array(['a'])
+    | set\(\) | character\(0\)         # Python's empty set, and R's empty list""",
+    re.DOTALL | re.VERBOSE,
+)
 _LIST_PART = re.compile(
     r"""(?P<quoted>'(?:[^'\\\n]|\\.)*'|"(?:[^"\\\n]|\\.)*")(?P<is_key>\s*:)?
-    | (?P<bare>[-+]?\d+(?:\.\d*)?(?:e[-+]?\d+)?|True|False)
-    | (?P<gap>\.\.\.)
-    | dtype=(?:'[^']*'|\w+) | (?:np\.\w+|set|array|c)\( | nan | None | [\s,()\[\]{}]
-    | (?P<other>.)""",
+    | (?P<bare>(?<!\d)[-+]?\d+(?:\.\d*)?(?:e[-+]?\d+)?|True|False)
+    | (?P<gap>\.\.\.)                  # Where NumPy left items out
+    | dtype=(?:'[^']*'|\w+) | character\(0 | (?:np\.\w+|set|array|c)\( | nan | None
+    | [\s,()\[\]{}]
+    | (?P<other>.)                     # So this is no list, but text in brackets""",
     re.VERBOSE,
 )
+_RECORD = re.compile(r"""\[?\{\s*(['"]).*?\1\s*:.*""", re.DOTALL)  # As in [{"id": 16}].
 
 
 def written_list(text: str) -> list[Any] | None:
@@ -142,11 +149,18 @@ def classes_in(label: Any, separators: str = LABEL_SEPARATORS) -> list[str] | No
     (['hat', 'gift'], ['a; b'], None, [])
     """
     if isinstance(label, str):
-        parts = _parts_of(unescaped(label).strip(), separators)
+        label = unescaped(label).strip()
+        parts = _parts_of(label, separators)
     elif isinstance(label, Collection) and not isinstance(label, bytes | dict):
         parts = list(label)
     else:
         parts = [label]
+    is_written_record = isinstance(label, str) and _RECORD.fullmatch(label)
+    if is_written_record or any(isinstance(part, dict) for part in parts):
+        raise InputError(
+            f"The label {str(label)[:60]} has named fields, and any of them could be the class. "
+            "Write only the classes, as in ['drama', 'comedy']."
+        )
     names = (as_name(unescaped(part) if isinstance(part, str) else part) for part in parts)
     classes = [name for name in names if not MISSING.fullmatch(name)]
     return None if parts and not classes else classes
@@ -183,7 +197,8 @@ class Place(NamedTuple):
     """Where a cell stands, for messages, and what that says about its numbers."""
 
     description: str
-    has_decimal_points: bool = False  # As in any table but one with semicolons between its cells.
+    # Whether a decimal point is to be expected: in any table but one with semicolons as delimiters.
+    has_decimal_points: bool = False
 
     def __str__(self) -> str:
         return self.description
@@ -213,6 +228,11 @@ def readings(text: str) -> dict[str, float]:
     }
 
 
+def decimal_marks(texts: Collection[str]) -> set[str]:
+    """The marks that some text shows to be decimal ones, as 2,5 and 1.200.000 show the comma."""
+    return {mark for values in map(readings, texts) if len(values) == 1 for mark in values}
+
+
 def numbers_in(places: Mapping[str, Place]) -> dict[str, float]:
     """The value of each text that spells a number, from a column's texts and where each stands.
 
@@ -220,7 +240,7 @@ def numbers_in(places: Mapping[str, Place]) -> dict[str, float]:
     Failing that, a table with decimal points has 1.2 and 1200. Anywhere else it is refused.
     """
     found = {text: values for text in places if (values := readings(text))}
-    shown = {mark for values in found.values() if len(values) == 1 for mark in values}
+    shown = decimal_marks(found)
     numbers = {}
     for text, values in found.items():
         own_mark = "," if "," in text else "."

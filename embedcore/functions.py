@@ -71,7 +71,10 @@ def _content(value: Any, within: frozenset[int]) -> Iterator[object]:
 
 
 def _parts(value: Any, is_outermost: bool) -> Any:
-    """What the behaviour of a function, class or object depends on."""
+    """What the behaviour of a function, class or object depends on.
+
+    The outermost value is the one that the user gave, whose code is read even if it is installed.
+    """
     if inspect.ismodule(value):
         return value.__name__
     if isinstance(value, types.CodeType):

@@ -5,8 +5,12 @@ import re
 
 import regex
 
-_DOMAINS = "com|org|net|edu|gov|info|io|co|ly|be|me|tv|gl|de|fr|es|it|nl|ru|uk|ca|au|in|jp|cn|br"
-# It opens with a plain character, which makes it many times quicker to look for than an address.
+_DOMAINS = (
+    "com|org|net|edu|gov|info|io|co|ly|be|me|tv|gl|app|dev|COM|ORG|EDU|GOV|"
+    "de|fr|es|it|nl|ru|uk|ca|au|in|jp|cn|br|ch|at|eu|pl|se|dk|fi|pt|id|kr|mx|nz|za"
+)
+# Most texts have no address and no broken word. The two _SIGN patterns find that out quickly, since
+# each starts with one plain character and only then looks behind it.
 _SIGN_OF_A_HOST = re.compile(rf"\.(?:(?<=[wW]{{3}}\.)|(?:{_DOMAINS})/)")
 # A host alone, as in "amazon.com", is a name. With a scheme, a www or a path it is an address.
 _ADDRESS = regex.compile(
@@ -48,7 +52,9 @@ def with_whole_words(text: str) -> str:
 
     def mended(broken: regex.Match[str]) -> str:
         first, hyphen, second = broken.groups()
-        return broken[0] if hyphen != "\xad" and _is_compound(first, second) else first
+        follows_a_hyphen = text.endswith("-", 0, broken.start())  # As in "state-of-the-art".
+        is_compound = follows_a_hyphen or _is_compound(first, second)
+        return broken[0] if hyphen != "\xad" and is_compound else first
 
     return _BROKEN.sub(mended, text)
 

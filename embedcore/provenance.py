@@ -11,7 +11,7 @@ from embedcore.errors import require
 
 @dataclasses.dataclass(frozen=True)
 class Provenance:
-    """All of it is plain JSON. Nothing here lists the settings, so a new one is carried too."""
+    """All of it is plain JSON. Settings are kept by name, so a new one needs no code here."""
 
     # How the data was read, as keywords of the readers. The model's tokeniser has the rest.
     read_with: Mapping[str, Any] = dataclasses.field(default_factory=dict, hash=False)

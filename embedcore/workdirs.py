@@ -56,6 +56,8 @@ def saving(path: PathLike, edits: Sequence[str]) -> Iterator[None]:
 def _forget_results(folder: Path) -> None:
     if is_report(folder / "report.html"):
         (folder / "report.html").unlink()
+    if start_of(folder / "scores.json").startswith(RESULT_START):
+        (folder / "scores.json").unlink()
     if metrics := _result(folder / "metrics.json"):
         of_training = {key: metrics[key] for key in _OF_TRAINING if key in metrics}
         write_json(folder / "metrics.json", of_training | {"tables": [], "is_scored": False})

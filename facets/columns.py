@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import regex
 
-from embedcore.cells import Place, class_key, numbers_in, readings
+from embedcore.cells import Place, class_key, decimal_marks, numbers_in, readings
 from embedcore.errors import InputError, require
 from embedcore.search import unit_rows
 from facets.labels import classes_of
@@ -28,6 +28,8 @@ _AMOUNT = regex.compile(
     r"(?P<number>[-+−]?[.,]?\d(?:[\d.,'’\s]*\d)?(?:[eE][-+]?\d+)?\.?)\s*"
     r"""(?!(?:st|nd|rd|th)\b)(?P<after>[\p{L}\p{Sc}%°"'][\p{L}\p{Sc}²³/. ]{0,11})?"""
 )
+# Beside one of these, a bare number is on another scale: 1.2k and 950, or 30% and 0.5.
+_MULTIPLIER = regex.compile(r"(?i)\P{L}*(?:[kmb%]|[mb]n|thousand|[mb]illion|lakh|crore)\P{L}*")
 _YEAR_FIRST = regex.compile(r"(\d{4})[-/.](\d\d?)(?:[-/.](\d\d?)([ T]\d.*)?)?")
 _MONTH_NAMES = (
     "january february march april may june july august september october november december"
@@ -44,6 +46,7 @@ class Values(NamedTuple):
 
     cells: list[Any]  # For each entity: a number, a tuple of classes, or None.
     unit: str | None  # Of the numbers: "", DATES, or such as "kg". None if these are classes.
+    has_decimal_commas: bool = False
 
     def summary(self) -> str:
         known = [cell for cell in self.cells if cell]
@@ -64,6 +67,7 @@ class Column(NamedTuple):
     classes: tuple[str, ...]  # Empty for a column of numbers.
     table: np.ndarray  # [classes, d]; or [2, knots]: sorted numbers, and their quantiles.
     unit: str = ""
+    has_decimal_commas: bool = False  # Then 2.500 in a later table is not taken for 2.5.
 
     @classmethod
     def of(cls, name: str, values: Values, dim: int) -> "Column":
@@ -75,7 +79,8 @@ class Column(NamedTuple):
         ordered = np.sort(known)
         knots = np.unique(ordered[np.linspace(0, len(ordered) - 1, _QUANTILES).astype(int)])
         ranks = ordered.searchsorted(knots) + ordered.searchsorted(knots, "right")
-        return cls((), np.stack([knots, ranks / (2 * len(ordered))]), values.unit)
+        table = np.stack([knots, ranks / (2 * len(ordered))])
+        return cls((), table, values.unit, values.has_decimal_commas)
 
     @property
     def is_numeric(self) -> bool:
@@ -97,11 +102,11 @@ class Column(NamedTuple):
         axes, rng = np.eye(self.table.shape[1]), np.random.default_rng(len(self.classes))
         pool = np.vstack([axes, -axes, rng.normal(size=(2 * len(classes) + 1000, len(axes)))])
         pool, table = unit_rows(pool).astype(np.float32), list(self.table)
-        nearest = np.zeros(len(pool), np.float32)
+        highest_cosines = np.zeros(len(pool), np.float32)  # Of each candidate, to any class so far.
         for row in range(len(classes)):
-            if row == len(table):
-                table.append(pool[nearest.argmin()])
-            nearest = np.maximum(nearest, pool @ table[row])
+            if row == len(table):  # A new class.
+                table.append(pool[highest_cosines.argmin()])
+            highest_cosines = np.maximum(highest_cosines, pool @ table[row])
         return Column(classes, np.stack(table))
 
     def encode(self, cells: Sequence[Any], dim: int) -> np.ndarray:
@@ -129,7 +134,7 @@ def read_column(
         return _as_classes(labels)
     texts = {row: classes[0] for row, classes in enumerate(labels) if classes}
     dates = sum(_is_date(text) for text in texts.values())
-    amounts = sum(bool(_amount_in(text)) or _is_number(values[row]) for row, text in texts.items())
+    amounts = sum(_is_amount(values[row], text) for row, text in texts.items())
     has_numbers = any(map(_is_number, values))
     if like is None and not has_numbers and 2 * (dates + amounts) <= len(texts):
         _require_classes(name, texts, places)
@@ -142,16 +147,25 @@ def read_column(
                 f"entity: {', '.join(labels[row] or ())}. Keep one."
             )
     cells: list[Any] = [None] * len(values)
-    if dates > amounts if like is None else like.unit == DATES:
+    is_of_dates = dates > amounts if like is None else like.unit == DATES
+    if is_of_dates:
         for row, text in texts.items():
             cells[row] = _year_of(text, name, places[row])
         return Values(cells, DATES)
     written = {row: text for row, text in texts.items() if not _is_number(values[row])}
-    by_row, unit = _amounts(name, written, places, like.unit if like else "")
+    spelt, units = _amounts(name, written, places)
+    unit = _one_unit(name, texts, units, places, like.unit if like else "")
+    first_places: dict[str, Place] = {}
+    for row, text in spelt.items():
+        # A cell with a unit was written for people, in a style that the delimiter does not show.
+        is_unsure = "." in text and (units[row] or (like and like.has_decimal_commas))
+        place = places[row]._replace(has_decimal_points=False) if is_unsure else places[row]
+        first_places.setdefault(text, place)
+    value_of = numbers_in(first_places)
     for row in texts:
-        cells[row] = by_row[row] if row in written else float(values[row])
+        cells[row] = value_of[spelt[row]] if row in spelt else float(values[row])
         require(math.isfinite(cells[row]), _not_a_number(name, texts[row], places[row]))
-    return Values(cells, unit)
+    return Values(cells, unit, has_decimal_commas="," in decimal_marks(first_places))
 
 
 def _as_classes(labels: Sequence[list[str] | None]) -> Values:
@@ -174,6 +188,10 @@ def _is_number(value: Any) -> bool:
     return isinstance(value, numbers.Number) and not isinstance(value, bool) and value == value
 
 
+def _is_amount(value: Any, text: str) -> bool:
+    return _is_number(value) or (bool(_amount_in(text)) and not _is_date(text))
+
+
 def _amount_in(text: str) -> tuple[str, str] | None:
     """The number's own text, and its unit."""
     found = _AMOUNT.fullmatch(text)
@@ -183,39 +201,50 @@ def _amount_in(text: str) -> tuple[str, str] | None:
 
 
 def _amounts(
-    name: str, texts: Mapping[int, str], places: Sequence[Place], unit: str
-) -> tuple[dict[int, float], str]:
-    """The numbers by row, and the one unit that they have. A cell may leave it out."""
-    spelt: dict[int, str] = {}
-    first_places: dict[str, Place] = {}
+    name: str, texts: Mapping[int, str], places: Sequence[Place]
+) -> tuple[dict[int, str], dict[int, str]]:
+    """By row: the text of each number, and its unit."""
+    spelt, units = {}, {}
     for row, text in texts.items():
         if not (amount := _amount_in(text)):
             raise InputError(_not_a_number(name, text, places[row]))
-        spelt[row], own_unit = amount
-        unit = unit or own_unit
+        spelt[row], units[row] = amount
+    return spelt, units
+
+
+def _one_unit(
+    name: str,
+    texts: Mapping[int, str],
+    units: Mapping[int, str],
+    places: Sequence[Place],
+    known_unit: str,
+) -> str:
+    """The unit that all the cells have. A cell may leave it out, unless it is a multiplier."""
+    unit = known_unit or next(filter(None, units.values()), "")
+    allowed = {_unit_key(unit)}
+    if not (_MULTIPLIER.fullmatch(unit) and any(units.values())):
+        allowed.add("")
+    for row, text in texts.items():
         require(
-            _unit_key(own_unit) in ("", _unit_key(unit)),
+            _unit_key(units.get(row, "")) in allowed,
             f"{places[row]}: the given facet {name!r} is in {unit}, but has {text!r}. Write all "
             "in one unit, or put a word such as 'type' before each to make them classes.",
         )
-        place = places[row]
-        if "." in spelt[row] and regex.search(r"\p{Sc}", own_unit):
-            place = Place(str(place))  # Whatever the file, no price has three decimals for sure.
-        first_places.setdefault(spelt[row], place)
-    values = numbers_in(first_places)
-    return {row: values[text] for row, text in spelt.items()}, unit
+    return unit
 
 
 def _unit_key(unit: str) -> str:
-    """The same for "star" and "Stars"."""
+    """The same for "star" and "Stars", or "kg" and "KG", but not for "mW" and "MW"."""
+    if regex.fullmatch(r"[mM][WwVvAa]h?|[kKmMgGtT][bB]", unit):
+        return unit[0].replace("K", "k") + unit[1:]
     key = class_key(unit)
     return key.removesuffix("s") if len(key) > 2 else key
 
 
 def _not_a_number(name: str, text: str, place: Place) -> str:
     return (
-        f"{place}: the given facet {name!r} is of numbers, but has {text!r}. "
-        "Make it a finite number, or leave it empty."
+        f"{place}: the given facet {name!r} is of numbers, but has {text!r}. Make it a finite "
+        "number or leave it empty, or put a word such as 'type' before each to make them classes."
     )
 
 

@@ -255,20 +255,19 @@ def _require_match(state: State, data: Data, options: AnyOptions) -> None:
 
 def _check(data: Data, options: AnyOptions) -> None:
     """Refuses now what would fail during training, or after it."""
+    if data.start is not None and isinstance(options, Options):
+        data.start.provenance.require_functions_in(options)
+        experts, total_dim = data.start._sizes
+        require(
+            (options.experts, options.total_dim) == (experts, total_dim),
+            f"start has experts={experts} and total_dim={total_dim}, and so must this fit.",
+        )
     given_columns(data, options)
     learned = data.start.facet_names[: options.experts] if data.start else ()
     for name in set(data.given_values).intersection([*options.named_facets(data.taught), *learned]):
         raise InputError(f"The facet {name!r} is given, so it can't be seeded or taught too.")
     if not isinstance(options, Options):
         return
-    if data.start is not None:
-        data.start.provenance.require_functions_in(options)
-        require(
-            (options.experts, options.total_dim) == data.start._sizes,
-            "start has experts={} and total_dim={}, and so must this fit.".format(
-                *data.start._sizes
-            ),
-        )
     is_excluded(data, options)
     for name, unknown in unknown_seeds(data, options.seeds).items():
         message = f"The facet {name!r}: {explain_unknown(data, unknown)}"

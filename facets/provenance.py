@@ -16,8 +16,8 @@ class Provenance(provenance.Provenance):
     # For each facet. They go by its place, so renaming it changes nothing.
     columns: tuple[str, ...] = ()  # The column that taught it or gave it, or "".
     excluded: tuple[tuple[str, ...], ...] = ()  # The words that it must not take.
-    # The entities whose labels taught this model or an earlier one, by their marks. A mark is a
-    # hash, so it can outlast a `remove`.
+    # The entities whose labels taught this model or an earlier one, each as a mark from one of the
+    # three functions below. Marks are hashes, so a removed entity's name is not kept with them.
     teachers: tuple[int, ...] = ()
 
     # Since training. A later fit reads its entities afresh, and so does not inherit these.

@@ -86,8 +86,8 @@ def register_pytrees(model: type) -> None:
         register_dataclass(cls, arrays, static)
     register_pytree_node(
         Column,
-        lambda column: ([column.table], (column.classes, column.unit)),
-        lambda static, arrays: Column(static[0], arrays[0], unit=static[1]),
+        lambda column: ([column.table], column._replace(table=None)),
+        lambda static, arrays: static._replace(table=arrays[0]),
     )
     register_pytree_node(
         Thesaurus,

@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from embedcore.cells import MISSING, classes_in, numbers_in, spelled_alike
+from embedcore.cells import MISSING, numbers_in, spelled_alike
 from embedcore.errors import InputError, require
 from embedcore.io import records
 from embedcore.io.described import Classes, Entities
@@ -25,7 +25,7 @@ _FEW_CLASSES = 20
 
 def _labels_in(column: str, rows: RowsByName, separators: str) -> dict[str, list[str]]:
     labels = [
-        [name for row in group for name in classes_in(row.cell(column), separators) or ()]
+        [name for row in group for name in row.classes(column, separators)]
         for group in rows.values()
     ]
     # Where cells have no types, these two are no value, unless NA is among codes such as EU and AS.

@@ -5,7 +5,7 @@ import itertools
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from embedcore.cells import MISSING, Place, as_name, as_prose, as_text
+from embedcore.cells import LABEL_SEPARATORS, MISSING, Place, as_name, as_prose, as_text, classes_in
 from embedcore.errors import InputError, require
 from embedcore.io import tables
 from embedcore.io.files import File
@@ -48,6 +48,12 @@ class Row(NamedTuple):
 
     def name(self, column: str) -> str:
         return as_name(self.cell(column))
+
+    def classes(self, column: str, separators: str = LABEL_SEPARATORS) -> list[str]:
+        try:
+            return classes_in(self.cell(column), separators) or []
+        except InputError as error:
+            raise InputError(f"{self}, column {column}: {error}") from error
 
     def description(self, *columns: str, reads_lists: bool = True) -> str:
         """The text of those cells that have a value."""

@@ -3,7 +3,7 @@
 import dataclasses
 
 from embedcore.archive import PathLike
-from embedcore.cells import classes_in, name_key
+from embedcore.cells import name_key
 from embedcore.errors import require
 from embedcore.io import tables
 from embedcore.io.files import one_file
@@ -65,7 +65,7 @@ def read_labelled_texts(
     with one_file(path) as file:
         for row in read_rows([tables.open_table(file, encoding, columns)], columns, Reading()):
             texts.append(row.description(text_column))
-            labels.append(classes_in(row.cell(label_column)) or [])
+            labels.append(row.classes(label_column))
     return texts, labels
 
 

@@ -309,8 +309,7 @@ class Workdir:
 
     def _forget_replaced_run(self) -> None:
         (self.path / "report.html").unlink(missing_ok=True)
-        if self._overwrite:
-            (self.path / "scores.json").unlink(missing_ok=True)
+        (self.path / "scores.json").unlink(missing_ok=True)
         # With curves of its own, this run has hidden the earlier ones.
         if self._replaced and self._replaced["config"].get("tensorboard") and not self.curves:
             for path in self.path.glob("tensorboard/events.out.tfevents.*"):

@@ -1,4 +1,4 @@
-"""What a report may show of the user's text and files. The pages show all that they get from here.
+"""What a report may show of the user's text and files. The templates filter nothing further.
 
 A report is made to be passed on. It quotes only the text that its model holds today, only from
 this run's data, and only unless `report_text` is off. It names files without their folders.
@@ -25,7 +25,7 @@ _OF_WORDS = (
 def quotable_entities(
     model: facets.Model, entities: Entities | None, settings: Mapping[str, Any]
 ) -> Entities | None:
-    """`entities` in the model's order. The data says nothing true of one that `add` has changed."""
+    """`entities` in the model's order, less the outdated texts of any that `add` has replaced."""
     if entities is None:
         return None
     if not settings.get("report_text", True):
@@ -54,7 +54,8 @@ def quotable_entities(
 
 def quotable_senses(model: Any, settings: Mapping[str, Any]) -> Any:
     """The model, without its examples if they may not be shown."""
-    # Before a model recorded how its text was read, `start` brought its own corpus's examples.
+    # Only a model of version 0.2 or earlier has no `read_with`, and its `start` brought examples
+    # from another corpus.
     may_be_foreign = settings.get("start") and not model.provenance.read_with
     if model.inventory is None or (settings.get("report_text", True) and not may_be_foreign):
         return model

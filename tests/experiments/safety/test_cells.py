@@ -12,7 +12,7 @@ import pytest
 
 import facets
 import mixtures
-from embedcore.cells import Place, numbers_in
+from embedcore.cells import Place, classes_in, numbers_in
 from experiments import explore
 from experiments.runs import cli
 from facets.columns import read_column
@@ -65,6 +65,7 @@ def test_dotted_prices_are_refused_before_training_and_in_add(train_facets, inpu
     [
         (["₹500", "₹1,200", None, "-₹3"], [500, 1200, None, -3], "₹"),
         (["12 kg", "0.5kg", "3"], [12, 0.5, 3], "kg"),
+        (["1.2k", "3K"], [1.2, 3], "k"),
         (["1 star", "5 Stars"], [1, 5], "star"),
         (["Rs. 20", "Rs 300"], [20, 300], "Rs."),
         (["$1,500", "N/A", "$9.99"], [1500, None, 9.99], "$"),
@@ -76,7 +77,7 @@ def test_dotted_prices_are_refused_before_training_and_in_add(train_facets, inpu
     ],
 )
 def test_a_given_column_is_ordered_values_or_classes(cells, values, unit):
-    assert read_column("x", cells, [COMMAS] * len(cells)) == (values, unit)
+    assert read_column("x", cells, [COMMAS] * len(cells))[:2] == (values, unit)
 
 
 @pytest.mark.parametrize(
@@ -85,6 +86,11 @@ def test_a_given_column_is_ordered_values_or_classes(cells, values, unit):
         (["12 kg", "500 g"], "is in kg, but has '500 g'"),
         (["$5", "€5"], "is in \\$, but has '€5'"),
         (["€1.200", "€990"], "could be thousands"),
+        (["1.200 EUR", "950 EUR"], "could be thousands"),
+        (["1.2k", "950"], "is in k, but has '950'"),
+        (["30%", 0.5], "is in %, but has '0.5'"),
+        (["5 Mb", "5 MB"], "is in Mb, but has '5 MB'"),
+        (["Jan 2024", "Feb 2024"], "Write a date as in"),
         (["01/02/2024", "03/04/2024"], "Write a date as in 2024-01-31"),
         (["3 March 2024", "Apr 4, 2024"], "Write a date as in"),
         (["2024-01-31", "2024-02-30"], "but has '2024-02-30'"),
@@ -97,6 +103,24 @@ def test_a_given_column_is_ordered_values_or_classes(cells, values, unit):
 def test_or_it_is_refused(cells, message):
     with pytest.raises(facets.InputError, match=f"^a.csv, row 2: .*{message}"):
         read_column("x", cells, [COMMAS] * len(cells))
+
+
+def test_add_remembers_decimal_commas(catalogue):
+    prices = {name: f"1.{row:03},50" for row, name in enumerate(catalogue.names)}
+    catalogue.fit(given={"price": prices}).save("model.npz")
+    Path("more.csv").write_text("name,text,price\nnew,A red shirt for you,2.500\n")
+    with pytest.raises(SystemExit, match="'2.500' could be thousands"):
+        explore.main(["model.npz", "add", "more.csv"])
+
+
+@pytest.mark.parametrize("label", [[{"id": 16}], {"red": 0}, "[{'id': 16}]", '{"red": 0}'])
+def test_a_record_is_no_label(label):
+    with pytest.raises(facets.InputError, match="has named fields"):
+        classes_in(label)
+
+
+def test_brackets_that_hold_a_range_or_nothing():
+    assert (classes_in("[1990-2000]"), classes_in("character(0)")) == (["1990-2000"], [])
 
 
 def test_add_reads_a_class_and_a_unit_as_training_did(catalogue):

@@ -77,7 +77,7 @@ def test_an_edit_leaves_no_stale_report(edit, gone, new, train_facets, shop):
     train_facets(*settings)
     assert (not gone or gone in written()) and "Neighbours" in written()
     explore.main(["run", *edit])
-    assert not Path("run/report.html").exists()
+    assert not Path("run/report.html").exists() and not Path("run/scores.json").exists()
     assert json.loads(Path("run/metrics.json").read_text())["tables"] == []
 
     edited = Path("run/model.npz").read_bytes()

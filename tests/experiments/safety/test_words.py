@@ -142,6 +142,7 @@ def test_too_many_examples_are_refused():
             "well-\nknown Anglo-\nSaxon x-\nray 1990-\n91 pre- war",
             "well known anglo saxon x ray 1990 91 pre war",
         ),
+        ("state-of-the-\nart at example.ch/page?x=1 AMAZON.COM/dp", "state of the art at"),
     ],
 )
 def test_an_address_gives_no_words_and_a_broken_word_is_whole(text, words):
