@@ -3,7 +3,7 @@ from pathlib import Path
 from setuptools import find_namespace_packages, setup
 
 PACKAGES = ["embedcore", "facets", "mixtures", "experiments", "configs"]
-COMMANDS = ["moe", "gmkl", "explore", "score", "gmkl_study", "benchmark", "check_device"]
+COMMANDS = ["moe", "gmkl", "explore", "score", "benchmark", "check_device"]
 ENCODERS = ["huggingface_hub>=0.25", "safetensors>=0.4", "tokenizers>=0.20"]
 README = Path(__file__).with_name("README.md")
 

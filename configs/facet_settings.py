@@ -16,12 +16,9 @@ _WORDS = ("seeds", "exclude")
 _FUNCTIONS = ("e_step", "cell_loss", "optimizer")  # Only a config file can set them.
 _GATE = ("hidden", "epochs", "learning_rate")
 
-METHODS = (
-    *("MoEGloVe", "MoEGloVe notebook", "GloVe", "MDS", "IncAggGloVe", "IncHDBGloVe"),
-    *("IncAggMDS", "IncHDBMDS", "GloVe Adagrad", "LSA", "LSA blocks"),
-)
-# For the paper's two largest sets.
+# The baselines for the paper's two largest sets, and those that the smaller ones add.
 LINEAR_METHODS = ("MoEGloVe", "MoEGloVe notebook", "GloVe", "GloVe Adagrad", "LSA", "LSA blocks")
+_QUADRATIC_METHODS = ("MDS", "IncAggGloVe", "IncHDBGloVe", "IncAggMDS", "IncHDBMDS")
 
 
 def config_for(options: AnyOptions, default_data: str = "wikispeedia") -> ConfigDict:
@@ -46,9 +43,8 @@ def _sections(options: AnyOptions, default_data: str) -> ConfigDict:
     config.evaluation = {
         "baselines": ("LSA",),
         "classifiers": ("DT1", "DT3", "SVM", "KNN", "Gaussian"),
-        "ablation": False,
         "repeats": 1,
-        "paper_experts": (4, 5, 10),
+        "paper_experts": (),
         "min_members": 10,
         "max_classes": 50,
         "max_train_rows": 10_000,
@@ -58,11 +54,14 @@ def _sections(options: AnyOptions, default_data: str) -> ConfigDict:
     return config
 
 
-def study_config(data_set: str, baselines: Iterable[str] = METHODS) -> ConfigDict:
+def study_config(
+    data_set: str, baselines: Iterable[str] = (*LINEAR_METHODS, *_QUADRATIC_METHODS)
+) -> ConfigDict:
     """The paper's whole study of one data set, with our default recipe as the model."""
     config = config_for(Options(), data_set)
     config.data.name = data_set
     config.evaluation.update(baselines=tuple(baselines), repeats=3, min_members=60, max_classes=0)
+    config.evaluation.paper_experts = (4, 5, 10)
     return config
 
 

@@ -25,6 +25,7 @@ def _sections(options: Options) -> ConfigDict:
     config.finish.update(encoder="", words="")
     config.train = settings
     config.evaluation = {
+        "baselines": (),
         "files": (),
         "senses": (),
         "pseudo_words": False,

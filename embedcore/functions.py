@@ -87,7 +87,7 @@ def _parts(value: Any, is_outermost: bool) -> Any:
         return value.__func__, value.__self__
     if isinstance(value, property):
         return value.fget
-    if not is_outermost and _is_in_a_library(value):
+    if not is_outermost and is_in_a_library(value):
         return value.__name__
     if inspect.isfunction(value):
         return _function_parts(value, reads_code=is_outermost or _is_own(value))
@@ -126,7 +126,7 @@ def _function_parts(function: types.FunctionType, reads_code: bool) -> Any:
     bound = function.__defaults__, function.__kwdefaults__, closure
     if not reads_code:  # So that a newer version of the library changes nothing.
         return function.__code__.co_qualname, bound
-    names = sorted(_names(function.__code__))
+    names = sorted(names_in(function.__code__))
     used = [function.__globals__[name] for name in names if name in function.__globals__]
     for module in used:  # The list grows, so that package.module.helper is reached too.
         if inspect.ismodule(module) and _is_own(module):
@@ -155,7 +155,7 @@ def _without_bookkeeping(state: Any) -> Any:
     return {name: value for name, value in state.items() if name not in _BOOKKEEPING}
 
 
-def _is_in_a_library(value: Any) -> bool:
+def is_in_a_library(value: Any) -> bool:
     """Whether an installed library offers this very object under its name."""
     name, module = getattr(value, "__name__", None), getattr(value, "__module__", None)
     if not isinstance(name, str) or module not in sys.modules:
@@ -180,6 +180,6 @@ def _is_own_method(member: Any) -> bool:
     return inspect.isfunction(method) and _is_own(method)
 
 
-def _names(code: types.CodeType) -> set[str]:
+def names_in(code: types.CodeType) -> set[str]:
     nested = (each for each in code.co_consts if isinstance(each, types.CodeType))
-    return set(code.co_names).union(*map(_names, nested))
+    return set(code.co_names).union(*map(names_in, nested))

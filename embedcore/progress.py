@@ -1,6 +1,6 @@
 """What a trainer tells its caller each time that it can be checkpointed."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -30,3 +30,20 @@ class Progress(NamedTuple):
     total: int
     loss: float  # Over the latest unit.
     work: int  # Pairs or cells trained on in the latest unit.
+    # Other quantities to watch, each measured at evenly spaced points of the latest unit.
+    log: Mapping[str, Sequence[float]] = {}
+
+
+STALLED = (
+    "The loss has hardly left its start, so the model has learned little. Give it more data or "
+    "epochs, or a higher learning rate. The pilot configs suit a small data set."
+)
+_LEAST_FALL = 0.05  # Of the first loss. A run that learns anything falls by a fifth or more.
+
+
+def has_stalled(losses: Sequence[float]) -> bool:
+    """From a whole run's losses, in order. Its end is the mean of the last quarter."""
+    if len(losses) < 2:
+        return False
+    last = np.mean(losses[-max(len(losses) // 4, 1) :])
+    return bool(losses[0] - last < _LEAST_FALL * abs(losses[0]))

@@ -17,6 +17,7 @@ class Provenance:
     read_with: Mapping[str, Any] = dataclasses.field(default_factory=dict, hash=False)
     # The fields of its Options. A function of the user's is there as `functions.describe` has it.
     settings: Mapping[str, Any] = dataclasses.field(default_factory=dict, hash=False)
+    edited_equations: str = ""  # As `equations.edits` gave them when it was trained.
     run: str = ""  # A digest of the run that trained it, if a command did.
 
     def to_json(self) -> dict[str, Any]:

@@ -2,6 +2,7 @@
 
 python -m experiments.gmkl
 python -m experiments.gmkl --config.data.path=corpus.txt --workdir=runs/mine
+python -m experiments.gmkl --config=configs/text8_pilot.py --sweep seed=0,1,2
 """
 
 from ml_collections import ConfigDict
@@ -9,7 +10,6 @@ from ml_collections import ConfigDict
 import mixtures
 from configs.sense_settings import options_of
 from embedcore.archive import PathLike
-from embedcore.errors import require_choice
 from experiments.runs import cli
 from experiments.runs.waiting import waiting
 
@@ -30,6 +30,7 @@ SETTINGS = {
     "train.subsample": "Words more frequent than this are thinned out; 0 keeps all",
     "train.learning_rate": "Adagrad's",
     "train.batch_words": "Words a step; 0 suits the device",
+    "evaluation.baselines": "skip-gram trains gensim's on the same tokens, and scores it too",
     "evaluation.files": "Your own files of word pairs, each with a rating or True/False",
     "evaluation.senses": "Your own tables of word, sense, text and position",
     "evaluation.pseudo_words": "Tests the senses with no labels, by training a second time",
@@ -40,24 +41,35 @@ SETTINGS = {
 
 def run(config: ConfigDict, workdir: PathLike) -> "mixtures.Model":
     """Trains, scores and writes a model. It resumes or returns one that `workdir` has."""
+    return _run(config, workdir, is_alone=True)
+
+
+def _run(config: ConfigDict, workdir: PathLike, is_alone: bool = False) -> "mixtures.Model":
+    """A run that is not alone, but a cell of a sweep, writes no report and prints no tables."""
     # Imported here, so that --help and a mistyped flag do not wait for JAX.
     with waiting("Loading the libraries"):
         from experiments.data.corpora import load_corpus
         from experiments.runs.recorded import with_recorded_settings
         from experiments.sense_study.one_run import train, with_start
-        from experiments.sense_study.tables import UNKNOWN_WORDS
+        from experiments.sense_study.scores import check_settings
 
     config, start = with_start(with_recorded_settings(config, workdir), workdir)
-    options = options_of(config)  # A bad setting is refused before the corpus is read.
+    check_settings(config)  # A bad setting is refused before the corpus is read.
     if isinstance(start, mixtures.Model):
-        start.provenance.require_functions_in(options)
-    require_choice("evaluation.unknown", config.evaluation.unknown, UNKNOWN_WORDS)
+        start.provenance.require_functions_in(options_of(config))
     corpus, source = load_corpus(config.data, config.data.default, start)
-    return train(config, workdir, corpus, source, start, show_tables=True)
+    return train(config, workdir, corpus, source, start, is_alone)
+
+
+def _check(config: ConfigDict) -> None:
+    from experiments.sense_study.scores import check_settings
+
+    if not config.start:  # Otherwise some settings are still to come from it.
+        check_settings(config)
 
 
 def main() -> None:
-    cli.main(run, "configs/text8.py", SETTINGS)
+    cli.main(run, "configs/text8.py", SETTINGS, run_cell=_run, check=_check)
 
 
 if __name__ == "__main__":

@@ -2,6 +2,7 @@
 
 python -m experiments.moe --config=configs/wiki.py
 python -m experiments.moe --config.data.path=shop.csv --workdir=runs/mine
+python -m experiments.moe --config=configs/wiki_pilot.py --sweep model.experts=2,4 --sweep seed=0,1
 """
 
 import dataclasses
@@ -32,7 +33,7 @@ SETTINGS = {
     "model.exclude": "Words that a facet must not take, as in 'grape: oak'",
     "gate.vectors": "Word vectors: a file, a gmkl model.npz, or corpus; by default GloVe",
     "train.rounds": "EM rounds; raise it to continue a finished run",
-    "evaluation.baselines": "LSA, LSA blocks, GloVe, MoEGloVe, MDS, IncAggGloVe, IncHDBMDS, ...",
+    "evaluation.baselines": "Config files, or LSA, LSA blocks, GloVe, MoEGloVe, MDS, ...",
     "evaluation.classifiers": "Any of DT1, DT3, SVM, KNN and Gaussian",
     "evaluation.repeats": "How many seeds to score each method with",
     "evaluation.min_members": "Smaller classes are not scored",
@@ -42,27 +43,31 @@ SETTINGS = {
 
 def run(config: ConfigDict, workdir: PathLike) -> facets.Model:
     """Trains, scores and writes a model. It resumes or returns one that `workdir` has."""
+    return _run(config, workdir, is_alone=True)
+
+
+def _run(config: ConfigDict, workdir: PathLike, is_alone: bool = False) -> facets.Model:
+    """A run that is not alone, but a cell of a sweep, writes no report and prints no tables."""
     # Imported here, so that --help and a mistyped flag wait for neither JAX nor scikit-learn.
     with waiting("Loading the libraries"):
         import jax
 
         from experiments.data.entities import load_entities, word_counts
-        from experiments.facet_study import following, scoring, summary, teaching
+        from experiments.facet_study import scores, summary, teaching
         from experiments.facet_study.inputs import build_data, inputs_of, with_start
-        from experiments.facet_study.tables import score_records, score_tables
-        from experiments.facet_study.verdicts import summary_tables
         from experiments.runs.devices import require_memory
         from experiments.runs.models import load_model
         from experiments.runs.recorded import with_recorded_settings
         from experiments.runs.training import train_resumably
         from experiments.runs.workdir import Workdir
+        from experiments.scoring.runs import warn_if_stalled
         from experiments.views.report import write_report
-        from facets.fitting import padded_epochs, unpadded
+        from facets.fitting import padded_epochs, random_state, unpadded
 
     config, earlier = with_start(with_recorded_settings(config, workdir), workdir)
     config = teaching.resolved(config)
     options = options_of(config)
-    scoring.check_settings(config.evaluation, options)
+    scores.check_settings(config)
     if earlier is not None:
         earlier.provenance.require_functions_in(options)
     entities, source = load_entities(config.data, config.data.default, earlier)
@@ -72,11 +77,14 @@ def run(config: ConfigDict, workdir: PathLike) -> facets.Model:
     require_memory(
         facets.estimate_memory(data, options), "Lower model.total_dim or data.max_words."
     )
-    start = facets.init(jax.random.key(config.seed), data, options)
+    start = random_state(jax.random.key(config.seed), data, options)
+    trained_by = summary.announce_method(options)
 
     inputs, stand_ins = inputs_of(data, entities, config)
     free = ["gate.vectors", "data.vectors"]  # Known by their content, wherever their file is.
-    with Workdir(workdir, config, source, "train.rounds", free, inputs, stand_ins) as folder:
+    with Workdir(
+        workdir, config, source, "train.rounds", free, inputs, stand_ins, needs_report=is_alone
+    ) as folder:
         if folder.is_finished:
             return load_model(folder.path)
         if folder.history is None:
@@ -88,31 +96,41 @@ def run(config: ConfigDict, workdir: PathLike) -> facets.Model:
             model = folder.save_model(model, history)
         else:
             model = load_model(folder.path)
-        counts, words = word_counts(dataclasses.replace(entities, tokenizer=data.tokenizer), source)
-        entities = dataclasses.replace(entities, counts=counts, words=tuple(words or ()))
+
         shown = [name for name in shown if name in model._entity_rows]
         tables = [summary.words_table(model), summary.neighbours_table(model, shown)]
+        run_data = scores.RunData(entities, source, data, unseen)
+        score_tables, metrics = scores.score_run(model, run_data, config, options, folder)
+        tables += score_tables
+        metrics |= {
+            "coverage": data.coverage,
+            "converged": model.converged,
+            "trained_by": trained_by,
+        }
 
-        scored, data, unseen = summary.in_common(model, data, unseen)
-        with waiting("Scoring") as at_stage:
-            switches = following.switch_records(scored, unseen) if config.evaluate else []
-            tables += [following.switch_table(switches)] if switches else []
-            records = []
-            if tasks := config.evaluate and scoring.make_tasks(unseen, config.evaluation):
-                study = scoring.Study(data, options, tasks, config)
-                scores = study.run(scored, folder, at_stage)
-                records = score_records(tasks, scores)
-                tables += score_tables(study, scores, source.name)
-                tables += summary_tables(records, unseen.labels, len(scored.entities))
-        facts = {"switches": switches, "coverage": data.coverage, "converged": model.converged}
-        report = functools.partial(write_report, entities=entities)
-        folder.publish(model, tables, report, scores=records, **facts)
-    print("", *tables, sep="\n\n")
+        report = None
+        if is_alone:
+            counts, words = word_counts(
+                dataclasses.replace(entities, tokenizer=data.tokenizer), source
+            )
+            entities = dataclasses.replace(entities, counts=counts, words=tuple(words or ()))
+            report = functools.partial(write_report, entities=entities)
+        folder.publish(model, tables, report, **metrics)
+    if is_alone:
+        print("", *tables, sep="\n\n")
+    warn_if_stalled(folder.history or (), config.to_dict())
     return model
 
 
+def _check(config: ConfigDict) -> None:
+    from experiments.facet_study import scores, teaching
+
+    if not config.get("start"):  # Otherwise some settings are still to come from it.
+        scores.check_settings(teaching.resolved(config))
+
+
 def main() -> None:
-    cli.main(run, "configs/wiki.py", SETTINGS)
+    cli.main(run, "configs/wiki.py", SETTINGS, run_cell=_run, check=_check)
 
 
 if __name__ == "__main__":

@@ -43,7 +43,7 @@ if TYPE_CHECKING:
         step,
         train,
     )
-    from facets.gate import gate_loss, gate_probabilities
+    from facets.gate import gate_loss, gate_probabilities, init_gate
     from facets.layers import FacetEmbed
     from facets.model import Induction, Likeness, Model, load
     from facets.options import Options, PaperOptions
@@ -79,7 +79,7 @@ __getattr__, _, __all__ = lazy_loader.attach(
             "step",
             "train",
         ],
-        "gate": ["gate_loss", "gate_probabilities"],
+        "gate": ["gate_loss", "gate_probabilities", "init_gate"],
         "layers": ["FacetEmbed"],
         "model": ["Induction", "Likeness", "Model", "load"],
         "options": ["Options", "PaperOptions"],

@@ -11,9 +11,11 @@ from typing import NamedTuple
 import numpy as np
 from scipy import linalg
 
+from embedcore.equations import edits
 from facets import inheritance
 from facets.data import Data
-from facets.encoder import Encoder, evened
+from facets.encoder import Encoder
+from facets.equations import OF_CONTEXT, OF_POSITIONS
 from facets.options import Options
 from facets.supervision import estimate_maps, has_estimates
 from facets.targets import inverse_frequency, make_targets
@@ -62,6 +64,7 @@ def blend(
         feature_axes=data.feature_axes(options.total_dim) if has_vectors else None,
         joining=start.joining if has_vectors else None,
         estimate_maps=estimate_maps(data, options) if has_estimates(data) else None,
+        edited_equations=edits((*OF_POSITIONS, *OF_CONTEXT)),
     )
     context, side = encoder.context(start.entities @ start.entity_map, data.features)
     rows = np.flatnonzero(described)[:: 1 + described.sum() // _SAMPLE]
@@ -69,7 +72,7 @@ def blend(
     rest, known = sums[rows].reshape(len(rows), -1) - of_words, side[rows].astype(np.float64)
     offsets = np.linalg.pinv(known.T @ known, 1e-10, hermitian=True) @ (known.T @ rest)
 
-    parts = np.hstack([context, evened(sums).reshape(len(sums), -1)])[described]
+    parts = np.hstack([context, encoder.positions(sums).reshape(len(sums), -1)])[described]
     # Counting one entity more keeps identical entities from vanishing.
     centre = parts.sum(axis=0) / np.float32(len(parts) + 1)
     earlier = None if data.start is None else inheritance.vectors(data)[described]

@@ -1,4 +1,8 @@
-"""From counts to entity vectors, with the words' parameters held fixed. In NumPy."""
+"""From counts to entity vectors, with the words' parameters held fixed.
+
+It is NumPy, so that a query needs no JAX. A model that was trained on edited equations calls those
+equations instead.
+"""
 
 import dataclasses
 import functools
@@ -8,17 +12,15 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from embedcore.equations import edits
 from embedcore.errors import require
 from embedcore.search import unit_rows
+from facets.equations import OF_EXPERTS, OF_POSITIONS
 from facets.targets import make_targets
 
 # The objective's s, as a share of an expert's mean squared length. It is no option, because stored
 # models depend on it.
 EXPERT_SOFTNESS = 0.5
-
-
-def evened(sums: np.ndarray) -> np.ndarray:
-    return sums / np.sqrt(np.sum(sums**2, axis=-1, keepdims=True) + EXPERT_SOFTNESS)
 
 
 def features_of(vectors: np.ndarray, centre: np.ndarray) -> np.ndarray:
@@ -51,6 +53,7 @@ class Encoder:
     feature_axes: Any = None  # [F, E]
     joining: Any = None  # [D + E, D]
     estimate_maps: Any = None  # [K, F, d]
+    edited_equations: str = ""  # Of those that this class stands in for, when it was trained.
 
     @property
     def is_shared(self) -> bool:
@@ -62,8 +65,11 @@ class Encoder:
             self.target != "own loss",
             "This model was trained with a cell_loss, so it can't embed a new text. Train again.",
         )
+        self._require_its_equations()
         targets, described = make_targets(counts, self.target, self.idf), np.diff(counts.indptr) > 0
-        raw = self.folded_in(targets) @ self.entity_map
+        is_plain = self.edited_equations and self.blend is None
+        raw = self._plain_fold_in(counts, targets) if is_plain else self.folded_in(targets)
+        raw = raw @ self.entity_map
         if self.blend is not None:
             features = np.zeros((len(raw), np.size(self.feature_centre)), np.float32)
             if vectors is not None:
@@ -74,10 +80,38 @@ class Encoder:
             if self.expert_offsets is not None:
                 sums += (side @ self.expert_offsets).reshape(sums.shape)
             raw = (
-                np.hstack([context, *evened(sums).swapaxes(0, 1)]) @ self.blend[:-1]
+                np.hstack([context, *self.positions(sums).swapaxes(0, 1)]) @ self.blend[:-1]
                 + self.blend[-1]
             )
         return self.normalized((raw * described[:, None]).astype(np.float32))
+
+    def positions(self, sums: np.ndarray) -> np.ndarray:
+        """`homogeneity.positions`, for sums [N, K, d] whose mean squared length is 1."""
+        if self.edited_equations:
+            from facets import homogeneity
+
+            softness: Any = np.full(sums.shape[1], EXPERT_SOFTNESS, np.float32)
+            return np.asarray(homogeneity.positions(sums, softness))  # type: ignore[arg-type]
+        return sums / np.sqrt(np.sum(sums**2, axis=-1, keepdims=True) + EXPERT_SOFTNESS)
+
+    def _require_its_equations(self) -> None:
+        if not self.edited_equations:
+            return
+        # The default's starting fit and context have no plain form for a single new entity.
+        callable_edits = edits(OF_EXPERTS if self.blend is None else OF_POSITIONS)
+        require(
+            self.edited_equations == callable_edits,
+            f"This model was trained with an edited {self.edited_equations}, so it can't embed a "
+            "new text. That needs the same edit loaded, and none to the starting fit or context.",
+        )
+
+    def _plain_fold_in(self, counts: sparse.csr_array, targets: sparse.csr_array) -> np.ndarray:
+        from facets.solvers import plain
+
+        words = self.word_vectors, self.word_biases, self.word_weights
+        guess = self._fold_in(targets)
+        solved = plain.fold_in(counts, guess, *words, self.zero_weight, self.regularization)
+        return solved[..., :-1].reshape(len(solved), -1)
 
     def context(self, of_words: np.ndarray, features: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The entities' contexts, and all that their experts read besides their words."""

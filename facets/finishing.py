@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from embedcore.equations import edits
 from embedcore.errors import InputError
 from embedcore.provenance import settings_of
 from embedcore.search import unit_rows
@@ -86,6 +87,7 @@ def _provenance(data: Data, options: AnyOptions, names: Sequence[str]) -> Proven
     return Provenance(
         read_with={**earlier.read_with, **data.read_with},
         settings=settings_of(options, without=("seeds", "exclude")),
+        edited_equations=edits(options.equations),
         columns=tuple(columns.get(name, name if name in data.given else "") for name in names),
         excluded=tuple(excluded.get(name, ()) for name in names),
         teachers=data.teachers,

@@ -11,22 +11,26 @@ import numpy as np
 import scipy.linalg  # noqa: F401  (loads the BLAS that JAX will call, so that it can be limited)
 from jax.sharding import AxisType, Mesh
 from jaxtyping import Array, Float
+from scipy.special import entr
 from threadpoolctl import ThreadpoolController
 
+from embedcore.equations import edits
 from embedcore.errors import DivergenceError, InputError, require
 from embedcore.mesh import AXIS, REPLICATED, device_mesh, place, to_host
-from embedcore.progress import Progress
+from embedcore.progress import STALLED, Progress, has_stalled
+from embedcore.search import truncated_svd
 from facets.algorithms import anchored, paper
 from facets.data import Data
 from facets.finishing import build_model, given_columns
+from facets.gate import gate_inputs
 from facets.inheritance import settings_of
 from facets.labels import Label
 from facets.model import Model
-from facets.options import AnyOptions, Options
+from facets.options import AnyOptions, Options, PaperOptions
 from facets.padding import Room, resized, room_for
 from facets.seeds import explain_unknown, unknown_seeds
 from facets.supervision import is_excluded
-from facets.targets import fingerprint
+from facets.targets import fingerprint, inverse_frequency, make_targets
 
 State = anchored.State | paper.State
 Batch = anchored.Batch | paper.Batch
@@ -76,19 +80,41 @@ def fit(
     data = data if start is None else data.with_start(start)
     data = data.with_taught(taught or {}).with_given(given or {})
     options = options or (Options() if data.start is None else Options(**settings_of(data.start)))
-    state = init(key, data, options)
-    for latest, _ in padded_epochs(state, data, options):
+    state, losses = random_state(key, data, options), []
+    for latest, progress in padded_epochs(state, data, options):
         state = latest
+        losses.append(progress.loss)
+    if isinstance(options, PaperOptions) and options.solver == "adagrad" and has_stalled(losses):
+        warnings.warn(STALLED, stacklevel=2)
     return finish(unpadded(state, data, options), data, options)
 
 
 def init(key: Array, data: Data, options: AnyOptions) -> State:
     """A random state, of NumPy arrays. It warns of seeds that the vocabulary lacks.
 
+    Its `gate_inputs` [V, P] are the words' centred vectors: the pre-trained ones where `data` has
+    them, and otherwise ones derived from the counts.
+
     >>> data = Data.from_texts(["red wine", "red car", "fast car", "fast wine"])
     >>> init(jax.random.key(0), data, Options(experts=2, total_dim=6)).gate.shape  # [K, V]
     (2, 4)
     """
+    state, options = random_state(key, data, options), options.with_room_for(data.taught)
+    # Until the starting fit gives better ones, LSA's word vectors stand in where none is given.
+    targets = make_targets(data.counts, "tfidf", inverse_frequency(data.counts))
+    _, spectrum, axes = truncated_svd(targets, options.total_dim, 2, 0)
+    derived = np.pad(axes.T * spectrum, [(0, 0), (0, options.total_dim - len(spectrum))])
+    is_word = np.ones(len(derived), bool)
+    if isinstance(options, Options):
+        order = anchored.word_order(data), options.count_weight
+        inputs = gate_inputs(data.word_vectors, derived, is_word, *order)
+    else:
+        inputs = gate_inputs(data.word_vectors, derived, is_word)
+    return state._replace(gate_inputs=jax.device_get(inputs))
+
+
+def random_state(key: Array, data: Data, options: AnyOptions) -> State:
+    """`init`, with zeros for `gate_inputs`. Training sets them after the starting fit."""
     options = options.with_room_for(data.taught)
     _check(data, options)
     rng = np.random.default_rng(np.asarray(jax.random.key_data(key)))
@@ -150,6 +176,7 @@ def padded_epochs(
     options = options.with_room_for(data.taught)
     algorithm, mesh = algorithm_of(options), mesh or _mesh(options)
     _require_match(state := to_host(state), data, options)
+    edits(options.equations)  # This drops whatever was compiled before an edit.
     with _one_blas_thread():
         state, batch = on_devices(state, data, options, mesh)
     for epoch in range(int(state.epoch), options.epochs):
@@ -165,7 +192,17 @@ def padded_epochs(
             remedy = remedy if np.isfinite(state.gate).all() else "Lower gate_learning_rate"
             raise DivergenceError(f"Training diverged in epoch {epoch + 1}. {remedy}.")
         state = state._replace(epoch=place(np.int32(epoch + 1), mesh, REPLICATED))
-        yield state, Progress(epoch + 1, options.epochs, loss, data.counts.nnz)
+        log = _gate_log(state, len(data.words)) if epoch >= options.start_epochs else {}
+        yield state, Progress(epoch + 1, options.epochs, loss, data.counts.nnz, log)
+
+
+def _gate_log(state: State, words: int) -> dict[str, list[float]]:
+    """The gate's mean entropy in nats, and the mean probability that it gives each expert."""
+    gate = np.asarray(state.gate)[:, :words]
+    log = {"gate entropy": [float(entr(gate).sum(axis=0).mean())]}
+    for expert, load in enumerate(gate.mean(axis=1).tolist()):
+        log[f"load of expert {expert}"] = [load]
+    return log
 
 
 def _read_by(part: Callable, batch: Any, options: AnyOptions) -> tuple[Batch, AnyOptions]:
@@ -267,6 +304,7 @@ def _check(data: Data, options: AnyOptions) -> None:
     for name in set(data.given_values).intersection([*options.named_facets(data.taught), *learned]):
         raise InputError(f"The facet {name!r} is given, so it can't be seeded or taught too.")
     if not isinstance(options, Options):
+        _warn_of_departures(data, options)
         return
     is_excluded(data, options)
     for name, unknown in unknown_seeds(data, options.seeds).items():
@@ -275,3 +313,17 @@ def _check(data: Data, options: AnyOptions) -> None:
         warnings.warn(f"{message} The facet grows from its other seeds.", stacklevel=3)
     for name, unknown in unknown_seeds(data, options.exclude).items():
         warnings.warn(f"exclude, for {name!r}: {explain_unknown(data, unknown)}", stacklevel=3)
+
+
+def _warn_of_departures(data: Data, options: PaperOptions) -> None:
+    if options.experts > 1 and not data.coverage:
+        warnings.warn(
+            "This departs from the paper, whose gate reads pre-trained GloVe vectors. With no "
+            "word_vectors (gate.vectors in a config), it reads vectors derived from the counts.",
+            stacklevel=4,
+        )
+    if options.solver == "als" and not options.cell_loss and (reason := paper.why_not_als(options)):
+        warnings.warn(
+            f"The experts train by the plain equations, which are slower than ALS: {reason}.",
+            stacklevel=4,
+        )

@@ -28,7 +28,27 @@ class Gate(nn.Module):
         return nn.Dense(self.experts, name="output")(features)
 
 
-def init_gate(rng: np.random.Generator, inputs: int, options: AnyOptions) -> tuple[GateParams, Any]:
+def init_gate(key: Array, inputs: int, options: AnyOptions) -> GateParams:
+    """Random parameters for `gate_probabilities` and `gate_loss`.
+
+    Args:
+        key: A JAX random key.
+        inputs: P, the length of a word's vector.
+        options: Its `experts` and `gate_hidden` give the sizes, or its `gate` the network.
+
+    Example:
+        >>> from facets import Options
+        >>> params = init_gate(jax.random.key(0), 50, Options.paper(experts=4))
+        >>> gate_probabilities(params, jnp.ones((7, 50))).shape
+        (4, 7)
+    """
+    rng = np.random.default_rng(np.asarray(jax.random.key_data(key)))
+    return random_gate(rng, inputs, options)[0]
+
+
+def random_gate(
+    rng: np.random.Generator, inputs: int, options: AnyOptions
+) -> tuple[GateParams, Any]:
     """Random parameters and their optimiser's state. Ours are made in NumPy, to save compiling."""
 
     def layer(rows: int, columns: int) -> dict[str, np.ndarray]:
@@ -64,7 +84,7 @@ def gate_probabilities(
     """The gate of Alshaikh et al. (2020): g[:,j] = softmax(MLP(vector of word j)).
 
     Args:
-        gate_params: A state's `gate_params`.
+        gate_params: From `init_gate`, or a state's `gate_params`.
         vectors: [V, P], such as a state's `gate_inputs`.
         module: The network, if `Options.gate` replaced the MLP.
 
@@ -73,7 +93,7 @@ def gate_probabilities(
 
     Example:
         >>> from facets import Options
-        >>> params, _ = init_gate(np.random.default_rng(0), 3, Options(experts=2))
+        >>> params = init_gate(jax.random.key(0), 3, Options(experts=2))
         >>> gate_probabilities(params, jnp.zeros((1, 3))).tolist()
         [[0.5], [0.5]]
     """

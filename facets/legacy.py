@@ -58,7 +58,7 @@ def _before_renaming(name: str, edits: list[str]) -> str:
 
 def _excluded(parts: dict[str, Any]) -> tuple[tuple[str, ...], ...]:
     """In format 3, only an excluded word has a probability of exactly 0 in an anchored facet."""
-    if "anchors" not in parts or len(parts["words"]) == 1:
+    if parts.get("anchors") is None or len(parts["words"]) == 1:
         return ()
     learned = parts["gate"][: len(parts["anchors"])]
     return tuple(tuple(parts["words"][at] for at in np.flatnonzero(row == 0)) for row in learned)

@@ -12,6 +12,7 @@ from embedcore.errors import (
     require_optimizer,
     require_positive,
 )
+from facets import equations
 from facets.seeds import checked_exclusions, checked_seeds
 
 Words = Mapping[str, Sequence[str]]  # By the name of a facet.
@@ -121,6 +122,11 @@ class Options:
     def epochs(self) -> int:
         return self.start_epochs + self.rounds
 
+    @property
+    def equations(self) -> tuple[str, ...]:
+        """The names of the functions that this algorithm trains on."""
+        return equations.OF_DEFAULT
+
     @staticmethod
     def paper(**changes: Any) -> "PaperOptions":
         """MoE-GloVe as Alshaikh et al. (2020) print it, with any `changes`."""
@@ -180,7 +186,7 @@ class PaperOptions:
             require(
                 self.zero_weight == 1, 'solver="als" fits every cell, so zero_weight must be 1.'
             )
-            sampling = ["negatives", "learning_rate", "cell_loss", "optimizer"]
+            sampling = ["negatives", "learning_rate", "optimizer"]
             require_defaults(self, sampling, 'with solver="als"')
         else:
             require_defaults(self, ["independent_starts"], 'with solver="adagrad"')
@@ -198,6 +204,10 @@ class PaperOptions:
     @property
     def epochs(self) -> int:
         return self.start_epochs + self.rounds * self.expert_epochs
+
+    @property
+    def equations(self) -> tuple[str, ...]:
+        return equations.OF_PAPER
 
 
 AnyOptions = Options | PaperOptions

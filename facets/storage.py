@@ -81,6 +81,7 @@ def register_pytrees(model: type) -> None:
 
     names = [*_NAMES, "tokenizer", "seeds", "converged", "provenance", "edits", "_named"]
     settings = ["target", "biases", "zero_weight", "regularization", "normalize"]
+    settings += ["edited_equations"]
     for cls, static in [(model, names), (Encoder, settings)]:
         arrays = [field.name for field in dataclasses.fields(cls) if field.name not in static]
         register_dataclass(cls, arrays, static)

@@ -15,12 +15,25 @@ from mixtures.options import ONE_COMPONENT_ENERGIES
 Energy = Callable[[Mixture, Mixture], Scalar]  # From a word and a context to log E.
 Loss = Callable[[Scalar, Float[Array, " negatives"]], Scalar]  # From log energies to a pair's loss.
 
+
+def gm_kl(word: Mixture, context: Mixture) -> Scalar:
+    return -kl_approx(word, context)
+
+
+def gm_kl_reverse(word: Mixture, context: Mixture) -> Scalar:
+    return -kl_approx(context, word)
+
+
+def w2g_kl(word: Mixture, context: Mixture) -> Scalar:
+    return -component_kls(word, context)[..., 0, 0]
+
+
 ENERGIES: dict[str, Energy] = {
-    "gm_kl": lambda word, context: -kl_approx(word, context),
-    "gm_kl_reverse": lambda word, context: -kl_approx(context, word),
+    "gm_kl": gm_kl,
+    "gm_kl_reverse": gm_kl_reverse,
     "w2gm": log_expected_likelihood,
     "w2g": log_expected_likelihood,
-    "w2g_kl": lambda word, context: -component_kls(word, context)[..., 0, 0],
+    "w2g_kl": w2g_kl,
 }
 
 

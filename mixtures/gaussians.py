@@ -4,6 +4,7 @@ import math
 from typing import NamedTuple
 
 import jax.numpy as jnp
+from jax.lax import stop_gradient
 from jaxtyping import Array, Float
 
 LOG_2PI = math.log(2 * math.pi)
@@ -39,12 +40,12 @@ def gaussian_product(a: Gaussian, b: Gaussian) -> tuple[Gaussian, Scalar]:
         1.0 -2.266
     """
     log_sum = jnp.logaddexp(a.log_variance, b.log_variance)
-    gap = b.mean - a.mean
     product = Gaussian(
-        mean=a.mean + jnp.exp(a.log_variance - log_sum) * gap,
+        mean=a.mean + jnp.exp(a.log_variance - log_sum) * (b.mean - a.mean),
         log_variance=a.log_variance + b.log_variance - log_sum,
     )
-    return product, -0.5 * jnp.sum(LOG_2PI + log_sum + gap**2 * jnp.exp(-log_sum), axis=-1)
+    log_normaliser = _sum_over_dimensions(LOG_2PI + log_sum, a)
+    return product, -0.5 * (log_normaliser + _squared_distance(a.mean, b.mean, log_sum))
 
 
 def gaussian_kl(a: Gaussian, b: Gaussian) -> Scalar:
@@ -62,8 +63,8 @@ def gaussian_kl(a: Gaussian, b: Gaussian) -> Scalar:
         2.0
     """
     log_ratio = a.log_variance - b.log_variance
-    distance = (a.mean - b.mean) ** 2 * jnp.exp(-b.log_variance)
-    return 0.5 * jnp.sum(jnp.expm1(log_ratio) - log_ratio + distance, axis=-1)
+    of_variances = _sum_over_dimensions(jnp.expm1(log_ratio) - log_ratio, a)
+    return 0.5 * (of_variances + _squared_distance(a.mean, b.mean, b.log_variance))
 
 
 def gaussian_entropy(a: Gaussian) -> Scalar:
@@ -76,4 +77,25 @@ def gaussian_entropy(a: Gaussian) -> Scalar:
         >>> print(f"{gaussian_entropy(Gaussian(jnp.zeros(2), jnp.zeros(1))):.3f}")
         2.838
     """
-    return 0.5 * jnp.sum(1 + LOG_2PI + a.log_variance + jnp.zeros_like(a.mean), axis=-1)
+    return 0.5 * _sum_over_dimensions(1 + LOG_2PI + a.log_variance, a)
+
+
+def _sum_over_dimensions(terms: Float[Array, "... #D"], a: Gaussian) -> Scalar:
+    """A spherical Gaussian has one term, which stands for all D."""
+    return jnp.sum(terms, axis=-1) * (jnp.shape(a.mean)[-1] / jnp.shape(terms)[-1])
+
+
+def _squared_distance(x: Array, y: Array, log_variance: Array) -> Scalar:
+    """Σ_d (x_d − y_d)²/σ²_d."""
+    squares = (x - y) ** 2
+    if jnp.shape(log_variance)[-1] > 1:
+        return jnp.sum(squares * jnp.exp(-log_variance), axis=-1)
+    # Mapped over many pairs, x·x − 2x·y + y·y is one matrix product, whose gradient is several
+    # times faster. It rounds badly for close points, so the value still comes from the squares.
+    expanded = _dot(x, x) - 2 * _dot(x, y) + _dot(y, y)
+    distance = stop_gradient(jnp.sum(squares, axis=-1)) + (expanded - stop_gradient(expanded))
+    return distance * jnp.exp(-log_variance[..., 0])
+
+
+def _dot(x: Array, y: Array) -> Scalar:
+    return jnp.einsum("...d,...d->...", x, y, precision="highest")

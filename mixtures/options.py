@@ -13,6 +13,7 @@ from embedcore.errors import (
     require_optimizer,
     require_positive,
 )
+from mixtures import equations
 
 ENERGY_NAMES = ("gm_kl", "gm_kl_reverse", "w2gm", "w2g", "w2g_kl")  # See `log_energy`.
 ONE_COMPONENT_ENERGIES = ("w2g", "w2g_kl")
@@ -121,6 +122,16 @@ class Options:
     @property
     def trained_components(self) -> int:
         return 1 if self.split else self.components
+
+    @property
+    def equations(self) -> tuple[str, ...]:
+        """The names of the functions that these options train on."""
+        names: tuple[str, ...] = equations.OF_STEP
+        if self.split:
+            names += equations.OF_SPLITTING
+        if self.breadth:
+            names += equations.OF_BREADTH
+        return names
 
     def __post_init__(self) -> None:
         numbers = {name: own for name, own in vars(self).items() if isinstance(own, int | float)}

@@ -87,7 +87,7 @@ def read_rows(
     optional: Sequence[str] = (),
 ) -> Iterator[Row]:
     """Streams the rows that are not empty. Each of `shards` must have `columns`."""
-    reading.columns += [column for column in columns if column not in reading.columns]
+    reading.columns = list(dict.fromkeys([*reading.columns, *columns]))
     keys = set(map(column_key, [*columns, *optional]))
     number = 0
     for table in shards:

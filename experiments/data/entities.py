@@ -20,13 +20,14 @@ from embedcore.io.files import existing
 from embedcore.io.records import Columns, Reading
 from embedcore.text import Tokenizer
 from experiments.data import cache, layouts, preview, sample
+from experiments.data.catalogues import CATALOGUES, read_catalogue
 from experiments.data.sources import Located, Source, locate
 from experiments.runs.waiting import can_redraw, waiting
 from facets.data import count_words
 
 __all__ = ["Entities", "load_entities", "word_counts"]
 
-_DATA_SETS = ("sample", *layouts.LAYOUTS, "wikipedia")
+_DATA_SETS = ("sample", *layouts.LAYOUTS, "wikipedia", *CATALOGUES)
 # Attributes that are left out unless `label_columns` names them.
 _ON_REQUEST = {"wikispeedia": {"category"}}
 
@@ -103,6 +104,8 @@ def _read_cached(located: Located, data: ConfigDict, columns: Columns) -> Entiti
         with waiting(f"Reading {name}"):
             if name == "sample":
                 return sample.read_sections(path)
+            if name in CATALOGUES:
+                return read_catalogue(name, path)
             return layouts.read_layout(name, located.paths, data.encoding)
 
     entities = _cached(located.paths, options, read)

@@ -12,6 +12,7 @@ from ml_collections import ConfigDict
 from embedcore.errors import require, require_choice
 from embedcore.io import mediawiki
 from embedcore.io.files import existing
+from experiments.data.catalogues import CATALOGUES
 from experiments.data.downloads import GENSIM_DATA, Offline, Unavailable, data_folder, fetch
 from experiments.data.layouts import LAYOUTS, layout_of, layout_within, with_companions
 from experiments.data.sample import sample_path
@@ -100,6 +101,8 @@ def _paths_of(name: str) -> list[Path]:
     folder = data_folder() / name
     if name == "sample":
         return [sample_path()]
+    if catalogue := CATALOGUES.get(name):
+        return [fetch(f"originals/{catalogue.file}", catalogue.url, catalogue.sha256)]
     if name == "wikipedia":
         if dumps := sorted(filter(mediawiki.is_dump, folder.glob("*.xml*"))):
             is_in_parts = re.search(r"articles[a-z-]*\d+\.xml", dumps[-1].name)

@@ -9,8 +9,10 @@ from pathlib import Path
 import numpy as np
 from ml_collections import ConfigDict
 
+from configs.facet_settings import options_of
 from configs.tracking import fill_unset
 from embedcore.archive import PathLike
+from embedcore.equations import edits
 from embedcore.errors import InputError, require, require_at_least
 from embedcore.io.files import one_file
 from embedcore.languages import is_list_name, list_names, stop_list
@@ -18,6 +20,7 @@ from experiments.data.cache import digest
 from experiments.data.entities import Entities, word_counts
 from experiments.data.sources import Source
 from experiments.data.vectors import default_gate_vectors, load_word_vectors
+from experiments.runs.recorded import equations_input
 from experiments.runs.starting import open_start
 from experiments.runs.waiting import waiting
 from facets import Data, Model
@@ -116,6 +119,7 @@ def inputs_of(
         "start": f"a model ({digest([data.start.vectors])})" if data.start else "",
         "the vocabulary": f"{len(data.words):,} words ({digest([data.words])})",
         "evaluation.labels": digest([entities.labels, entities.coordinates]),
+        **equations_input(edits(options_of(config).equations)),
     }
     if data.taught:
         inputs["the labels that teach"] = digest([repr(data.taught)])

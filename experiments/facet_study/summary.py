@@ -8,9 +8,12 @@ import numpy as np
 
 from embedcore.names import NameIndex
 from experiments.runs.tables import Table
+from experiments.runs.training import announce_equations
 from experiments.views.facet_answers import support_of, weak_notes
-from facets import Data, Entities, Model
+from facets import Data, Entities, Model, equations
+from facets.algorithms.paper import why_not_als
 from facets.editing import with_rows
+from facets.options import AnyOptions, PaperOptions
 
 _SHOWN, _WORDS = 3, 12
 _FAMILIAR = ("Paris", "Albert Einstein", "Tiger", "Aristotle: Life", "Alaska: Climate", "Apollo 11")
@@ -54,6 +57,13 @@ def in_common(model: Model, data: Data, unseen: Entities) -> tuple[Model, Data, 
     )
     labels = {name: kept(column) for name, column in unseen.labels.items() if rows}
     return model, data, Entities(model.entities, labels=labels, fixed_classes=unseen.fixed_classes)
+
+
+def announce_method(options: AnyOptions) -> str:
+    path, why_plain = "the plain equations", ""
+    if isinstance(options, PaperOptions) and options.solver == "als":
+        path, why_plain = "ALS", why_not_als(options)
+    return announce_equations(options.equations, equations.ALL, path, why_plain)
 
 
 def words_table(model: Model) -> Table:

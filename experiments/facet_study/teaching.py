@@ -14,7 +14,9 @@ from embedcore.errors import InputError, require, require_at_least
 from embedcore.io.described import Classes, Entities
 from embedcore.io.files import one_file
 from embedcore.io.tables import column_key
-from facets import Data
+from facets import Data, Model
+from facets.columns import read_column
+from facets.data import places_of
 
 
 def resolved(config: ConfigDict) -> ConfigDict:
@@ -58,12 +60,19 @@ def _columns(entities: Entities, config: ConfigDict, setting: str) -> dict[str, 
     return {str(each): known[column_key(each)] for each in named}
 
 
+def show_given(entities: Entities, config: ConfigDict, start: Model | None) -> None:
+    """Says how each given column is read, or refuses it."""
+    places = places_of(entities.names, entities.label_places)
+    for column, cells in _columns(entities, config, "given").items():
+        earlier = start._given_by_name.get(start._facet_for(column)) if start else None
+        print(f"Given: {column}, {read_column(column, cells, places, earlier).summary()}.")
+
+
 def teach(data: Data, entities: Entities, config: ConfigDict) -> tuple[Data, Entities]:
     """`data` with the columns that teach or are given, and `entities` with those left to score."""
     given, columns = (_columns(entities, config, setting) for setting in ("given", "taught"))
     data = dataclasses.replace(data, given=given)
-    for name, values in data.given_values.items():
-        print(f"Given: {name}, {values.summary()}.")
+    show_given(entities, config, data.start)
     taught = _lessons(columns, entities.names, config)
     is_teacher = data.taught_before
     if is_teacher.any():

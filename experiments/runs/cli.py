@@ -9,7 +9,6 @@ import gc
 import inspect
 import os
 import re
-import runpy
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
@@ -18,14 +17,15 @@ from typing import Any
 from absl import flags
 from ml_collections import ConfigDict, config_flags
 
-import configs
 from configs import common
+from configs.methods import load_config
 from embedcore.archive import PathLike
 from embedcore.cells import listed
 from embedcore.errors import InputError, require
 from embedcore.io.files import existing
 from embedcore.io.vectors import is_model
 from embedcore.workdirs import is_workdir
+from experiments.runs import sweeps
 from experiments.runs.failures import require_temporary_room, short_errors
 from experiments.runs.flat import flatten
 from experiments.runs.waiting import waiting
@@ -34,7 +34,8 @@ __all__ = ["load_config", "main", "short_errors"]
 
 _OBJECTS_BETWEEN_COLLECTIONS = 50_000
 _FLAGS = {
-    "config": "A config file; configs/NAME.py is also found among the installed ones",
+    "config": "A config file, or FILE:ARG; configs/NAME.py is also found among the installed ones",
+    "sweep": "As in --sweep seed=0,1,2 --sweep config=a.py,b.py: a run for each, and one table",
     "workdir": "Gets the model, scores, report and checkpoints (default: runs/CONFIG-DATA)",
     "dry_run": "Show what is read from the data, and stop",
     "coordinator": "For many hosts: process 0's HOST:PORT, or auto on a TPU pod",
@@ -66,21 +67,36 @@ def main(
     run: Callable[[ConfigDict, PathLike], object],
     default_config: str,
     settings: Mapping[str, str] | None = None,
+    run_cell: Callable[[ConfigDict, PathLike], object] | None = None,
+    check: Callable[[ConfigDict], object] = lambda config: None,
 ) -> None:
-    """Calls `run(config, workdir)`. `settings` describes the command's own keys, for --help."""
+    """Calls `run(config, workdir)`.
+
+    Args:
+        settings: Describes the command's own keys, for --help.
+        run_cell: `run`, with no report, for each cell of a sweep.
+        check: Refuses a cell's bad settings, before the first cell trains.
+    """
     with short_errors():
-        config, values = parse(sys.argv, default_config)
+        swept, flags = _without_sweeps(sys.argv[1:])
+        cells = sweeps.cells_of(swept, flags)
+        parsed = [parse([sys.argv[0], *flags, *sweeps.flags_of(c)], default_config) for c in cells]
+        config, values = parsed[0]
         if values.help or values.helpfull:
             summary = inspect.getdoc(inspect.getmodule(run)) or ""
             described = {**_DATA_SETTINGS, **(settings or {}), **_RUN_SETTINGS}
             print(f"{summary}\n\n{_help(config, values, described)}")
             return
-        workdir = values.workdir or _default_workdir(values.config_file, config)
+        workdir = values.workdir or _default_workdir(values.config_file, config, cells[0])
+        configs = {sweeps.folder_name(c): each for c, (each, _) in zip(cells, parsed, strict=True)}
         if values.dry_run:
             _read_data(config, workdir)
+            if swept:
+                print(f"The sweep has {len(configs)} runs, in {workdir}:", *configs, sep="\n  ")
             return
-        for path in filter(None, [config.data.path, config.data.get("labels")]):
-            existing(path)
+        for each in configs.values():
+            for path in filter(None, [each.data.path, each.data.get("labels")]):
+                existing(path)
         require_temporary_room()
         # The libraries make millions of lasting objects, which the collector would scan in vain.
         gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
@@ -97,7 +113,20 @@ def main(
                 nowhere = stack.enter_context(open(os.devnull, "w", encoding="utf-8"))
                 stack.enter_context(contextlib.redirect_stdout(nowhere))
                 stack.enter_context(contextlib.redirect_stderr(nowhere))
-            run(config, workdir)
+            if not swept:
+                run(config, workdir)
+                return
+            for each in configs.values():
+                check(each)
+            sweeps.run_sweep(run_cell or run, configs, Path(workdir).expanduser())
+
+
+def _without_sweeps(arguments: Sequence[str]) -> tuple[list[str], list[str]]:
+    """The value of each --sweep, and the other arguments."""
+    parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
+    parser.add_argument("--sweep", action="append", nargs="?", const="", default=[])
+    known, others = parser.parse_known_args(arguments)
+    return known.sweep, others
 
 
 def _read_data(config: ConfigDict, workdir: PathLike) -> None:
@@ -114,35 +143,21 @@ def _read_data(config: ConfigDict, workdir: PathLike) -> None:
         from experiments.runs.starting import open_start
 
         start = open_start(config, workdir)
-    load = load_entities if "name_column" in config.data else load_corpus
-    load(config.data, config.data.default, start)
+    if "name_column" not in config.data:
+        load_corpus(config.data, config.data.default, start)
+        return
+    from experiments.facet_study import teaching
 
-
-def load_config(name: str) -> ConfigDict:
-    """The config in the file `name`, or else the installed one of that name."""
-    installed = Path(configs.__file__).parent
-    path = Path(name).expanduser()
-    if not path.is_file() and path.parent in (Path("configs"), Path()):
-        path = installed / f"{path.stem}.py"
-    if not path.is_file():
-        files = sorted(installed.glob("*.py"))
-        names = (file.name for file in files if b"def get_config" in file.read_bytes())
-        raise InputError(f"There is no config {name}. configs/ has: {', '.join(names)}.")
-    remedy = "A config is a Python file whose get_config() returns a ConfigDict."
-    require(path.suffix == ".py", f"{name} is not a config. {remedy}")
-    try:
-        config = runpy.run_path(str(path))["get_config"]()
-    except Exception as error:
-        raise InputError(f"{name} failed with {type(error).__name__}: {error}. {remedy}") from error
-    require(isinstance(config, ConfigDict), f"{name} is not a config. {remedy}")
-    return config
+    config = teaching.resolved(config)
+    entities, _ = load_entities(config.data, config.data.default, start)
+    teaching.show_given(entities, config, start)
 
 
 def parse(argv: Sequence[str], default_config: str) -> tuple[ConfigDict, flags.FlagValues]:
     """The config with its overrides, which may come in any order, and the other flags."""
     first_pass = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
     first_pass.add_argument("--config", default=default_config)
-    known, arguments = first_pass.parse_known_args(argv[1:])
+    known, arguments = first_pass.parse_known_args(_without_sweeps(argv[1:])[1])
     config = load_config(known.config)
     settings = flatten(config.to_dict())
     usual = load_config(default_config)
@@ -198,13 +213,18 @@ def _as_tuple(flag: str, value: str, default: tuple[Any, ...]) -> tuple[Any, ...
     if flag.endswith(("seeds", "exclude")):  # `parse_seeds` reads their commas and quotes.
         items = tuple(filter(None, (part.strip(" '\"") for part in value.strip("()[]").split(","))))
     is_literal = value.startswith(("(", "[", "'", '"'))
-    if is_literal or (default and isinstance(default[0], int | float)):
+    is_of_numbers = flag.endswith("paper_experts") or (
+        default and isinstance(default[0], int | float)
+    )
+    if is_literal or is_of_numbers:
         with contextlib.suppress(ValueError, SyntaxError):
             literal = ast.literal_eval(value)
             items = tuple(literal) if isinstance(literal, list | tuple) else (literal,)
-    if default and isinstance(default[0], int | float):
-        is_numbers = all(isinstance(item, int | float) for item in items)
-        require(is_numbers, f"--{flag} takes numbers, as in {','.join(map(str, default))}.")
+    if is_of_numbers:
+        require(
+            all(isinstance(item, int | float) for item in items),
+            f"--{flag} takes numbers, as in 4,5,10.",
+        )
     return items
 
 
@@ -218,9 +238,17 @@ def _suggestion(flag: str, known: Sequence[str]) -> str:
     return f"{offer}--helpfull lists all that this config has."
 
 
-def _default_workdir(config_file: str, config: ConfigDict) -> Path:
+def _default_workdir(config_file: str, config: ConfigDict, cell: sweeps.Cell) -> Path:
+    """A sweep's has no part that its cells differ in."""
     data = Path(config.data.path).resolve().name.split(".")[0] if config.data.path else ""
-    return Path("runs", "-".join(filter(None, [Path(config_file).stem, data or config.data.name])))
+    parts = []
+    if "config" not in cell:
+        parts.append(sweeps.short_name(config_file))
+    if not cell.keys() & {"data.name", "data.path"}:
+        parts.append(data or config.data.name)
+    if cell:
+        parts.append("sweep")
+    return Path("runs", "-".join(filter(None, parts)))
 
 
 def _help(config: ConfigDict, values: flags.FlagValues, described: Mapping[str, str]) -> str:
@@ -228,6 +256,7 @@ def _help(config: ConfigDict, values: flags.FlagValues, described: Mapping[str, 
     keys = settings if values.helpfull else [key for key in described if key in settings]
     entries = {f"--config={values.config_file}": _FLAGS["config"], "--workdir": _FLAGS["workdir"]}
     entries["--dry_run"] = _FLAGS["dry_run"]
+    entries["--sweep KEY=A,B"] = _FLAGS["sweep"]
     for key in keys:
         value = settings[key]
         shown = ",".join(map(str, value)) if isinstance(value, tuple) else value

@@ -23,6 +23,9 @@ def curves(folder: Path | None, so_far: Sequence[Step], unit: str) -> Iterator[C
             speed = step["work"] / max(step["seconds"], 1e-3)
             writer.add_scalar("loss", step["loss"], step["done"])
             writer.add_scalar(f"{unit}_per_second", speed, step["done"])
+            for name, values in step.get("log", {}).items():
+                if name != "loss" and values:
+                    writer.add_scalar(name.replace(" ", "_"), values[-1], step["done"])
 
         for step in so_far:
             add(step)

@@ -9,6 +9,8 @@ import numpy as np
 from embedcore.languages import is_list_name
 from mixtures.options import OF_SPLIT
 
+UNEDITED = "unedited"  # Of the equations.
+
 
 def migrated(record: dict[str, Any], version: int) -> dict[str, Any]:
     """A record of format `version`, with the settings that say today what it did then."""
@@ -21,6 +23,7 @@ def migrated(record: dict[str, Any], version: int) -> dict[str, Any]:
             _migrate_facets(config, record["inputs"])
         else:
             _migrate_senses(config)
+    record.setdefault("inputs", {}).setdefault("the equations", UNEDITED)
     if version < 3:
         if data.get("tokenizer") == "words" and ("gate" in config or "finish" in config):
             data["tokenizer"] = "words_v2"

@@ -16,7 +16,7 @@ from embedcore import functions, legacy
 from embedcore.archive import PathLike
 from experiments.runs import checkpoints
 from experiments.runs.flat import by_setting
-from experiments.runs.migrations import migrated
+from experiments.runs.migrations import UNEDITED, migrated
 from experiments.runs.ownership import require_no_strangers
 
 FORMAT_VERSION = 3  # Of config.json and metrics.json.
@@ -25,7 +25,7 @@ Record = dict[str, Any]  # Of "format_version", "config", "data", "inputs" and p
 
 # Settings that change no result. The data is known by its fingerprint, wherever it is kept.
 _IGNORED = (
-    *("overwrite", "checkpoint_seconds", "tensorboard"),
+    *("overwrite", "checkpoint_seconds", "tensorboard", "argument"),
     *("data.default", "data.name", "data.path", "data.encoding"),
     *("data.vectors_encoding", "data.pairs_encoding"),
 )
@@ -55,6 +55,11 @@ def plain(value: Any, version: int = FORMAT_VERSION) -> Any:
     if hasattr(value, "dtype"):
         return plain(np.asarray(value).tolist())
     return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def equations_input(edits: str) -> dict[str, str]:
+    """A run's input, by which an edit to an equation makes another run."""
+    return {"the equations": f"edited {edits}" if edits else UNEDITED}
 
 
 def is_under(key: str, sections: Iterable[str]) -> bool:

@@ -4,13 +4,14 @@ import contextlib
 import signal
 import threading
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, TypeVar
 
 import jax
 import numpy as np
 from tqdm import tqdm
 
+from embedcore.equations import edited_functions
 from embedcore.errors import DivergenceError
 from embedcore.mesh import to_host
 from embedcore.progress import Progress
@@ -20,11 +21,12 @@ from experiments.runs.failures import require_temporary_room
 from experiments.runs.waiting import SECONDS_BETWEEN_LOG_LINES, can_redraw, waiting
 from experiments.runs.workdir import History, Workdir
 
-__all__ = ["Interrupted", "train_resumably"]
+__all__ = ["Interrupted", "announce_equations", "train_resumably"]
 
 State = TypeVar("State")
 
 _BAR = "Training {percentage:3.0f}%|{bar:20}| {elapsed}, {remaining} left{postfix}"
+_SHOWN = ("gate entropy", "distance between components")  # Of a Progress's log.
 
 
 class Interrupted(KeyboardInterrupt):
@@ -63,12 +65,12 @@ def train_resumably(
         saved_at = started = time.monotonic()
         for latest, progress in train(state):
             until_first_unit.close()
-            done, total, loss, work = progress
+            done, total, loss, work, log = progress
             seconds = time.monotonic() - started
             entry = {"done": int(done), "total": int(total), "loss": float(loss), "work": int(work)}
             if history and history[-1]["done"] >= done:  # A migrated run takes some steps again.
                 history, units_saved = [each for each in history if each["done"] < done], -1
-            history.append({**entry, "seconds": round(seconds, 3)})
+            history.append({**entry, "seconds": round(seconds, 3), "log": dict(log)})
             add_to_curves(history[-1])
             bar.show(progress, seconds)
             is_due = time.monotonic() - saved_at >= workdir.checkpoint_seconds
@@ -93,6 +95,20 @@ def train_resumably(
         if stop := gather(max(signals, default=0)).max():
             raise Interrupted("Stopped after training. The same command goes on.", int(stop))
     return state, history
+
+
+def announce_equations(
+    trained_on: Sequence[str], every: Sequence[str], path: str, why_plain: str = ""
+) -> str:
+    """Prints and returns what trains: a fast `path`, or the plain equations for that reason."""
+    edited = edited_functions(trained_on)
+    trained_by = f"the plain equations, since {why_plain}" if why_plain else path
+    print(f"Training by {trained_by}." + (f" That is slower than {path}." if why_plain else ""))
+    if edited:
+        print(f"Edited equations: {', '.join(edited)}.")
+    if idle := [name for name in edited_functions(every) if name not in edited]:
+        print(f"Edited, but not among this method's own equations: {', '.join(idle)}.")
+    return trained_by
 
 
 def _finite(state: Any) -> Any:
@@ -139,6 +155,9 @@ class _Bar:
     def show(self, progress: Progress, seconds: float) -> None:
         rate = tqdm.format_sizeof(progress.work / max(seconds, 1e-9))
         status = f"loss {progress.loss:.4g}, {rate} {self._unit}/s"
+        for name in _SHOWN:
+            if progress.log.get(name):
+                status += f", {name} {progress.log[name][-1]:.3g}"
         if self._bar is None:
             self._bar = tqdm(
                 total=progress.total,

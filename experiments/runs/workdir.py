@@ -47,6 +47,7 @@ class Workdir:
         free: Settings or sections that training doesn't depend on.
         inputs: The content of what the run reads besides its data, as digests.
         stand_ins: The inputs that stand in for a download, as there is no network.
+        needs_report: Whether a run that has none, such as a sweep's, is unfinished.
 
     Attributes:
         is_finished: Whether there is nothing to do.
@@ -62,6 +63,7 @@ class Workdir:
         free: Sequence[str] = (),
         inputs: Mapping[str, str] | None = None,
         stand_ins: Sequence[str] = (),
+        needs_report: bool = False,
     ) -> None:
         require_at_least(0, checkpoint_seconds=config.checkpoint_seconds)
         require("://" not in str(path), f"The workdir {path} is an address. Mount it as a folder.")
@@ -74,6 +76,7 @@ class Workdir:
         self._run = plain(self._given)
         self._grows, self._free = grows, (*recorded.SCORING, *free)
         self._overwrite, self._stand_ins = config.overwrite, stand_ins
+        self._needs_report = needs_report
         self._checkpoints, self._lock = self.path / "checkpoints", Claim(self.path)
         self._model = self.path / "model.npz"
         self._resumable: list[tuple[Path, Record]] = []  # This run's checkpoints, the best first.
@@ -140,7 +143,8 @@ class Workdir:
             if history is not None and not any(map(affects_model, changed)):
                 self.history = history
                 is_scored = made.get("scored_edits") == edits_of(self._model)
-                self.is_finished = is_scored and not changed
+                lacks_report = self._needs_report and not (self.path / "report.html").exists()
+                self.is_finished = is_scored and not changed and not lacks_report
                 return
         self._require_nothing_lost(made, has_model)
 
@@ -354,6 +358,8 @@ class Workdir:
             if report:
                 with waiting("Writing the report"):
                     report(self.path, model, self._config, metrics)
+            else:  # It would show other scores.
+                (self.path / "report.html").unlink(missing_ok=True)
             write_json(self.path / "metrics.json", metrics)
             for name, mode in self._modes.items():
                 with contextlib.suppress(OSError):

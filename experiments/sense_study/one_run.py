@@ -12,26 +12,28 @@ import mixtures
 from configs.sense_settings import keys_of, options_of
 from configs.tracking import fill_unset
 from embedcore.archive import PathLike
+from embedcore.equations import edits
 from embedcore.io.senses import LabelledUses, read_words
 from embedcore.io.vectors import is_model
+from experiments.data.benchmarks import benchmarks_of
 from experiments.data.cache import digest, file_digest
 from experiments.data.sources import Source
+from experiments.data.vectors import load_word_vectors
 from experiments.runs.devices import require_memory
 from experiments.runs.models import load_model
+from experiments.runs.recorded import equations_input
 from experiments.runs.starting import open_start
-from experiments.runs.training import train_resumably
-from experiments.runs.verdicts import with_verdicts
+from experiments.runs.training import announce_equations, train_resumably
 from experiments.runs.waiting import waiting
 from experiments.runs.workdir import Workdir
-from experiments.sense_study.catalog import benchmarks_of
-from experiments.sense_study.opening import open_model
-from experiments.sense_study.sense_tables import pseudo_word_table, sense_tables
-from experiments.sense_study.tables import neighbours_table, score_tables
+from experiments.scoring.runs import warn_if_stalled
+from experiments.sense_study.scores import neighbours_table, score_run
 from experiments.views.report import write_report
-from mixtures import bert
+from mixtures import bert, equations
 from mixtures.evaluation.senses import unknown_targets
 from mixtures.training.fitting import external_of
 from mixtures.training.loop import estimate_memory
+from mixtures.training.objective import why_not_the_kernel
 from mixtures.training.start import Start, settings_of
 
 
@@ -39,9 +41,10 @@ def with_start(config: ConfigDict, workdir: PathLike) -> tuple[ConfigDict, Start
     """Opens `config.start`, from which the settings that are still unset then come."""
     if not config.start:
         return config, None
-    if is_model(Path(config.start).expanduser()) or Path(config.start).is_dir():
+    path = Path(config.start).expanduser()
+    if is_model(path) or path.is_dir() or path.suffix == ".npz":
         return config, open_start(config, workdir)
-    vectors = open_model(config.start, config.data.encoding)
+    vectors = load_word_vectors(config.start, config.data.encoding)
     fill_unset(config, keys_of(settings_of(vectors)))
     return config, vectors
 
@@ -52,7 +55,7 @@ def train(
     corpus: mixtures.Corpus,
     source: Source,
     start: Start | None = None,
-    show_tables: bool = False,
+    is_alone: bool = False,
 ) -> mixtures.Model:
     options, evaluation, key = options_of(config), config.evaluation, jax.random.key(config.seed)
     require_memory(
@@ -65,11 +68,17 @@ def train(
         "start": _content_of(start),
         "evaluation.content": file_digest(own_files),
         "finish.words": "" if words is None else f"a list ({digest(words)})",
+        **equations_input(edits(options.equations)),
     }
-    with Workdir(workdir, config, source, "train.epochs", ["finish"], inputs) as folder:
+    trained_by = announce_equations(
+        options.equations, equations.ALL, "the kernel", why_not_the_kernel(options)
+    )
+    with Workdir(
+        workdir, config, source, "train.epochs", ["finish"], inputs, needs_report=is_alone
+    ) as folder:
         if folder.is_finished:
             return load_model(folder.path)
-        benchmarks = config.evaluate and benchmarks_of(config)
+        benchmarks = benchmarks_of(config) if config.evaluate else None
         if benchmarks:
             _require_targets([benchmarks.senses[path] for path in evaluation.senses], corpus)
         if folder.history is None:
@@ -83,24 +92,14 @@ def train(
         else:
             model = load_model(folder.path)
 
-        with waiting("Scoring"):
-            tables, models = [neighbours_table(model, evaluation.words)], {"this model": model}
-            if benchmarks:
-                tables += with_verdicts(
-                    [
-                        *sense_tables(models, benchmarks, corpus),
-                        *score_tables(models, benchmarks, evaluation.unknown),
-                    ],
-                    "Scores are out of 100, and the noise is two standard errors of the model's.",
-                )
-        if evaluation.get("pseudo_words"):
-            plain = benchmarks.word_lists.get("plain words", ()) if benchmarks else ()
-            fit = functools.partial(mixtures.fit, key, options=options)
-            with waiting("Training again, with pseudo-words"):
-                tables.append(pseudo_word_table(model, corpus, fit, plain))
-        folder.publish(model, tables, report=write_report)
-    for table in tables if show_tables else []:
-        print(f"\n{table}")
+        tables = [neighbours_table(model, evaluation.words)]
+        score_tables, metrics = score_run(model, corpus, benchmarks, config, folder)
+        tables += score_tables
+        report = write_report if is_alone else None
+        folder.publish(model, tables, report, trained_by=trained_by, **metrics)
+    if is_alone:
+        print("", *tables, sep="\n\n")
+    warn_if_stalled(folder.history or (), config.to_dict())
     return model
 
 

@@ -11,6 +11,7 @@ class Phase(NamedTuple):
     unit: str
     times: list[float]  # In that unit, from the start of the phase.
     losses: list[float]
+    logs: Sequence[Mapping[str, list[float]]] = ()  # For each time, as in a Progress.
 
 
 def phases(history: Sequence[Mapping[str, Any]], config: Mapping[str, Any]) -> list[Phase]:
@@ -20,7 +21,8 @@ def phases(history: Sequence[Mapping[str, Any]], config: Mapping[str, Any]) -> l
     def phase(title: str, unit: str, after: int, until: float, steps_a_unit: float) -> Phase:
         steps = [s for s in history if after < s["done"] <= until and s["loss"] is not None]
         times = [(step["done"] - after) / steps_a_unit for step in steps]
-        return Phase(title, unit, times, [step["loss"] for step in steps])
+        losses, logs = [step["loss"] for step in steps], [step.get("log", {}) for step in steps]
+        return Phase(title, unit, times, losses, logs)
 
     end = max((step["total"] for step in history), default=1)
     if "start_epochs" in train:

@@ -12,10 +12,9 @@ import facets
 from embedcore.archive import PathLike, replacing
 from embedcore.colours import PALETTE
 from embedcore.io.described import Entities
-from experiments.facet_study.verdicts import summary_tables
-from experiments.runs import verdicts
 from experiments.runs.flat import flatten
-from experiments.runs.tables import Table, format_column
+from experiments.runs.tables import Estimate, Table
+from experiments.scoring import verdicts
 from experiments.views import packing, quoting
 from experiments.views.facet_data import facet_data, given_of, labels_of
 from experiments.views.following import following_tables
@@ -47,13 +46,12 @@ def write_report(
     quotes the data.
     """
     settings, history = flatten(config), metrics["history"]
-    tables = [Table(**table) for table in quoting.without_folders(metrics["tables"], settings)]
+    tables = [
+        Table.from_json(table) for table in quoting.without_folders(metrics["tables"], settings)
+    ]
     if isinstance(model, facets.Model):
         entities = quoting.quotable_entities(model, entities, settings)
         template, own = "facets/page.html", _about_facets(model, settings, entities)
-        if all(table.title != verdicts.TITLE for table in tables):
-            labels = entities.labels if entities else {}
-            tables += summary_tables(metrics.get("scores", ()), labels, len(model.entities))
     else:
         model = quoting.quotable_senses(model, settings)
         template, own = "senses/page.html", _about_senses(model, settings)
@@ -136,13 +134,9 @@ def _by_section(settings: Mapping[str, Any]) -> dict[str, dict[str, str]]:
     return sections
 
 
-def _formatted_rows(table: Table) -> list[tuple[str, ...]]:
-    return list(zip(*map(format_column, zip(*table.rows, strict=True)), strict=True))
-
-
 def _alignments(table: Table) -> list[str]:
     def is_number(cell: Any) -> bool:
-        return isinstance(cell, int | float) or str(cell).lstrip("-")[:1].isdigit()
+        return isinstance(cell, int | float | Estimate) or str(cell).lstrip("-")[:1].isdigit()
 
     columns = list(zip(table.columns, *table.rows, strict=True))
     return ["text"] + ["number" if any(map(is_number, own[1:])) else "text" for own in columns[1:]]
@@ -165,7 +159,7 @@ def _templates() -> jinja2.Environment:
     environment.policies["json.dumps_kwargs"] = packing.JSON_STYLE
     environment.filters |= {
         "alignments": _alignments,
-        "formatted_rows": _formatted_rows,
+        "formatted_rows": Table.formatted_rows,
         "grouped": "{:,}".format,
         "percentages": _percentages,
         "terms": terms_of,

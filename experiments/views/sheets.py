@@ -19,11 +19,11 @@ from embedcore.io import records, tables
 from embedcore.io.entities import data_files
 from embedcore.io.files import files_in
 from embedcore.names import NameIndex
+from experiments.runs.tables import FORMULA_STARTS
 
 Sheet = Mapping[str, Any]  # Columns of one length, by their headings.
 
 _MAX_SHEET = (1_048_575, 16_384)  # Rows, less the headings, and columns.
-_FORMULA = ("=", "+", "-", "@", "\t", "\r")
 # Digits that a number would not keep, as in 007, 1.10 or a long barcode, stay text.
 _NUMBER = re.compile(r"0|-?[1-9]\d{0,10}|-?(0|[1-9]\d{0,8})\.(0|\d{0,5}[1-9])")
 # XML has no way to write the first kind, and Excel takes the second for an escape.
@@ -97,7 +97,7 @@ def _write_csv(sheet: Sheet, path: Path) -> str:
     changed = []
 
     def inert(cell: Any) -> Any:
-        if isinstance(cell, str) and cell.startswith(_FORMULA):
+        if isinstance(cell, str) and cell.startswith(FORMULA_STARTS):
             changed.append(cell)
             return f"'{cell}"
         return cell

@@ -21,7 +21,7 @@ from facets.blending import Context, Experts, blend
 from facets.data import Data
 from facets.encoder import EXPERT_SOFTNESS
 from facets.finishing import Fitted
-from facets.gate import GateParams, gate_inputs, init_gate, train_gate
+from facets.gate import GateParams, gate_inputs, random_gate, train_gate
 from facets.homogeneity import EntityTable, Predictor, WordTable
 from facets.options import Options
 from facets.padding import Room, resize
@@ -99,7 +99,7 @@ def init(rng: np.random.Generator, data: Data, options: Options) -> State:
     entities: Any = rng.standard_normal(shape, np.float32) * shape[0] ** -0.5
     if data.start is not None:  # A little noise lets the fit find what is new.
         entities = 0.01 * entities + inheritance.starting_entities(data)
-    params, optimizer = init_gate(rng, state.gate_inputs.shape[1], options)
+    params, optimizer = random_gate(rng, state.gate_inputs.shape[1], options)
     fields: dict[str, Any] = {"fingerprint": fingerprint(data.counts), "change": np.float32(1)}
     start = state.start._replace(entity_vectors=entities)
     return state._replace(start=start, gate_params=params, gate_optimizer=optimizer, **fields)
@@ -122,7 +122,7 @@ def blank(data: Data, options: Options, room: Room) -> State:
         rival_words=zeros(v, k, d),
         softness=zeros(k),
     )
-    inputs = data.word_vectors.shape[1] or total + _word_order(data).shape[1]
+    inputs = data.word_vectors.shape[1] or total + word_order(data).shape[1]
     learned = zeros(v, k, d), zeros(k, v), zeros(n, k, d), zeros(k, v)
     start, epoch = Factors(zeros(n, total), zeros(v, total)), zeros().astype(np.int32)
     return State(epoch, start, constants, *learned, {}, (), zeros(v, inputs), zeros(), zeros(4))
@@ -136,7 +136,7 @@ def prepare(data: Data, options: Options, mesh: Mesh, room: Room | None = None) 
     # Among few entities every word is rare, and must still be able to join a facet.
     prior = min(options.prior_cells, has_words.sum() / 10) * totals.sum() / targets.nnz
 
-    said, order = supervise(data, targets, options), _word_order(data)
+    said, order = supervise(data, targets, options), word_order(data)
     yielding = said.is_discovered * (not said.is_discovered.all()) * options.discovery_cost
     costs = options.word_cost + yielding[:, None] + _EXCLUDED * said.is_excluded
     families = None
@@ -370,7 +370,7 @@ def _mean_squares(table: EntityTable, batch: Batch) -> Float[Array, " K"]:
     return jnp.sum(table**2, axis=(0, 2)) / batch.described.sum() + 1e-12
 
 
-def _word_order(data: Data) -> np.ndarray:
+def word_order(data: Data) -> np.ndarray:
     if data.contexts is None or data.coverage:
         return np.zeros((len(data.words), 0), np.float32)
     return centred_directions(data.contexts)

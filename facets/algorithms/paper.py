@@ -4,6 +4,7 @@ A GloVe fit is cut into K experts. Each round then sets S = softmax(−ε), fits
 fits each expert to the words that the gate gives it. `facets.experts` has the equations.
 """
 
+import functools
 from typing import Any, NamedTuple
 
 import jax
@@ -12,16 +13,18 @@ import numpy as np
 from jax.sharding import Mesh
 from jaxtyping import Array, Float, Int, UInt32
 
+from embedcore.equations import edited_functions, edits
 from embedcore.errors import require
 from embedcore.mesh import REPLICATED, place
 from facets import experts as equations
 from facets.data import Data
 from facets.encoder import Encoder
+from facets.equations import OF_EXPERTS, OF_GLOVE
 from facets.experts import Cells, Expert
 from facets.finishing import Fitted, joined
-from facets.gate import GateParams, gate_inputs, init_gate, train_gate
+from facets.gate import GateParams, gate_inputs, random_gate, train_gate
 from facets.options import PaperOptions
-from facets.solvers import als, minibatches
+from facets.solvers import als, minibatches, plain
 from facets.solvers.ragged import Matrix
 from facets.starting_fit import principal_basis
 from facets.targets import fingerprint, inverse_frequency, make_targets
@@ -78,7 +81,7 @@ def init(rng: np.random.Generator, data: Data, options: PaperOptions) -> State:
         *(np.int32(0), rng.integers(2**32, size=2, dtype=np.uint32), start, blank(count)),
         jax.device_get(tuple(minibatches.init_optimizer(each, options) for each in trained)),
         *(np.full((count, words), value, np.float32) for value in (0, 1 / count)),
-        *init_gate(rng, inputs, options),
+        *random_gate(rng, inputs, options),
         *(np.zeros((words, inputs), np.float32), np.float32(1), fingerprint(data.counts)),
     ]
     return State(*fields)
@@ -110,7 +113,7 @@ def start_epoch(state: State, batch: Batch, options: PaperOptions) -> tuple[Stat
         return equations.glove_loss(single, cells, cell_loss=options.cell_loss)
 
     if options.solver == "als":
-        state = state._replace(start=_sweep(state.start, jnp.ones(1), batch, options))
+        state = state._replace(start=_starting_sweep(state.start, batch, options))
     else:
         own, others = state.accumulators
         start, own = minibatches.epoch(_key(state), loss, state.start, own, *batch[:2], options)
@@ -133,7 +136,7 @@ def begin(state: State, batch: Batch, options: PaperOptions) -> tuple[State, Non
         experts = jax.lax.fori_loop(
             0,
             options.expert_epochs,
-            lambda _, experts: _sweep(experts, jnp.ones(1), batch, options),
+            lambda _, experts: _starting_sweep(experts, batch, options),
             experts._replace(entity_vectors=noise),
         )
     errors = _errors(experts, batch, options)
@@ -195,6 +198,7 @@ def finish(state: State, data: Data, options: PaperOptions) -> Fitted:
         word_biases=np.asarray(experts.word_biases),
         word_weights=gate,
         entity_map=np.eye(options.total_dim, dtype=np.float32),
+        edited_equations=edits(OF_EXPERTS),
     )
     return Fitted(
         encoder,
@@ -221,15 +225,59 @@ def _errors(experts: Expert, batch: Batch, options: PaperOptions) -> Float[Array
         return errors + equations.expert_errors(experts, cells, cell_loss=cell_loss), None
 
     errors = jnp.zeros_like(experts.word_biases)
-    if has_zeros:
+    if has_zeros and why_not_als(options):
+        errors = _errors_of_zeros(experts, batch.described, weighted)
+    elif has_zeros:
         errors = weighted(*jnp.array([1.0, 0])) * als.errors_of_zeros(experts, batch.described)
     size = min(_BLOCK, len(batch.cells.counts))
     return jax.lax.scan(add, errors, Cells(*(each.reshape(-1, size) for each in batch.cells)))[0]
 
 
+def _errors_of_zeros(
+    experts: Expert, described: Float[Array, " N"], cell_loss: equations.CellLoss
+) -> Float[Array, "K V"]:
+    """The plain form of `als.errors_of_zeros`, an entity at a time."""
+    words = jnp.arange(experts.word_biases.shape[1])
+
+    def add(errors: Array, entity: Array) -> tuple[Array, None]:
+        cells = Cells(jnp.full_like(words, entity), words, jnp.zeros(len(words)))
+        its_errors = equations.expert_errors(experts, cells, cell_loss=cell_loss)
+        return errors + described[entity] * its_errors, None
+
+    return jax.lax.scan(add, jnp.zeros_like(experts.word_biases), jnp.arange(len(described)))[0]
+
+
+def why_not_als(options: PaperOptions) -> str:
+    """With solver="als": the reason that the plain equations train instead, or "" if ALS does."""
+    if options.cell_loss:
+        return "the cell_loss is your own"
+    edited = edits(OF_EXPERTS)
+    return f"you have edited {edited}" if edited else ""
+
+
 def _sweep(experts: Expert, gate: Array, batch: Batch, options: PaperOptions) -> Expert:
+    ridge = options.regularization
+    if why_not_als(options):
+        loss = functools.partial(equations.expert_loss, cell_loss=options.cell_loss)
+        return plain.sweep(loss, experts, gate, batch.described, batch.cells, ridge)
     assert batch.logs is not None
-    return als.sweep(experts, gate, batch.described, batch.logs, options.regularization)
+    return als.sweep(experts, gate, batch.described, batch.logs, ridge)
+
+
+def _starting_sweep(experts: Expert, batch: Batch, options: PaperOptions) -> Expert:
+    """ALS can't weight a cell by f, so its GloVe is an expert that has every word.
+
+    Once `glove_loss` or f has been edited, it is that loss which is minimised.
+    """
+    if set(edited_functions(OF_GLOVE)) <= set(edited_functions(OF_EXPERTS)):
+        return _sweep(experts, jnp.ones(1), batch, options)
+
+    def loss(experts: Expert, weights: Array, cells: Cells) -> Array:
+        of_expert = functools.partial(equations.glove_loss, cell_loss=options.cell_loss)
+        return weights[:, 0] * jax.vmap(of_expert, (0, None))(experts, cells)
+
+    ridge = options.regularization
+    return plain.sweep(loss, experts, jnp.ones(1), batch.described, batch.cells, ridge)
 
 
 def _key(state: State) -> Array:

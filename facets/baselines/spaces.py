@@ -11,7 +11,7 @@ from sklearn.preprocessing import normalize
 from embedcore.errors import require
 from embedcore.search import truncated_svd, unit_rows
 from facets.data import Data
-from facets.fitting import init, padded_epochs
+from facets.fitting import padded_epochs, random_state
 from facets.options import Options
 from facets.targets import with_values
 
@@ -33,7 +33,8 @@ def glove(data: Data, dim: int = 100, seed: int = 0, *, solver: str = "als") -> 
     """
     exact = {"zero_weight": 1.0, "start_epochs": Options.start_epochs} if solver == "als" else {}
     options = Options.paper(experts=1, total_dim=dim, solver=solver, **exact)
-    epochs = padded_epochs(init(jax.random.key(seed), data.words_alone(), options), data, options)
+    state = random_state(jax.random.key(seed), data.words_alone(), options)
+    epochs = padded_epochs(state, data, options)
     state, _ = next(itertools.islice(epochs, options.start_epochs - 1, None))
     return unit_rows(np.array(state.start.entity_vectors[0]))
 

@@ -31,6 +31,11 @@ class F1(NamedTuple):
     test: np.ndarray
 
 
+class Decisions(NamedTuple):
+    f1: F1
+    chosen: np.ndarray  # bool [test rows, classes]
+
+
 def svm(vectors: np.ndarray, task: Task) -> np.ndarray:
     """A linear SVM per facet, stacked."""
 
@@ -90,9 +95,9 @@ def trees(vectors: np.ndarray, directions: np.ndarray, task: Task) -> tuple[np.n
     return stumps, deep
 
 
-def decide(scores: np.ndarray, task: Task) -> F1:
+def decide(scores: np.ndarray, task: Task) -> Decisions:
     """The F1 of each class, at the setting and threshold that are best on the tuning rows."""
-    results = []
+    results, choices = [], []
     for by_setting, truth in zip(scores.transpose(2, 0, 1), task.labels.T, strict=True):
         tuned = [_best_threshold(each[task.tune], truth[task.tune]) for each in by_setting]
         setting = int(np.argmax([f1 for f1, _ in tuned]))
@@ -100,7 +105,8 @@ def decide(scores: np.ndarray, task: Task) -> F1:
         chosen, actual = by_setting[setting, task.test] >= threshold, truth[task.test]
         hits = np.sum(chosen & actual)
         results.append((tuning_f1, 2 * hits / max(chosen.sum() + actual.sum(), 1)))
-    return F1(*np.array(results).T)
+        choices.append(chosen)
+    return Decisions(F1(*np.array(results).T), np.stack(choices, axis=1))
 
 
 def _best_threshold(scores: np.ndarray, truth: np.ndarray) -> tuple[float, float]:

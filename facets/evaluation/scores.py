@@ -1,7 +1,7 @@
 """The paper's scores of an embedding: five classifiers, and induction."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,7 +11,7 @@ from embedcore.errors import require, require_choice
 from embedcore.search import top_k, unit_rows
 from facets.data import checked_counts
 from facets.evaluation import classifiers
-from facets.evaluation.classifiers import F1
+from facets.evaluation.classifiers import F1, Decisions
 from facets.evaluation.tasks import Task
 from facets.induction import induction_query
 from facets.model import Model
@@ -71,6 +71,11 @@ class Embedding:
 
 def classify(embedding: Embedding, task: Task, names: Sequence[str] = CLASSIFIERS) -> dict[str, F1]:
     """Each named classifier's one-vs-rest F1 for every class of `task`."""
+    return {name: decisions.f1 for name, decisions in decide(embedding, task, names).items()}
+
+
+def decide(embedding: Embedding, task: Task, names: Sequence[str]) -> dict[str, Decisions]:
+    """`classify`, with the test rows that each classifier puts in each class."""
     for name in names:
         require_choice("A classifier", name, CLASSIFIERS)
     vectors = _task_vectors(embedding, task)
@@ -87,20 +92,28 @@ def induction_precision(embedding: Embedding, task: Task, seed: int = 0) -> np.n
 
     The rule is that of `Model.induce`. In a single space it is the cosine to the examples' mean.
     """
+    precision = np.zeros(len(task.classes))
+    for column, order in induction_rankings(embedding, task, seed):
+        ranked = task.labels[task.test[order], column]
+        precision[column] += np.mean(ranked.cumsum()[ranked] / (ranked.nonzero()[0] + 1)) / _DRAWS
+    return precision
+
+
+def induction_rankings(
+    embedding: Embedding, task: Task, seed: int = 0
+) -> Iterator[tuple[int, np.ndarray]]:
+    """For each draw of examples: their class, and the places in `task.test` from best to worst."""
     by_facet = _task_vectors(embedding, task).swapaxes(0, 1)
     points = unit_rows(by_facet.reshape(len(by_facet), -1))
     rng = np.random.default_rng(seed)
-    # In a random order, so that ties favour no class.
-    test = rng.permutation(task.test)
-    candidates, precision = points[test], np.zeros((len(task.classes), _DRAWS))
+    shuffled = rng.permutation(len(task.test))  # So that ties favour no class.
+    candidates = points[task.test[shuffled]]
     for column, truth in enumerate(task.labels.T):
         members = task.train[truth[task.train]]
-        for draw in range(_DRAWS if len(members) and truth[test].any() else 0):
+        for _draw in range(_DRAWS if len(members) and truth[task.test].any() else 0):
             examples = points[rng.choice(members, min(_EXAMPLES, len(members)), replace=False)]
             query, _ = induction_query(examples.reshape(-1, *by_facet.shape[1:]))
-            ranked = truth[test][np.argsort(-candidates @ query.ravel(), kind="stable")]
-            precision[column, draw] = np.mean(ranked.cumsum()[ranked] / (ranked.nonzero()[0] + 1))
-    return precision.mean(axis=1)
+            yield column, shuffled[np.argsort(-candidates @ query.ravel(), kind="stable")]
 
 
 def _task_vectors(embedding: Embedding, task: Task) -> np.ndarray:

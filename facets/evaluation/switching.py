@@ -69,9 +69,14 @@ def preference(vectors: np.ndarray, triples: Triples) -> float:
 
     1 means that the space follows the first attribute, and 0 the second. A tie counts as a half.
     """
+    return float(preferences(vectors, triples).mean())
+
+
+def preferences(vectors: np.ndarray, triples: Triples) -> np.ndarray:
+    """`preference`, for each triple."""
     anchors, same_first, same_second = (unit_rows(vectors[rows]) for rows in triples)
     margins = np.sum(anchors * same_first, axis=1) - np.sum(anchors * same_second, axis=1)
-    return float(np.mean(1 + np.sign(margins)) / 2)
+    return (1 + np.sign(margins, dtype=np.float64)) / 2
 
 
 def switch_accuracy(first: np.ndarray, second: np.ndarray, triples: Triples) -> float:

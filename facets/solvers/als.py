@@ -1,7 +1,8 @@
 """Alternating least squares over all N·V cells, at a cost that follows the non-zero ones.
 
 `sweep` stands for `experts.m_step` run to its end on one side at a time: it minimises `expert_loss`
-plus a ridge penalty. Every row has every cell, so all rows share one matrix.
+plus a ridge penalty. Every row has every cell, so all rows share one matrix. If that loss has been
+edited, `plain.sweep` runs instead.
 """
 
 from collections.abc import Callable

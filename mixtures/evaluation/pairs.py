@@ -72,25 +72,27 @@ def _directions_in_context(model: Model, pairs: Pairs) -> np.ndarray:
     return np.einsum("spc,spcd->spd", _senses_in_context(model, pairs), directions)
 
 
-def similarity_in_context(model: Model, pairs: Pairs) -> float:
-    """By AvgSimC: the cosine of each two senses, weighted by their probabilities."""
-    pairs = scorable(model, pairs)
+def cosines_in_context(model: Model, pairs: Pairs) -> np.ndarray:
+    """AvgSimC of known pairs: the cosine of each two senses, weighted by their probabilities."""
     first, second = _directions_in_context(model, pairs)
-    return spearman(np.sum(first * second, -1), pairs.gold)
+    return np.sum(first * second, -1)
 
 
-def same_sense_accuracy(model: Model, train: Pairs, dev: Pairs) -> float:
+def similarity_in_context(model: Model, pairs: Pairs) -> float:
+    """Spearman × 100 between people's ratings and `cosines_in_context`."""
+    pairs = scorable(model, pairs)
+    return spearman(cosines_in_context(model, pairs), pairs.gold)
+
+
+def same_sense_answers(model: Model, train: Pairs, dev: Pairs) -> np.ndarray:
     """WiC: is a word's direction alike in two sentences? The threshold comes from `train`."""
 
     def agreement(pairs: Pairs) -> np.ndarray:
         first, second = _directions_in_context(model, pairs)
         return -np.linalg.norm(first - second, axis=-1)
 
-    train, dev = scorable(model, train), scorable(model, dev)
-    if len(set(train.gold)) < 2 or not len(dev.gold):
-        return np.nan
     _, threshold = _best_accuracy(agreement(train), train.gold)
-    return 100 * float(np.mean((agreement(dev) >= threshold) == dev.gold))
+    return agreement(dev) >= threshold
 
 
 def _best_accuracy(scores: np.ndarray, gold: np.ndarray) -> tuple[float, float]:
@@ -126,19 +128,22 @@ def _frequency_rule(model: Model, pairs: Pairs) -> np.ndarray:
     return (1 + np.sign(second - first)) / 2
 
 
+def entailment_rankings(model: Model, pairs: Pairs) -> tuple[np.ndarray, ...]:
+    """Each known pair's MaxCos, that times the frequency rule, and its `entails`."""
+    cosines = model.similarity(pairs.first, pairs.second, "MaxCos")
+    entails = model.entails(pairs.first, pairs.second)
+    return cosines, cosines * _frequency_rule(model, pairs), entails
+
+
 def detection(model: Model, pairs: Pairs) -> Detection:
     """How well the model tells pairs whose first word entails the second from other pairs."""
     pairs = scorable(model, pairs)
     if len(set(pairs.gold)) < 2:
         return Detection()
-    cosines = model.similarity(pairs.first, pairs.second, "MaxCos")
+    rankings = entailment_rankings(model, pairs)
+    cosines = rankings[0]
     precision, recall, _ = metrics.precision_recall_curve(pairs.gold, cosines)
     f1 = 2 * precision * recall / np.maximum(precision + recall, 1e-12)
-    rankings = (
-        cosines,
-        cosines * _frequency_rule(model, pairs),
-        model.entails(pairs.first, pairs.second),
-    )
     return Detection(
         100 * precision[:-1].max(),  # The last point is the empty prediction.
         100 * _best_accuracy(cosines, pairs.gold)[0],
@@ -147,22 +152,31 @@ def detection(model: Model, pairs: Pairs) -> Detection:
     )
 
 
-def direction(model: Model, pairs: Pairs) -> Direction:
-    """How often the model says which word of a true pair is the broader."""
-    pairs = scorable(model, pairs.where(pairs.gold))
-    narrow, broad = pairs.first, pairs.second
+def directions_right(model: Model, pairs: Pairs) -> tuple[np.ndarray, ...]:
+    """For each known, true pair: 1 if it is put the right way round, 0 if not, and ½ for a tie.
 
-    def accuracy(right: np.ndarray) -> float:
-        return 100 * float(right.mean()) if len(right) else np.nan
+    The three arrays are by the frequency rule, by `entails`, and by the KL of whole mixtures.
+    """
+    narrow, broad = pairs.first, pairs.second
 
     def prefers(forward: np.ndarray, backward: np.ndarray) -> np.ndarray:
         return (1 + np.sign(forward - backward)) / 2
 
-    by_frequency = _frequency_rule(model, pairs)
     by_entails = prefers(model.entails(narrow, broad), model.entails(broad, narrow))
     by_kl = prefers(
-        *(model.similarity(*o, "KL_approx") for o in [(narrow, broad), (broad, narrow)])
+        model.similarity(narrow, broad, "KL_approx"), model.similarity(broad, narrow, "KL_approx")
     )
+    return _frequency_rule(model, pairs), by_entails, by_kl
+
+
+def direction(model: Model, pairs: Pairs) -> Direction:
+    """How often the model says which word of a true pair is the broader."""
+
+    def accuracy(right: np.ndarray) -> float:
+        return 100 * float(right.mean()) if len(right) else np.nan
+
+    true_pairs = scorable(model, pairs.where(pairs.gold))
+    by_frequency, by_entails, by_kl = directions_right(model, true_pairs)
     return Direction(
         *map(accuracy, [by_frequency, by_entails, by_entails[by_frequency == 0], by_kl])
     )

@@ -64,14 +64,20 @@ def likeliest_senses(model: SenseModel, uses: LabelledUses) -> np.ndarray:
 
 def sense_scores(model: SenseModel, uses: LabelledUses) -> Agreement:
     """Between the labelled senses in `uses`, from `read_uses`, and the model's likeliest."""
+    scores = list(scores_by_word(model, uses).values())
+    return Agreement(*(np.mean(scores, axis=0).tolist() if scores else [np.nan] * 3))
+
+
+def scores_by_word(model: SenseModel, uses: LabelledUses) -> dict[str, Agreement]:
+    """`sense_scores` of each word that has two or more labelled senses."""
     rows_of, chosen = collections.defaultdict(list), likeliest_senses(model, uses)
     for row, word in enumerate(uses.words):
         rows_of[word].append(row)
-    tables = (
-        _contingency([uses.senses[row] for row in own], chosen[own]) for own in rows_of.values()
-    )
-    scores = [_agreement(table) for table in tables if len(table) > 1]
-    return Agreement(*(np.mean(scores, axis=0).tolist() if scores else [np.nan] * 3))
+    tables = {
+        word: _contingency([uses.senses[row] for row in rows], chosen[rows])
+        for word, rows in rows_of.items()
+    }
+    return {word: Agreement(*_agreement(table)) for word, table in tables.items() if len(table) > 1}
 
 
 def sense_agreement(model: SenseModel, uses: LabelledUses) -> float:

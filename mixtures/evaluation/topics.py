@@ -21,8 +21,15 @@ def topic_accuracy(model: Model, texts: Sequence[str], labels: Sequence[str]) ->
         texts: The documents.
         labels: One class for each. Classes of under 20 texts are left out.
     """
+    return 100 * float(topics_right(model, texts, labels)[1].mean())
+
+
+def topics_right(
+    model: Model, texts: Sequence[str], labels: Sequence[str]
+) -> tuple[list[int], np.ndarray]:
+    """The rows that `topic_accuracy` scores, and whether each is right."""
     from sklearn.linear_model import LogisticRegression
-    from sklearn.model_selection import StratifiedKFold, cross_val_score
+    from sklearn.model_selection import StratifiedKFold, cross_val_predict
 
     sizes = collections.Counter(labels)
     kept = [row for row, label in enumerate(labels) if sizes[label] >= _LEAST_TEXTS]
@@ -31,4 +38,4 @@ def topic_accuracy(model: Model, texts: Sequence[str], labels: Sequence[str]) ->
     vectors = model.encode([texts[row] for row in kept])
     classifier = LogisticRegression(C=_REGULARISATION, max_iter=1000)
     folds = StratifiedKFold(_FOLDS, shuffle=True, random_state=0)
-    return 100 * float(cross_val_score(classifier, vectors, classes, cv=folds).mean())
+    return kept, cross_val_predict(classifier, vectors, classes, cv=folds) == classes

@@ -11,9 +11,10 @@ from jaxtyping import Array
 
 from embedcore import functions, legacy
 from embedcore.corpus import Corpus
+from embedcore.equations import edits
 from embedcore.errors import require
 from embedcore.mesh import from_first_process, to_host
-from embedcore.progress import AtStage, Stages, ignore_stage, keep_nothing
+from embedcore.progress import STALLED, AtStage, Stages, has_stalled, ignore_stage, keep_nothing
 from embedcore.provenance import Provenance, settings_of
 from embedcore.repeats import without_repeats
 from embedcore.text import Text
@@ -70,8 +71,12 @@ def fit(
     encoding: dict[str, Any] = {"use_encoder": use_encoder, "encoded_words": encoded_words}
     external_of(corpus, options, start, **encoding)  # Refuses bad ones before the long work.
     state, losses = init(key, corpus, options, start=start), []
+    finer_losses: list[float] = []
     for state, progress in train(state, corpus, options):  # noqa: B007, B020
         losses.append(progress.loss)
+        finer_losses += progress.log["loss"]
+    if start is None and has_stalled(finer_losses):
+        warnings.warn(STALLED, stacklevel=2)
     return finish(state, corpus, options, start=start, losses=losses, **encoding)
 
 
@@ -160,6 +165,7 @@ def finish(
     """
     earlier = start if isinstance(start, Model) else None
     _require_fitting(state, data, options, earlier)
+    edited_equations = edits(options.equations)
     params, contexts, key, energy_params = to_host((*state[:2], state.key, state.energy_params))
 
     def keep_one_copy(name: str, compute: Callable[[], Any]) -> list[Any]:
@@ -199,17 +205,22 @@ def finish(
         sizes = inventory and inventory.sizes
         params = variances.learn_variances(params, sizes, data.words, counts, kinds, options)
 
+    losses = list(losses)
+    converged = has_converged(losses, chunks_per_epoch(data))
+    if start is None and has_stalled(losses):  # A loss that never fell has not settled.
+        converged = False
     read_with = {**(earlier.provenance.read_with if earlier else {}), **data.read_with}
+    settings = settings_of(options, without=("energy_params",))
     return Model(
         words=data.words,
         counts=counts,
         params=params,
-        provenance=Provenance(read_with, settings_of(options, without=("energy_params",))),
+        provenance=Provenance(read_with, settings, edited_equations),
         specificity=specificity,
         tokenizer=data.tokenizer,
         inventory=inventory,
         kinds=kinds,
-        converged=has_converged(list(losses), chunks_per_epoch(data)),
+        converged=converged,
         energy_params=energy_params,
         sense_names=earlier.sense_names if earlier else {},
         merged=earlier.merged if earlier else (),

@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Iterator
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -9,7 +10,9 @@ import numpy as np
 from jax.sharding import Mesh, PartitionSpec
 from jaxtyping import Array
 
+from embedcore.adagrad import take_rows
 from embedcore.corpus import Corpus
+from embedcore.equations import edits
 from embedcore.errors import DivergenceError
 from embedcore.mesh import AXIS, REPLICATED, device_mesh, place
 from embedcore.progress import Progress
@@ -28,15 +31,16 @@ from mixtures.training.sampling import (
 from mixtures.training.steps import Info, State, step
 
 _BY_RUN = PartitionSpec(None, AXIS)  # Of a chunk, whose axes are steps, runs and positions.
+_LOGS_A_CHUNK = 8
 
 
 @functools.partial(jax.jit, static_argnames=("options", "mesh"), donate_argnames="state")
 def train_chunk(
     state: State, chunk: Batch, total: int | Array, options: Options, mesh: Mesh
-) -> tuple[State, Info]:
-    """Scans `step` over a chunk, one of `total`. The Info has a value per step."""
+) -> tuple[State, tuple[Info, Array]]:
+    """Scans `step` over a chunk, one of `total`. Gives each step's Info and component distance."""
 
-    def on_each_device(state: State, chunk: Batch, total: int | Array) -> tuple[State, Info]:
+    def on_each_device(state: State, chunk: Batch, total: int | Array) -> tuple[State, Any]:
         steps = jnp.shape(chunk.tokens)[0]
         elapsed = (state.chunks + jnp.arange(steps, dtype=jnp.float32) / steps) / total
         scales = 1 - elapsed if options.decay and not options.optimizer else jnp.ones_like(elapsed)
@@ -46,12 +50,13 @@ def train_chunk(
             return jax.tree.map(lambda field: field[jnp.minimum(index, steps - 1)], chunk)
 
         # Carrying the next batch keeps its slicing out of the kernel's loops, which then vectorise.
-        def advance(carry: tuple[State, Batch], index: Array) -> tuple[tuple[State, Batch], Info]:
+        def advance(carry: tuple[State, Batch], index: Array) -> tuple[tuple[State, Batch], Any]:
             state, info = step(*carry, options, rate_scale=scales[index], axis_name=axis)
-            return (state, batch_at(index + 1)), info
+            distance = _component_distance(state.params.means, carry[1])
+            return (state, batch_at(index + 1)), (info, distance)
 
-        (state, _), info = jax.lax.scan(advance, (state, batch_at(0)), jnp.arange(steps))
-        return state._replace(chunks=state.chunks + 1), jax.lax.psum(info, AXIS)
+        (state, _), logged = jax.lax.scan(advance, (state, batch_at(0)), jnp.arange(steps))
+        return state._replace(chunks=state.chunks + 1), jax.lax.psum(logged, AXIS)
 
     return jax.shard_map(
         on_each_device,
@@ -60,6 +65,20 @@ def train_chunk(
         out_specs=REPLICATED,
         check_vma=False,
     )(state, chunk, total)
+
+
+def _component_distance(means: Array, batch: Batch) -> Array:
+    """The distance between two means of one word: its sum over one word a run, and their number."""
+    components, middle = means.shape[1], batch.tokens.shape[1] // 2
+    if components == 1:
+        return jnp.zeros(2)
+    rows, is_word = (
+        take_rows(means, batch.tokens[:, middle]),
+        batch.documents[:, middle] != NO_DOCUMENT,
+    )
+    distances = jnp.linalg.norm(rows[:, :, None] - rows[:, None], axis=-1)
+    by_word = distances.sum(axis=(1, 2)) / (components * (components - 1))
+    return jnp.stack([jnp.sum(by_word, where=is_word), is_word.sum()])
 
 
 def train(state: State, data: Corpus, options: Options) -> Iterator[tuple[State, Progress]]:
@@ -80,19 +99,30 @@ def train(state: State, data: Corpus, options: Options) -> Iterator[tuple[State,
         >>> [(progress.done, progress.total) for _, progress in train(state, corpus, options)]
         [(1, 1)]
     """
+    edits(options.equations)  # This drops whatever was compiled before an edit.
     data = without_repeats(data, options.max_repeats)
     mesh, total = device_mesh(), options.epochs * chunks_per_epoch(data)
     state = place(state, mesh, REPLICATED)
     sampler, first = Sampler(np.asarray(state.key), data, options), int(state.chunks)
     for number, chunk in enumerate(feed(sampler, range(first, total), mesh), first):
-        state, info = train_chunk(state, chunk, total, options, mesh)
+        state, (info, distances) = train_chunk(state, chunk, total, options, mesh)
         # Totalled on the host, where float64 keeps counting.
         loss, weight, pairs = (np.asarray(x).sum(dtype=np.float64) for x in info)
         if not np.isfinite(loss):
             raise DivergenceError(
                 f"The loss is not finite. Lower learning_rate from {options.learning_rate}."
             )
-        yield state, Progress(number + 1, total, float(loss / max(weight, 1)), int(pairs))
+        log = {"loss": _means_by_stretch(info.loss, info.weight)}
+        if options.trained_components > 1:
+            log["distance between components"] = _means_by_stretch(*np.asarray(distances).T)
+        yield state, Progress(number + 1, total, float(loss / max(weight, 1)), int(pairs), log)
+
+
+def _means_by_stretch(sums: Any, weights: Any) -> list[float]:
+    """From each step's sum and weight, the mean over each of a few stretches of steps."""
+    steps = np.column_stack([sums, weights]).astype(np.float64)
+    totals = (stretch.sum(axis=0) for stretch in np.array_split(steps, _LOGS_A_CHUNK))
+    return [float(total / weight) for total, weight in totals if weight > 0]
 
 
 def feed(sampler: Sampler, numbers: range, mesh: Mesh) -> Iterator[Batch]:

@@ -1,30 +1,27 @@
 """What training lowers: the loss of every pair of a word and a context, in runs of tokens.
 
-`run_loss` defines it by the plain equations. The kernel stands in for it, but only while the two
-agree: change an equation, and the plain one trains.
+`pair_loss` defines it by the plain equations, and `run_loss` maps that over a run's pairs. The
+kernel stands in for them only while no equation has been edited.
 """
 
-import dataclasses
 import functools
-import math
-from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
-from typing import Any
+import warnings
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int
 
+from embedcore.equations import edits
 from embedcore.errors import require
-from mixtures import energies
+from mixtures import energies, equations
 from mixtures.bounds import Mixture
+from mixtures.gaussians import Scalar
 from mixtures.kernel import window
-from mixtures.options import ENERGY_NAMES, Options
+from mixtures.options import Options
 from mixtures.training.sampling import NO_DOCUMENT
 
 Weights = Float[Array, "tokens words"]
-_PROBES: dict[str, Any] = {}  # Compiled, by their text, which a changed equation changes.
 
 
 def window_weights(
@@ -40,78 +37,66 @@ def window_weights(
     return jnp.where(paired, (size + 1 - distance) / size, 0)
 
 
+def pair_loss(word: Mixture, context: Mixture, negatives: Mixture, options: Options) -> Scalar:
+    """The loss of one word and one context. The hinge takes one negative, and others take N."""
+    energy = options.energy
+    if options.loss == "max_margin":
+        margin = options.margin
+        return energies.max_margin_loss(word, context, negatives, margin=margin, energy=energy)
+    if isinstance(options.loss, str):
+        return energies.softmax_loss(word, context, negatives, energy=energy)
+    true = energies.log_energy(word, context, energy=energy)
+    false = energies.log_energy(word, negatives, energy=energy)
+    loss = options.loss(true, false)
+    require(jnp.shape(loss) == (), "A loss returns one number for a pair, not an array.")
+    return loss
+
+
 def run_loss(words: Mixture, others: Mixture, weights: Weights, options: Options) -> Array:
     """The summed loss of one run. `others` holds the run's tokens, then its negatives."""
-    tokens, energy = len(weights), options.energy
-    contexts = jax.tree.map(lambda field: field[:tokens, None], others)
-    negatives = jax.tree.map(lambda field: field[tokens:], others)
-    each_negative = jax.tree.map(lambda field: field[:, None], negatives)
-    if options.loss == "max_margin":  # Each context's place has a negative of its own.
-        margin = options.margin
-        losses = energies.max_margin_loss(
-            words, contexts, each_negative, margin=margin, energy=energy
-        )
-    elif isinstance(options.loss, str):
-        losses = energies.softmax_loss(words, contexts, negatives, energy=energy)
-    else:
-        true, false = (
-            energies.log_energy(words, x, energy=energy) for x in (contexts, each_negative)
-        )
-        losses = jax.vmap(jax.vmap(options.loss), (0, None))(true, false.T)
-        require(losses.shape == true.shape, "A loss returns one number for a pair, not an array.")
-    return jnp.sum(weights * losses)
+    tokens, word_count = weights.shape
+    # Under the hinge, each context's place has a negative of its own. Otherwise all are shared.
+    is_hinge = options.loss == "max_margin"
+    of_pair = functools.partial(pair_loss, options=options)
+    of_contexts = jax.vmap(of_pair, in_axes=(None, 0, 0 if is_hinge else None))
+
+    def of_word(word: Mixture, its_weights: Array, places: Array) -> Scalar:
+        contexts = _rows(others, places)
+        negatives = _rows(others, tokens + places if is_hinge else slice(tokens, None))
+        return jnp.sum(its_weights[places] * of_contexts(word, contexts, negatives))
+
+    if jnp.shape(words.log_variances)[-1] == 1:
+        # Spherical words meet every token of the run, as that is one matrix product.
+        return jax.vmap(of_word, (0, 1, None))(words, weights, jnp.arange(tokens)).sum()
+    windows = jnp.arange(word_count)[:, None] + jnp.arange(tokens - word_count + 1)
+    return jax.vmap(of_word, (0, 1, 0))(words, weights, windows).sum()
 
 
 def summed_loss(words: Mixture, others: Mixture, weights: Array, options: Options) -> Array:
-    """Over a batch of runs."""
-    is_known = options.energy in ENERGY_NAMES and not callable(options.loss)
-    is_known &= all(field.dtype == np.float32 for field in (*words, *others))
-    shapes = tuple(tuple(field.shape[2:] for field in each) for each in (words, others))
-    # Another thread is outside the trace that this is called in, and so can compute numbers.
-    with ThreadPoolExecutor(1) as thread:
-        if is_known and thread.submit(kernel_agrees, shapes, options).result():
-            return window.summed_loss(words, others, weights, options)
-    return _plain_loss(words, others, weights, options)
-
-
-def _plain_loss(words: Mixture, others: Mixture, weights: Array, options: Options) -> Array:
+    """Over a batch of runs, by the kernel if it may stand in."""
+    reason = why_not_the_kernel(options)
+    if not reason and any(field.dtype != np.float32 for field in (*words, *others)):
+        reason = "the mixtures are not float32"
+    if not reason:
+        return window.summed_loss(words, others, weights, options)
+    if isinstance(options.energy, str) and isinstance(options.loss, str):
+        warnings.warn(
+            f"The energy {options.energy} trains by the plain equations, which are slower than "
+            f"the kernel: {reason}.",
+            stacklevel=1,
+        )
     return jax.vmap(functools.partial(run_loss, options=options))(words, others, weights).sum()
 
 
-def kernel_agrees(shapes: tuple, options: Options) -> bool:
-    """In value and gradient, on short runs of random mixtures that have the fields' `shapes`.
-
-    The runs go from near to far apart, about the first variance. Few dimensions compile quickly.
-    """
-    options, rng = dataclasses.replace(options, window=1), np.random.default_rng(0)
-    scales = np.array([0.1, 0.3, 1, 2], np.float32)
-
-    def mixtures(count: int, own: tuple) -> Mixture:
-        sizes = ((*(min(size, 8) for size in shape[::-1]), count, 4) for shape in own)
-        logits, means, logs = ((rng.standard_normal(n, np.float32) * scales).T for n in sizes)
-        variance = options.initial_variance
-        return Mixture(logits, means * math.sqrt(variance), logs / 2 + math.log(variance))
-
-    inputs = mixtures(4, shapes[0]), mixtures(12, shapes[1])
-    is_paired = np.abs(np.arange(6)[:, None] - 1 - np.arange(4)) == 1
-    weights = is_paired / scales[:, None, None] ** 2
-
-    def measure(loss: Callable[..., Array]) -> tuple[np.ndarray, np.ndarray]:
-        differentiated = jax.value_and_grad(lambda inputs: loss(*inputs, weights, options))
-        lowered = jax.jit(differentiated).lower(inputs)
-        if (program := lowered.as_text()) not in _PROBES:
-            _PROBES[program] = compile_quickly(lowered)
-        value, *slopes = jax.device_get(jax.tree.leaves(_PROBES[program](inputs)))
-        return value, np.concatenate(slopes, axis=None)
-
-    (plain, a), (fast, b) = measure(_plain_loss), measure(window.summed_loss)
-    return bool(np.isclose(plain, fast, 1e-4) and np.allclose(a, b, 0, 1e-3 * np.abs(a).max()))
+def why_not_the_kernel(options: Options) -> str:
+    """The reason that the plain equations train, or "" if the kernel does."""
+    if callable(options.energy):
+        return "the energy is your own"
+    if callable(options.loss):
+        return "the loss is your own"
+    edited = edits(equations.OF_KERNEL)
+    return f"you have edited {edited}" if edited else ""
 
 
-def compile_quickly(lowered: jax.stages.Lowered) -> jax.stages.Compiled:
-    """For a program that runs once. Where XLA has its older emitters, they take less time."""
-    unoptimised: dict[str, Any] = {"xla_backend_optimization_level": 0}
-    try:
-        return lowered.compile(unoptimised | {"xla_cpu_use_fusion_emitters": False})
-    except jax.errors.JaxRuntimeError:
-        return lowered.compile(unoptimised)
+def _rows(table: Mixture, rows: Array | slice) -> Mixture:
+    return jax.tree.map(lambda field: jnp.asarray(field)[rows], table)

@@ -10,7 +10,8 @@ from experiments.runs import cli
 from experiments.runs.flat import flatten
 from tests.release import survey
 
-CHANGELOG = (Path(__file__).parents[2] / "CHANGELOG.md").read_text(encoding="utf-8")
+ROOT = Path(__file__).parents[2]
+CHANGELOG = (ROOT / "CHANGELOG.md").read_text(encoding="utf-8")
 
 
 @pytest.fixture
@@ -29,10 +30,13 @@ def test_every_flag_is_still_there(surface):
 
 def test_every_config_key_takes_its_released_value_or_has_an_upgrade_step(surface):
     for file, released in surface["configs"].items():
+        if f"`configs/{file}`" in CHANGELOG and not (ROOT / "configs" / file).exists():
+            continue
         today = flatten(cli.parse(["command"], f"configs/{file}")[0].to_dict())
         gone = (key.split(".")[-1] for key in released.keys() - today.keys())
         assert not [name for name in gone if not re.search(rf"`[\w.]*\b{name}\b", CHANGELOG)], file
         settings = {key: released[key] for key in released.keys() & today.keys()}
+        settings = {key: value for key, value in settings.items() if value is not None}
         flags = [
             f"--config.{key}={tuple(value) if isinstance(value, list) else value}"
             for key, value in settings.items()

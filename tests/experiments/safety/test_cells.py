@@ -53,8 +53,8 @@ def test_dotted_prices_are_refused_before_training_and_in_add(train_facets, inpu
     printed = capsys.readouterr().out
     assert "Given: price, as numbers from 2 to 1,250.75." in printed
     assert "Given: added, as dates from 2019 to 2024." in printed
-    for facet in ("price", "added"):
-        assert [name for name, _ in model.most_similar("A", facet)] == ["C", "D", "B"]
+    for facet, nearest in [("price", "CDEB"), ("added", "CEDB")]:
+        assert [name for name, _ in model.most_similar("A", facet)] == list(nearest)
     Path("more.csv").write_text("name;text;price;added\nE;red hat;1.200;2024-01-01\n")
     with pytest.raises(SystemExit, match="more.csv, row 2: '1.200' could be thousands"):
         explore.main(["run", "add", "more.csv"])

@@ -65,7 +65,7 @@ def test_jit_tells_the_energys_parameters_apart():
     state, batch = mixtures.init(key, corpus, first), next(mixtures.batches(key, corpus, first))
     loss, inputs = jax.jit(mixtures.batch_loss, static_argnums=3), (*state[:2], batch)
     assert loss(*inputs, first) != loss(*inputs, second)
-    assert loss(*inputs, second) == pytest.approx(mixtures.batch_loss(*inputs, second), rel=1e-4)
+    np.testing.assert_allclose(loss(*inputs, second), mixtures.batch_loss(*inputs, second), 1e-4)
 
 
 @pytest.mark.parametrize(

@@ -1,16 +1,18 @@
-"""The word benchmarks: where each comes from, and the figures published for it."""
+"""The word benchmarks: where each comes from, and reading those that can be had."""
 
 import dataclasses
-import functools
+import json
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from ml_collections import ConfigDict
 
 from embedcore.io.pairs import Pairs, read_pairs, read_scws, read_wic
 from embedcore.io.senses import LabelledUses, read_uses, read_words
+from experiments.data import cache
 from experiments.data.downloads import Offline, Unavailable, data_folder, fetch
+from experiments.data.labelled_uses import COARSE_WSD_WORDS, read_coarse_wsd, read_twsi
 from experiments.data.sample import shipped_by_gensim
 
 _WORD2GM = (
@@ -65,26 +67,9 @@ _ENTAILMENT = {
 }
 _SCWS_SHA256 = "b371cee6142e6be9fad9129a2b6cc7e3b945b7bc931b355051043fb438c16000"
 
-_SENSES = {"CoarseWSD-20": "coarsewsd20.jsonl.gz", "TWSI": "twsi.jsonl.gz"}
-_WORD_LISTS = {"homonyms": "homonyms.txt", "plain words": "plain.txt"}
-
-TUNING_SETS = ("MEN", "MT-771")
-
-# Spearman × 100 on text8, from arXiv 1911.06118.
-PUBLISHED_SETS = ("SL", "WS", *_SIMILARITY)
-PUBLISHED_AVG_COS = {
-    "w2g": (14.29, 47.63, 49.43, 47.85, 42.61, 43.01, 27.13, 12.05, 51.41, 41.38, 18.43),
-    "w2gm": (19.77, 58.35, 59.22, 56.90, 55.96, 39.21, 49.68, 28.74, 61.25, 50.58, 12.65),
-    "GM_KL": (22.96, 64.79, 65.48, 64.67, 57.04, 41.05, 51.87, 21.50, 64.00, 51.68, 12.96),
-}
-# By gensim on Wikispeedia, as docs/results-senses.md describes.
-RECORDED_SKIP_GRAM = (31.8, 66.5, 70.9, 60.9, 67.0, 76.4, 70.8, 34.0, 64.2, 56.8, 39.8)
-PUBLISHED_METRICS = ("MaxCos", "AvgCos", "KL_approx", "KL_comp")
-PUBLISHED_SCWS = {
-    "w2g": (45.48, 45.48, 39.16, 26.81),
-    "w2gm": (54.95, 54.78, 37.42, 30.20),
-    "GM_KL": (55.09, 57.48, 48.06, 35.62),
-}
+_SENSES = {"CoarseWSD-20": read_coarse_wsd, "TWSI": read_twsi}
+_PLAIN_NOUNS = Path(__file__).with_name("plain_nouns.txt")  # Model-labelled: each has one meaning.
+_WORD_LISTS = {"homonyms": "homonyms.txt", "plain words": "plain.txt"}  # A user may put these.
 
 _Read = TypeVar("_Read")
 
@@ -97,11 +82,23 @@ class Benchmarks:
     wic: tuple[Pairs, Pairs] | None = None  # Its train and dev splits.
     senses: dict[str, LabelledUses] = dataclasses.field(default_factory=dict)
     word_lists: dict[str, list[str]] = dataclasses.field(default_factory=dict)
+    own: Sequence[str] = ()  # The names of the user's own sets, which are their paths.
+
+    @property
+    def plain_words(self) -> list[str]:
+        return self.word_lists.get("your plain words") or self.word_lists.get("plain nouns", [])
+
+    def digest(self) -> str:
+        return cache.digest([json.dumps(vars(self), default=_as_json)])
 
     def sense_words(self) -> set[str]:
         return set().union(
             *(uses.words for uses in self.senses.values()), *self.word_lists.values()
         )
+
+
+def _as_json(value: Any) -> Any:
+    return vars(value) if dataclasses.is_dataclass(value) else value.tolist()
 
 
 def benchmarks_of(config: ConfigDict) -> Benchmarks:
@@ -114,7 +111,7 @@ def load_benchmarks(
 ) -> Benchmarks:
     """The benchmarks that can be had, and the user's own. It names those that can't."""
     own = {path: read_pairs(path, encoding) for path in own_files}
-    found, missing = Benchmarks(), []
+    found, missing = Benchmarks(own=[*own_files, *own_senses]), []
 
     def attempt(name: str, read: Callable[[], _Read]) -> _Read | None:
         try:
@@ -141,30 +138,25 @@ def load_benchmarks(
     scws = "SCWS-ratings.txt", f"{_WORD2GM}/ehuang_sim_wcontext/SCWS/ratings.txt", _SCWS_SHA256
     found.scws = attempt("SCWS", lambda: read_scws(_fetch(*scws)))
     found.wic = attempt("WiC", lambda: (_wic("train"), _wic("dev")))
-    for name, file in _SENSES.items():
-        if uses := attempt(name, functools.partial(_from_senses, read_uses, file)):
+    for name, read in _SENSES.items():
+        if uses := attempt(name, read):
             found.senses[name] = uses
+    found.word_lists["CoarseWSD-20's words"] = list(COARSE_WSD_WORDS)
+    found.word_lists["plain nouns"] = read_words(_PLAIN_NOUNS)
     for name, file in _WORD_LISTS.items():
-        if words := attempt(name, functools.partial(_from_senses, read_words, file)):
-            found.word_lists[name] = words
+        if (listed := data_folder() / "senses" / file).exists():
+            found.word_lists[f"your {name}"] = read_words(listed)
     found.senses |= {path: read_uses(path, encoding) for path in own_senses}
     for path, pairs in own.items():
         (found.entailment if pairs.gold.dtype == bool else found.similarity)[path] = pairs
 
     if missing:
-        print(
-            f"Skipping {', '.join(missing)}: not in {data_folder() / 'benchmarks'} or "
-            f"{data_folder() / 'senses'}, and not downloaded."
-        )
+        print(f"Skipping {', '.join(missing)}: not in {data_folder()}, and not downloaded.")
     return found
 
 
 def _fetch(file: str, url: str | None = None, checksum: str | None = None) -> Path:
     return fetch(f"benchmarks/{file}", url, checksum)
-
-
-def _from_senses(read: Callable[[Path], _Read], file: str) -> _Read:
-    return read(fetch(f"senses/{file}", None, None))
 
 
 def _wic(split: str) -> Pairs:

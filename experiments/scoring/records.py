@@ -1,0 +1,128 @@
+"""A score as a record, with what a paired test needs to know of each test item.
+
+F1, Spearman's correlation and average precision are not means over items. But to first order each
+moves by a fixed amount, the item's influence, whenever an item is counted once more:
+
+    the score on a resample ≈ value + Σ_i (times that item i was drawn − 1) · influence[i]
+
+So one bootstrap serves every metric, and a mean of scores has the mean of their influences.
+"""
+
+import base64
+import dataclasses
+import hashlib
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.stats import rankdata
+
+THIS_MODEL = "This model"
+RANDOM = "Random vectors"
+
+
+class Score(NamedTuple):
+    value: float
+    items: np.ndarray = np.zeros(0, np.int64)  # From `item_ids`. An item may come several times.
+    influence: np.ndarray = np.zeros(0)
+
+    def times(self, factor: float) -> "Score":
+        return Score(factor * self.value, self.items, factor * self.influence)
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Record:
+    method: str
+    data: str  # The entities' data set. It is "" for words, whose tasks bring their own.
+    task: str  # The table that it belongs to.
+    metric: str  # Its column there.
+    seed: int
+    score: Score
+    headline: str = ""  # Its column in the summary of several runs, if it is shown there.
+    note: str = ""
+    known: str = ""  # How many of the task's items the model could be asked, as in "995/999".
+    by_class: Mapping[str, float] = dataclasses.field(default_factory=dict)
+
+    def to_json(self) -> dict[str, Any]:
+        value, items, influence = self.score
+        packed = {"items": _packed(items, "<i8"), "influence": _packed(influence, "<f4")}
+        return {**vars(self), "score": {"value": float(value), **packed}}
+
+    @classmethod
+    def from_json(cls, stored: Mapping[str, Any]) -> "Record":
+        score = stored["score"]
+        value = np.nan if score["value"] is None else score["value"]
+        arrays = _unpacked(score["items"], "<i8"), _unpacked(score["influence"], "<f4")
+        return cls(**{**stored, "score": Score(value, *arrays)})
+
+
+def _packed(array: np.ndarray, dtype: str) -> str:
+    return base64.b64encode(array.astype(dtype).tobytes()).decode()
+
+
+def _unpacked(text: str, dtype: str) -> np.ndarray:
+    return np.frombuffer(base64.b64decode(text), dtype)
+
+
+def item_ids(items: Iterable[Hashable]) -> np.ndarray:
+    """A number for each entity's name, word or pair of words, which is the same in every run."""
+    hashes = (hashlib.blake2b(repr(item).encode(), digest_size=8).digest() for item in items)
+    return np.frombuffer(b"".join(hashes), "<i8")
+
+
+def select(records: Iterable[Record], **fields: Any) -> list[Record]:
+    return [
+        record
+        for record in records
+        if all(getattr(record, name) == value for name, value in fields.items())
+    ]
+
+
+def average(scores: Sequence[Score]) -> Score:
+    """The mean of several scores, such as those of the classes, the sets or the seeds."""
+    value = float(np.mean([each.value for each in scores]))
+    if all(each.items is scores[0].items for each in scores):
+        return Score(value, scores[0].items, np.mean([each.influence for each in scores], axis=0))
+    items, places = np.unique(np.concatenate([each.items for each in scores]), return_inverse=True)
+    influence = np.bincount(places, np.concatenate([each.influence for each in scores]))
+    return Score(value, items, influence / len(scores))
+
+
+def mean(items: np.ndarray, values: np.ndarray) -> Score:
+    if not len(values):
+        return Score(np.nan)
+    return Score(float(np.mean(values)), items, (values - np.mean(values)) / len(values))
+
+
+def f1(items: np.ndarray, chosen: np.ndarray, actual: np.ndarray) -> Score:
+    """2·hits / (chosen + actual), for one class."""
+    hits, sizes = 2.0 * (chosen & actual), chosen.astype(float) + actual
+    total = max(sizes.sum(), 1)
+    value = hits.sum() / total
+    return Score(float(value), items, (hits - value * sizes) / total)
+
+
+def spearman(items: np.ndarray, scores: np.ndarray, gold: np.ndarray) -> Score:
+    if len(gold) < 3 or np.ptp(scores) == 0 or np.ptp(gold) == 0:
+        return Score(np.nan)
+    x, y = ((ranks - ranks.mean()) / ranks.std() for ranks in (rankdata(scores), rankdata(gold)))
+    value = np.mean(x * y)
+    return Score(float(value), items, (x * y - value * (x**2 + y**2) / 2) / len(gold))
+
+
+def average_precision(items: np.ndarray, scores: np.ndarray, is_true: np.ndarray) -> Score:
+    """The mean, over the true items, of the precision down to each. Ties share their place."""
+    if not is_true.any():
+        return Score(np.nan)
+    _, place = np.unique(-scores, return_inverse=True)
+    true_here, ranks = np.bincount(place, is_true), np.bincount(place).cumsum()
+    precision = true_here.cumsum() / ranks
+    value = true_here @ precision / is_true.sum()
+
+    def from_here_down(terms: np.ndarray) -> np.ndarray:
+        return np.cumsum(terms[::-1])[::-1][place]
+
+    # An item changes the precision at each true item below it, and a true one adds its own.
+    dilution = from_here_down(true_here * precision / ranks)
+    gain = from_here_down(true_here / ranks) + precision[place] - value
+    return Score(float(value), items, (is_true * gain - dilution) / is_true.sum())

@@ -1,0 +1,205 @@
+"""Scoring a model that has no scores of its own, or on other data than its run used."""
+
+import dataclasses
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from ml_collections import ConfigDict
+
+import facets
+import mixtures
+from configs import methods
+from configs.common import corpus_config
+from configs.tracking import fill_unset
+from embedcore.errors import require
+from embedcore.io.vectors import is_model
+from experiments.data.benchmarks import load_benchmarks
+from experiments.data.corpora import load_corpus
+from experiments.data.vectors import load_word_vectors
+from experiments.runs import cli
+from experiments.runs.flat import by_setting
+from experiments.runs.models import load_model
+from experiments.runs.recorded import plain
+from experiments.scoring import sense_scores
+from experiments.scoring.records import THIS_MODEL
+from experiments.scoring.runs import Run
+from mixtures.baselines import as_model
+from mixtures.evaluation.senses import unknown_targets
+
+
+class Request(NamedTuple):
+    """What to score on. `flags` is for facets, and the rest is for words."""
+
+    pairs: Sequence[str] = ()
+    unknown: str = ""
+    encoding: str = "utf-8"
+    senses: Sequence[str] = ()
+    corpus: str = ""
+    topics: Sequence[str] = ()
+    flags: Sequence[str] = ()
+
+    @property
+    def is_of_words(self) -> bool:
+        return any([self.pairs, self.unknown, self.senses, self.corpus, self.topics])
+
+
+def scored(runs: Sequence[Run], request: Request) -> list[Run]:
+    """A run keeps the scores that it has, unless the request is for others."""
+    is_asked_anew = request.is_of_words or request.flags
+    models = {
+        run.path: _open(run.path, request.encoding)
+        for run in runs
+        if is_asked_anew or not run.records
+    }
+    are_of_facets = {isinstance(model, facets.Model) for model in models.values()}
+    are_of_facets |= {run.kind == "facets" for run in runs if run.config}
+    require(
+        len(are_of_facets) == 1, "Some are models of facets, and some of words. Score each apart."
+    )
+    if are_of_facets == {True}:
+        require(
+            not request.is_of_words,
+            "--pairs, --senses, --corpus, --topics and --unknown are for models of words. For "
+            "facets, give --config.data.path=TABLE --config.data.label_columns=A,B.",
+        )
+        return [
+            _of_facets(run, models[run.path], runs, request) if run.path in models else run
+            for run in runs
+        ]
+    require(not request.flags, "--config flags are for models of facets. See --help.")
+    return _of_words(runs, models, request) if models else list(runs)
+
+
+def _open(path: str, encoding: str) -> Any:
+    file = Path(path).expanduser()
+    if file.is_dir() or file.suffix == ".npz" or is_model(file):
+        return load_model(file)
+    return as_model(*load_word_vectors(file, encoding))
+
+
+def _of_words(
+    runs: Sequence[Run], models: dict[str, mixtures.Model], request: Request
+) -> list[Run]:
+    """Every model gets the files that were asked for, and those that any of the runs used."""
+    evaluations = [run.config.get("evaluation", {}) for run in runs]
+
+    def files(asked: Sequence[str], setting: str) -> list[str]:
+        used = [file for each in evaluations for file in each.get(setting, ())]
+        return list(dict.fromkeys([*asked, *(file for file in used if Path(file).exists())]))
+
+    pairs, senses = files(request.pairs, "files"), files(request.senses, "senses")
+    benchmarks = load_benchmarks(pairs, request.encoding, senses)
+    for path in senses:
+        for model in models.values():
+            unknown_targets(benchmarks.senses[path], model)
+    unknown = request.unknown or next((each["unknown"] for each in evaluations if each), "drop")
+    corpus = _corpus(request.corpus, request.encoding) if request.corpus else None
+
+    rescored = []
+    for run in runs:
+        if run.path in models:
+            model = models[run.path]
+            scorer = sense_scores.Scorer(THIS_MODEL, run.seed, benchmarks, unknown)
+            records = scorer.of_model(model) + scorer.of_chance(model)
+            if corpus:
+                records += scorer.of_wide_window(model, corpus)
+            if request.topics:
+                path, text_column, label_column = request.topics
+                records += scorer.of_topics(
+                    model, path, text_column, label_column, request.encoding
+                )
+            config = dict(run.config)
+            if "evaluation" in config:
+                config["evaluation"] = config["evaluation"] | {"unknown": unknown}
+            run = dataclasses.replace(run, records=records, config=config)
+        rescored.append(run)
+    return rescored
+
+
+def _corpus(name: str, encoding: str) -> mixtures.Corpus:
+    data = corpus_config("text8").data
+    data["path" if Path(name).expanduser().exists() else "name"], data.encoding = name, encoding
+    return load_corpus(data, data.default)[0]
+
+
+def _of_facets(run: Run, model: facets.Model, runs: Sequence[Run], request: Request) -> Run:
+    """On the labels that the flags name, or else on its own run's, or else on the first run's."""
+    from experiments.data.entities import load_entities
+    from experiments.facet_study.teaching import without_rows
+    from experiments.scoring import facet_scores
+    from facets.editing import with_rows
+
+    earlier = run.config or next((each.config for each in runs if each.config), {})
+    config = _facets_config(run, earlier, request.flags)
+    facet_scores.check_settings(config.evaluation)
+    entities, source = load_entities(config.data, config.data.default)
+    require(
+        entities.labels or run.config,
+        f"{source.name} has no labels. Name them with --config.data.label_columns.",
+    )
+    model = _named_as(model, entities.names, run.path)
+    entities = without_rows(entities, _teachers(model, entities, source))
+    usable = set(model.entities).difference(model.provenance.changed)
+    rows = [row for row, name in enumerate(entities.names) if name in usable]
+    require(
+        rows,
+        f"{run.path} has none of the entities of {source.name}, such as {entities.names[0]!r}.",
+    )
+    labels = {
+        column: [classes[row] for row in rows]
+        for column, classes in entities.labels.items()
+        if model._facet_for(column) not in model._given_columns
+    }
+    names = tuple(entities.names[row] for row in rows)
+    labelled = facets.Entities(names, labels=labels, fixed_classes=entities.fixed_classes)
+    model = with_rows(model, [model._entity_rows[name] for name in names])
+    scorer = facet_scores.Scorer(labelled, source.name, config.evaluation)
+    records = scorer.of_models(THIS_MODEL, run.seed, [model]) + scorer.of_chance(run.seed)
+    scored_with = {"evaluation": config.evaluation.to_dict()} if run.config else {}
+    return dataclasses.replace(run, records=records, config={**run.config, **plain(scored_with)})
+
+
+def _facets_config(run: Run, earlier: Any, flags: Sequence[str]) -> ConfigDict:
+    for flag in flags:
+        require(
+            flag.startswith(("--config=", "--config.data.", "--config.evaluation.")),
+            f"Nothing is trained, so {flag.partition('=')[0]} would change nothing.",
+        )
+    config, _ = cli.parse(["score", *flags], str(methods.path_of("wiki.py")))
+    names_its_data = bool(config.data.path or config.data.name)
+    require(
+        earlier or names_its_data,
+        f"{run.path} has no labels to be scored on. List a run beside it, or give "
+        "--config.data.name=SET, or --config.data.path=TABLE --config.data.label_columns=A,B.",
+    )
+    sections = ("evaluation.",) if names_its_data else ("evaluation.", "data.")
+    fill_unset(
+        config,
+        {key: value for key, value in by_setting(earlier).items() if key.startswith(sections)},
+    )
+    return config
+
+
+def _named_as(model: facets.Model, names: tuple[str, ...], path: str) -> facets.Model:
+    """Texts that Python was given without names are numbered from 0, in the table's order."""
+    if model.entities == names or model.entities != tuple(map(str, range(len(model.entities)))):
+        return model
+    require(
+        len(model.entities) == len(names),
+        f"{path} has {len(model.entities):,} entities with no names, and the labels are for "
+        f"{len(names):,}. Train it with the table's names.",
+    )
+    return dataclasses.replace(model, entities=names)
+
+
+def _teachers(model: facets.Model, entities: facets.Entities, source: Any) -> np.ndarray:
+    """[N]: whether each entity's labels taught the model."""
+    from experiments.data.entities import word_counts
+
+    if not model.provenance.teachers:
+        return np.zeros(len(entities.names), bool)
+    counts, words = word_counts(dataclasses.replace(entities, tokenizer=model.tokenizer), source)
+    data = facets.Data.from_counts(counts, entities.names, words, tokenizer=model.tokenizer)
+    return dataclasses.replace(data, start=model).taught_before

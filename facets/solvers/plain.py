@@ -1,0 +1,138 @@
+"""The plain forms of ALS and of the fold-in, which differentiate the equations themselves.
+
+They take over when an equation has been edited. On unedited ones they give what the solvers give,
+so a difference in the result comes from the edit.
+"""
+
+from collections.abc import Callable
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float
+from scipy import optimize, sparse
+
+from embedcore.linalg import ridge_inverse
+from facets import experts as equations
+from facets.experts import Cells, Expert
+
+Rows = Float[Array, "rows K d+1"]  # Each entity's or word's vector in each expert, then its bias.
+# From experts that have one entity and one word, and that cell, to each expert's loss [K].
+Loss = Callable[[Expert, Float[Array, "K 1"], Cells], Float[Array, " K"]]
+
+_STEP_SIZES = (0, 1 / 64, 1 / 16, 1 / 4, 1, 4, 16, 64)  # 1 is exact for the squared residual.
+_CELLS_AT_ONCE = 2**16  # Bounds the memory.
+
+
+def sweep(
+    loss: Loss,
+    experts: Expert,
+    gate: Float[Array, "K V"],
+    described: Float[Array, " N"],
+    cells: Cells,
+    ridge: float,
+) -> Expert:
+    """As `als.sweep`: a step for the words and then for the entities, on `loss` over every cell."""
+    entities = _rows(experts.entity_vectors, experts.entity_biases)
+    words = _rows(experts.word_vectors, experts.word_biases)
+    gate = jnp.broadcast_to(gate, experts.word_biases.shape)
+
+    def of_cell(entity: Array, word: Array, weights: Array, count: Array) -> Array:
+        single = _experts(entity[None], word[None])
+        return loss(single, weights[:, None], Cells(*np.zeros((2, 1), np.int32), count[None]))
+
+    def of_word(word: Array, entity: Array, weights: Array, count: Array) -> Array:
+        return of_cell(entity, word, weights, count)
+
+    # The gate only scales a word's loss, so as in ALS it plays no part in the words' step.
+    each_entity = jnp.broadcast_to(described[:, None], entities.shape[:2])
+    by_word = Cells(cells.words, cells.entities, cells.counts)
+    words = _newton_step(of_word, words, entities, each_entity, by_word, ridge)
+    entities = _newton_step(of_cell, entities, words, gate.T, cells, ridge)
+    return _experts(entities, words)
+
+
+def _newton_step(
+    of_cell: Callable[[Array, Array, Array, Array], Array],
+    rows: Rows,
+    others: Rows,
+    weights: Float[Array, "others K"],
+    cells: Cells,
+    ridge: float,
+) -> Rows:
+    """Moves each row against its gradient, scaled by the squared residual's curvature.
+
+    `cells` are the non-zero ones, as (row, other, count). Each row takes its best step size.
+    """
+
+    @jax.checkpoint
+    def if_all_were_zero(row: Array) -> Array:
+        return jax.vmap(of_cell, (None, 0, 0, None))(row, others, weights, jnp.zeros(())).sum(0)
+
+    def losses(rows: Rows) -> Float[Array, "rows K"]:
+        @jax.checkpoint
+        def correction(cell: Cells) -> Array:
+            row, other, count = cell
+            is_real = (row < len(rows)) & (other < len(others))  # The last block is padded.
+            inputs = rows[row], others[other], weights[other]
+            return is_real * (of_cell(*inputs, count) - of_cell(*inputs, jnp.zeros(())))
+
+        total = jax.lax.map(if_all_were_zero, rows, batch_size=1 + _CELLS_AT_ONCE // len(others))
+        corrections = jax.lax.map(correction, cells, batch_size=_CELLS_AT_ONCE)
+        return total.at[cells[0]].add(corrections) + ridge * jnp.sum(rows**2, axis=-1)
+
+    features = others.at[..., -1].set(1)
+    grams = jnp.einsum("mkp,mk,mkq->kpq", features, weights, features)
+    inverses = jax.lax.map(lambda gram: ridge_inverse(gram, ridge), grams)
+    gradient = jax.grad(lambda rows: losses(rows).sum())(rows)
+    direction = -0.5 * jnp.einsum("rkp,kpq->rkq", gradient, inverses)
+
+    sizes = jnp.array(_STEP_SIZES)
+    reached = jax.lax.map(lambda size: losses(rows + size * direction), sizes)
+    return rows + sizes[jnp.nanargmin(reached, axis=0), None] * direction
+
+
+def fold_in(
+    counts: sparse.csr_array,
+    first_guess: Float[np.ndarray, "rows K d+1"],
+    word_vectors: Float[np.ndarray, "K V d"],
+    word_biases: Float[np.ndarray, "K V"],
+    gate: Float[np.ndarray, "K V"],
+    zero_weight: float,
+    ridge: float,
+) -> Float[np.ndarray, "rows K d+1"]:
+    """Each new entity's vectors and biases that minimise `expert_loss`, with the words fixed."""
+    words, columns = _rows(word_vectors, word_biases), np.arange(counts.shape[1])
+
+    @jax.jit
+    @jax.value_and_grad
+    def loss(flat: Array, its_counts: Array, words: Rows, gate: Array) -> Array:
+        experts = _experts(flat.reshape(1, *first_guess.shape[1:]), words)
+        weights = gate * jnp.where(its_counts > 0, 1, zero_weight)
+        cells = Cells(np.zeros_like(columns), columns, its_counts)
+        return equations.expert_loss(experts, weights, cells).sum() + ridge * flat @ flat
+
+    def in_float64(flat: np.ndarray, its_counts: np.ndarray) -> tuple[float, np.ndarray]:
+        value, gradient = loss(flat, its_counts, words, gate)
+        return float(value), np.asarray(gradient, np.float64)
+
+    solved = np.array(first_guess)
+    for row, guess in enumerate(first_guess):
+        its_counts = counts[[row]].toarray()[0]
+        best = optimize.minimize(in_float64, guess.ravel(), its_counts, "L-BFGS-B", jac=True)
+        solved[row] = best.x.reshape(guess.shape)
+    return solved
+
+
+def _rows(vectors: Array | np.ndarray, biases: Array | np.ndarray) -> Rows:
+    return jnp.concatenate([vectors, biases[..., None]], axis=-1).swapaxes(0, 1)
+
+
+def _experts(entities: Rows, words: Rows) -> Expert:
+    entities, words = entities.swapaxes(0, 1), words.swapaxes(0, 1)
+    return Expert(
+        entity_vectors=entities[..., :-1],
+        word_vectors=words[..., :-1],
+        entity_biases=entities[..., -1],
+        word_biases=words[..., -1],
+    )
