@@ -3,12 +3,28 @@ VENV ?= .venv
 BIN = $(VENV)/bin
 INSTALLED = $(VENV)/.installed
 
-.PHONY: demo test lint equations
+# The manual's tables. VECTORS names a file of GloVe's vectors, in place of its download.
+PAPERS = papers-buildings papers-trees papers-words
+RESULTS = results-switching results-classifying results-ablation results-senses
+TABLES ?= runs/tables
+VECTORS ?=
+
+.PHONY: demo test lint equations papers results results-speed $(PAPERS) $(RESULTS)
 
 demo: $(INSTALLED)
 	$(BIN)/python -m experiments.moe --config=configs/demo.py --workdir=runs/demo-facets --config.overwrite
 	$(BIN)/python -m experiments.gmkl --config.data.name=sample --config.evaluate=False --config.evaluation.words=apollo,star,angola --workdir=runs/demo-senses --config.overwrite
 	@$(BIN)/python -m experiments.demo
+
+papers: $(PAPERS)
+
+results: $(RESULTS) results-speed
+
+$(PAPERS) $(RESULTS): $(INSTALLED)
+	@$(BIN)/python -m experiments.reproduce $@ --workdir='$(TABLES)' --gate_vectors='$(VECTORS)'
+
+results-speed: $(INSTALLED)
+	@$(BIN)/python -m experiments.benchmark all
 
 test: $(INSTALLED)
 	$(BIN)/python -m pytest -q -n 2 --dist=loadfile

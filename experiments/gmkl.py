@@ -41,10 +41,10 @@ SETTINGS = {
 
 def run(config: ConfigDict, workdir: PathLike) -> "mixtures.Model":
     """Trains, scores and writes a model. It resumes or returns one that `workdir` has."""
-    return _run(config, workdir, is_alone=True)
+    return run_cell(config, workdir, is_alone=True)
 
 
-def _run(config: ConfigDict, workdir: PathLike, is_alone: bool = False) -> "mixtures.Model":
+def run_cell(config: ConfigDict, workdir: PathLike, is_alone: bool = False) -> "mixtures.Model":
     """A run that is not alone, but a cell of a sweep, writes no report and prints no tables."""
     # Imported here, so that --help and a mistyped flag do not wait for JAX.
     with waiting("Loading the libraries"):
@@ -69,7 +69,7 @@ def _check(config: ConfigDict) -> None:
 
 
 def main() -> None:
-    cli.main(run, "configs/text8.py", SETTINGS, run_cell=_run, check=_check)
+    cli.main(run, "configs/text8.py", SETTINGS, run_cell=run_cell, check=_check)
 
 
 if __name__ == "__main__":

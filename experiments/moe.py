@@ -43,10 +43,10 @@ SETTINGS = {
 
 def run(config: ConfigDict, workdir: PathLike) -> facets.Model:
     """Trains, scores and writes a model. It resumes or returns one that `workdir` has."""
-    return _run(config, workdir, is_alone=True)
+    return run_cell(config, workdir, is_alone=True)
 
 
-def _run(config: ConfigDict, workdir: PathLike, is_alone: bool = False) -> facets.Model:
+def run_cell(config: ConfigDict, workdir: PathLike, is_alone: bool = False) -> facets.Model:
     """A run that is not alone, but a cell of a sweep, writes no report and prints no tables."""
     # Imported here, so that --help and a mistyped flag wait for neither JAX nor scikit-learn.
     with waiting("Loading the libraries"):
@@ -130,7 +130,7 @@ def _check(config: ConfigDict) -> None:
 
 
 def main() -> None:
-    cli.main(run, "configs/wiki.py", SETTINGS, run_cell=_run, check=_check)
+    cli.main(run, "configs/wiki.py", SETTINGS, run_cell=run_cell, check=_check)
 
 
 if __name__ == "__main__":

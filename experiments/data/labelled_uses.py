@@ -57,4 +57,4 @@ def _add(uses: LabelledUses, word: str, sense: str, before: str, after: str) -> 
     left, right = _TOKEN.findall(before.lower()), _TOKEN.findall(after.lower())
     uses.words.append(word)
     uses.senses.append(sense)
-    uses.contexts.append(([*left, word, *right], len(left)))
+    uses.contexts.append(([*left, word.lower(), *right], len(left)))

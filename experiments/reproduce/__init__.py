@@ -1,0 +1,1 @@
+"""The manual's tables. `make papers` and `make results` run these, and print them as Markdown."""
