@@ -24,7 +24,8 @@ $(PAPERS) $(RESULTS): $(INSTALLED)
 	@$(BIN)/python -m experiments.reproduce $@ --workdir='$(TABLES)' --gate_vectors='$(VECTORS)'
 
 results-speed: $(INSTALLED)
-	@$(BIN)/python -m experiments.benchmark all
+	@$(BIN)/python -m experiments.benchmark waits --entities wines
+	@$(BIN)/python -m experiments.benchmark words facets senses phases feeding tagging scale
 
 test: $(INSTALLED)
 	$(BIN)/python -m pytest -q -n 2 --dist=loadfile

@@ -108,10 +108,11 @@ def _beside_peer(title: str, seconds: dict[str, float], note: str = "") -> Table
 
 def _waits(arguments: argparse.Namespace, _: Figures) -> list[Table]:
     with tempfile.TemporaryDirectory() as folder:
-        table = arguments.table or Path(folder, "table.jsonl")
-        if not arguments.table:
-            waits.write_table(arguments.entities[0], table)
-        commands = waits.moe_commands(table, arguments.label_columns)
+        table, label_columns = arguments.table, arguments.label_columns
+        if table is None:
+            table = Path(folder, "table.jsonl")
+            label_columns = waits.write_table(arguments.entities[0], table)
+        commands = waits.moe_commands(table, label_columns)
         fits = measure(waits.fits_from_texts, table)
     calls = {
         "TfidfVectorizer and TruncatedSVD": fits["peer"],

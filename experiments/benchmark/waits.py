@@ -44,13 +44,14 @@ def seconds_until(mark: str, arguments: Sequence[str], **environment: str) -> fl
     return time.perf_counter() - start
 
 
-def write_table(data: str, path: Path) -> None:
-    """The names and texts of a data set, as JSON lines."""
+def write_table(data: str, path: Path) -> list[str]:
+    """Writes a data set's names, texts and labels as JSON lines, and returns the label columns."""
     import pandas as pd
 
     entities = read(data)
-    table = pd.DataFrame({"name": entities.names, "text": entities.texts})
+    table = pd.DataFrame({"name": entities.names, "text": entities.texts, **entities.labels})
     table.to_json(path, orient="records", lines=True)
+    return list(entities.labels)
 
 
 def moe_commands(table: Path, label_columns: Sequence[str]) -> dict[str, float]:

@@ -48,7 +48,7 @@ def buildings(lab: Lab) -> list[Table]:
     records = [record for record in records if record.metric in (*CLASSIFIERS, MEAN_F1)]
     records = _over_attributes(records + published.beside(records))
     claims = [(f"{cells}, K=4", f"{cells}, K=1") for cells in _MIXTURES]
-    claims += [("Every cell, K=1", "Non-zero cells, K=1")]
+    claims += [(f"{cells}, K=1", "Non-zero cells, K=1") for cells in list(_MIXTURES)[1:]]
     claims += [("Non-zero cells, K=4", "GloVe Adagrad"), ("Every cell, K=4", "GloVe Adagrad")]
     claims += [("Every cell, K=4", rival) for rival in _RIVALS[1:]]
     return [

@@ -10,7 +10,6 @@ from scipy import sparse, special, stats
 from sklearn.feature_extraction.text import TfidfTransformer
 
 import facets
-from facets import gate
 from facets.targets import inverse_frequency, make_targets
 
 KEY = jax.random.key(0)
@@ -105,7 +104,7 @@ def test_the_mixture_loss_is_the_likelihood_and_trains_with_optax(planted):
 
 
 def test_the_gate_is_a_relu_network_with_a_softmax():
-    params, _ = gate.init_gate(np.random.default_rng(1), 4, facets.Options(experts=K))
+    params = facets.init_gate(jax.random.key(1), 4, facets.Options(experts=K))
     vectors = np.random.default_rng(2).normal(size=(V, 4))
     logits = np.maximum(vectors @ params["hidden"]["kernel"], 0) @ params["output"]["kernel"]
     found = jax.jit(facets.gate_probabilities)(params, vectors)

@@ -51,11 +51,9 @@ def test_replacing_an_equation_changes_training(
 ):
     plain = getattr(module, name)
     monkeypatch.setattr(module, name, lambda *given, **named: plain(*given, **named) ** 3)
-    # Each is first used in this epoch. Other options make JAX trace the step again.
-    epoch = {"start": 0, "errors": 2}.get(first_to_change, 3)
-    options = dataclasses.replace(PAPER, tolerance=sum(name.encode()) / 1e4)
+    epoch = {"start": 0, "errors": 2}.get(first_to_change, 3)  # In which it is first used.
     before = states[epoch - 1] if epoch else facets.init(KEY, planted.data, PAPER)
-    changed, _ = next(facets.train(before, planted.data, options))
+    changed, _ = next(facets.train(before, planted.data, PAPER))
     ours, theirs = (jax.tree.leaves(getattr(s, first_to_change)) for s in (changed, states[epoch]))
     assert np.isfinite(ours[0]).all() and np.abs(ours[0] - theirs[0]).max() > 1e-4
 
@@ -116,3 +114,26 @@ def test_what_it_cannot_use_is_refused(planted, model):
     ]:
         with pytest.raises(InputError, match=message):
             facets.init(KEY, other, PAPER)
+
+
+def test_the_gate_reads_real_vectors_from_the_start(planted, options):
+    for settings in (PAPER, options):
+        inputs = facets.init(KEY, planted.data, settings).gate_inputs
+        is_colour = np.char.startswith(planted.data.words, "colour")
+        assert np.mean((inputs[:, 0] > 0) == is_colour) > 0.98
+
+    with pytest.warns(UserWarning, match="departs from the paper"):
+        data = facets.Data.from_texts(planted.texts)
+        inputs = facets.init(KEY, data, PAPER).gate_inputs
+    word, alike, unlike = inputs[
+        [data.words.index(w) for w in ("place0w1", "place0w2", "place1w1")]
+    ]
+    assert word @ alike > word @ unlike + 0.5 * word @ word
+
+
+def test_the_log_has_the_gates_entropy_and_loads(planted):
+    data = planted.data
+    *_, (state, progress) = facets.train(facets.init(KEY, data, PAPER), data, PAPER)
+    entropy = -np.sum(state.gate * np.log(state.gate + 1e-30), axis=0).mean()
+    assert progress.log["gate entropy"] == [pytest.approx(entropy, abs=1e-5)]
+    assert progress.log["load of expert 1"] == [pytest.approx(state.gate[1].mean())]

@@ -11,7 +11,8 @@ from scipy import special, stats
 
 import mixtures
 from mixtures import InputError, Mixture, Options
-from mixtures.training.objective import compile_quickly, run_loss
+from mixtures.training.objective import run_loss
+from tests.mixtures.compiling import compile_quickly
 
 KEY = jax.random.key(0)
 
@@ -27,6 +28,7 @@ def logistic(true, false):
 def test_a_loss_of_ones_own_sees_whole_energies(random_mixture):
     words, others = (random_mixture(2, 4, words=(size,)) for size in (3, 6))
     weights = np.random.default_rng(0).random((4, 3), np.float32)
+    weights *= np.isin(np.subtract.outer(range(4), range(3)), [0, 1])  # Each word's window.
     columns = jax.tree.map(lambda field: field[:, None], others)
     exact = np.float64(-jax.jit(mixtures.kl_approx)(words, columns))
     losses = np.logaddexp(0, -exact[:4] - 3) + np.logaddexp(0, exact[4:] + 3).mean(0)

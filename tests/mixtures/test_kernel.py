@@ -1,4 +1,4 @@
-"""The window kernel against the plain `run_loss`, and the probe that chooses between them."""
+"""The window kernel against the plain `run_loss`, and when it may stand in."""
 
 import functools
 
@@ -15,6 +15,9 @@ from mixtures.kernel import band, window
 from mixtures.options import ENERGY_NAMES, ONE_COMPONENT_ENERGIES
 from mixtures.training import objective
 from mixtures.training.sampling import NO_DOCUMENT
+from tests.mixtures.compiling import compile_quickly
+
+pytestmark = pytest.mark.filterwarnings("ignore:The energy")
 
 RUNS, WORDS, TOKENS, DIM = 2, 3, 5, 17  # Three dimensions or more share each log.
 
@@ -37,7 +40,7 @@ def runs(random_mixture):
 
 
 def compiled(function, *inputs):
-    return objective.compile_quickly(jax.jit(function).lower(*inputs))
+    return compile_quickly(jax.jit(function).lower(*inputs))
 
 
 def assert_agrees(*cases, **settings):
@@ -151,7 +154,7 @@ def gradient(topics):
         return np.asarray(compiled(lambda params: slopes(params).means, params)(params))
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(objective, "kernel_agrees", lambda *_: False)
+        patch.setattr(objective, "why_not_the_kernel", lambda _: "a test asks")
         return of, {options: of(options) for options in (GM_KL, W2GM)}
 
 
@@ -175,24 +178,25 @@ def test_a_changed_equation_trains(gradient, monkeypatch, options, module, name,
     assert np.abs(of(options) - before[options]).max() > 0.02 * np.abs(before[options]).max()
 
 
-def shapes_of(options):
-    count = options.trained_components
-    return (((count,), (count, 8), (count, 8 if options.covariance == "diagonal" else 1)),) * 2
+def test_an_edit_that_shows_only_with_many_negatives_trains_and_warns(topics, monkeypatch):
+    options, key = Options(dim=8, window=1, subsample=0.0, epochs=1), jax.random.key(0)
+
+    def means():
+        *_, (state, _) = mixtures.train(mixtures.init(key, topics, options), topics, options)
+        return np.asarray(state.params.means)
+
+    def hardest_eight(word, context, negatives, *, energy):
+        false = jnp.sort(energies.log_energy(word, negatives, energy=energy))[-8:]
+        true = energies.log_energy(word, context, energy=energy)
+        return jax.nn.softplus(jax.nn.logsumexp(false) - true)
+
+    before = means()  # What this compiles must not run again after the edit.
+    monkeypatch.setattr(energies, "softmax_loss", hardest_eight)
+    with pytest.warns(UserWarning, match="slower than the kernel: you have edited .*softmax_loss"):
+        assert np.abs(means() - before).max() > 0.01
 
 
-@pytest.mark.parametrize("options", [GM_KL, W2GM], ids=["gm_kl", "w2gm"])
-def test_the_kernel_stands_in_for_unchanged_equations(options):
-    assert objective.kernel_agrees(shapes_of(options), options)
-
-
-def test_terms_that_the_kernel_drops_train_once_they_no_longer_cancel(monkeypatch):
-    """The entropy and the word's own terms are the same for a context and for a negative."""
-    monkeypatch.setattr(bounds, "gaussian_entropy", scaled(bounds.gaussian_entropy))
-    assert objective.kernel_agrees(shapes_of(GM_KL), GM_KL)
-
-    def kl_bounds(f, g, usual=bounds.kl_bounds):
-        entropy = bounds.gaussian_entropy(bounds.components(f)).mean(-1)
-        return tuple(bound * (1 + 0.1 * entropy) for bound in usual(f, g))
-
-    monkeypatch.setattr(bounds, "kl_bounds", kl_bounds)
-    assert not objective.kernel_agrees(shapes_of(GM_KL), GM_KL)
+def test_a_distance_stays_exact_far_from_the_origin():
+    near, far = (mixtures.Gaussian(np.float32([1000, 1000 + x]), np.zeros(1)) for x in (0, 0.5))
+    assert jax.jit(mixtures.gaussian_kl)(near, far) == 0.125
+    assert jax.grad(mixtures.gaussian_kl)(near, far).mean.tolist() == [0, -0.5]

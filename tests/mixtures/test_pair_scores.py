@@ -4,9 +4,6 @@ import numpy as np
 import pytest
 
 from embedcore.io.pairs import Pairs
-from experiments.runs.verdicts import tables_among
-from experiments.sense_study.catalog import Benchmarks
-from experiments.sense_study.tables import score_tables
 from mixtures import Mixture, Model
 from mixtures.evaluation import pairs as pair_scores
 
@@ -58,16 +55,8 @@ def test_direction(model):
 def test_contexts_tell_senses_apart(model):
     pet, rock = ((["seal", other, other], 0) for other in ("dog", "stone"))
     wic = pairs_of(("seal", "seal", True, (pet, pet)), ("seal", "seal", False, (pet, rock)))
-    assert pair_scores.same_sense_accuracy(model, wic, wic) == 100
+    assert pair_scores.same_sense_answers(model, wic, wic).tolist() == [True, False]
     alone = (["cat"], 0)
     sides = [(9.0, pet), (5.0, (["seal"], 0)), (1.0, rock)]
     scws = pairs_of(*(("seal", "cat", gold, (side, alone)) for gold, side in sides))
     assert pair_scores.similarity_in_context(model, scws) == pytest.approx(100)
-
-
-def test_every_score_comes_with_its_coverage(model):
-    benchmarks = Benchmarks({"WS": RATED}, {"mine": LABELLED})
-    similarity, detection, direction = tables_among(score_tables({"m": model}, benchmarks))
-    ((*ours, _, _, _, published),) = similarity.rows
-    assert (ours, published) == (["WS", "3/4", pytest.approx(50)], 64.79)
-    assert (detection.rows[0][2], direction.rows[0][2]) == ("3/4", "2/3")

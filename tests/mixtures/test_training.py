@@ -9,8 +9,8 @@ import mixtures
 from embedcore.mesh import to_host
 from mixtures import PAPER, InputError, Options
 from mixtures.training import loop
-from mixtures.training.objective import compile_quickly
 from mixtures.training.sampling import ACCELERATOR_BATCH, Sampler
+from tests.mixtures.compiling import compile_quickly
 
 KEY = jax.random.key(0)
 # Components that train from the start, in 5 runs a batch on 4 devices.
@@ -154,3 +154,15 @@ def test_text_without_contexts_is_refused(texts, message):
 def test_a_bad_setting_is_named(setting):
     with pytest.raises(InputError, match=next(iter(setting))):
         Options(**setting)
+
+
+def test_the_log_follows_the_components_within_an_epoch_and_a_stalled_fit_says_so(topics):
+    options = Options.paper(dim=8, window=1, subsample=0.0, epochs=1, initial_accumulator=1e12)
+    key = jax.random.key(0)
+    ((state, progress),) = mixtures.train(mixtures.init(key, topics, options), topics, options)
+    distances = np.linalg.norm(np.diff(state.params.means, axis=1)[:, 0], axis=-1)
+    expected = np.average(distances, weights=topics.counts)
+    assert progress.log["distance between components"] == pytest.approx([expected] * 8, rel=0.2)
+    assert np.mean(progress.log["loss"]) == pytest.approx(progress.loss, rel=0.05)
+    with pytest.warns(UserWarning, match="hardly left its start"):
+        assert mixtures.fit(key, topics, options).converged is False

@@ -5,16 +5,19 @@ import shutil
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import configs
 import facets
-from configs.facet_settings import METHODS, config_for, options_of, parse_seeds
+from configs.facet_settings import config_for, options_of, parse_seeds
 from embedcore.errors import InputError
-from experiments.facet_study import methods, scoring, tables
+from experiments.facet_study import scores as scoring
 from experiments.runs import cli
+from experiments.scoring import facet_baselines
+from experiments.scoring.facet_scores import Scorer
 from facets import baselines
-from facets.evaluation import CLASSIFIERS, Embedding, make_task
+from facets.evaluation import CLASSIFIERS, Embedding
 
 SCORED = ("--config.evaluate",)
 STUDY = (
@@ -44,12 +47,12 @@ def test_a_study_scores_every_method_with_every_seed(shop_job, workdir, capsys):
     printed = capsys.readouterr().out
     for each in scores:
         assert len(each["by_seed"]) == 2 and len(each["by_class"]) == 3
-        assert f"{np.mean(each['by_seed']):.3f} ±{np.std(each['by_seed']):.3f}" in printed
+        assert f"{np.mean(each['by_seed']):.3f} ± {np.std(each['by_seed'], ddof=1):.3f}" in printed
     assert scores[2]["mean"] > 0.9
     assert "Top words" in printed and "no known word: 1, such as 'Blank'" in printed
     always = next(line for line in printed.splitlines() if line.startswith("Always yes"))
-    assert always.split()[2:8] == ["0.500"] * 6
-    assert "\nChance " in printed and "\nIn short\n" in printed
+    assert always.split()[2:20:3] == ["0.500"] * 6
+    assert "\nRandom vectors " in printed and "\nIn short\n" in printed
 
 
 def test_a_stopped_study_keeps_its_scores(shop_job, workdir, monkeypatch):
@@ -57,9 +60,9 @@ def test_a_stopped_study_keeps_its_scores(shop_job, workdir, monkeypatch):
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch, pytest.raises(SystemExit):
-        patch.setattr(baselines, "mds", stop)
+        patch.setitem(facet_baselines._SPACES, "MDS", stop)
         shop_job.run(workdir, *SCORED, "--config.evaluation.baselines=LSA,MDS")
-    monkeypatch.setattr(baselines, "lsa", stop)
+    monkeypatch.setitem(facet_baselines._SPACES, "LSA", stop)
     shop_job.run(workdir, *SCORED, "--config.evaluation.baselines=LSA,MDS")
     assert {each["method"] for each in metrics_of(workdir)["scores"]} == {
         "This model",
@@ -79,7 +82,7 @@ def test_the_model_is_saved_before_it_is_scored_and_no_result_describes_another(
 
     before, flags = facets.load(workdir / "model.npz"), ["--config.train.rounds=3"] * is_retrained
     with monkeypatch.context() as patch, pytest.raises(SystemExit):
-        patch.setattr(scoring, "measure", stop)
+        patch.setattr(Scorer, "of_models", stop)
         shop_job.run(workdir, *SCORED, *flags)
     assert ("Model saved to" in capsys.readouterr().out) == is_retrained
     saved = facets.load(workdir / "model.npz")
@@ -100,15 +103,39 @@ def test_what_cannot_be_scored_is_named_and_left_out(shop_job, workdir, monkeypa
     assert {each["method"] for each in metrics_of(workdir)["scores"]} == {"This model"}
 
 
-def test_seeded_facets_are_scored_by_group_of_classes(shop_job, tmp_path):
-    seeds = "--config.model.seeds=what: kind0w1, kind1w1 kind2w1"
-    shop_job.run(tmp_path, *SCORED, seeds, "--config.evaluation.classifiers=")
-    assert facets.load(tmp_path / "model.npz").facet_names[0] == "what"
-    *_, of_kind, table, _ = metrics_of(tmp_path)["tables"]
-    assert of_kind["columns"] == ["Method", "Induction"]
-    assert table["columns"][3:] == ["Facet what", "This model", "LSA"]
-    groups = dict(tables._class_groups(["uk", "West-Germany", "usa"], {"british", "germany"}))
-    assert groups["named by none"].tolist() == [False, False, True]
+def test_named_facets_are_scored_beside_lsa_with_the_same_help(shop_job, tmp_path):
+    table = pd.read_csv(shop_job.data_path, keep_default_na=False)
+    table.assign(town=table.index % 4).to_csv(tmp_path / "shop.csv", index=False)
+    job = shop_job._replace(data_path=tmp_path / "shop.csv")
+    seeds = "model.seeds=kind: kind0w1, kind1w1 kind2w1, town: town0w1 town1w1 town2w1 town3w1"
+    for help_given, rival in [
+        ([seeds], "LSA with the seeds"),
+        (["model.taught=kind,town", "model.taught_rows=10"], "LSA with the labels"),
+        ([], "Successive k-means"),
+    ]:
+        settings = [*help_given, "evaluation.classifiers=", "data.label_columns=kind,town"]
+        run = job.run(tmp_path / rival, *SCORED, *(f"--config.{each}" for each in settings))
+        *_, of_town, switching, _ = metrics_of(run)["tables"]
+        assert ("Induction in town" in of_town["columns"]) == bool(help_given)
+        scores = {row[0]: row[1] for row in switching["rows"]}
+        assert list(scores) == ["This model", rival, "Random vectors"] and scores[rival] > 0.75
+
+
+def test_the_papers_baseline_is_its_config(shop_job, tmp_path):
+    job = shop_job._replace(
+        settings=("model.total_dim=8", "data.label_columns=kind", "data.min_count=3")
+    )
+    flags = *SCORED, "--config.evaluation.classifiers=SVM,Gaussian"
+    alone = job.run(tmp_path / "alone", "--config=configs/wiki_paper.py", *flags)
+    names = "--config.evaluation.baselines=MoEGloVe,configs/wiki_paper.py"
+    beside = job.run(tmp_path / "beside", *flags, names)
+
+    def means(run, method):
+        return [each["mean"] for each in metrics_of(run)["scores"] if each["method"] == method]
+
+    assert len(means(alone, "This model")) == 3
+    for name in ("MoEGloVe", "configs/wiki_paper.py"):
+        assert means(beside, name) == means(alone, "This model")
 
 
 @pytest.mark.parametrize(
@@ -153,33 +180,23 @@ def test_options_survive_a_config():
 
 def test_every_config_has_valid_settings():
     files = Path(configs.__file__).parent.glob("*.py")
-    loaded = (cli.load_config(str(path)) for path in files if "def get_config" in path.read_text())
+    loaded = (
+        cli.load_config(str(path)) for path in files if "\ndef get_config" in path.read_text()
+    )
     ours = [config for config in loaded if "gate" in config]
     assert len(ours) >= 10
     for config in ours:
-        scoring.check_settings(config.evaluation, options_of(config))
-
-
-def test_each_ablation_differs_from_the_default():
-    assert facets.Options() not in [facets.Options(**own) for own in methods.ABLATION.values()]
+        scoring.check_settings(config)
 
 
 def test_tuning_rows_choose_among_candidates():
-    task = make_task(["a", "b"] * 60)
+    entities = facets.Entities(tuple(map(str, range(120))), labels={"x": [("a",), ("b",)] * 60})
+    evaluation = config_for(facets.Options()).evaluation
+    evaluation.classifiers = ("SVM",)
+    scorer = Scorer(entities, "", evaluation)
+    task = scorer.tasks["x"]
     good_in_tuning, good_in_test = task.labels * 1.0, task.labels * 1.0
     good_in_tuning[task.test], good_in_test[task.train] = 0.5, 0.5
     candidates = [Embedding.from_vectors(each) for each in (good_in_test, good_in_tuning)]
-    chosen = scoring.measure(candidates, {"x": task}, ["SVM"])
-    assert chosen == scoring.measure(candidates[1:], {"x": task}, ["SVM"])
-
-
-def test_published_figures_are_found_by_data_set_and_attribute():
-    figures = tables.published("buildings", "country")
-    assert [figures["MoEGloVe"][name] for name in CLASSIFIERS] == [
-        "0.48",
-        "0.52",
-        "0.68",
-        "0.64",
-        "0.66",
-    ]
-    assert set(figures) < set(METHODS) and not tables.published("shop.csv", "country")
+    chosen, second = (scorer.of_embeddings("", 0, own) for own in (candidates, candidates[1:]))
+    assert [each.score.value for each in chosen] == [each.score.value for each in second]

@@ -7,7 +7,7 @@ import pytest
 
 import mixtures
 from embedcore import archive
-from experiments import gmkl, gmkl_study, score
+from experiments import gmkl, score
 from experiments.runs.cli import load_config
 
 
@@ -18,43 +18,40 @@ def ratings(tmp_path):
     return str(path)
 
 
-def test_the_study_s_methods_are_the_presets():
-    study = load_config("text8_study")
-    for method, name in [("GM_KL", "text8_paper"), ("w2gm", "text8_w2gm"), ("ours", "text8")]:
-        preset = load_config(name)
-        preset.evaluate = False
-        assert gmkl_study._config_of(method, study).to_dict() == preset.to_dict()
+def cells_of(table):
+    return {row[0]: dict(zip(table["columns"], row, strict=True)) for row in table["rows"]}
 
 
-def test_the_study_trains_once_and_tabulates(tmp_path, ratings, capsys):
-    rng, config = np.random.default_rng(0), load_config("text8_study")
+def test_a_run_scores_skip_gram_and_chance_beside_its_model(tmp_path, ratings, capsys):
+    rng, config = np.random.default_rng(0), load_config("text8_w2g")
     topics = [[f"{topic}{n}" for n in range(9)] for topic in ("music", "stone")]
     lines = (" ".join(rng.choice(topics[line % 2], 50)) for line in range(2000))
     (tmp_path / "text.txt").write_text("\n".join(lines))
     config.data.path, config.evaluation.files = str(tmp_path / "text.txt"), (ratings,)
-    config.study.methods, config.train.subsample = ("w2g", "skip-gram"), 1e-3
+    config.evaluation.baselines, config.train.subsample = ("skip-gram",), 1e-3
     config.model.update(dim=4, covariance="spherical")
-
-    (table,) = gmkl_study.run(config, tmp_path / "study")
-
-    assert table.columns[2:] == ["w2g", "skip-gram", "skip-gram+", "noise", "paper's w2g"]
-    name, coverage, *scores, _, _ = table.rows[-1]
-    assert (name, coverage) == (ratings, "4/5") and min(scores) > 59
-    assert mixtures.load(tmp_path / "study/w2g/model.npz").params.means.shape == (18, 1, 4)
+    gmkl.run(config, tmp_path / "run")
     assert "Skipping WS-S" in capsys.readouterr().out
-    gmkl_study.run(config, tmp_path / "study")
-    assert capsys.readouterr().out.count("already holds this run") == 2
-    stored = json.loads((tmp_path / "study/metrics.json").read_text())
-    assert stored["tables"][0]["rows"][-1][2:5] == scores
+
+    (summary, similarity), methods = (
+        score.score([str(tmp_path / "run")]),
+        ["skip-gram", "skip-gram+"],
+    )
+    scores = {row[0]: row[similarity.columns.index(ratings)] for row in similarity.rows}
+    name = "w2g, model.dim=4, model.covariance=spherical, train.subsample=0.001"
+    assert [row[0] for row in summary.rows] == [name, "Random vectors", *methods]
+    assert (
+        min(scores[each] for each in [name, *methods]) > 59 and f"{ratings} 4/5" in similarity.note
+    )
 
 
 def test_scoring_a_workdir_beside_a_word2vec_file(prose_run, ratings, tmp_path, capsys):
     vectors = tmp_path / "vectors.txt"
     vectors.write_text("music1 1 0\nmusic2 1 .1\nstone1 0 1\nstone3 -1 1\nstone4 -1 2\n")
     score.main([str(prose_run), str(vectors), "--pairs", ratings, "--json"])
-    _, coverage, ours, theirs, *_ = json.loads(capsys.readouterr().out)[0]["rows"][-1]
-    assert (coverage, theirs) == ("4, 3/5", pytest.approx(100))
-    assert ours > 59
+    table = json.loads(capsys.readouterr().out)[1]
+    ours, theirs, *_ = (row[ratings] for row in cells_of(table).values())
+    assert theirs == pytest.approx(100) and ours > 59 and "4/5 or 3/5" in table["note"]
 
 
 def test_scoring_what_is_not_there():
@@ -70,9 +67,14 @@ def test_scoring_senses_and_topics_beside_the_baseline(prose_run, tmp_path, caps
     (tmp_path / "text.txt").write_text("\n".join([*texts.values()] * 20))
     flags = ["--senses", uses, "--corpus", tmp_path / "text.txt", "--topics", uses, "text", "sense"]
     score.main([str(prose_run), *map(str, flags), "--json"])
-    *_, senses, _, topics = json.loads(capsys.readouterr().out)
-    assert [row[:2] for row in senses["rows"]] == [[str(prose_run), 1], ["wide window", 1]]
-    assert topics["rows"] == [[str(prose_run), 100]]
+    tables = {table["title"]: cells_of(table) for table in json.loads(capsys.readouterr().out)}
+    ours, chance, wide = (
+        row[f"ARI on {uses}"] for row in tables["Agreement with labelled senses"].values()
+    )
+    assert ours == wide == 1 and abs(chance) < 0.2
+    assert [row["% right"] for row in tables["Telling sense from a text's vector"].values()] == [
+        100
+    ]
 
 
 def test_a_run_goes_on_from_another(prose_run, tmp_path):

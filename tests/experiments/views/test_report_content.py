@@ -2,22 +2,22 @@
 
 import dataclasses
 import html
-import itertools
 import json
 import re
 import shutil
 
 import numpy as np
 import pytest
-from sklearn.metrics import average_precision_score
 
 import facets
 import mixtures
 from embedcore.io.described import Entities
 from experiments.explore import load_model
-from experiments.facet_study.tables import _random_precision
-from experiments.facet_study.verdicts import summary_tables
+from experiments.runs.recorded import plain
 from experiments.runs.tables import Table
+from experiments.scoring import facet_scores
+from experiments.scoring.records import Record, mean
+from experiments.scoring.verdicts import verdict_tables
 from experiments.views import packing
 from experiments.views.facet_data import facet_data
 from experiments.views.following import following_tables
@@ -40,11 +40,20 @@ def prose_of(page):
     return " ".join(html.unescape(re.sub(r"<[^>]*>", "", page.split("<script")[0])).split())
 
 
-def records(measure, **by_method):
+def records(metric, **values):
+    """Each method has its value on each of 100 items, give or take its own noise."""
+    rng = np.random.default_rng(0)
     return [
-        {"method": method.replace("_", " "), "attribute": "kind", "measure": measure}
-        | {"by_class": dict(enumerate(scores))}
-        for method, scores in by_method.items()
+        Record(
+            method=method.replace("_", " "),
+            data="shop",
+            task="Scores: kind",
+            metric=metric,
+            seed=0,
+            score=mean(np.arange(100), value + rng.permutation([0.3, -0.3] * 50)),
+            headline=f"{metric}: kind",
+        )
+        for method, value in values.items()
     ]
 
 
@@ -55,24 +64,17 @@ def test_a_run_writes_its_report(prose_run):
 
 
 def test_the_page_opens_with_losses_and_ties_against_the_best_baseline(shop_run, tmp_path):
-    scores = records("SVM", This_model=[0.9, 0.5], LSA=[0.6, 0.7], GloVe=[0.1, 0.1])
-    scores += records("Induction", This_model=[0.2, 0.3], LSA=[0.3, 0.3], GloVe=[0.6, 0.7])
-    (table,) = summary_tables(scores, {"kind": [("a",)] * 400 + [None] * 9}, 409)
-    # The gaps .3 and −.2 have a standard error of .25. Equal gaps leave 1/√400.
-    assert [row[1:] for row in table.rows] == [
-        pytest.approx([0.7, "LSA", 0.65, 0.5, "tie"]),
-        pytest.approx([0.25, "GloVe", 0.65, 0.05, "loss"]),
+    scores = records("Mean F1", This_model=0.7, LSA=0.65, GloVe=0.1, Always_yes=0.9)
+    scores += records("Induction", This_model=0.25, LSA=0.3, GloVe=0.65)
+    (table,) = verdict_tables(facet_scores.comparisons(scores))
+    noise = pytest.approx(1.98 * 0.3 * 2**0.5 / 10, rel=0.2)
+    assert [row[2:] for row in table.rows] == [
+        ["LSA", pytest.approx(0.65), noise, "tie"],
+        ["GloVe", pytest.approx(0.65), noise, "loss"],
     ]
-    prose = prose_of(written(tmp_path, load_model(shop_run), scores=scores))
+    prose = prose_of(written(tmp_path, load_model(shop_run), tables=[plain(table)]))
     assert "0 wins, 1 tie and 1 loss." in prose and "0.250 against 0.650 for GloVe" in prose
     assert "LSA Latent semantic analysis" in prose
-
-
-def test_inductions_chance_is_the_mean_over_all_orders():
-    members = np.arange(5)[:, None] < [1, 2, 4]
-    orders = list(itertools.permutations(range(5)))
-    means = [np.mean([average_precision_score(own, o) for o in orders]) for own in members.T]
-    assert _random_precision(members) == pytest.approx(means)
 
 
 def test_a_table_explains_its_own_terms():

@@ -10,7 +10,6 @@ import mixtures
 from embedcore.corpus import GAP
 from embedcore.search import unit_rows
 from embedcore.text import Tokenizer
-from experiments.runs.verdicts import Comparison, verdict_tables
 from experiments.views import packing, sense_data
 from mixtures.ellipses import sense_ellipses
 from mixtures.inventory import Inventory, padded
@@ -107,8 +106,9 @@ def test_a_sense_is_found_as_the_page_writes_it(open_page, split_model, tmp_path
 
 
 def test_the_page_opens_with_what_was_learned_and_each_verdict(open_page, split_model, tmp_path):
-    comparisons = [Comparison("ARI", 40, "k-means", 45, 2), Comparison("SCWS", 60, "LSA", 50, 3)]
-    tables = [dataclasses.asdict(table) for table in verdict_tables(comparisons, "")]
+    rows = [["ARI", 40, "k-means", 45, 2, "loss"], ["SCWS", 60, "LSA", 50, 3, "win"]]
+    columns = ["Task", "This model", "Baseline", "Its score", "Noise", "Verdict"]
+    tables = [{"title": "In short", "columns": columns, "rows": rows, "note": ""}]
     page = open_page(report_of(split_model, tmp_path, tables=tables))
     assert "several senses for 21 of its 40 words" in page.find(".lead").text
     for sense, line in enumerate(page.texts("#example li")):

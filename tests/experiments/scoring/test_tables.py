@@ -1,0 +1,118 @@
+"""Pivots, their formats, and the names of methods."""
+
+import csv
+import io
+
+import numpy as np
+import pytest
+
+from configs import methods
+from experiments.runs import recorded
+from experiments.runs.tables import Estimate, Table
+from experiments.scoring import published, records
+from experiments.scoring.pivots import pivot
+from experiments.scoring.records import THIS_MODEL, Record, Score
+from experiments.scoring.runs import Run, is_stalled, method_names, named_records
+
+
+def record(method, value, seed=0, **fields):
+    score = records.mean(np.arange(20), np.full(20, value))
+    fields = {"data": "", "task": "t", "metric": "F1"} | fields
+    return Record(method=method, seed=seed, score=score, **fields)
+
+
+@pytest.fixture
+def table():
+    values = {"=a_b|c": [0.5, 0.52, 0.54], "50%": [0.9, 0.91, 0.92]}
+    scored = [record(name, v, seed) for name, own in values.items() for seed, v in enumerate(own)]
+    return pivot(scored, "Title", with_verdicts=True)
+
+
+def test_seeds_are_one_row_of_mean_and_sample_sd(table):
+    assert table.formatted_rows() == [("=a_b|c", "0.520 ± 0.020"), ("50%", "0.910 ± 0.010 ↑")]
+    assert Table.from_json(recorded.plain(table)).rows[1][1] == table.rows[1][1]
+
+
+def test_each_format_keeps_a_name_as_text(table):
+    assert "| =a_b\\|c | 0.520 ± 0.020 |" in table.to_markdown()
+    assert r"=a\_b$|$c & 0.520 $\pm$ 0.020 \\" in table.to_latex()
+    assert (
+        r"50\% & 0.910 $\pm$ 0.010 $\uparrow$ \\" in table.to_latex() and table.to_latex().isascii()
+    )
+    heading, first, second = csv.reader(io.StringIO(table.to_csv()))
+    assert heading == ["Method", "F1", "F1 (sd)", "F1 (verdict)"]
+    assert (first[0], float(first[2]), second[3]) == ("'=a_b|c", pytest.approx(0.02), "win")
+    assert Table("", ["x"], [[Estimate(np.nan, None)]]).to_csv().split("\n")[1] == ",,"
+
+
+def run_of(file, path="", records=(), equations="", fingerprint="abcdefgh", **settings):
+    config = methods.preset(file)
+    config.update_from_flattened_dict({key.replace("__", "."): v for key, v in settings.items()})
+    metrics = {
+        "data": {"name": "corpus", "fingerprint": fingerprint},
+        "inputs": recorded.equations_input(equations),
+    }
+    path = path or f"{file}{settings}{equations}{fingerprint}"
+    return Run(path, records, recorded.plain(config.to_dict()), metrics)
+
+
+def mine(word, context):
+    return 0
+
+
+def test_runs_are_named_by_the_settings_that_differ():
+    runs = [run_of("wiki.py", model__experts=k, seed=seed) for k in (2, 8) for seed in (0, 1)]
+    assert method_names(runs) == ["model.experts=2"] * 2 + ["model.experts=8"] * 2
+
+
+def test_an_idea_never_passes_for_the_papers_method():
+    paper, own = run_of("text8_paper.py"), run_of("text8_paper.py", model__energy=mine)
+    edited = run_of("text8_paper.py", equations="gaussian_kl (123456)")
+    assert method_names([paper, own]) == ["model.energy=gm_kl", "model.energy=mine"]
+    assert method_names([own]) == ["GM_KL, model.energy=mine"]
+    assert method_names([paper, edited, run_of("text8.py"), run_of("text8_w2g.py")]) == [
+        "GM_KL",
+        "GM_KL, equations=edited gaussian_kl (123456)",
+        "Default",
+        "w2g",
+    ]
+
+
+def test_other_data_or_a_repeated_seed_is_no_further_sample():
+    first, other = run_of("wiki.py"), run_of("wiki.py", seed=1, fingerprint="12345678")
+    assert method_names([first, other]) == ["Default, corpus=abcdef", "Default, corpus=123456"]
+    assert method_names([run_of("wiki.py", "a"), run_of("wiki.py", "b")]) == ["a", "b"]
+
+
+@pytest.mark.parametrize(
+    ("second", "rows"),
+    [(0.3, ["LSA"]), (0.4, ["LSA, beside model.total_dim=8", "LSA, beside model.total_dim=16"])],
+)
+def test_a_baseline_is_one_row_only_if_the_runs_agree_on_it(second, rows):
+    runs = [
+        run_of(
+            "wiki.py", records=[record(THIS_MODEL, 0.5), record("LSA", lsa)], model__total_dim=dim
+        )
+        for dim, lsa in [(8, 0.3), (16, second)]
+    ]
+    assert [each.method for each in named_records(runs)][2:] == rows
+
+
+def test_published_figures_come_only_for_the_columns_at_hand():
+    ours = record("m", 0.5, data="buildings", task="Scores: country", metric="SVM")
+    figures = {each.method: each.score for each in published.beside([ours])}
+    assert figures["MoEGloVe, published"].value == 0.68 and len(figures) == 7
+    assert not published.beside([record("m", 0.5, data="shop.csv", task=ours.task, metric="SVM")])
+    (mean,) = published.beside([record("m", 1, task="Word similarity", metric="Mean")])
+    assert isinstance(mean.score, Score) and mean.score.value == pytest.approx(45.5, abs=0.05)
+
+
+def test_a_loss_that_hardly_left_its_start():
+    def history(*losses):
+        return [{"loss": loss} for loss in losses]
+
+    config = {"train": {"epochs": 4}}
+    assert is_stalled(history(1.0, 1.0, 0.99, 0.99), config)
+    assert not is_stalled(history(1.0, 0.8, 0.7, 0.7), config)
+    assert not is_stalled([{"loss": 0.7, "log": {"loss": [1.0, 0.7, 0.6]}}], config)
+    assert not is_stalled(history(0.7, 0.7), config | {"start": "runs/earlier"})

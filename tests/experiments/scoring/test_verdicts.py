@@ -1,0 +1,108 @@
+"""Each metric against scikit-learn's or SciPy's, and the paired bootstrap by simulation."""
+
+import numpy as np
+import pytest
+from scipy import stats
+from sklearn import metrics
+
+from experiments.scoring import records, verdicts
+from experiments.scoring.records import Record, Score, average
+from experiments.scoring.verdicts import gap
+
+ITEMS = np.arange(300)
+TRIALS = 400
+
+
+@pytest.fixture(autouse=True)
+def fewer_resamples(monkeypatch):
+    monkeypatch.setattr(verdicts, "_RESAMPLES", 200)
+
+
+def f1_of(truth, signal):
+    return records.f1(ITEMS, signal > 0.5, truth > 0.5)
+
+
+def precision_of(truth, signal):
+    return records.average_precision(ITEMS, signal.round(1), truth > 0.5)
+
+
+def correlation_of(truth, signal):
+    return records.spearman(ITEMS, signal, truth)
+
+
+def accuracy_of(truth, signal):
+    return records.mean(ITEMS, np.float64((signal > 0) == (truth > 0)))
+
+
+def test_values_and_influences_are_those_of_weighted_items():
+    rng = np.random.default_rng(0)
+    truth = rng.normal(size=300)
+    signal, nudge = truth + rng.normal(size=300), 1e-4 * rng.normal(size=300)
+    for score, oracle, answers in [
+        (f1_of(truth, signal), metrics.f1_score, signal > 0.5),
+        (precision_of(truth, signal), metrics.average_precision_score, signal.round(1)),
+    ]:
+        assert score.value == pytest.approx(oracle(truth > 0.5, answers))
+        moved = oracle(truth > 0.5, answers, sample_weight=1 + nudge) - score.value
+        assert score.influence @ nudge == pytest.approx(moved, rel=1e-2)
+    expected = stats.spearmanr(signal.round(1), truth).statistic
+    assert correlation_of(truth, signal.round(1)).value == pytest.approx(expected)
+
+
+@pytest.mark.parametrize(
+    ("metric", "seeds", "seed_effect"),
+    [
+        *((metric, 1, 0) for metric in (f1_of, precision_of, correlation_of, accuracy_of)),
+        (f1_of, 3, 0),
+        (correlation_of, 3, 0.1),
+        (accuracy_of, 3, 0.5),
+    ],
+)
+def test_equal_methods_are_called_different_about_one_time_in_twenty(metric, seeds, seed_effect):
+    rng = np.random.default_rng(0)
+
+    def method(truth):
+        its_errors = rng.normal(size=300)
+        levels = np.exp(seed_effect * rng.normal(size=seeds))
+        return [
+            metric(truth, truth + level * (its_errors + rng.normal(size=300)) / 2)
+            for level in levels
+        ]
+
+    truths = rng.normal(size=(TRIALS, 300))
+    different = [gap(method(truth), method(truth)).verdict != "tie" for truth in truths]
+    assert 0.02 <= np.mean(different) <= 0.08
+
+
+def test_a_wide_gap_over_two_classes_is_a_loss():
+    """One class is much harder than the other, which says nothing of the noise."""
+    rng, is_first = np.random.default_rng(0), ITEMS < 60
+
+    def method(wrong):
+        answers = is_first ^ (rng.random(300) < wrong)
+        return average(
+            [records.f1(ITEMS, answers == side, is_first == side) for side in (True, False)]
+        )
+
+    ours, theirs = [method(0.18) for _ in range(3)], [method(0.004)] * 3
+    assert average(ours).value == pytest.approx(0.757, abs=0.03) and theirs[0].value > 0.98
+    assert (gap(ours, theirs).verdict, gap(theirs, ours).verdict) == ("loss", "win")
+
+
+def test_pairing_finds_a_small_steady_gain_whatever_the_order_of_the_items():
+    values = np.random.default_rng(0).normal(size=300)
+    better = records.mean(ITEMS[::-1], (values + 0.01 + 0.001 * np.sin(ITEMS))[::-1])
+    assert gap([better], [records.mean(ITEMS, values)]).verdict == "win"
+    assert gap([better], [better]).verdict == "tie"
+
+
+def test_without_shared_items_there_is_no_verdict():
+    ours = records.mean(ITEMS, np.ones(300))
+    assert gap([ours], [Score(0.5)]).verdict is None
+    assert gap([ours], [records.mean(ITEMS + 300, np.zeros(300))]).verdict is None
+
+
+def test_a_record_survives_json():
+    score = records.mean(records.item_ids(["a", "b"]), np.array([0.25, 1.0]))
+    record = Record(method="m", data="d", task="t", metric="x", seed=1, score=score)
+    np.testing.assert_equal(vars(Record.from_json(record.to_json())), vars(record))
