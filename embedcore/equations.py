@@ -20,6 +20,10 @@ from typing import Any
 
 from embedcore import functions
 
+# For compiling equations that no test has seen. On a CPU, jaxlib 0.10.2 hands some sums over
+# broadcast arrays to a library that gets them wrong, with no error.
+CAREFUL_COMPILING = {"xla_disable_hlo_passes": "dot-library-rewriter"}
+
 _NOT_BEHAVIOUR = ("annotation", "returns", "type_comment", "kind")  # Fields of the syntax tree.
 _last_seen: dict[str, str] = {}
 

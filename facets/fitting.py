@@ -14,7 +14,7 @@ from jaxtyping import Array, Float
 from scipy.special import entr
 from threadpoolctl import ThreadpoolController
 
-from embedcore.equations import edits
+from embedcore.equations import CAREFUL_COMPILING, edits
 from embedcore.errors import DivergenceError, InputError, require
 from embedcore.mesh import AXIS, REPLICATED, device_mesh, place, to_host
 from embedcore.progress import STALLED, Progress, has_stalled
@@ -154,11 +154,15 @@ def step(state: State, batch: Batch, options: AnyOptions) -> tuple[State, Info]:
     return state._replace(epoch=state.epoch + 1), info
 
 
-@functools.partial(jax.jit, static_argnums=(0, 3), donate_argnums=1)
-def apply(part: Callable, state: State, batch: Batch, options: AnyOptions) -> tuple[State, Any]:
+def _apply(part: Callable, state: State, batch: Batch, options: AnyOptions) -> tuple[State, Any]:
     """A part of an epoch, as `train` compiles it."""
     with jax.default_matmul_precision("highest"):
         return part(state, batch, options)
+
+
+_jit = functools.partial(jax.jit, static_argnums=(0, 3), donate_argnums=1)
+apply = _jit(_apply)
+_apply_carefully = _jit(_apply, compiler_options=CAREFUL_COMPILING)
 
 
 def train(
@@ -176,14 +180,16 @@ def padded_epochs(
     options = options.with_room_for(data.taught)
     algorithm, mesh = algorithm_of(options), mesh or _mesh(options)
     _require_match(state := to_host(state), data, options)
-    edits(options.equations)  # This drops whatever was compiled before an edit.
+    is_edited = edits(options.equations)  # This also drops what was compiled before an edit.
+    has_own_function = any(map(callable, vars(options).values()))
+    compiled = _apply_carefully if is_edited or has_own_function else apply
     with _one_blas_thread():
         state, batch = on_devices(state, data, options, mesh)
     for epoch in range(int(state.epoch), options.epochs):
         for part in algorithm.PHASES[algorithm.phase(epoch, options)]:
             with _one_blas_thread():
                 state, own = jax.block_until_ready(
-                    apply(part, state, *_read_by(part, batch, options))
+                    compiled(part, state, *_read_by(part, batch, options))
                 )
             if own is not None:
                 loss = float(own)

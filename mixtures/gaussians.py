@@ -82,7 +82,9 @@ def gaussian_entropy(a: Gaussian) -> Scalar:
 
 def _sum_over_dimensions(terms: Float[Array, "... #D"], a: Gaussian) -> Scalar:
     """A spherical Gaussian has one term, which stands for all D."""
-    return jnp.sum(terms, axis=-1) * (jnp.shape(a.mean)[-1] / jnp.shape(terms)[-1])
+    if jnp.shape(terms)[-1] == 1:
+        return jnp.shape(a.mean)[-1] * terms[..., 0]
+    return jnp.sum(terms, axis=-1)
 
 
 def _squared_distance(x: Array, y: Array, log_variance: Array) -> Scalar:

@@ -4,6 +4,7 @@ They take over when an equation has been edited. On unedited ones they give what
 so a difference in the result comes from the edit.
 """
 
+import functools
 from collections.abc import Callable
 
 import jax
@@ -12,6 +13,7 @@ import numpy as np
 from jaxtyping import Array, Float
 from scipy import optimize, sparse
 
+from embedcore.equations import CAREFUL_COMPILING
 from embedcore.linalg import ridge_inverse
 from facets import experts as equations
 from facets.experts import Cells, Expert
@@ -104,7 +106,7 @@ def fold_in(
     """Each new entity's vectors and biases that minimise `expert_loss`, with the words fixed."""
     words, columns = _rows(word_vectors, word_biases), np.arange(counts.shape[1])
 
-    @jax.jit
+    @functools.partial(jax.jit, compiler_options=CAREFUL_COMPILING)
     @jax.value_and_grad
     def loss(flat: Array, its_counts: Array, words: Rows, gate: Array) -> Array:
         experts = _experts(flat.reshape(1, *first_guess.shape[1:]), words)

@@ -12,13 +12,14 @@ from jaxtyping import Array
 
 from embedcore.adagrad import take_rows
 from embedcore.corpus import Corpus
-from embedcore.equations import edits
+from embedcore.equations import CAREFUL_COMPILING, edits
 from embedcore.errors import DivergenceError
 from embedcore.mesh import AXIS, REPLICATED, device_mesh, place
 from embedcore.progress import Progress
 from embedcore.repeats import without_repeats
 from embedcore.threads import ahead
 from mixtures.options import Options
+from mixtures.training.objective import why_not_the_kernel
 from mixtures.training.sampling import (
     NO_DOCUMENT,
     RUN,
@@ -34,8 +35,7 @@ _BY_RUN = PartitionSpec(None, AXIS)  # Of a chunk, whose axes are steps, runs an
 _LOGS_A_CHUNK = 8
 
 
-@functools.partial(jax.jit, static_argnames=("options", "mesh"), donate_argnames="state")
-def train_chunk(
+def _scan_chunk(
     state: State, chunk: Batch, total: int | Array, options: Options, mesh: Mesh
 ) -> tuple[State, tuple[Info, Array]]:
     """Scans `step` over a chunk, one of `total`. Gives each step's Info and component distance."""
@@ -65,6 +65,11 @@ def train_chunk(
         out_specs=REPLICATED,
         check_vma=False,
     )(state, chunk, total)
+
+
+_jit = functools.partial(jax.jit, static_argnames=("options", "mesh"), donate_argnames="state")
+train_chunk = _jit(_scan_chunk)
+train_plain_chunk = _jit(_scan_chunk, compiler_options=CAREFUL_COMPILING)
 
 
 def _component_distance(means: Array, batch: Batch) -> Array:
@@ -100,12 +105,13 @@ def train(state: State, data: Corpus, options: Options) -> Iterator[tuple[State,
         [(1, 1)]
     """
     edits(options.equations)  # This drops whatever was compiled before an edit.
+    advance = train_plain_chunk if why_not_the_kernel(options) else train_chunk
     data = without_repeats(data, options.max_repeats)
     mesh, total = device_mesh(), options.epochs * chunks_per_epoch(data)
     state = place(state, mesh, REPLICATED)
     sampler, first = Sampler(np.asarray(state.key), data, options), int(state.chunks)
     for number, chunk in enumerate(feed(sampler, range(first, total), mesh), first):
-        state, (info, distances) = train_chunk(state, chunk, total, options, mesh)
+        state, (info, distances) = advance(state, chunk, total, options, mesh)
         # Totalled on the host, where float64 keeps counting.
         loss, weight, pairs = (np.asarray(x).sum(dtype=np.float64) for x in info)
         if not np.isfinite(loss):

@@ -65,5 +65,5 @@ def test_the_default_embeds_by_edited_positions(planted, options, model, monkeyp
 
     usual = starting_fit.epoch
     monkeypatch.setattr(starting_fit, "epoch", lambda *given: usual(*given))
-    with pytest.raises(InputError, match="edited epoch"):
+    with pytest.raises(InputError, match="edited .*epoch"):
         facets.fit(KEY, planted.data, options).transform(planted.texts[:1])

@@ -122,9 +122,10 @@ def test_named_facets_are_scored_beside_lsa_with_the_same_help(shop_job, tmp_pat
 
 
 def test_the_papers_baseline_is_its_config(shop_job, tmp_path):
-    job = shop_job._replace(
-        settings=("model.total_dim=8", "data.label_columns=kind", "data.min_count=3")
-    )
+    table = pd.read_csv(shop_job.data_path, keep_default_na=False)
+    table.assign(text=table.text + " " + table.text.str[:30]).to_csv(tmp_path / "shop.csv")
+    settings = "model.total_dim=8", "data.label_columns=kind", "data.min_count=3"
+    job = shop_job._replace(data_path=tmp_path / "shop.csv", settings=settings)
     flags = *SCORED, "--config.evaluation.classifiers=SVM,Gaussian"
     alone = job.run(tmp_path / "alone", "--config=configs/wiki_paper.py", *flags)
     names = "--config.evaluation.baselines=MoEGloVe,configs/wiki_paper.py"

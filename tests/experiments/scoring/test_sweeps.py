@@ -108,8 +108,9 @@ def test_a_config_takes_an_argument_and_can_be_swept(shop_job, tmp_path, monkeyp
     Path("idea.py").write_text(IDEA)
     shop_job.run("out", "--sweep", "config=idea.py:0.1,idea.py:10")
     rows = rows_of(capsys, "out")
-    assert list(rows) == ["train.e_step=tempered(0.1)", "train.e_step=tempered(10)"]
-    assert len({row["Final loss"] for row in rows.values()}) == 2
+    assert list(rows)[:2] == ["train.e_step=tempered(0.1)", "train.e_step=tempered(10)"]
+    first, second = (facets.load(file).gate for file in Path("out").glob("*/model.npz"))
+    assert np.abs(first - second).max() > 0.1
     with pytest.raises(SystemExit, match="wiki.py:3 failed with TypeError"):
         shop_job.run("other", "--config=configs/wiki.py:3")
 

@@ -38,7 +38,7 @@ def test_a_run_scores_skip_gram_and_chance_beside_its_model(tmp_path, ratings, c
         ["skip-gram", "skip-gram+"],
     )
     scores = {row[0]: row[similarity.columns.index(ratings)] for row in similarity.rows}
-    name = "w2g, model.dim=4, model.covariance=spherical, train.subsample=0.001"
+    name = "w2g, model.covariance=spherical, model.dim=4, train.subsample=0.001"
     assert [row[0] for row in summary.rows] == [name, "Random vectors", *methods]
     assert (
         min(scores[each] for each in [name, *methods]) > 59 and f"{ratings} 4/5" in similarity.note
