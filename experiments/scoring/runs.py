@@ -98,10 +98,10 @@ def workdirs_in(path: str) -> list[str]:
     folder = Path(path).expanduser()
     if (folder / "model.npz").exists() or (folder / "checkpoints").exists():
         return [path]
-    cells = {
-        file.parent for name in ("model.npz", "checkpoints") for file in folder.glob(f"*/{name}")
-    }
-    return [str(cell) for cell in sorted(cells, key=_in_natural_order)] or [path]
+    finished = {file.parent for file in folder.glob("*/model.npz")}
+    for cell in sorted({each.parent for each in folder.glob("*/checkpoints")} - finished):
+        print(f"{cell} has not finished, and is left out. Its sweep's command resumes it.")
+    return [str(cell) for cell in sorted(finished, key=_in_natural_order)] or [path]
 
 
 def _in_natural_order(path: Path) -> list[Any]:
