@@ -14,6 +14,7 @@ import tarfile
 from pathlib import Path
 from unittest import mock
 
+import numpy as np
 import pytest
 
 import configs.text8
@@ -101,6 +102,34 @@ def test_examples_run(page, examples, tmp_path, monkeypatch, request):
         else:
             for command in commands(block):
                 run(*command)
+
+
+def test_the_worked_example_ends_in_latex_tables_and_curves(tmp_path, monkeypatch, capsys):
+    """With two seeds, and small models of small data in place of the named sets."""
+    monkeypatch.chdir(tmp_path)
+    rng = np.random.default_rng(0)
+    texts = [" ".join(f"t{row % 3}w{n}" for n in rng.integers(9, size=30)) for row in range(90)]
+    rows = (f"{row},{text},kind{row % 3}" for row, text in enumerate(texts))
+    Path("data.csv").write_text("\n".join(["name,text,kind", *rows]))
+    pairs = (f"t0w{n},t{topic}w{n + 1},{-topic}" for n in range(8) for topic in (0, 1))
+    Path("pairs.csv").write_text("\n".join(pairs))
+    small = {
+        "experiments.moe": ["data.label_columns=kind", "model.total_dim=8", "train.rounds=1"],
+        "experiments.gmkl": ["evaluation.files=pairs.csv", "model.dim=4", "train.window=2"],
+    }
+    for kind, block in blocks(ROOT / "docs/extending.md")[:3]:
+        if kind == "python":
+            Path(block.split()[1]).write_text(block)
+        for module, *arguments in commands(block):
+            if module in small:
+                arguments += [f"--config.{each}" for each in [*small[module], "data.path=data.csv"]]
+            run(module, *(each.replace("0,1,2", "0,1") for each in arguments))
+    printed = capsys.readouterr().out
+    for idea in (r"train.e\\_step=tempered\(10\)", r"model.energy=minus\\_variational"):
+        assert re.search(
+            rf"^{idea} & .* \$\\pm\$ .*\$\\(approx|uparrow|downarrow)\$", printed, re.M
+        )
+    assert sorted(path.name for path in Path().glob("*.png")) == ["e_step.png", "energy.png"]
 
 
 @each_page

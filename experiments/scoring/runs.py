@@ -3,7 +3,6 @@
 import collections
 import dataclasses
 import json
-import re
 import warnings
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -12,7 +11,7 @@ from typing import Any
 from configs import methods
 from embedcore.functions import is_description
 from embedcore.progress import STALLED, has_stalled
-from experiments.runs import recorded
+from experiments.runs import recorded, sweeps
 from experiments.runs.flat import by_setting
 from experiments.runs.tables import Table
 from experiments.scoring import stored
@@ -101,12 +100,8 @@ def workdirs_in(path: str) -> list[str]:
     finished = {file.parent for file in folder.glob("*/model.npz")}
     for cell in sorted({each.parent for each in folder.glob("*/checkpoints")} - finished):
         print(f"{cell} has not finished, and is left out. Its sweep's command resumes it.")
-    return [str(cell) for cell in sorted(finished, key=_in_natural_order)] or [path]
-
-
-def _in_natural_order(path: Path) -> list[Any]:
-    parts = re.split(r"(\d+(?:\.\d+)?)", path.name)
-    return [float(part) if place % 2 else part for place, part in enumerate(parts)]
+    cells = dict.fromkeys([*(folder / name for name in sweeps.order_in(folder)), *sorted(finished)])
+    return [str(cell) for cell in cells if cell in finished] or [path]
 
 
 def method_names(runs: Sequence[Run]) -> list[str]:

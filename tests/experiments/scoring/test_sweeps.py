@@ -65,14 +65,14 @@ def test_a_cell_is_an_ordinary_run_which_then_gains_its_report(sweep, shop_job, 
 
 def test_score_gives_each_format_and_the_curves(sweep, tmp_path, capsys):
     assert list(rows_of(capsys, sweep))[:3] == [
-        "model.normalize=False",
         "model.normalize=True",
+        "model.normalize=False",
         "LSA",
     ]
     score.main([str(sweep), "--format=latex", f"--curves={tmp_path / 'c.png'}"])
     assert capsys.readouterr().out.startswith("\\begin{table}")
     assert matplotlib.image.imread(tmp_path / "c.png").std() > 0
-    figure = plot_curves([Run.open(str(cell)) for cell in sweep.iterdir()])
+    figure = plot_curves([Run.open(str(cell)) for cell in sweep.glob("*seed*")])
     lines = {axes.get_title("left"): axes.lines for axes in figure.axes}
     assert len(lines["Gate entropy"]) == 4 and len(lines["Each expert's load"]) == 8
     assert len({line.get_color() for line in lines["Gate entropy"]}) == 2
