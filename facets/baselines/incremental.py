@@ -3,6 +3,7 @@
 import numpy as np
 from scipy import linalg, optimize, special
 from sklearn.cluster import HDBSCAN, AgglomerativeClustering
+from threadpoolctl import threadpool_limits
 
 from embedcore.errors import require, require_choice
 from embedcore.search import top_k, unit_rows
@@ -15,6 +16,7 @@ _BEST_OF_FACET = 30
 _ENTITIES = 10_000  # The word classifiers learn from a sample of a larger set.
 
 
+@threadpool_limits.wrap(1)  # NumPy's threads and SciPy's would only wait for each other.
 def incremental_facets(
     vectors: np.ndarray, data: Data, clustering: str, facets: int = 10, seed: int = 0
 ) -> np.ndarray:
