@@ -260,8 +260,12 @@ def is_stalled(history: Sequence[Mapping[str, Any]], config: Mapping[str, Any]) 
     """Only gradient descent from a random start can fail to move."""
     train = config.get("train", {})
     descends = "epochs" in train or train.get("solver") == "adagrad"
-    losses = [loss for step in history for loss in step.get("log", {}).get("loss", [step["loss"]])]
-    return descends and not config.get("start") and has_stalled(losses)
+    return descends and not config.get("start") and has_stalled(logged_losses(history))
+
+
+def logged_losses(history: Sequence[Mapping[str, Any]]) -> list[float]:
+    """As finely as the run logged them."""
+    return [loss for step in history for loss in step.get("log", {}).get("loss", [step["loss"]])]
 
 
 def warn_if_stalled(history: Sequence[Mapping[str, Any]], config: Mapping[str, Any]) -> None:

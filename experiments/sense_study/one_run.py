@@ -1,5 +1,6 @@
 """One model of senses in its workdir: train or resume, finish, score and write."""
 
+import dataclasses
 import functools
 from collections.abc import Sequence
 from pathlib import Path
@@ -15,6 +16,7 @@ from embedcore.archive import PathLike
 from embedcore.equations import edits
 from embedcore.io.senses import LabelledUses, read_words
 from embedcore.io.vectors import is_model
+from embedcore.progress import has_stalled
 from experiments.data.benchmarks import benchmarks_of
 from experiments.data.cache import digest, file_digest
 from experiments.data.sources import Source
@@ -26,7 +28,7 @@ from experiments.runs.starting import open_start
 from experiments.runs.training import announce_equations, train_resumably
 from experiments.runs.waiting import waiting
 from experiments.runs.workdir import Workdir
-from experiments.scoring.runs import warn_if_stalled
+from experiments.scoring.runs import logged_losses, warn_if_stalled
 from experiments.sense_study.scores import neighbours_table, score_run
 from experiments.views.report import write_report
 from mixtures import bert, equations
@@ -120,6 +122,8 @@ def _train_and_save(
         model = mixtures.finish(
             state, corpus, options, start=start, losses=losses, **stages, **encoding
         )
+    if start is None and has_stalled(logged_losses(history)):
+        model = dataclasses.replace(model, converged=False)  # A flat loss would pass for settled.
     return folder.save_model(model, history)
 
 

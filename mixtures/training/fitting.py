@@ -75,9 +75,11 @@ def fit(
     for state, progress in train(state, corpus, options):  # noqa: B007, B020
         losses.append(progress.loss)
         finer_losses += progress.log["loss"]
+    model = finish(state, corpus, options, start=start, losses=losses, **encoding)
     if start is None and has_stalled(finer_losses):
         warnings.warn(STALLED, stacklevel=2)
-    return finish(state, corpus, options, start=start, losses=losses, **encoding)
+        return dataclasses.replace(model, converged=False)  # A flat loss would pass for settled.
+    return model
 
 
 def corpus_for(data: Corpus | Iterable[Text], start: Start | None = None) -> Corpus:
@@ -205,10 +207,6 @@ def finish(
         sizes = inventory and inventory.sizes
         params = variances.learn_variances(params, sizes, data.words, counts, kinds, options)
 
-    losses = list(losses)
-    converged = has_converged(losses, chunks_per_epoch(data))
-    if start is None and has_stalled(losses):  # A loss that never fell has not settled.
-        converged = False
     read_with = {**(earlier.provenance.read_with if earlier else {}), **data.read_with}
     settings = settings_of(options, without=("energy_params",))
     return Model(
@@ -220,7 +218,7 @@ def finish(
         tokenizer=data.tokenizer,
         inventory=inventory,
         kinds=kinds,
-        converged=converged,
+        converged=has_converged(list(losses), chunks_per_epoch(data)),
         energy_params=energy_params,
         sense_names=earlier.sense_names if earlier else {},
         merged=earlier.merged if earlier else (),
