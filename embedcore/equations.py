@@ -20,10 +20,6 @@ from typing import Any
 
 from embedcore import functions
 
-# For compiling equations that no test has seen. On a CPU, jaxlib 0.10.2 hands some sums over
-# broadcast arrays to a library that gets them wrong, with no error.
-CAREFUL_COMPILING = {"xla_disable_hlo_passes": "dot-library-rewriter"}
-
 _NOT_BEHAVIOUR = ("annotation", "returns", "type_comment", "kind")  # Fields of the syntax tree.
 _last_seen: dict[str, str] = {}
 
@@ -37,7 +33,7 @@ def edits(names: Sequence[str]) -> str:
 
 
 def edited_functions(names: Sequence[str]) -> list[str]:
-    """`edits`, as a list."""
+    """`edits`, as a list. If one has changed within this process, JAX's caches are cleared too."""
     loaded, released = digests(names), _released(_package_of(names[0]))
     _forget_stale_programs(loaded)
     return [
@@ -102,30 +98,37 @@ def _functions_in(value: Any) -> Iterator[Any]:
 
 
 def _content(function: Any, package: str, called: list[tuple[str, Any]]) -> Any:
-    """The function's syntax, and what its global names stand for. It adds to `called`."""
+    """The function's syntax, and what its global names stand for.
+
+    Each function that it calls is appended to `called`, to get a digest of its own.
+    """
     home = function.__globals__["__name__"] if inspect.isfunction(function) else ""
     syntax = _syntax(function.__code__) if _package_of(home) == package else None
     if syntax is None:  # It was put in an equation's place from outside.
         return functions.describe(function)
-    names = sorted(name for name in functions.names_in(function.__code__) if f"'{name}'" in syntax)
+    # The code also names the types in its annotations, which the syntax has left out.
+    names = sorted(name for name in functions.names_in(function.__code__) if repr(name) in syntax)
 
     def meaning(value: Any, name: str, owner: str) -> Any:
-        if isinstance(value, dict):
+        if isinstance(value, dict):  # A table of functions, such as ENERGIES.
             return {key: meaning(item, f"{name}[{key}]", owner) for key, item in value.items()}
         if inspect.ismodule(value) and _package_of(value.__name__) == package:
+            # As in `energies.softmax_loss`: the members that the function names.
             members = {key: vars(value)[key] for key in names if key in vars(value)}
             return {
                 key: meaning(member, key, value.__name__)
                 for key, member in members.items()
                 if not inspect.ismodule(member)
             }
-        if inspect.isclass(value) and value.__module__ != home:
+        if inspect.isclass(value) and value.__module__ != home:  # Only a container, as Mixture is.
             return value.__name__
         if callable(value) and _is_followed(value, package):
+            # A replacement from outside is known by the name of the function that it replaced.
             is_ours = _package_of(getattr(value, "__module__", "")) == package
             label = f"{value.__module__}.{value.__qualname__}" if is_ours else f"{owner}.{name}"
             called.append((label, value))
             return label
+        # A library's function or module counts by its name, and a constant by its value.
         return getattr(value, "__name__", None) or functions.fingerprint(value)
 
     used = {name: function.__globals__[name] for name in names if name in function.__globals__}

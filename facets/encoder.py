@@ -97,12 +97,14 @@ class Encoder:
     def _require_its_equations(self) -> None:
         if not self.edited_equations:
             return
-        # The default's starting fit and context have no plain form for a single new entity.
-        callable_edits = edits(OF_EXPERTS if self.blend is None else OF_POSITIONS)
+        loaded = edits(OF_EXPERTS if self.blend is None else OF_POSITIONS)
+        remedy = "Load that same edit."
+        if self.blend is not None:  # The others have no plain form for a single new entity.
+            remedy += " Of the default's equations, only an edit to positions can be followed."
         require(
-            self.edited_equations == callable_edits,
+            self.edited_equations == loaded,
             f"This model was trained with an edited {self.edited_equations}, so it can't embed a "
-            "new text. That needs the same edit loaded, and none to the starting fit or context.",
+            f"new text. {remedy}",
         )
 
     def _plain_fold_in(self, counts: sparse.csr_array, targets: sparse.csr_array) -> np.ndarray:

@@ -14,7 +14,8 @@ from jaxtyping import Array, Float
 from scipy.special import entr
 from threadpoolctl import ThreadpoolController
 
-from embedcore.equations import CAREFUL_COMPILING, edits
+from embedcore.compiling import CAREFUL_COMPILING
+from embedcore.equations import edits
 from embedcore.errors import DivergenceError, InputError, require
 from embedcore.mesh import AXIS, REPLICATED, device_mesh, place, to_host
 from embedcore.progress import STALLED, Progress, has_stalled
@@ -195,7 +196,10 @@ def padded_epochs(
                 loss = float(own)
         if not abs(loss) < _DIVERGED:
             remedy = "Lower learning_rate" if algorithm is paper else "Raise regularization"
-            remedy = remedy if np.isfinite(state.gate).all() else "Lower gate_learning_rate"
+            if not np.isfinite(state.gate).all():
+                remedy = "Lower gate_learning_rate"
+                if is_edited or has_own_function:
+                    remedy = "The gate is not finite. Check your own functions for NaN or overflow"
             raise DivergenceError(f"Training diverged in epoch {epoch + 1}. {remedy}.")
         state = state._replace(epoch=place(np.int32(epoch + 1), mesh, REPLICATED))
         log = _gate_log(state, len(data.words)) if epoch >= options.start_epochs else {}

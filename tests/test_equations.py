@@ -81,7 +81,7 @@ def test_an_edited_file_trains_is_named_and_is_another_run(tmp_path):
     edit("The Kullback-Leibler divergence", "Other words for it")
     assert "Training by the kernel." in run("before")
     edit("(a.mean, b.mean, b.log_variance)", "(a.mean[..., :10], b.mean[..., :10], b.log_variance)")
-    assert "the equations was 'unedited' and is now 'edited gaussian_kl" in run("before")
+    assert "source was 'unedited' and is now 'edited gaussian_kl" in run("before")
     assert "Training by the plain equations, since you have edited gaussian_kl" in run("after")
 
     before, after = (

@@ -9,6 +9,7 @@ import numpy as np
 
 import facets
 from configs import methods
+from embedcore.search import unit_rows
 from experiments.data.entities import load_entities
 from experiments.facet_study.inputs import build_data
 from experiments.reproduce.cells import Lab, in_order
@@ -68,13 +69,14 @@ def _over_attributes(records: Sequence[Record]) -> list[Record]:
 
 
 def trees(lab: Lab) -> list[Table]:
-    """The pilot's decision trees, on the paper's choice of words and on the commonest words."""
+    """The pilot's decision trees, on the paper's choice of words and on others."""
     lab.run("Pilot", "wiki_pilot.py", "wikispeedia", seeds=lab.seeds[:1])
     model = facets.load(lab.workdir("Pilot", "wikispeedia", lab.seeds[0]) / "model.npz")
     config = methods.preset("wiki_pilot.py")
     config.data.name, config.gate.vectors = "wikispeedia", lab.gate_vectors
     entities, source = load_entities(config.data, config.data.default)
-    frequency = document_frequency(build_data(entities, source, config).counts)
+    counts = build_data(entities, source, config).counts
+    frequency = document_frequency(counts)
     scorer, embedding = (
         Scorer(entities, source.name, config.evaluation),
         Embedding.from_model(model),
@@ -93,6 +95,12 @@ def trees(lab: Lab) -> list[Table]:
         directions = np.take_along_axis(word_vectors, words[..., None], axis=1)
         records = scorer.of_embeddings(name, 0, [Embedding(embedding.vectors, directions)])
         rows.append([name, int(np.median(frequency[words])), *_f1(records)])
+    for name, vectors in [
+        ("Fitted by regression, as for a baseline", model.vectors),
+        ("The same, for entity vectors of length 1", unit_rows(model.vectors)),
+    ]:
+        refitted = Embedding.from_vectors(vectors, counts, len(model.errors))
+        rows.append([name, None, *_f1(scorer.of_embeddings(name, 0, [refitted]))])
     rows.append([ALWAYS_YES, None, *_f1(select(scorer.of_chance(0), method=ALWAYS_YES))])
     columns = [
         f"Each facet's {count} words",

@@ -10,6 +10,7 @@ import inspect
 import os
 import re
 import sys
+import urllib.parse
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -92,7 +93,11 @@ def main(
         if values.dry_run:
             _read_data(config, workdir)
             if swept:
-                print(f"The sweep has {len(configs)} runs, in {workdir}:", *configs, sep="\n  ")
+                print(
+                    f"The sweep has {len(configs)} runs, in {workdir}:",
+                    *map(urllib.parse.unquote, configs),
+                    sep="\n  ",
+                )
             return
         for each in configs.values():
             for path in filter(None, [each.data.path, each.data.get("labels")]):
@@ -188,7 +193,7 @@ def parse(argv: Sequence[str], default_config: str) -> tuple[ConfigDict, flags.F
     require(
         not stray,
         f"Unexpected argument {' '.join(stray)!r}. Write each setting as --flag=VALUE, "
-        "and your data as --config.data.path=PATH.",
+        "a list as A,B with no spaces, and your data as --config.data.path=PATH.",
     )
     return values.config, values
 

@@ -9,7 +9,7 @@ import numpy as np
 from embedcore.languages import is_list_name
 from mixtures.options import OF_SPLIT
 
-UNEDITED = "unedited"  # Of the equations.
+EQUATIONS, UNEDITED = "the equations' source", "unedited"  # An input of a run, and its usual value.
 
 
 def migrated(record: dict[str, Any], version: int) -> dict[str, Any]:
@@ -23,7 +23,7 @@ def migrated(record: dict[str, Any], version: int) -> dict[str, Any]:
             _migrate_facets(config, record["inputs"])
         else:
             _migrate_senses(config)
-    record.setdefault("inputs", {}).setdefault("the equations", UNEDITED)
+    record.setdefault("inputs", {}).setdefault(EQUATIONS, UNEDITED)
     if version < 3:
         if data.get("tokenizer") == "words" and ("gate" in config or "finish" in config):
             data["tokenizer"] = "words_v2"

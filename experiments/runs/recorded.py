@@ -16,7 +16,7 @@ from embedcore import functions, legacy
 from embedcore.archive import PathLike
 from experiments.runs import checkpoints
 from experiments.runs.flat import by_setting
-from experiments.runs.migrations import UNEDITED, migrated
+from experiments.runs.migrations import EQUATIONS, UNEDITED, migrated
 from experiments.runs.ownership import require_no_strangers
 
 FORMAT_VERSION = 3  # Of config.json and metrics.json.
@@ -59,7 +59,7 @@ def plain(value: Any, version: int = FORMAT_VERSION) -> Any:
 
 def equations_input(edits: str) -> dict[str, str]:
     """A run's input, by which an edit to an equation makes another run."""
-    return {"the equations": f"edited {edits}" if edits else UNEDITED}
+    return {EQUATIONS: f"edited {edits}" if edits else UNEDITED}
 
 
 def is_under(key: str, sections: Iterable[str]) -> bool:

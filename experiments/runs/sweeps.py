@@ -14,7 +14,7 @@ from configs.methods import split_argument
 from embedcore.errors import DivergenceError, InputError, require
 from embedcore.workdirs import RESULT_START, is_workdir, start_of, write_json
 
-Cell = dict[str, str]  # A value for each swept setting, as it was typed.
+Cell = dict[str, str]  # One run of a sweep: a value for each swept setting, as it was typed.
 
 _ORDER = "sweep.json"  # The cells, as they were given. Verdicts are against the first.
 _FORM = "Write it as in --sweep model.experts=2,4,8 --sweep seed=0,1,2."
@@ -29,12 +29,24 @@ def cells_of(sweeps: Sequence[str], flags: Sequence[str]) -> list[Cell]:
         key, _, typed = sweep.partition("=")
         key = key.strip().removeprefix("config.")
         listed = [value.strip() for value in _VALUE.findall(typed)]
+        if key == "config":
+            listed = _with_files(listed)
         require(key and listed, f"--sweep {sweep} has no values. {_FORM}")
         require(key not in values, f"--sweep has {key} twice. {_FORM}")
         require(key not in fixed, f"{key} is both swept and set. Give it in one place.")
         require(len(set(listed)) == len(listed), f"--sweep {sweep} repeats a value.")
         values[key] = listed
     return [dict(zip(values, cell, strict=True)) for cell in itertools.product(*values.values())]
+
+
+def _with_files(configs: Sequence[str]) -> list[str]:
+    """In my_idea.py:0.1,1,10 the file goes with each argument."""
+    whole: list[str] = []
+    for config in configs:
+        file, argument = split_argument(whole[-1]) if whole else ("", None)
+        is_an_argument = argument is not None and ".py" not in config
+        whole.append(f"{file}:{config}" if is_an_argument else config)
+    return whole
 
 
 def flags_of(cell: Cell) -> list[str]:
@@ -58,7 +70,7 @@ def short_name(config_file: str) -> str:
 
 
 def order_in(folder: Path) -> list[str]:
-    """The folders of the last sweep there."""
+    """The runs that the sweeps there were asked for. Empty if the file is not a sweep's."""
     if not start_of(folder / _ORDER).startswith(RESULT_START):
         return []
     return json.loads((folder / _ORDER).read_bytes())["cells"]
@@ -70,7 +82,10 @@ def _note_order(folder: Path, names: list[str]) -> None:
         f"{folder} has a {_ORDER} that no sweep wrote. Choose another --workdir, or move it away.",
     )
     folder.mkdir(parents=True, exist_ok=True)
-    write_json(folder / _ORDER, {"format_version": 1, "cells": names})
+    write_json(
+        folder / _ORDER,
+        {"format_version": 1, "cells": [*dict.fromkeys([*order_in(folder), *names])]},
+    )
 
 
 def run_sweep(

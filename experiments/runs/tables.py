@@ -50,7 +50,7 @@ def format_column(cells: Sequence[Any]) -> list[str]:
                 parts.append(_MARKS[cell.verdict])
             return " ".join(parts)
         if isinstance(cell, float | np.floating):
-            return "-" if np.isnan(cell) else f"{cell:,.{decimals}f}"
+            return "-" if np.isnan(cell) else f"{cell:z,.{decimals}f}"
         if isinstance(cell, int | np.integer) and not isinstance(cell, bool):
             return f"{cell:,}"
         if isinstance(cell, list):
@@ -107,7 +107,7 @@ class Table:
     def to_latex(self) -> str:
         """A `table` that needs no package."""
         heading, *rows = (
-            " & ".join(cell.translate(_LATEX) for cell in row) + r" \\"
+            " & ".join(re.sub(r"^-(?=\d)", "$-$", cell.translate(_LATEX)) for cell in row) + r" \\"
             for row in [self.columns, *self.formatted_rows()]
         )
         caption = f"{self.title}. {self.note}".strip().translate(_LATEX)

@@ -104,7 +104,7 @@ def announce_equations(
     edited = edited_functions(trained_on)
     trained_by = f"the plain equations, since {why_plain}" if why_plain else path
     print(f"Training by {trained_by}." + (f" That is slower than {path}." if why_plain else ""))
-    if edited:
+    if not all(name in why_plain for name in edited):
         print(f"Edited equations: {', '.join(edited)}.")
     if idle := [name for name in edited_functions(every) if name not in edited]:
         print(f"Edited, but not among this method's own equations: {', '.join(idle)}.")

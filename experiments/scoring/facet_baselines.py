@@ -55,7 +55,7 @@ def check_settings(config: ConfigDict) -> None:
 
 
 def _candidates(name: str, run: ConfigDict) -> list[ConfigDict]:
-    """The baseline's config, with the run's dimensions and what the run sets of its data.
+    """The baseline's config, with the run's dimensions and any data settings that the run changed.
 
     For a paper's method there is one for each of `evaluation.paper_experts`.
     """

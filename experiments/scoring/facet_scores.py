@@ -14,6 +14,7 @@ from embedcore.io.described import Entities
 from embedcore.io.tables import column_key
 from embedcore.threads import on_every_core
 from experiments.data.cache import digest
+from experiments.facet_study.teaching import without_rows
 from experiments.runs.tables import Table
 from experiments.scoring import records
 from experiments.scoring.records import RANDOM, THIS_MODEL, Record, Score, average, select
@@ -89,6 +90,12 @@ class Scorer:
         self._classifiers, self._split = list(evaluation.classifiers), evaluation.split
         self._ids = records.item_ids(entities.names)
         self.tasks = _tasks(entities, evaluation)
+        if evaluation.split == "tuning":
+            is_test = np.zeros(len(self.names), bool)
+            for task in self.tasks.values():
+                is_test[task.rows[task.test]] = True
+            entities = without_rows(entities, is_test)
+            self.tasks = {name: task.without_test() for name, task in self.tasks.items()}
         self.triples = _triples(entities)
 
     @property
@@ -102,7 +109,7 @@ class Scorer:
         return digest(parts)
 
     def of_models(self, method: str, seed: int, candidates: Sequence[Model]) -> list[Record]:
-        """Of several candidates, the tuning rows choose. Only a lone one's facets are scored."""
+        """With several candidates, each classifier may choose another, so no facets are scored."""
         scored = self.of_embeddings(method, seed, list(map(Embedding.from_model, candidates)))
         if len(candidates) > 1:
             return scored
@@ -175,9 +182,10 @@ class Scorer:
 
     def of_switch(self, method: str, seed: int, facets: Facets, switch: Switch) -> list[Record]:
         right, triples = (switch.right[0] + switch.right[1]) / 2, self.triples[switch.columns]
-        # A triple counts towards each of its three entities.
-        by_role = [records.mean(self._ids[rows], right) for rows in triples]
-        scores = {SWITCH: average(by_role)._replace(influence=3 * average(by_role).influence)}
+        # Each of a triple's three entities bears the triple's whole influence.
+        by_triple = records.mean(np.arange(len(right)), right)
+        entities, influence = self._ids[np.concatenate(triples)], np.tile(by_triple.influence, 3)
+        scores = {SWITCH: records.by_item(Score(by_triple.value, entities, influence))}
         if all(column in self.tasks for column in switch.columns):
             by_column = (
                 self._induction(Embedding.from_vectors(facets.spaces[facet]), self.tasks[column])
@@ -273,7 +281,7 @@ def _tasks(entities: Entities, evaluation: ConfigDict) -> dict[str, Task]:
             print(
                 f"{attribute} is scored on its {len(task.classes)} largest classes (max_classes)."
             )
-        tasks[attribute] = task.without_test() if evaluation.split == "tuning" else task
+        tasks[attribute] = task
     return tasks
 
 

@@ -1,7 +1,8 @@
 """From records to tables of mean ± sd over the seeds."""
 
 import collections
-from collections.abc import Callable, Iterable, Sequence
+import statistics
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -27,6 +28,8 @@ def pivot(
     methods = list(dict.fromkeys(method for method, _ in cells))
     columns = list(dict.fromkeys(column for _, column in cells))
 
+    untested: list[str] = []
+
     def cell(method: str, column: str) -> Estimate | float | None:
         scores = [record.score for record in cells.get((method, column), ())]
         first = [record.score for record in cells.get((methods[0], column), ())]
@@ -35,6 +38,8 @@ def pivot(
         verdict = None
         if with_verdicts and first and method != methods[0]:
             verdict = verdicts.gap(scores, first).verdict
+            if verdict is None and len(scores[0].items):
+                untested.append(method)
         values = [score.value for score in scores]
         sd = float(np.std(values, ddof=1)) if len(values) > 1 else None
         if sd is None and verdict is None:
@@ -47,9 +52,12 @@ def pivot(
         grid = [list(row) for row in zip(*grid, strict=True)]
         grid[0][0] = "Score"
     notes = [*dict.fromkeys(record.note for record in records), _coverage(records)]
-    notes.append(_about_seeds(cells.values()))
+    notes.append(_about_seeds(records))
     if with_verdicts and len(methods) > 1:
         notes.append(f"↑ is a win against {methods[0]}, ↓ a loss, and ≈ a tie. {verdicts.ABOUT}")
+    if untested:
+        listed = "; ".join(dict.fromkeys(untested))
+        notes.append(f"A score with no mark was tested on other items, or on too few: {listed}.")
     return Table(title, grid[0], grid[1:], " ".join(filter(None, notes)))
 
 
@@ -77,8 +85,16 @@ def _coverage(records: Sequence[Record]) -> str:
     return f"Known to the model: {', '.join(listed)}." if listed else ""
 
 
-def _about_seeds(cells: Iterable[Sequence[Record]]) -> str:
-    fewest_first = sorted({len(cell) for cell in cells if len(cell) > 1})
-    if not fewest_first:
+def _about_seeds(records: Sequence[Record]) -> str:
+    """How many seeds each method has, so that one which lost a run can't hide among the others."""
+    seeds = collections.defaultdict(set)
+    for record in records:
+        if not record.method.endswith(", published"):
+            seeds[record.method].add(record.seed)
+    counts = {method: len(own) for method, own in seeds.items()}
+    if max(counts.values(), default=1) == 1:
         return ""
-    return f"± is the standard deviation over {' or '.join(map(str, fewest_first))} seeds."
+    usual = statistics.mode(count for count in counts.values() if count > 1)
+    others = [f"{method} has {count}" for method, count in counts.items() if count != usual]
+    exceptions = f", but {', and '.join(others)}" if others else ""
+    return f"± is the standard deviation over {usual} seeds{exceptions}."

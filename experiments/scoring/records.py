@@ -83,9 +83,15 @@ def average(scores: Sequence[Score]) -> Score:
     value = float(np.mean([each.value for each in scores]))
     if all(each.items is scores[0].items for each in scores):
         return Score(value, scores[0].items, np.mean([each.influence for each in scores], axis=0))
-    items, places = np.unique(np.concatenate([each.items for each in scores]), return_inverse=True)
-    influence = np.bincount(places, np.concatenate([each.influence for each in scores]))
-    return Score(value, items, influence / len(scores))
+    items = np.concatenate([each.items for each in scores])
+    influence = np.concatenate([each.influence for each in scores]) / len(scores)
+    return by_item(Score(value, items, influence))
+
+
+def by_item(score: Score) -> Score:
+    """With each item once, and the sum of its influences."""
+    items, places = np.unique(score.items, return_inverse=True)
+    return Score(score.value, items, np.bincount(places, score.influence))
 
 
 def mean(items: np.ndarray, values: np.ndarray) -> Score:

@@ -53,12 +53,10 @@ def scored(runs: Sequence[Run], request: Request) -> list[Run]:
         for run in runs
         if is_asked_anew or not run.records
     }
-    are_of_facets = {isinstance(model, facets.Model) for model in models.values()}
-    are_of_facets |= {run.kind == "facets" for run in runs if run.config}
-    require(
-        len(are_of_facets) == 1, "Some are models of facets, and some of words. Score each apart."
-    )
-    if are_of_facets == {True}:
+    kinds = {"facets" if isinstance(each, facets.Model) else "senses" for each in models.values()}
+    kinds |= {run.kind for run in runs if run.config}
+    require(len(kinds) == 1, "Some are models of facets, and some of words. Score each apart.")
+    if "facets" in kinds:
         require(
             not request.is_of_words,
             "--pairs, --senses, --corpus, --topics and --unknown are for models of words. For "
@@ -184,13 +182,15 @@ def _facets_config(run: Run, earlier: Any, flags: Sequence[str]) -> ConfigDict:
 
 def _named_as(model: facets.Model, names: tuple[str, ...], path: str) -> facets.Model:
     """Texts that Python was given without names are numbered from 0, in the table's order."""
-    if model.entities == names or model.entities != tuple(map(str, range(len(model.entities)))):
+    is_unnamed = model.entities == tuple(map(str, range(len(model.entities))))
+    if not is_unnamed or model.entities == names:
         return model
     require(
         len(model.entities) == len(names),
         f"{path} has {len(model.entities):,} entities with no names, and the labels are for "
         f"{len(names):,}. Train it with the table's names.",
     )
+    print(f"{path} has no names, so its entities are taken to be in the order of the labels.")
     return dataclasses.replace(model, entities=names)
 
 

@@ -8,28 +8,13 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from configs import methods
-from embedcore.functions import is_description
 from embedcore.progress import STALLED, has_stalled
 from experiments.runs import recorded, sweeps
-from experiments.runs.flat import by_setting
 from experiments.runs.tables import Table
 from experiments.scoring import stored
+from experiments.scoring.naming import method_names
 from experiments.scoring.pivots import pivot
-from experiments.scoring.records import THIS_MODEL, Record, Score
-
-_PRESETS = {
-    "facets": {"Default": "wiki.py", **methods.OF_FACETS},
-    "senses": {"Default": "text8.py", **methods.OF_SENSES},
-}
-# Besides those that shape the model, these settings change a score.
-_ALSO_COMPARED = (
-    *("gate.vectors", "data.vectors", "evaluation.split", "evaluation.classifiers"),
-    *("evaluation.min_members", "evaluation.max_classes", "evaluation.max_train_rows"),
-    "evaluation.unknown",
-)
-_READ_FROM_FILES = ("start", "gate vectors", "entities' vectors", "finish.words")
-_MOST_IN_A_NAME = 4  # With more differences, runs are named after the presets nearest to them.
+from experiments.scoring.records import THIS_MODEL, Record, Score, select
 
 
 @dataclasses.dataclass(frozen=True)
@@ -67,115 +52,31 @@ class Run:
         return self.config.get("seed", 0)
 
     @property
-    def settings(self) -> dict[str, Any]:
-        """What makes its method, with what it says of its equations and its corpus."""
-        settings = _compared(self.config)
-        settings["equations"] = self.metrics["inputs"]["the equations"]
-        if self.kind == "senses":  # For facets, each data set has its own columns instead.
-            settings["data"] = self.metrics["data"]["name"]
-        return settings
+    def data_name(self) -> str:
+        return self.metrics["data"]["name"]
 
     @property
-    def contents(self) -> dict[str, str]:
-        """Digests of the files that its settings name."""
-        inputs, data = self.metrics["inputs"], self.metrics["data"]
-        contents = {key: inputs[key] for key in _READ_FROM_FILES if key in inputs}
-        contents = {f"{key} of {data['name']}": value for key, value in contents.items()}
-        return contents | {data["name"]: data["fingerprint"][:6]}
-
-
-def _compared(config: Mapping[str, Any]) -> dict[str, Any]:
-    return {
-        key: value
-        for key, value in by_setting(config).items()
-        if key != "seed" and (recorded.affects_model(key) or key in _ALSO_COMPARED)
-    }
+    def own_scores(self) -> dict[Any, str]:
+        return _rounded(select(self.records, method=THIS_MODEL))
 
 
 def workdirs_in(path: str) -> list[str]:
-    """`path` itself, or if it is a sweep's folder, its cells."""
+    """`path` itself, or if it is a sweep's folder, its runs in the order that they were given."""
     folder = Path(path).expanduser()
     if (folder / "model.npz").exists() or (folder / "checkpoints").exists():
         return [path]
-    finished = {file.parent for file in folder.glob("*/model.npz")}
-    for cell in sorted({each.parent for each in folder.glob("*/checkpoints")} - finished):
-        print(f"{cell} has not finished, and is left out. Its sweep's command resumes it.")
-    cells = dict.fromkeys([*(folder / name for name in sweeps.order_in(folder)), *sorted(finished)])
-    return [str(cell) for cell in cells if cell in finished] or [path]
-
-
-def method_names(runs: Sequence[Run]) -> list[str]:
-    """For each run: the settings in which the runs differ, or for a bare model its path."""
-    names = {run.path: run.path for run in runs}
-    configured = [run for run in runs if "model" in run.config]
-    differing = _differing([run.settings for run in configured])
-    for run in configured:
-        if 0 < len(differing) <= _MOST_IN_A_NAME:
-            shown = [_shown(key, run, configured) for key in differing if key in run.settings]
+    begun = {
+        each.parent for name in ("model.npz", "checkpoints") for each in folder.glob(f"*/{name}")
+    }
+    finished = []
+    for run in dict.fromkeys(
+        [*(folder / name for name in sweeps.order_in(folder)), *sorted(begun)]
+    ):
+        if (run / "model.npz").exists():
+            finished.append(str(run))
         else:
-            preset, changed = _nearest_preset(run)
-            # How the data was read and scored is worth naming only where it differs.
-            keys = [key for key in changed if key in differing or _is_of_the_method(key)]
-            keys += [key for key in differing if key == "data" or key.startswith("evaluation.")]
-            shown = [preset, *(_shown(key, run, configured) for key in dict.fromkeys(keys))]
-        names[run.path] = ", ".join(shown)
-
-    for name in set(names.values()):
-        alike = [run for run in configured if names[run.path] == name]
-        changed_files = _differing([run.contents for run in alike])
-        for run in alike:
-            names[run.path] += "".join(
-                f", {key}={run.contents[key]}" for key in changed_files if key in run.contents
-            )
-    # Two runs of one method with one seed are not two samples of it.
-    cells = collections.Counter(
-        (names[run.path], run.seed, run.metrics["data"]["name"]) for run in configured
-    )
-    for run in configured:
-        if cells[names[run.path], run.seed, run.metrics["data"]["name"]] > 1:
-            names[run.path] = run.path
-    return [names[run.path] for run in runs]
-
-
-def _differing(settings: Sequence[Mapping[str, Any]]) -> list[str]:
-    values = collections.defaultdict(list)
-    for each in settings:
-        for key, value in each.items():
-            values[key].append(value)
-    return [key for key, seen in values.items() if any(value != seen[0] for value in seen)]
-
-
-def _is_of_the_method(key: str) -> bool:
-    return not key.startswith(("data.", "evaluation.")) and key not in ("gate.vectors", "data")
-
-
-def _nearest_preset(run: Run) -> tuple[str, list[str]]:
-    """Its name, and the settings in which the run differs from it."""
-    differences = {}
-    for name, file in _PRESETS[run.kind].items():
-        preset = _compared(recorded.plain(methods.preset(file).to_dict())) | {
-            "equations": recorded.UNEDITED
-        }
-        if ("train.solver" in preset) == ("train.solver" in run.settings):
-            differences[name] = _differing([preset, run.settings])
-    nearest = min(differences, key=lambda name: len(differences[name]))
-    return nearest, differences[nearest]
-
-
-def _shown(key: str, run: Run, runs: Sequence[Run]) -> str:
-    value = run.settings[key]
-    if is_description(value):  # As "<function hard_e_step, 3f2a1b>".
-        name, digest = value.removeprefix("<function ").removesuffix(">").rsplit(", ", 1)
-        namesakes = {
-            str(each.settings.get(key))
-            for each in runs
-            if f" {name}," in str(each.settings.get(key))
-        }
-        detail = run.config.get("argument") or (digest[:6] if len(namesakes) > 1 else "")
-        value = f"{name}({detail})" if detail else name
-    elif isinstance(value, list):
-        value = f"[{', '.join(map(str, value))}]"
-    return f"{key}={'default' if value == '' else value}"
+            print(f"{run} has diverged or not yet finished, so it is not in the tables.")
+    return finished or [path]
 
 
 def named_records(runs: Sequence[Run]) -> list[Record]:
@@ -187,34 +88,56 @@ def named_records(runs: Sequence[Run]) -> list[Record]:
         for record in run.records
         if record.method == THIS_MODEL
     ]
-    # With `evaluation.repeats`, two runs of a method may both have scored a seed.
-    models = list({_cell_of(record): record for record in models}.values())
+    models = _once_each(models)  # Two runs of a method may both have scored a seed.
 
-    baselines = collections.defaultdict(list)
+    # By baseline, and then by the method beside which it was scored.
+    baselines: dict[str, dict[str, list[Record]]] = collections.defaultdict(dict)
     for run, name in zip(runs, names, strict=True):
         for record in run.records:
             if record.method != THIS_MODEL:
-                baselines[record.method].append((name, record))
-    return models + [each for scored in baselines.values() for each in _once_each(scored, names)]
+                baselines[record.method].setdefault(name, []).append(record)
+    return models + [
+        record
+        for baseline, beside in baselines.items()
+        for record in _baseline_rows(baseline, beside, is_taken=baseline in names)
+    ]
 
 
-def _cell_of(record: Record) -> tuple[Any, ...]:
+def _place(record: Record) -> tuple[Any, ...]:
     return record.method, record.data, record.task, record.metric, record.seed
 
 
-def _once_each(scored: Sequence[tuple[str, Record]], names: Sequence[str]) -> list[Record]:
-    """A baseline is one row if all runs that scored it agree. Otherwise it has one for each."""
-    values = collections.defaultdict(set)
-    for _, record in scored:
-        values[_cell_of(record)].add(f"{record.score.value:.4f}")
-    is_shared = all(len(seen) == 1 for seen in values.values()) and scored[0][1].method not in names
-    records = (
-        record
-        if is_shared
-        else dataclasses.replace(record, method=f"{record.method}, beside {name}")
-        for name, record in scored
-    )
-    return list({_cell_of(record): record for record in records}.values())
+def _once_each(records: Sequence[Record]) -> list[Record]:
+    return list({_place(record): record for record in records}.values())
+
+
+def _rounded(records: Sequence[Record]) -> dict[Any, str]:
+    return {_place(record): f"{record.score.value:.4f}" for record in records}
+
+
+def _baseline_rows(
+    baseline: str, beside: Mapping[str, Sequence[Record]], is_taken: bool
+) -> list[Record]:
+    """One row, unless the methods' runs disagree on it, as they do if they differ in dimensions.
+
+    `is_taken` says that one of the methods has the baseline's name.
+    """
+    rows: dict[str, list[Record]] = {}  # By the first method that each stands beside.
+    for method, records in beside.items():
+        scores = _rounded(records)
+        agreeing = (
+            first
+            for first, row in rows.items()
+            if all(scores.get(place, value) == value for place, value in _rounded(row).items())
+        )
+        rows.setdefault(next(agreeing, method), []).extend(records)
+    if len(rows) == 1 and not is_taken:
+        return _once_each(*rows.values())
+    return [
+        dataclasses.replace(record, method=f"{baseline}, beside {method}")
+        for method, row in rows.items()
+        for record in _once_each(row)
+    ]
 
 
 def summary(runs: Sequence[Run], records: Sequence[Record]) -> Table:
@@ -229,6 +152,7 @@ def summary(runs: Sequence[Run], records: Sequence[Record]) -> Table:
             for run, name in zip(runs, names, strict=True)
             if run.metrics.get("history")
         ]
+        headlines = _once_each(headlines)
 
     def column_of(record: Record) -> str:
         return f"{record.data}, {record.headline}" if has_several_sets else record.headline
@@ -259,7 +183,8 @@ def _final_loss(run: Run, name: str) -> Record:
 def is_stalled(history: Sequence[Mapping[str, Any]], config: Mapping[str, Any]) -> bool:
     """Only gradient descent from a random start can fail to move."""
     train = config.get("train", {})
-    descends = "epochs" in train or train.get("solver") == "adagrad"
+    is_of_senses = "epochs" in train
+    descends = is_of_senses or train.get("solver") == "adagrad"
     return descends and not config.get("start") and has_stalled(logged_losses(history))
 
 

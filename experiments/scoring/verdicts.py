@@ -7,21 +7,22 @@ import numpy as np
 from scipy import stats
 
 from experiments.runs.tables import Table
-from experiments.scoring.records import Record, Score, average
+from experiments.scoring.records import Record, Score, average, by_item
 
 TITLE = "In short"
 ABOUT = (
     "A win or a loss is a gap beyond its 95% interval, from a paired bootstrap over the test "
-    "items, and over the seeds where there are several."
+    "items, and over the seeds. With one seed it speaks only of that one model."
 )
 
 _RESAMPLES = 1000
 _FEWEST_ITEMS = 10
+_LEAST_SHARED = 0.8  # Of either method's items. Below this, the two sat different tests.
 
 
 class Gap(NamedTuple):
     lead: float  # Of the first method's mean over the second's.
-    noise: float  # Half of the 95% interval. NaN if there are too few items to tell.
+    noise: float  # Half of the 95% interval. NaN if the methods share too few items.
 
     @property
     def verdict(self) -> str | None:
@@ -41,7 +42,9 @@ def gap(ours: Sequence[Score], theirs: Sequence[Score]) -> Gap:
     our_mean, their_mean = average(ours), average(theirs)
     difference = _difference(our_mean, their_mean)
     count = len(difference.items)
-    if len(np.intersect1d(our_mean.items, their_mean.items)) < _FEWEST_ITEMS:
+    shared = len(np.intersect1d(our_mean.items, their_mean.items))
+    most = max(len(np.unique(each.items)) for each in (our_mean, their_mean))
+    if shared < max(_FEWEST_ITEMS, _LEAST_SHARED * most):
         return Gap(difference.value, np.nan)
 
     rng = np.random.default_rng(0)
@@ -57,22 +60,24 @@ def gap(ours: Sequence[Score], theirs: Sequence[Score]) -> Gap:
         return Gap(difference.value, 0.0)
 
     # Satterthwaite's degrees of freedom.
-    uncertainty = of_items**2 / (count - 1)
+    denominator = of_items**2 / (count - 1)
     for of_method, scores in zip(of_seeds, repeated, strict=True):
-        uncertainty += of_method**2 / (len(scores) - 1)
-    freedom = max(variance**2 / uncertainty, 1)
+        denominator += of_method**2 / (len(scores) - 1)
+    freedom = max(variance**2 / denominator, 1)
     return Gap(difference.value, float(stats.t.ppf(0.975, freedom) * np.sqrt(variance)))
 
 
 def _difference(first: Score, second: Score) -> Score:
-    """With each item once."""
-    items, places = np.unique(np.append(first.items, second.items), return_inverse=True)
-    influence = np.bincount(places, np.append(first.influence, -second.influence))
-    return Score(first.value - second.value, items, influence)
+    items = np.append(first.items, second.items)
+    influence = np.append(first.influence, -second.influence)
+    return by_item(Score(first.value - second.value, items, influence))
 
 
 def _variance_of_items_by_seeds(scores: Sequence[Score]) -> float:
-    """Of the seeds' mean, from seeds that disagree item by item. Resampling has this already."""
+    """The part of the seeds' variance that resampling the items has counted already.
+
+    Two seeds' scores differ partly because each is right on other items, by chance.
+    """
     mean = average(scores)
     deviations = (_difference(score, mean).influence for score in scores)
     squares = sum(float(each @ each) for each in deviations)

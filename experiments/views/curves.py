@@ -12,7 +12,8 @@ from embedcore.archive import replacing
 from embedcore.colours import FAINT, PALETTE
 from embedcore.errors import require
 from embedcore.figures import new_panels, set_title
-from experiments.scoring.runs import Run, method_names
+from experiments.scoring.naming import method_names
+from experiments.scoring.runs import Run
 from experiments.views.phases import Phase, phases
 
 _PICTURES = (".png", ".pdf", ".svg")

@@ -13,7 +13,7 @@ import numpy as np
 from jaxtyping import Array, Float
 from scipy import optimize, sparse
 
-from embedcore.equations import CAREFUL_COMPILING
+from embedcore.compiling import CAREFUL_COMPILING
 from embedcore.linalg import ridge_inverse
 from facets import experts as equations
 from facets.experts import Cells, Expert
@@ -34,7 +34,10 @@ def sweep(
     cells: Cells,
     ridge: float,
 ) -> Expert:
-    """As `als.sweep`: a step for the words and then for the entities, on `loss` over every cell."""
+    """As `als.sweep`: a step for the words and then for the entities, on `loss` over every cell.
+
+    `described` is 1 for an entity that has a word, and 0 for one that takes no part.
+    """
     entities = _rows(experts.entity_vectors, experts.entity_biases)
     words = _rows(experts.word_vectors, experts.word_biases)
     gate = jnp.broadcast_to(gate, experts.word_biases.shape)
@@ -46,9 +49,9 @@ def sweep(
     def of_word(word: Array, entity: Array, weights: Array, count: Array) -> Array:
         return of_cell(entity, word, weights, count)
 
-    # The gate only scales a word's loss, so as in ALS it plays no part in the words' step.
+    # As in ALS, a word is fitted in every expert, whatever its gate.
     each_entity = jnp.broadcast_to(described[:, None], entities.shape[:2])
-    by_word = Cells(cells.words, cells.entities, cells.counts)
+    by_word = cells.words, cells.entities, cells.counts
     words = _newton_step(of_word, words, entities, each_entity, by_word, ridge)
     entities = _newton_step(of_cell, entities, words, gate.T, cells, ridge)
     return _experts(entities, words)
@@ -59,12 +62,13 @@ def _newton_step(
     rows: Rows,
     others: Rows,
     weights: Float[Array, "others K"],
-    cells: Cells,
+    cells: tuple[Array, Array, Array],
     ridge: float,
 ) -> Rows:
     """Moves each row against its gradient, scaled by the squared residual's curvature.
 
-    `cells` are the non-zero ones, as (row, other, count). Each row takes its best step size.
+    `cells` are the non-zero ones, as (row, other, count). A row's loss over every cell is its
+    loss if all were zero, plus a correction for each of those. Each row takes its best step size.
     """
 
     @jax.checkpoint
@@ -73,7 +77,7 @@ def _newton_step(
 
     def losses(rows: Rows) -> Float[Array, "rows K"]:
         @jax.checkpoint
-        def correction(cell: Cells) -> Array:
+        def correction(cell: tuple[Array, Array, Array]) -> Array:
             row, other, count = cell
             is_real = (row < len(rows)) & (other < len(others))  # The last block is padded.
             inputs = rows[row], others[other], weights[other]
@@ -83,7 +87,7 @@ def _newton_step(
         corrections = jax.lax.map(correction, cells, batch_size=_CELLS_AT_ONCE)
         return total.at[cells[0]].add(corrections) + ridge * jnp.sum(rows**2, axis=-1)
 
-    features = others.at[..., -1].set(1)
+    features = others.at[..., -1].set(1)  # A row's own bias is multiplied by 1.
     grams = jnp.einsum("mkp,mk,mkq->kpq", features, weights, features)
     inverses = jax.lax.map(lambda gram: ridge_inverse(gram, ridge), grams)
     gradient = jax.grad(lambda rows: losses(rows).sum())(rows)

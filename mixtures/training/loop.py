@@ -11,8 +11,9 @@ from jax.sharding import Mesh, PartitionSpec
 from jaxtyping import Array
 
 from embedcore.adagrad import take_rows
+from embedcore.compiling import CAREFUL_COMPILING
 from embedcore.corpus import Corpus
-from embedcore.equations import CAREFUL_COMPILING, edits
+from embedcore.equations import edits
 from embedcore.errors import DivergenceError
 from embedcore.mesh import AXIS, REPLICATED, device_mesh, place
 from embedcore.progress import Progress

@@ -201,3 +201,14 @@ def test_tuning_rows_choose_among_candidates():
     candidates = [Embedding.from_vectors(each) for each in (good_in_test, good_in_tuning)]
     chosen, second = (scorer.of_embeddings("", 0, own) for own in (candidates, candidates[1:]))
     assert [each.score.value for each in chosen] == [each.score.value for each in second]
+
+
+def test_tuning_sees_no_test_row_in_switch_accuracy_either():
+    labels = {
+        name: [(str(row % size),) for row in range(600)] for name, size in [("a", 2), ("b", 3)]
+    }
+    entities = facets.Entities(tuple(map(str, range(600))), labels=labels)
+    evaluation = config_for(facets.Options()).evaluation
+    tested = [task.rows[task.test] for task in Scorer(entities, "", evaluation).tasks.values()]
+    evaluation.split = "tuning"
+    assert not np.isin(Scorer(entities, "", evaluation).triples["a", "b"], np.hstack(tested)).any()

@@ -106,7 +106,7 @@ def test_rows_that_taught_a_model_of_ones_own_are_not_scored(shop_job, tmp_path,
 def test_a_config_takes_an_argument_and_can_be_swept(shop_job, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     Path("idea.py").write_text(IDEA)
-    shop_job.run("out", "--sweep", "config=idea.py:0.1,idea.py:10")
+    shop_job.run("out", "--sweep", "config=idea.py:0.1,10")
     rows = rows_of(capsys, "out")
     assert list(rows)[:2] == ["train.e_step=tempered(0.1)", "train.e_step=tempered(10)"]
     first, second = (facets.load(file).gate for file in Path("out").glob("*/model.npz"))
@@ -151,6 +151,8 @@ def test_a_cell_that_diverges_is_named_and_stops_no_other(shop_job, tmp_path, mo
     with pytest.raises(SystemExit, match="not in the table: seed=0"):
         shop_job.run(tmp_path, "--sweep", "seed=0,1")
     assert "Final loss" in capsys.readouterr().out
+    score.main([str(tmp_path)])
+    assert "seed=0 has diverged" in capsys.readouterr().err
 
 
 def test_facets_and_senses_are_not_one_table(shop_run, prose_run):

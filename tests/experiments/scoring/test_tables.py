@@ -10,9 +10,10 @@ from configs import methods
 from experiments.runs import recorded
 from experiments.runs.tables import Estimate, Table
 from experiments.scoring import published, records
+from experiments.scoring.naming import method_names
 from experiments.scoring.pivots import pivot
 from experiments.scoring.records import THIS_MODEL, Record, Score
-from experiments.scoring.runs import Run, is_stalled, method_names, named_records
+from experiments.scoring.runs import Run, is_stalled, named_records
 
 
 def record(method, value, seed=0, **fields):
@@ -80,8 +81,29 @@ def test_an_idea_never_passes_for_the_papers_method():
 
 def test_other_data_or_a_repeated_seed_is_no_further_sample():
     first, other = run_of("wiki.py"), run_of("wiki.py", seed=1, fingerprint="12345678")
-    assert method_names([first, other]) == ["Default, corpus=abcdef", "Default, corpus=123456"]
-    assert method_names([run_of("wiki.py", "a"), run_of("wiki.py", "b")]) == ["a", "b"]
+    assert len(set(method_names([first, other]))) == 2
+    runs = [
+        run_of("wiki.py", path, [record(THIS_MODEL, value)])
+        for path, value in [("a", 0.5), ("copy", 0.5), ("b", 0.6)]
+    ]
+    assert [each.method for each in named_records(runs)] == ["Default", "Default, in b"]
+
+
+def test_two_functions_of_one_name_are_two_methods():
+    runs = [
+        run_of("wiki.py", str(seed), seed=seed, train__e_step=function)
+        for seed, function in enumerate([lambda e, g: e, lambda e, g: g, lambda e, g: e])
+    ]
+    runs = [Run(run.path, (), run.config | {"argument": "2"}, run.metrics) for run in runs]
+    first, second, third = method_names(runs)
+    assert first == third != second and first.startswith("train.e_step=<lambda>(2), train.e_step #")
+
+
+def test_the_note_names_a_method_that_lacks_a_seed():
+    scored = [
+        record(name, 0.5, seed) for name, count in [("a", 3), ("b", 2)] for seed in range(count)
+    ]
+    assert "over 3 seeds, but b has 2." in pivot(scored, "").note
 
 
 @pytest.mark.parametrize(

@@ -99,7 +99,7 @@ def test_pairing_finds_a_small_steady_gain_whatever_the_order_of_the_items():
 def test_without_shared_items_there_is_no_verdict():
     ours = records.mean(ITEMS, np.ones(300))
     assert gap([ours], [Score(0.5)]).verdict is None
-    assert gap([ours], [records.mean(ITEMS + 300, np.zeros(300))]).verdict is None
+    assert gap([ours], [records.mean(ITEMS + 100, np.zeros(300))]).verdict is None
 
 
 def test_a_record_survives_json():
