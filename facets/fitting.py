@@ -105,12 +105,10 @@ def init(key: Array, data: Data, options: AnyOptions) -> State:
     targets = make_targets(data.counts, "tfidf", inverse_frequency(data.counts))
     _, spectrum, axes = truncated_svd(targets, options.total_dim, 2, 0)
     derived = np.pad(axes.T * spectrum, [(0, 0), (0, options.total_dim - len(spectrum))])
-    is_word = np.ones(len(derived), bool)
+    sources: list[Any] = [data.word_vectors, derived, np.ones(len(derived), bool)]
     if isinstance(options, Options):
-        order = anchored.word_order(data), options.count_weight
-        inputs = gate_inputs(data.word_vectors, derived, is_word, *order)
-    else:
-        inputs = gate_inputs(data.word_vectors, derived, is_word)
+        sources += [anchored.word_order(data), options.count_weight]
+    inputs = gate_inputs(*sources)
     return state._replace(gate_inputs=jax.device_get(inputs))
 
 

@@ -87,8 +87,8 @@ def register_pytrees(model: type) -> None:
         register_dataclass(cls, arrays, static)
     register_pytree_node(
         Column,
-        lambda column: ([column.table], column._replace(table=None)),
-        lambda static, arrays: static._replace(table=arrays[0]),
+        lambda column: ([column.table], (column.classes, *column[2:])),
+        lambda static, arrays: Column(static[0], arrays[0], *static[1:]),
     )
     register_pytree_node(
         Thesaurus,

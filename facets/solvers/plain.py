@@ -108,14 +108,14 @@ def fold_in(
     ridge: float,
 ) -> Float[np.ndarray, "rows K d+1"]:
     """Each new entity's vectors and biases that minimise `expert_loss`, with the words fixed."""
-    words, columns = _rows(word_vectors, word_biases), np.arange(counts.shape[1])
+    words, columns = _rows(word_vectors, word_biases), jnp.arange(counts.shape[1])
 
     @functools.partial(jax.jit, compiler_options=CAREFUL_COMPILING)
     @jax.value_and_grad
     def loss(flat: Array, its_counts: Array, words: Rows, gate: Array) -> Array:
         experts = _experts(flat.reshape(1, *first_guess.shape[1:]), words)
         weights = gate * jnp.where(its_counts > 0, 1, zero_weight)
-        cells = Cells(np.zeros_like(columns), columns, its_counts)
+        cells = Cells(jnp.zeros_like(columns), columns, its_counts)
         return equations.expert_loss(experts, weights, cells).sum() + ridge * flat @ flat
 
     def in_float64(flat: np.ndarray, its_counts: np.ndarray) -> tuple[float, np.ndarray]:
