@@ -110,7 +110,7 @@ def ablation(lab: Lab) -> list[Table]:
                 ]
             columns += _mean_over_sets(records, SWITCH, f"{kind}: switch")
             columns += _mean_over_sets(records, MAP, f"{kind}: MAP")
-    table = pivot(columns, "Means over clothes, heritage and wines", lambda each: each.data, True)
+    table = pivot(columns, "Means over clothes, heritage and wines", lambda each: each.data)
     return [dataclasses.replace(table, columns=["Left out", *table.columns[1:]])]
 
 

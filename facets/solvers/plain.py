@@ -44,7 +44,8 @@ def sweep(
 
     def of_cell(entity: Array, word: Array, weights: Array, count: Array) -> Array:
         single = _experts(entity[None], word[None])
-        return loss(single, weights[:, None], Cells(*np.zeros((2, 1), np.int32), count[None]))
+        first = jnp.zeros(1, jnp.int32)
+        return loss(single, weights[:, None], Cells(first, first, count[None]))
 
     def of_word(word: Array, entity: Array, weights: Array, count: Array) -> Array:
         return of_cell(entity, word, weights, count)
