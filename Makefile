@@ -8,6 +8,7 @@ PAPERS = papers-buildings papers-trees papers-words
 RESULTS = results-switching results-classifying results-ablation results-senses
 TABLES ?= runs/tables
 VECTORS ?=
+SEEDS ?= 0 1 2
 
 .PHONY: demo test lint equations papers results results-speed $(PAPERS) $(RESULTS)
 
@@ -21,7 +22,7 @@ papers: $(PAPERS)
 results: $(RESULTS) results-speed
 
 $(PAPERS) $(RESULTS): $(INSTALLED)
-	@$(BIN)/python -m experiments.reproduce $@ --workdir='$(TABLES)' --gate_vectors='$(VECTORS)'
+	@$(BIN)/python -m experiments.reproduce $@ --workdir='$(TABLES)' --gate_vectors='$(VECTORS)' --seeds $(SEEDS)
 
 results-speed: $(INSTALLED)
 	@$(BIN)/python -m experiments.benchmark waits --entities wines

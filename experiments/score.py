@@ -19,8 +19,9 @@ from experiments.runs.tables import Table
 from experiments.scoring import published, rescoring
 from experiments.scoring.pivots import pivot, task_namer, task_tables
 from experiments.scoring.records import Record
-from experiments.scoring.runs import Run, named_records, summary, workdirs_in
+from experiments.scoring.runs import Run, workdirs_in
 from experiments.scoring.sense_scores import UNKNOWN_WORDS
+from experiments.scoring.side_by_side import named_records, summary
 
 __all__ = ["main", "score"]
 

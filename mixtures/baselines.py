@@ -115,7 +115,7 @@ class WideWindow:
         self._table = np.vstack([vectors * weights[:, None].astype(np.float32), zeros])
 
         wanted = sorted({self._row(word) for word in words} - {BLANK})
-        positions = np.flatnonzero(np.isin(corpus.tokens, wanted, kind="table"))
+        positions = np.flatnonzero(np.isin(corpus.tokens, np.array(wanted, int), kind="table"))
         positions = np.random.default_rng(0).permutation(positions)
         owners = corpus.tokens[positions]
         windows = {

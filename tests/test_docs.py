@@ -65,9 +65,10 @@ def demo_runs(tmp_path_factory):
         "experiments.moe": ["model.total_dim=16", "train.start_epochs=2", "train.rounds=1"],
         "experiments.gmkl": ["model.dim=8", "train.epochs=1", "evaluate=False", *QUICK_SENSES],
     }
+    recipe = (ROOT / "Makefile").read_text().split("\ndemo:")[1].split("\n\n")[0]
     with pytest.MonkeyPatch.context() as patch:
         patch.chdir(folder)
-        for module, *arguments in commands((ROOT / "Makefile").read_text()):
+        for module, *arguments in commands(recipe):
             run(module, *arguments, *(f"--config.{setting}" for setting in quick.get(module, ())))
     return folder / "runs"
 

@@ -10,7 +10,7 @@ from embedcore.errors import require
 from experiments import gmkl, moe
 from experiments.data.vectors import default_gate_vectors
 from experiments.runs import cli
-from experiments.scoring.records import THIS_MODEL, Record
+from experiments.scoring.records import THIS_MODEL, Record, once_each, select
 from experiments.scoring.runs import Run
 
 SEEDS = (0, 1, 2)
@@ -55,5 +55,5 @@ class Lab:
 
 def in_order(records: Iterable[Record], names: Sequence[str]) -> list[Record]:
     """Those of the methods `names`, in order. A baseline that several runs scored comes once."""
-    once = {(each.method, each.data, each.task, each.metric, each.seed): each for each in records}
-    return [record for name in names for record in once.values() if record.method == name]
+    once = once_each(records)
+    return [record for name in names for record in select(once, method=name)]

@@ -135,7 +135,7 @@ def senses(lab: Lab) -> list[Table]:
         sense_scores.DETECTION: sense_scores.DETECTION,
     }
     return [
-        pivot(select(records, task=task), title, with_verdicts=True)
+        pivot(select(records, task=task), title, with_verdicts=task != sense_scores.SPLITTING)
         for task, title in tasks.items()
         if select(records, task=task)
     ]

@@ -25,6 +25,9 @@ def migrated(record: dict[str, Any], version: int) -> dict[str, Any]:
             _migrate_senses(config)
     record.setdefault("inputs", {}).setdefault(EQUATIONS, UNEDITED)
     if version < 3:
+        evaluation = config.get("evaluation", {})
+        if not any("MoEGloVe" in name for name in evaluation.get("baselines", ())):
+            evaluation.pop("paper_experts", None)  # It had no effect, and its default has changed.
         if data.get("tokenizer") == "words" and ("gate" in config or "finish" in config):
             data["tokenizer"] = "words_v2"
         if "stop_words" in data:

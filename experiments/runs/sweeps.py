@@ -94,6 +94,7 @@ def run_sweep(
     """Runs or resumes each config in the subfolder of its name, and prints the table."""
     from experiments.runs.devices import on_first_process
     from experiments.scoring import runs
+    from experiments.scoring.side_by_side import named_records, summary
 
     require(not is_workdir(folder), f"{folder} holds a single run. Choose another --workdir.")
     on_first_process(lambda: _note_order(folder, list(configs)))
@@ -108,7 +109,7 @@ def run_sweep(
         else:
             finished.append(runs.Run.open(str(folder / name)))
     if finished:
-        print(f"\n{runs.summary(finished, runs.named_records(finished))}")
+        print(f"\n{summary(finished, named_records(finished))}")
         print(f"For every score, other formats and curves: python -m experiments.score {folder}")
     if diverged:
         raise InputError(f"These runs diverged, and are not in the table: {'; '.join(diverged)}.")

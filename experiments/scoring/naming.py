@@ -2,16 +2,14 @@
 
 import collections
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from configs import methods
 from embedcore.functions import PREFIX, is_description
 from experiments.data.cache import digest
 from experiments.runs import recorded
 from experiments.runs.flat import by_setting
-
-if TYPE_CHECKING:
-    from experiments.scoring.runs import Run
+from experiments.scoring.runs import Run
 
 _PRESETS = {
     "facets": {"Default": "wiki.py", **methods.OF_FACETS, "MoEGloVe pilot": "wiki_pilot.py"},
@@ -29,7 +27,7 @@ _READ_FROM_FILES = ("start", "gate vectors", "entities' vectors", "finish.words"
 _MOST_IN_A_NAME = 4  # With more differences, runs are named after the presets nearest to them.
 
 
-def method_names(runs: Sequence["Run"]) -> list[str]:
+def method_names(runs: Sequence[Run]) -> list[str]:
     """A name for each run. Two runs share one only if they differ in nothing but their seed.
 
     A model that has no workdir is named by its path.
@@ -58,7 +56,7 @@ def method_names(runs: Sequence["Run"]) -> list[str]:
     return [names[run.path] for run in runs]
 
 
-def _settings(run: "Run") -> dict[str, Any]:
+def _settings(run: Run) -> dict[str, Any]:
     settings = _compared(run.config) | {"equations": run.metrics["inputs"][recorded.EQUATIONS]}
     if run.kind == "senses":  # For facets, each data set has its own columns instead.
         settings["data"] = run.data_name
@@ -73,7 +71,7 @@ def _compared(config: Mapping[str, Any]) -> dict[str, Any]:
     }
 
 
-def _digests(run: "Run") -> dict[str, str]:
+def _digests(run: Run) -> dict[str, str]:
     """Of the run's data, of the files that its settings name, and of its own functions."""
     inputs = run.metrics["inputs"]
     contents = {key: inputs[key] for key in _READ_FROM_FILES if key in inputs}
@@ -92,7 +90,7 @@ def _differing(settings: Sequence[Mapping[str, Any]]) -> list[str]:
     return [key for key, seen in values.items() if any(value != seen[0] for value in seen)]
 
 
-def _by_settings(run: "Run", differing: Sequence[str]) -> str:
+def _by_settings(run: Run, differing: Sequence[str]) -> str:
     settings = _settings(run)
     if 0 < len(differing) <= _MOST_IN_A_NAME:
         return ", ".join(_shown(key, run) for key in differing if key in settings)
@@ -107,7 +105,7 @@ def _by_settings(run: "Run", differing: Sequence[str]) -> str:
     return ", ".join([preset, *(_shown(key, run) for key in keys)])
 
 
-def _nearest_preset(run: "Run") -> tuple[str, list[str]]:
+def _nearest_preset(run: Run) -> tuple[str, list[str]]:
     """Its name, and the settings in which the run departs from it."""
     settings, departures = _settings(run), {}
     for name, file in _PRESETS[run.kind].items():
@@ -119,7 +117,7 @@ def _nearest_preset(run: "Run") -> tuple[str, list[str]]:
     return nearest, departures[nearest]
 
 
-def _shown(key: str, run: "Run") -> str:
+def _shown(key: str, run: Run) -> str:
     value = _settings(run)[key]
     if is_description(value):  # As in "<function hard_e_step, 3f2a1b>".
         value = value.removeprefix(PREFIX).rpartition(", ")[0]

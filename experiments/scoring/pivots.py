@@ -82,7 +82,7 @@ def _coverage(records: Sequence[Record]) -> str:
         if record.known:
             known[record.metric][record.known] = None
     listed = [f"{metric} {' or '.join(counts)}" for metric, counts in known.items()]
-    return f"Known to the model: {', '.join(listed)}." if listed else ""
+    return f"Known to the model: {'; '.join(listed)}." if listed else ""
 
 
 def _about_seeds(records: Sequence[Record]) -> str:

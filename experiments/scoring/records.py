@@ -78,6 +78,20 @@ def select(records: Iterable[Record], **fields: Any) -> list[Record]:
     ]
 
 
+def _place(record: Record) -> tuple[Any, ...]:
+    return record.method, record.data, record.task, record.metric, record.seed
+
+
+def once_each(records: Iterable[Record]) -> list[Record]:
+    """Without the repeats of a method's score, as when several runs scored one baseline."""
+    return list({_place(record): record for record in records}.values())
+
+
+def rounded(records: Iterable[Record]) -> dict[Any, str]:
+    """The values, in a form that tells whether two runs agree."""
+    return {_place(record): f"{record.score.value:.4f}" for record in records}
+
+
 def average(scores: Sequence[Score]) -> Score:
     """The mean of several scores, such as those of the classes, the sets or the seeds."""
     value = float(np.mean([each.value for each in scores]))

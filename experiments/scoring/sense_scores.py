@@ -112,9 +112,8 @@ class Scorer:
                 scored += self._agreement(model, name, uses)
         for name, words in self.benchmarks.word_lists.items():
             known = [word for word in words if word in model]
-            is_split = np.array([len(model.senses(word)) > 1 for word in known])
-            if known:
-                share = records.mean(records.item_ids(known), 100.0 * is_split)
+            if known:  # It has no items, and so no verdict: more is better for only one list.
+                share = Score(100 * evaluation.split_share(model, known))
                 coverage = f"{len(known)}/{len(words)}"
                 scored.append(self._record(SPLITTING, f"% of {name} split", share, known=coverage))
         return scored
@@ -239,7 +238,8 @@ class Scorer:
             records.mean(records.item_ids(by_word), values)
             for values in np.transpose([*by_word.values()])
         )
-        coverage = f"{sum(word in model for word in by_word)}/{len(by_word)}"
+        words = set(uses.words)
+        coverage = f"{sum(word in model for word in words)}/{len(words)}"
         yield self._record(AGREEMENT, f"ARI on {name}", ari, f"ARI: {name}", coverage)
         yield self._record(AGREEMENT, f"V-measure on {name}", v_measure)
         yield self._record(AGREEMENT, f"paired F on {name}", paired_f)

@@ -73,7 +73,7 @@ def test_test_labels_change_no_score(model, task):
 
 def test_the_threshold_is_the_best_on_tuning_rows(task):
     scores = task.labels + np.random.default_rng(0).normal(size=task.labels.shape).round(1)
-    found = classifiers.decide(np.stack([-scores, scores]), task)
+    found = classifiers.decide(np.stack([-scores, scores]), task).f1
     for column, (truth, own) in enumerate(zip(task.labels.T, scores.T, strict=True)):
         precision, recall, levels = precision_recall_curve(truth[task.tune], own[task.tune])
         f1 = 2 * precision * recall / (precision + recall + 1e-12)

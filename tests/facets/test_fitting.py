@@ -124,7 +124,7 @@ def test_the_programs_that_training_runs_lower_for_accelerators(options, monkeyp
         (facets.Options.paper, {"optimizer": optax.sgd(1), "learning_rate": 1}, "no effect"),
         (facets.Options.paper, {"negatives": 2}, "no effect"),
         (facets.Options.paper, {"independent_starts": True}, "no effect"),
-        (facets.Options.notebook, {"cell_loss": max}, "no effect"),
+        (facets.Options.notebook, {"negatives": 2}, "no effect"),
     ],
 )
 def test_options_that_are_bad_or_would_be_ignored_are_refused(make, changes, message):

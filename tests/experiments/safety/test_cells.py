@@ -55,7 +55,7 @@ def test_dotted_prices_are_refused_before_training_and_in_add(train_facets, inpu
     assert "Given: added, as dates from 2019 to 2024." in printed
     for facet, nearest in [("price", "CDEB"), ("added", "CEDB")]:
         assert [name for name, _ in model.most_similar("A", facet)] == list(nearest)
-    Path("more.csv").write_text("name;text;price;added\nE;red hat;1.200;2024-01-01\n")
+    Path("more.csv").write_text("name;text;price;added\nF;red hat;1.200;2024-01-01\n")
     with pytest.raises(SystemExit, match="more.csv, row 2: '1.200' could be thousands"):
         explore.main(["run", "add", "more.csv"])
 
@@ -89,7 +89,7 @@ def test_a_given_column_is_ordered_values_or_classes(cells, values, unit):
         (["1.200 EUR", "950 EUR"], "could be thousands"),
         (["1.2k", "950"], "is in k, but has '950'"),
         (["30%", 0.5], "is in %, but has '0.5'"),
-        (["5 Mb", "5 MB"], "is in Mb, but has '5 MB'"),
+        (["5 Mb", "6 MB"], "is in Mb, but has '6 MB'"),
         (["Jan 2024", "Feb 2024"], "Write a date as in"),
         (["01/02/2024", "03/04/2024"], "Write a date as in 2024-01-31"),
         (["3 March 2024", "Apr 4, 2024"], "Write a date as in"),

@@ -76,7 +76,7 @@ def test_unknown_targets_are_named_and_all_unknown_is_refused(train_senses, pros
     score.main(["run", "--senses", "some.csv"])
     printed = capsys.readouterr()
     assert "lacks 1 of the words: 'bank.n'" in printed.err
-    assert "% of words known" in printed.out and " 50" in printed.out.split("SemEval")[1]
+    assert "ARI on some.csv 1/2" in " ".join(printed.out.split())
 
 
 @pytest.mark.parametrize("scale", [1e25, 1e-25, 1e-60])

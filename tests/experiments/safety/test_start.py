@@ -36,10 +36,10 @@ def brands():
 def test_rows_that_taught_any_ancestor_are_not_scored(
     name_column, brands, train_facets, monkeypatch
 ):
-    from experiments.facet_study import scoring
+    from experiments.scoring import facet_scores
 
     unscored = []
-    monkeypatch.setattr(scoring, "make_tasks", lambda seen, _: unscored.append(seen) or {})
+    monkeypatch.setattr(facet_scores, "_tasks", lambda seen, _: unscored.append(seen) or {})
 
     def scored_texts(table):
         labels = unscored[-1].labels["brand"]

@@ -13,7 +13,8 @@ from experiments.scoring import published, records
 from experiments.scoring.naming import method_names
 from experiments.scoring.pivots import pivot
 from experiments.scoring.records import THIS_MODEL, Record, Score
-from experiments.scoring.runs import Run, is_stalled, named_records
+from experiments.scoring.runs import Run, is_stalled
+from experiments.scoring.side_by_side import named_records
 
 
 def record(method, value, seed=0, **fields):
