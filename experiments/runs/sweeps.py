@@ -1,7 +1,6 @@
 """`--sweep`: a run for each combination of some settings' values, and then one table."""
 
 import itertools
-import json
 import re
 import sys
 import urllib.parse
@@ -12,11 +11,10 @@ from ml_collections import ConfigDict
 
 from configs.methods import split_argument
 from embedcore.errors import DivergenceError, InputError, require
-from embedcore.workdirs import RESULT_START, is_workdir, start_of, write_json
+from embedcore.workdirs import is_workdir
 
 Cell = dict[str, str]  # One run of a sweep: a value for each swept setting, as it was typed.
 
-_ORDER = "sweep.json"  # The cells, as they were given. Verdicts are against the first.
 _FORM = "Write it as in --sweep model.experts=2,4,8 --sweep seed=0,1,2."
 _VALUE = re.compile(r"(?:\[[^\]]*\]|\([^)]*\)|[^,])+")  # Brackets keep a list's own commas.
 
@@ -69,25 +67,6 @@ def short_name(config_file: str) -> str:
     return stem if argument is None else f"{stem}-{urllib.parse.quote(argument, safe='')}"
 
 
-def order_in(folder: Path) -> list[str]:
-    """The runs that the sweeps there were asked for. Empty if the file is not a sweep's."""
-    if not start_of(folder / _ORDER).startswith(RESULT_START):
-        return []
-    return json.loads((folder / _ORDER).read_bytes())["cells"]
-
-
-def _note_order(folder: Path, names: list[str]) -> None:
-    require(
-        order_in(folder) or not (folder / _ORDER).exists(),
-        f"{folder} has a {_ORDER} that no sweep wrote. Choose another --workdir, or move it away.",
-    )
-    folder.mkdir(parents=True, exist_ok=True)
-    write_json(
-        folder / _ORDER,
-        {"format_version": 1, "cells": [*dict.fromkeys([*order_in(folder), *names])]},
-    )
-
-
 def run_sweep(
     run_cell: Callable[[ConfigDict, Path], object], configs: dict[str, ConfigDict], folder: Path
 ) -> None:
@@ -97,7 +76,7 @@ def run_sweep(
     from experiments.scoring.side_by_side import named_records, summary
 
     require(not is_workdir(folder), f"{folder} holds a single run. Choose another --workdir.")
-    on_first_process(lambda: _note_order(folder, list(configs)))
+    on_first_process(lambda: runs.note_order(folder, list(configs)))
     finished, diverged = [], []
     for number, (name, config) in enumerate(configs.items(), 1):
         print(f"\nRun {number} of {len(configs)}: {urllib.parse.unquote(name)}", flush=True)

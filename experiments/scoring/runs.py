@@ -7,10 +7,14 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from embedcore.errors import require
 from embedcore.progress import STALLED, has_stalled
-from experiments.runs import recorded, sweeps
+from embedcore.workdirs import RESULT_START, start_of, write_json
+from experiments.runs import recorded
 from experiments.scoring import stored
 from experiments.scoring.records import THIS_MODEL, Record, rounded, select
+
+_ORDER = "sweep.json"  # A sweep's runs, as they were given. Verdicts are against the first.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -65,14 +69,31 @@ def workdirs_in(path: str) -> list[str]:
         each.parent for name in ("model.npz", "checkpoints") for each in folder.glob(f"*/{name}")
     }
     finished = []
-    for run in dict.fromkeys(
-        [*(folder / name for name in sweeps.order_in(folder)), *sorted(begun)]
-    ):
+    for run in dict.fromkeys([*(folder / name for name in _order_in(folder)), *sorted(begun)]):
         if (run / "model.npz").exists():
             finished.append(str(run))
         else:
             print(f"{run} has diverged or not yet finished, so it is not in the tables.")
     return finished or [path]
+
+
+def _order_in(folder: Path) -> list[str]:
+    """The runs that the sweeps there were asked for. Empty if the file is not a sweep's."""
+    if not start_of(folder / _ORDER).startswith(RESULT_START):
+        return []
+    return json.loads((folder / _ORDER).read_bytes())["cells"]
+
+
+def note_order(folder: Path, names: list[str]) -> None:
+    require(
+        _order_in(folder) or not (folder / _ORDER).exists(),
+        f"{folder} has a {_ORDER} that no sweep wrote. Choose another --workdir, or move it away.",
+    )
+    folder.mkdir(parents=True, exist_ok=True)
+    write_json(
+        folder / _ORDER,
+        {"format_version": 1, "cells": [*dict.fromkeys([*_order_in(folder), *names])]},
+    )
 
 
 def is_stalled(history: Sequence[Mapping[str, Any]], config: Mapping[str, Any]) -> bool:
