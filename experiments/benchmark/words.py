@@ -28,10 +28,18 @@ from mixtures.training.sampling import (
     words_per_epoch,
 )
 
+
+def _own_energy(word: mixtures.Mixture, context: mixtures.Mixture) -> jax.Array:
+    """GM_KL's energy as a user would give it, so that it trains by the plain equations."""
+    return -mixtures.kl_approx(word, context)
+
+
 RECIPES = {
     "spherical": mixtures.Options(),
     "diagonal": mixtures.Options(covariance="diagonal"),
     "the paper's preset": mixtures.PAPER,
+    "spherical, by the plain equations": mixtures.Options(energy=_own_energy),
+    "the paper's preset, by the plain equations": mixtures.Options.paper(energy=_own_energy),
 }
 _TAGGED_TOKENS = 1_000_000
 _FED_CHUNKS = 40
