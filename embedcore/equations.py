@@ -87,8 +87,9 @@ def _functions_in(value: Any) -> Iterator[Any]:
     if inspect.isclass(value):
         for member in vars(value).values():
             method = member.fget if isinstance(member, property) else member
-            method = getattr(method, "__func__", method)
-            if inspect.isfunction(method) and method.__globals__["__name__"] == value.__module__:
+            method = inspect.unwrap(method)  # As flax and classmethod wrap it.
+            # A method that Python generated is in no file, and differs between its versions.
+            if inspect.isfunction(method) and method.__code__.co_filename == inspect.getfile(value):
                 yield method
     elif not inspect.isfunction(value) and hasattr(value, "__wrapped__"):
         yield value.__wrapped__

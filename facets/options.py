@@ -22,7 +22,7 @@ Words = Mapping[str, Sequence[str]]  # By the name of a facet.
 class Options:
     """Of the default algorithm, `facets.algorithms.anchored`. It is hashable, for `jax.jit`.
 
-    The numbers were chosen on the tuning rows of the sets in docs/results-facets.md.
+    docs/results-facets.md says on which data the numbers were chosen.
     """
 
     experts: int = 4  # K. It grows if more facets than that are seeded or taught.

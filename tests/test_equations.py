@@ -15,6 +15,7 @@ from configs import facet_settings, methods, sense_settings
 from embedcore import equations
 from facets import experts
 from facets.algorithms.paper import why_not_als
+from facets.gate import Gate
 from mixtures import bounds
 from mixtures.training.objective import why_not_the_kernel
 
@@ -54,6 +55,11 @@ def test_a_replaced_function_is_an_edit_until_it_is_put_back(monkeypatch):
         assert "e_step" in equations.edits(facets.equations.OF_PAPER)
         assert not equations.edits(facets.equations.OF_EXPERTS)  # So ALS still stands in.
     assert not equations.edits(mixtures.equations.ALL) + equations.edits(facets.equations.ALL)
+
+
+def test_a_method_that_flax_has_wrapped_is_watched():
+    (method,) = equations._functions_in(Gate)
+    assert method.__qualname__ == "Gate.__call__"
 
 
 def test_an_edited_file_trains_is_named_and_is_another_run(tmp_path):
