@@ -33,6 +33,7 @@ THRESHOLDS = "Entailment: MaxCos at its best threshold"
 DIRECTION = "Entailment: % of true pairs put the right way round"
 AGREEMENT, SPLITTING, PSEUDO = "Agreement with labelled senses", "Words split", "Pseudo-words"
 
+_RANDOM_DIM = 100  # Whatever the model's, so that all runs on a corpus share one row for chance.
 _ONE_VECTOR, _IN_CONTEXT = "one vector a word", "in context"
 _ABOUT_WIDE_WINDOW = "The wide window is k-means on averages of the model's own word vectors."
 _NOTES = {
@@ -71,8 +72,8 @@ class Scorer:
 
     def of_chance(self, model: Model) -> list[Record]:
         """Of random Gaussians for the same words, and of random tags."""
-        rng, (words, _, dim) = np.random.default_rng(self.seed), model.params.means.shape
-        means = rng.standard_normal((words, 1, dim), np.float32)
+        rng, words = np.random.default_rng(self.seed), len(model.words)
+        means = rng.standard_normal((words, 1, _RANDOM_DIM), np.float32)
         log_variances = rng.standard_normal((words, 1, 1), np.float32)
         params = Mixture(np.zeros((words, 1), np.float32), means, log_variances)
         random = Model(model.words, model.counts, params, tokenizer=model.tokenizer)

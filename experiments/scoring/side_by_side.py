@@ -2,6 +2,7 @@
 
 import collections
 import dataclasses
+import math
 from collections.abc import Mapping, Sequence
 
 from experiments.runs.tables import Table
@@ -64,6 +65,7 @@ def summary(runs: Sequence[Run], records: Sequence[Record]) -> Table:
     """The headline scores, with a verdict for each method against the first."""
     names = method_names(runs)
     headlines = [record for record in records if record.headline]
+    headlines = [record for record in headlines if not math.isnan(record.score.value)]
     has_several_sets = len({record.data for record in headlines}) > 1
     headlines = [dataclasses.replace(record, note="", known="") for record in headlines]
     if not headlines:
