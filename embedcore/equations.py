@@ -86,7 +86,7 @@ def _functions_in(value: Any) -> Iterator[Any]:
     """A class stands for its methods, and a wrapper such as `jit`'s for what it wraps."""
     if inspect.isclass(value):
         for member in vars(value).values():
-            method = member.fget if isinstance(member, property) else member
+            method: Any = member.fget if isinstance(member, property) else member
             method = inspect.unwrap(method)  # As flax and classmethod wrap it.
             # A method that Python generated is in no file, and differs between its versions.
             if inspect.isfunction(method) and method.__code__.co_filename == inspect.getfile(value):
