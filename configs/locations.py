@@ -8,7 +8,7 @@ lacks, so without their tags in terms.txt all are kept.
 
 from ml_collections import ConfigDict
 
-from configs.facet_settings import LINEAR_METHODS, study_config
+from configs.common.facet_settings import LINEAR_METHODS, study_config
 
 
 def get_config() -> ConfigDict:

@@ -5,7 +5,7 @@ python -m experiments.moe --config=configs/movies.py --config.data.path=FOLDER
 
 from ml_collections import ConfigDict
 
-from configs.facet_settings import study_config
+from configs.common.facet_settings import study_config
 
 
 def get_config() -> ConfigDict:

@@ -5,7 +5,7 @@ python -m experiments.moe --config=configs/place_types.py --config.data.path=FOL
 
 from ml_collections import ConfigDict
 
-from configs.facet_settings import study_config
+from configs.common.facet_settings import study_config
 
 
 def get_config() -> ConfigDict:

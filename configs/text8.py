@@ -7,7 +7,7 @@ python -m experiments.gmkl --config.data.path=corpus.txt
 from ml_collections import ConfigDict
 
 import mixtures
-from configs.sense_settings import config_for
+from configs.common.sense_settings import config_for
 
 
 def get_config() -> ConfigDict:

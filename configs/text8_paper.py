@@ -6,7 +6,7 @@ python -m experiments.gmkl --config=configs/text8_paper.py
 from ml_collections import ConfigDict
 
 import mixtures
-from configs.sense_settings import config_for
+from configs.common.sense_settings import config_for
 
 
 def get_config() -> ConfigDict:

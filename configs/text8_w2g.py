@@ -8,7 +8,7 @@ import dataclasses
 from ml_collections import ConfigDict
 
 import mixtures
-from configs.sense_settings import config_for
+from configs.common.sense_settings import config_for
 
 
 def get_config() -> ConfigDict:

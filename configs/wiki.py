@@ -7,7 +7,7 @@ python -m experiments.moe --config.data.path=enwiki-latest-pages-articles.xml.bz
 from ml_collections import ConfigDict
 
 import facets
-from configs.facet_settings import config_for
+from configs.common.facet_settings import config_for
 
 
 def get_config() -> ConfigDict:

@@ -5,7 +5,7 @@ python -m experiments.moe --config=configs/wiki_notebook.py --config.data.name=b
 
 from ml_collections import ConfigDict
 
-from configs.facet_settings import config_for
+from configs.common.facet_settings import config_for
 from facets import Options
 
 

@@ -6,7 +6,7 @@ python -m experiments.moe --config=configs/wiki_paper.py
 from ml_collections import ConfigDict
 
 import facets
-from configs.facet_settings import config_for
+from configs.common.facet_settings import config_for
 
 
 def get_config() -> ConfigDict:

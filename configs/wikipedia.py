@@ -6,7 +6,7 @@ python -m experiments.moe --config=configs/wikipedia.py --config.data.path=DUMP 
 
 from ml_collections import ConfigDict
 
-from configs.facet_settings import LINEAR_METHODS, study_config
+from configs.common.facet_settings import LINEAR_METHODS, study_config
 
 
 def get_config() -> ConfigDict:

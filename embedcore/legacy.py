@@ -14,8 +14,8 @@ from typing import Any
 
 import numpy as np
 
-from embedcore.functions import PREFIX, UNCHECKED, name_of
-from embedcore.text import Tokenizer
+from embedcore.fingerprints import PREFIX, UNCHECKED, name_of
+from embedcore.tokenizer import Tokenizer
 
 _INSTALLED = tuple(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib"))
 

@@ -5,7 +5,7 @@ import json
 from collections.abc import Mapping
 from typing import Any, Self
 
-from embedcore import functions
+from embedcore import fingerprints
 from embedcore.errors import require
 
 
@@ -32,7 +32,7 @@ class Provenance:
         for name, recorded in self.settings.items():
             given = getattr(options, name, None)
             require(
-                not functions.is_description(recorded) or functions.is_function(given),
+                not fingerprints.is_description(recorded) or fingerprints.is_function(given),
                 f"start was trained with your own {name}, {recorded}, which a model can't store. "
                 f"Give {name} again, in the Options or in a config file.",
             )
@@ -41,13 +41,13 @@ class Provenance:
     def plain_settings(self) -> dict[str, Any]:
         """Those that can be given to Options as they are."""
         items = self.settings.items()
-        return {name: value for name, value in items if not functions.is_description(value)}
+        return {name: value for name, value in items if not fingerprints.is_description(value)}
 
 
 def settings_of(options: object, *, without: tuple[str, ...]) -> dict[str, Any]:
     """The fields of an Options, as a Provenance holds them."""
     described = {
-        name: functions.describe(value) if functions.is_function(value) else value
+        name: fingerprints.describe(value) if fingerprints.is_function(value) else value
         for name, value in vars(options).items()
         if name not in without
     }

@@ -5,7 +5,7 @@ python -m experiments.demo
 
 import facets
 import mixtures
-from experiments.runs.failures import short_errors
+from experiments.runs.console import short_errors
 
 FACETS, SENSES = "runs/demo-facets", "runs/demo-senses"
 ENTITY, WORD = "Angola: Economy", "apollo"

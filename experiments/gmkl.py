@@ -5,13 +5,43 @@ python -m experiments.gmkl --config.data.path=corpus.txt --workdir=runs/mine
 python -m experiments.gmkl --config=configs/text8_pilot.py --sweep seed=0,1,2
 """
 
+import dataclasses
+import functools
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import jax
 from ml_collections import ConfigDict
 
 import mixtures
-from configs.sense_settings import options_of
+from configs.common.sense_settings import keys_of, options_of
+from configs.common.tracking import fill_unset
 from embedcore.archive import PathLike
+from embedcore.fingerprints import edits
+from embedcore.io.benchmarks import LabelledUses, read_words
+from embedcore.io.vectors import is_model
+from embedcore.progress import has_stalled
+from experiments.data.benchmarks import benchmarks_of
+from experiments.data.cache import digest, file_digest
+from experiments.data.sources import Source
+from experiments.data.vectors import load_word_vectors
 from experiments.runs import cli
-from experiments.runs.waiting import waiting
+from experiments.runs.console import waiting
+from experiments.runs.contents import load_model
+from experiments.runs.devices import require_memory
+from experiments.runs.recorded import equations_input, open_start
+from experiments.runs.training import announce_equations, train_resumably
+from experiments.runs.workdir import Workdir
+from experiments.scoring.runs import logged_losses, warn_if_stalled
+from experiments.scoring.sense_run import neighbours_table, score_run
+from experiments.views.report import write_report
+from mixtures import bert, digests
+from mixtures.evaluation import unknown_targets
+from mixtures.fitting import external_of
+from mixtures.training.loss import why_not_the_kernel
+from mixtures.training.step import estimate_memory
+from mixtures.training.warm_start import Start, settings_of
 
 __all__ = ["main", "run"]
 
@@ -50,8 +80,8 @@ def run_cell(config: ConfigDict, workdir: PathLike, is_alone: bool = False) -> "
     with waiting("Loading the libraries"):
         from experiments.data.corpora import load_corpus
         from experiments.runs.recorded import with_recorded_settings
-        from experiments.sense_study.one_run import train, with_start
-        from experiments.sense_study.scores import check_settings
+
+        from experiments.scoring.sense_run import check_settings
 
     config, start = with_start(with_recorded_settings(config, workdir), workdir)
     check_settings(config)  # A bad setting is refused before the corpus is read.
@@ -62,7 +92,7 @@ def run_cell(config: ConfigDict, workdir: PathLike, is_alone: bool = False) -> "
 
 
 def _check(config: ConfigDict) -> None:
-    from experiments.sense_study.scores import check_settings
+    from experiments.scoring.sense_run import check_settings
 
     if not config.start:  # Otherwise some settings are still to come from it.
         check_settings(config)
@@ -70,6 +100,112 @@ def _check(config: ConfigDict) -> None:
 
 def main() -> None:
     cli.main(run, "configs/text8.py", SETTINGS, run_cell=run_cell, check=_check)
+
+
+# MERGED from experiments/sense_study/one_run.py
+# One model of senses in its workdir: train or resume, finish, score and write.
+
+
+def with_start(config: ConfigDict, workdir: PathLike) -> tuple[ConfigDict, Start | None]:
+    """Opens `config.start`, from which the settings that are still unset then come."""
+    if not config.start:
+        return config, None
+    path = Path(config.start).expanduser()
+    if is_model(path) or path.is_dir() or path.suffix == ".npz":
+        return config, open_start(config, workdir)
+    vectors = load_word_vectors(config.start, config.data.encoding)
+    fill_unset(config, keys_of(settings_of(vectors)))
+    return config, vectors
+
+
+def train(
+    config: ConfigDict,
+    workdir: PathLike,
+    corpus: mixtures.Corpus,
+    source: Source,
+    start: Start | None = None,
+    is_alone: bool = False,
+) -> mixtures.Model:
+    options, evaluation, key = options_of(config), config.evaluation, jax.random.key(config.seed)
+    require_memory(
+        estimate_memory(corpus, options),
+        "Lower model.dim or finish.examples, or raise data.min_count.",
+    )
+    own_files = [*evaluation.files, *evaluation.senses] if config.evaluate else []
+    words = read_words(config.finish.words, config.data.encoding) if config.finish.words else None
+    inputs = {
+        "start": _content_of(start),
+        "evaluation.content": file_digest(own_files),
+        "finish.words": "" if words is None else f"a list ({digest(words)})",
+        **equations_input(edits(options.equations)),
+    }
+    trained_by = announce_equations(
+        options.equations, digests.ALL, "the kernel", why_not_the_kernel(options)
+    )
+    with Workdir(
+        workdir, config, source, "train.epochs", ["finish"], inputs, needs_report=is_alone
+    ) as folder:
+        if folder.is_finished:
+            return load_model(folder.path)
+        benchmarks = benchmarks_of(config) if config.evaluate else None
+        if benchmarks:
+            _require_targets([benchmarks.senses[path] for path in evaluation.senses], corpus)
+        if folder.history is None:
+            encoder = config.finish.encoder or None
+            with waiting("Loading the encoder"):
+                encoder = bert.Encoder(encoder) if isinstance(encoder, str) else encoder
+            external_of(corpus, options, start, encoder, words)  # Refuses bad ones at once.
+            model = _train_and_save(
+                folder, key, corpus, options, start, use_encoder=encoder, encoded_words=words
+            )
+        else:
+            model = load_model(folder.path)
+
+        tables = [neighbours_table(model, evaluation.words)]
+        score_tables, metrics = score_run(model, corpus, benchmarks, config, folder)
+        tables += score_tables
+        report = write_report if is_alone else None
+        folder.publish(model, tables, report, trained_by=trained_by, **metrics)
+    if is_alone:
+        print("", *tables, sep="\n\n")
+    warn_if_stalled(folder.history or (), config.to_dict())
+    return model
+
+
+def _train_and_save(
+    folder: Workdir,
+    key: jax.Array,
+    corpus: mixtures.Corpus,
+    options: mixtures.Options,
+    start: Start | None,
+    **encoding: Any,
+) -> mixtures.Model:
+    trainer = functools.partial(mixtures.train, data=corpus, options=options)
+    state = mixtures.init(key, corpus, options, start=start)
+    state, history = train_resumably(folder, state, trainer, unit="pairs")
+    losses = [step["loss"] for step in history]
+    with waiting("Finding each word's senses" if options.split else "Finishing") as at_stage:
+        stages: dict[str, Any] = {"at_stage": at_stage, "keep": folder.keeper(history)}
+        model = mixtures.finish(
+            state, corpus, options, start=start, losses=losses, **stages, **encoding
+        )
+    if start is None and has_stalled(logged_losses(history)):
+        model = dataclasses.replace(model, converged=False)  # A flat loss would pass for settled.
+    return folder.save_model(model, history)
+
+
+def _require_targets(labelled: Sequence[LabelledUses], corpus: mixtures.Corpus) -> None:
+    """A file of the user's that could not be scored is refused before training."""
+    words = set(corpus.words)
+    for uses in labelled:
+        spellings = {word: {word, corpus.tokenizer.normalize(word)} for word in uses.words}
+        unknown_targets(uses, {word for word in spellings if spellings[word] & words})
+
+
+def _content_of(start: Start | None) -> str:
+    if isinstance(start, mixtures.Model):
+        return f"a model ({digest([start.words, start.counts, *start.params])})"
+    return "none" if start is None else f"vectors ({digest(start)})"
 
 
 if __name__ == "__main__":

@@ -11,10 +11,10 @@ import functools
 from ml_collections import ConfigDict
 
 import facets
-from configs.facet_settings import options_of
+from configs.common.facet_settings import options_of
 from embedcore.archive import PathLike
 from experiments.runs import cli
-from experiments.runs.waiting import waiting
+from experiments.runs.console import waiting
 
 __all__ = ["main", "run"]
 
@@ -52,33 +52,36 @@ def run_cell(config: ConfigDict, workdir: PathLike, is_alone: bool = False) -> f
     with waiting("Loading the libraries"):
         import jax
 
+        from experiments.data import facet_inputs
         from experiments.data.entities import load_entities, word_counts
-        from experiments.facet_study import scores, summary, teaching
-        from experiments.facet_study.inputs import build_data, inputs_of, with_start
+        from experiments.data.facet_inputs import build_data, inputs_of, with_start
+        from experiments.runs.contents import load_model
         from experiments.runs.devices import require_memory
-        from experiments.runs.models import load_model
         from experiments.runs.recorded import with_recorded_settings
         from experiments.runs.training import train_resumably
         from experiments.runs.workdir import Workdir
+        from experiments.scoring import facet_run
         from experiments.scoring.runs import warn_if_stalled
         from experiments.views.report import write_report
         from facets.fitting import padded_epochs, random_state, unpadded
 
     config, earlier = with_start(with_recorded_settings(config, workdir), workdir)
-    config = teaching.resolved(config)
+    config = facet_inputs.resolved(config)
     options = options_of(config)
-    scores.check_settings(config)
+    facet_run.check_settings(config)
     if earlier is not None:
         earlier.provenance.require_functions_in(options)
     entities, source = load_entities(config.data, config.data.default, earlier)
-    data, unseen = teaching.teach(build_data(entities, source, config, earlier), entities, config)
+    data, unseen = facet_inputs.teach(
+        build_data(entities, source, config, earlier), entities, config
+    )
     options = options.with_room_for(data.taught)
-    shown = summary.entities_to_show(data, config.evaluation.entities)
+    shown = facet_run.entities_to_show(data, config.evaluation.entities)
     require_memory(
         facets.estimate_memory(data, options), "Lower model.total_dim or data.max_words."
     )
     start = random_state(jax.random.key(config.seed), data, options)
-    trained_by = summary.announce_method(options)
+    trained_by = facet_run.announce_method(options)
 
     inputs, stand_ins = inputs_of(data, entities, config)
     free = ["gate.vectors", "data.vectors"]  # Known by their content, wherever their file is.
@@ -98,9 +101,9 @@ def run_cell(config: ConfigDict, workdir: PathLike, is_alone: bool = False) -> f
             model = load_model(folder.path)
 
         shown = [name for name in shown if name in model._entity_rows]
-        tables = [summary.words_table(model), summary.neighbours_table(model, shown)]
-        run_data = scores.RunData(entities, source, data, unseen)
-        score_tables, metrics = scores.score_run(model, run_data, config, options, folder)
+        tables = [facet_run.words_table(model), facet_run.neighbours_table(model, shown)]
+        run_data = facet_run.RunData(entities, source, data, unseen)
+        score_tables, metrics = facet_run.score_run(model, run_data, config, options, folder)
         tables += score_tables
         metrics |= {
             "coverage": data.coverage,
@@ -123,10 +126,11 @@ def run_cell(config: ConfigDict, workdir: PathLike, is_alone: bool = False) -> f
 
 
 def _check(config: ConfigDict) -> None:
-    from experiments.facet_study import scores, teaching
+    from experiments.data import facet_inputs
+    from experiments.scoring import facet_run
 
     if not config.get("start"):  # Otherwise some settings are still to come from it.
-        scores.check_settings(teaching.resolved(config))
+        facet_run.check_settings(facet_inputs.resolved(config))
 
 
 def main() -> None:

@@ -16,22 +16,11 @@ import lazy_loader
 from embedcore import __version__
 from embedcore.errors import InputError
 from embedcore.io import Entities, documents, load_word_vectors, read_entities
-from embedcore.text import Tokenizer
+from embedcore.tokenizer import Tokenizer
 
 if TYPE_CHECKING:
+    from facets.adapters import FacetEmbed, FacetTransformer
     from facets.data import Data
-    from facets.experts import (
-        Cells,
-        Expert,
-        e_step,
-        expert_errors,
-        expert_loss,
-        free_energy,
-        glove_loss,
-        init_experts,
-        m_step,
-        mixture_loss,
-    )
     from facets.fitting import (
         State,
         estimate_memory,
@@ -43,12 +32,24 @@ if TYPE_CHECKING:
         step,
         train,
     )
-    from facets.gate import gate_loss, gate_probabilities, init_gate
-    from facets.layers import FacetEmbed
     from facets.model import Induction, Likeness, Model, load
+    from facets.moe_glove import (
+        Cells,
+        Expert,
+        e_step,
+        expert_errors,
+        expert_loss,
+        free_energy,
+        gate_loss,
+        gate_probabilities,
+        glove_loss,
+        init_experts,
+        m_step,
+        mixture_loss,
+    )
     from facets.options import Options, PaperOptions
-    from facets.similarity import Neighbours
-    from facets.transformer import FacetTransformer
+    from facets.query.similarity import Neighbours
+    from facets.training.gate import init_gate
 
 # Imported on first use, so that asking a model needs no JAX, flax or scikit-learn.
 __getattr__, _, __all__ = lazy_loader.attach(
@@ -56,7 +57,9 @@ __getattr__, _, __all__ = lazy_loader.attach(
     ["baselines", "evaluation", "maps", "plots"],
     {
         "data": ["Data"],
-        "experts": [
+        "moe_glove": [
+            "gate_loss",
+            "gate_probabilities",
             "Cells",
             "Expert",
             "e_step",
@@ -79,12 +82,11 @@ __getattr__, _, __all__ = lazy_loader.attach(
             "step",
             "train",
         ],
-        "gate": ["gate_loss", "gate_probabilities", "init_gate"],
-        "layers": ["FacetEmbed"],
+        "training.gate": ["init_gate"],
+        "adapters": ["FacetEmbed", "FacetTransformer"],
         "model": ["Induction", "Likeness", "Model", "load"],
         "options": ["Options", "PaperOptions"],
-        "similarity": ["Neighbours"],
-        "transformer": ["FacetTransformer"],
+        "query.similarity": ["Neighbours"],
     },
 )
 __all__ += [

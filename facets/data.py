@@ -5,6 +5,7 @@ import collections
 import dataclasses
 import functools
 import itertools
+import zlib
 from collections.abc import (
     Callable,
     Collection,
@@ -20,22 +21,19 @@ from typing import TYPE_CHECKING, Any, ParamSpec
 import numpy as np
 from scipy import sparse
 
-from embedcore.cells import Place, as_name
+from embedcore import provenance
+from embedcore.arrays import moderated, unit_rows
+from embedcore.cells import NameIndex, Place, as_name, name_key
 from embedcore.errors import InputError, require, require_at_least
 from embedcore.languages import list_names, stop_list
-from embedcore.names import NameIndex
-from embedcore.search import moderated, unit_rows
-from embedcore.text import Text, Tokenizer, as_tokenizer, checked_texts, normalize
-from facets.columns import Values, read_column
-from facets.encoder import features_of
+from embedcore.tokenizer import Text, Tokenizer, as_tokenizer, checked_texts, normalize
+from facets.counts import context_vectors, document_frequency, features_of, sampling
 from facets.labels import Label, by_row, check_facet_name, classes_of, require_classes
-from facets.provenance import content_marks, name_marks, vector_marks
-from facets.targets import document_frequency
-from facets.thesaurus import Thesaurus
-from facets.word_order import context_vectors, sampling
+from facets.query.given_columns import Values, read_column
+from facets.query.thesaurus import Thesaurus
 
 if TYPE_CHECKING:
-    from facets.experts import Cells
+    from facets.moe_glove import Cells
 
 WordVectors = tuple[Sequence[str], np.ndarray]
 
@@ -172,7 +170,7 @@ class Data:
         >>> cells.entities.tolist(), cells.words.tolist(), cells.counts.tolist()
         ([0, 1, 1], [0, 0, 1], [2.0, 1.0, 3.0])
         """
-        from facets.experts import Cells
+        from facets.moe_glove import Cells
 
         listed = self.counts.tocoo()
         return Cells(listed.row, listed.col, listed.data)
@@ -571,3 +569,40 @@ def _aligned(known: Sequence[str], vectors: np.ndarray, words: Sequence[str]) ->
             row_of.setdefault(normalize(word), row)
     rows = np.array([row_of.get(word, -1) for word in words])
     return moderated(vectors[rows]) * (rows >= 0)[:, None]
+
+
+# MERGED from facets/provenance.py
+# What a model of facets knew: beside its settings, its labels, its columns and its exclusions.
+
+
+@dataclasses.dataclass(frozen=True)
+class Provenance(provenance.Provenance):
+    # For each facet. They go by its place, so renaming it changes nothing.
+    columns: tuple[str, ...] = ()  # The column that taught it or gave it, or "".
+    excluded: tuple[tuple[str, ...], ...] = ()  # The words that it must not take.
+    # The entities whose labels taught this model or an earlier one, each as a mark from one of the
+    # three functions below. Marks are hashes, so a removed entity's name is not kept with them.
+    teachers: tuple[int, ...] = ()
+
+    # Since training. A later fit reads its entities afresh, and so does not inherit these.
+    changed: tuple[str, ...] = ()  # The entities that `add` brought or replaced.
+    last_number: int = 0  # The highest that has named an entity, even one that is gone.
+
+
+def name_marks(names: Sequence[str]) -> np.ndarray:
+    return _hashes([name_key(name) for name in names])
+
+
+def content_marks(counts: sparse.csr_array, words: Sequence[str]) -> np.ndarray:
+    """For entities that are only numbered, whose numbers change when a file is sorted again."""
+    has_word = np.ones(counts.nnz, np.int64), counts.indices, counts.indptr
+    return sparse.csr_array(has_word, counts.shape) @ _hashes(words)
+
+
+def vector_marks(vectors: np.ndarray) -> np.ndarray:
+    """Likewise, for entities that have no words."""
+    return np.array([zlib.crc32(vector.tobytes()) for vector in vectors], np.int64)
+
+
+def _hashes(texts: Sequence[str]) -> np.ndarray:
+    return np.array([zlib.crc32(text.encode(errors="replace")) for text in texts], np.int64)

@@ -14,24 +14,22 @@ from jaxtyping import Array, Float
 from scipy.special import entr
 from threadpoolctl import ThreadpoolController
 
-from embedcore.compiling import CAREFUL_COMPILING
-from embedcore.equations import edits
+from embedcore.arrays import truncated_svd
+from embedcore.device_arrays import AXIS, CAREFUL_COMPILING, REPLICATED, device_mesh, place, to_host
 from embedcore.errors import DivergenceError, InputError, require
-from embedcore.mesh import AXIS, REPLICATED, device_mesh, place, to_host
+from embedcore.fingerprints import edits
 from embedcore.progress import STALLED, Progress, has_stalled
-from embedcore.search import truncated_svd
-from facets.algorithms import anchored, paper
+from facets.counts import fingerprint, inverse_frequency, make_targets
 from facets.data import Data
-from facets.finishing import build_model, given_columns
-from facets.gate import gate_inputs
-from facets.inheritance import settings_of
+from facets.fast.sparse_matmul import Room, resized, room_for
 from facets.labels import Label
 from facets.model import Model
 from facets.options import AnyOptions, Options, PaperOptions
-from facets.padding import Room, resized, room_for
-from facets.seeds import explain_unknown, unknown_seeds
-from facets.supervision import is_excluded
-from facets.targets import fingerprint, inverse_frequency, make_targets
+from facets.training import anchored, paper
+from facets.training.finish import build_model, given_columns
+from facets.training.gate import gate_inputs
+from facets.training.supervision import explain_unknown, is_excluded, unknown_seeds
+from facets.training.warm_start import settings_of
 
 State = anchored.State | paper.State
 Batch = anchored.Batch | paper.Batch

@@ -7,9 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from embedcore.cells import classes_in, spelled_alike
+from embedcore.cells import NameIndex, classes_in, spelled_alike
 from embedcore.errors import require
-from embedcore.names import NameIndex
 
 _FEW_CLASSES = 20  # So many may be anything. Beyond it, classes must recur and not be amounts.
 

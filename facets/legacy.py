@@ -8,7 +8,7 @@ import numpy as np
 
 from embedcore.languages import stop_list
 from embedcore.legacy import stored_tokenizer
-from facets.provenance import Provenance, name_marks
+from facets.data import Provenance, name_marks
 
 _NAMING = ("name_column", "text_columns", "encoding", "folders", "vectors")  # A list, in format 3.
 

@@ -11,23 +11,29 @@ import numpy as np
 import wrapt
 
 from embedcore import archive
-from embedcore.cells import Place
+from embedcore.arrays import top_k, unit_rows
+from embedcore.cells import NameIndex, Place, name_key
 from embedcore.errors import UnknownNameError, require, require_at_least
 from embedcore.io import Entities
 from embedcore.io.tables import column_key
-from embedcore.names import NameIndex
-from embedcore.search import top_k, unit_rows
-from embedcore.text import Tokenizer
-from facets import editing, reading, storage
-from facets.columns import Column
-from facets.encoder import Encoder
-from facets.induction import induction_query
-from facets.key_words import KeyWords, top_columns
-from facets.labels import chosen_rows
-from facets.provenance import Provenance
-from facets.reading import Texts
-from facets.similarity import Neighbours, Ranking, Scorer, Weights, directions, nearest_rows
-from facets.thesaurus import Thesaurus
+from embedcore.tokenizer import Tokenizer
+from facets import storage
+from facets.data import Provenance, checked_entities, columns_by_row, places_of, require_one_order
+from facets.labels import check_facet_name, chosen_rows
+from facets.query import fold_in
+from facets.query.explain import KeyWords, top_columns
+from facets.query.fold_in import FoldIn, Texts
+from facets.query.given_columns import Column
+from facets.query.similarity import (
+    Neighbours,
+    Ranking,
+    Scorer,
+    Weights,
+    directions,
+    induction_query,
+    nearest_rows,
+)
+from facets.query.thesaurus import Thesaurus
 
 WEAK_SUPPORT = 0.35  # A facet with less `support` is called weak.
 _SILENT = 0.25  # The most that a facet scores for an entity that says nothing of it.
@@ -69,7 +75,7 @@ class Model:
     gate: np.ndarray  # [K, V]: each word's probability of belonging to each facet
     errors: np.ndarray  # [K, V]: ε; by default as a share of the word's squared targets
     _salience: np.ndarray  # [V]: breaks the ties between words of which the gate is sure
-    _encoder: Encoder
+    _encoder: FoldIn
     tokenizer: Tokenizer = Tokenizer()
     seeds: tuple[tuple[str, ...], ...] = ()  # For each facet, the user's seeds that were known.
     converged: bool | None = None  # Whether EM had settled; None if that was not measured.
@@ -128,7 +134,7 @@ class Model:
                 which the entity says nothing counts for as little as a quarter.
             among: The names of the entities that may be returned, or a mask over `entities`.
         """
-        query, says, rows = reading.query(self, entity, facet)
+        query, says, rows = fold_in.query(self, entity, facet)
         return self._best_entities(self._scores(query, facet, says), topn, rows, among)
 
     def neighbours(self, facet: Facets = None, topn: int = 10, *, among: Any = None) -> Neighbours:
@@ -146,7 +152,7 @@ class Model:
 
         A word that the entities lack stands for their nearest words, by the gate's vectors.
         """
-        rows = reading.embed(self, reading.query_counts(self, text))
+        rows = fold_in.embed(self, fold_in.query_counts(self, text))
         require(
             rows.vectors.any(), f"The model knows no word of {text[:80]!r}. Try commoner words."
         )
@@ -163,7 +169,7 @@ class Model:
         But a negative weight also rewards a negative cosine, and with no `facet` the product is
         the mean of the facets' cosines.
         """
-        (query, says, _), count = reading.query(self, entity, facet), len(self.facet_names)
+        (query, says, _), count = fold_in.query(self, entity, facet), len(self.facet_names)
         weights: Any = dict.fromkeys(self.facet_names, 1 / count) if facet is None else facet
         vector, trust = np.zeros_like(query), self._trust(says[None], weights)[0]
         for (columns, weight), own in zip(self._weights(weights), trust, strict=True):
@@ -214,14 +220,14 @@ class Model:
             vectors: Their own embeddings [rows, F], if the model was trained with those.
             given: For each given facet, a list of their values. Without it, that facet is zero.
         """
-        counts, vectors = reading.inputs(self, texts, vectors)
+        counts, vectors = fold_in.inputs(self, texts, vectors)
         places = [Place(f"Row {row}") for row in range(counts.shape[0])] if given else []
-        values = reading.given_values(self, given or {}, places)
-        return reading.embed(self, counts, vectors, values).vectors
+        values = fold_in.given_values(self, given or {}, places)
+        return fold_in.embed(self, counts, vectors, values).vectors
 
     def read(self, path: archive.PathLike, **changes: Any) -> Entities:
         """The entities at `path`, read as the model's own were, but for any `changes`."""
-        return reading.read(self, path, changes)
+        return fold_in.read(self, path, changes)
 
     def add(
         self,
@@ -241,15 +247,15 @@ class Model:
             vectors: As for `transform`.
             given: As for `fit`. An entity that is replaced keeps the values that are left out.
         """
-        return editing.add(self, texts, names, replace, vectors, given or {})
+        return add(self, texts, names, replace, vectors, given or {})
 
     def remove(self, names: Iterable[str]) -> "Model":
         """A new model without these entities. The others keep their vectors."""
-        return editing.remove(self, names)
+        return remove(self, names)
 
     def rename(self, names: Mapping[Facet, str]) -> "Model":
         """A new model in which some facets have other names, as in {0: "kind"}."""
-        return editing.rename(self, names)
+        return rename(self, names)
 
     def top_words(self, facet: Facet, topn: int = 10) -> Ranking:
         """The words that a facet is about, the weightiest first, with their gate probabilities."""
@@ -415,3 +421,153 @@ def load(path: archive.PathLike) -> Model:
 
 def _ranking(names: Sequence[str], scores: np.ndarray, topn: int) -> Ranking:
     return [(names[index], float(scores[index])) for index in top_k(scores, topn)]
+
+
+# MERGED from facets/editing.py
+# Changes to a trained model's entities and names. Each gives a new Model.
+
+
+def add(
+    model: Any,
+    texts: fold_in.Texts | None,
+    names: Iterable[str] | None,
+    replace: bool,
+    vectors: Any,
+    given: Mapping[str, Mapping[Any, Any]],
+) -> Any:
+    require(not isinstance(names, str), "Give a list of names, not one string.")
+    require_one_order(texts, names, vectors)
+    counts, vectors = fold_in.inputs(model, texts, vectors)
+    require(
+        vectors is not None or not model._vector_size,
+        "This model was trained with the entities' own vectors. Give them, or zeros for none.",
+    )
+    added = _names_of(model, texts, names, counts.shape[0], replace)
+    # The rows of those that are replaced: among the new entities, and in the model.
+    replaced = {
+        row: model._entity_rows[n] for row, n in enumerate(added) if n in model._entity_rows
+    }
+    taken = [added[row] for row in replaced]
+    require(
+        replace or not taken,
+        f"The model already has {len(taken):,} of the names, such as {taken[:1]}. "
+        "Add only new entities, or ask to replace them.",
+    )
+    places = places_of(added, {})
+    if isinstance(texts, Entities):
+        places = places_of(texts.names, texts.label_places)
+    values = fold_in.given_values(
+        model, _cells_in(texts, model) | columns_by_row(given, added), places
+    )
+    new = fold_in.embed(model, counts, vectors, values)
+    for row, old_row in replaced.items():
+        require(
+            new.vectors[row].any() or not model.vectors[old_row].any(),
+            f"{places[row]}: the new text of {added[row]!r} has no word that the model knows, so "
+            "the entity would lose its vector. Give its whole text, or remove the entity.",
+        )
+        for facet in model._given_by_name:
+            columns = model._columns(facet)
+            if not new.vectors[row, columns].any():
+                new.vectors[row, columns] = model.vectors[old_row, columns]
+
+    words = model._key_words
+    if words is not None:
+        words = words._replace(
+            bits=np.vstack([words.bits, KeyWords.of(counts, words.columns).bits])
+        )
+    changed = tuple(dict.fromkeys([*model.provenance.changed, *added]))
+    longer = dataclasses.replace(
+        model,
+        entities=model.entities + added,
+        vectors=np.vstack([model.vectors, new.vectors]),
+        provenance=dataclasses.replace(model.provenance, changed=changed),
+        _presence=None if new.presence is None else np.vstack([model._presence, new.presence]),
+        _key_words=words,
+        _given=tuple(new.given.values()),
+    )
+    size = len(model.entities)
+    rows = dict(model._entity_rows) | {name: size + row for row, name in enumerate(added)}
+    fresh = [name for name in added if name not in model._entity_rows]
+    return with_rows(longer, list(rows.values()), _edit(fresh, "added") + _edit(taken, "replaced"))
+
+
+def _names_of(model: Any, texts: Any, names: Any, count: int, replace: bool) -> tuple[str, ...]:
+    """Those of the new entities. One that the model has is spelt as it is there."""
+    is_read = isinstance(texts, Entities)
+    if names is None and is_read and texts.read_with.get("name_column") != "":
+        names = texts.names
+    elif names is None:
+        require(not replace, "To replace entities, give their names.")
+        numbers = map(int, texts.names) if is_read else range(1, count + 1)
+        last = _last_number(model)
+        names = [last + number for number in numbers]
+    names = checked_entities(names, count, "texts")
+    rows = map(model._entity_rows.find, names)
+    spelt = [
+        name if row is None else model.entities[row] for name, row in zip(names, rows, strict=True)
+    ]
+    require(len(set(spelt)) == count, "Two of the names are ways to write one entity's. Keep one.")
+    return tuple(spelt)
+
+
+def _last_number(model: Any) -> int:
+    numbers = (int(key) for key in map(name_key, model.entities) if key.isdecimal())
+    return max([model.provenance.last_number, *numbers])
+
+
+def remove(model: Any, names: Iterable[str]) -> Any:
+    require(not isinstance(names, str), "Give a list of names, not one string.")
+    gone = {model.entities[model._entity_rows[name]] for name in names}
+    require(len(gone) < len(model.entities), "That would remove every entity.")
+    if not gone:
+        return model
+    # Not even the record of the edits keeps a removed name.
+    endings = tuple(f", such as {name!r}" for name in gone)
+    edits = [own.split(", such")[0] if own.endswith(endings) else own for own in model.edits]
+    provenance = dataclasses.replace(
+        model.provenance,
+        changed=tuple(name for name in model.provenance.changed if name not in gone),
+        last_number=_last_number(model),
+    )
+    smaller = with_rows(model, [row for row, n in enumerate(model.entities) if n not in gone])
+    return dataclasses.replace(
+        smaller, edits=(*edits, f"{len(gone):,} removed"), provenance=provenance
+    )
+
+
+def rename(model: Any, names: Mapping[Any, str]) -> Any:
+    renamed = list(model.facet_names)
+    for facet, name in names.items():
+        check_facet_name(name)
+        renamed[model.facet_index(facet)] = name
+    require(len(set(renamed)) == len(renamed), f"Two facets would share a name: {renamed}.")
+    pairs = zip(model.facet_names, renamed, strict=True)
+    edits = (*model.edits, *(f"{old!r} renamed {new!r}" for old, new in pairs if old != new))
+    return dataclasses.replace(model, facet_names=tuple(renamed), edits=edits)
+
+
+def with_rows(model: Any, rows: Sequence[int], edits: Sequence[str] = ()) -> Any:
+    words = model._key_words
+    return dataclasses.replace(
+        model,
+        entities=tuple(model.entities[row] for row in rows),
+        vectors=model.vectors[rows],
+        _presence=None if model._presence is None else model._presence[rows],
+        _key_words=words and words._replace(bits=words.bits[rows]),
+        edits=(*model.edits, *edits),
+    )
+
+
+def _cells_in(texts: Any, model: Any) -> dict[str, list[Any]]:
+    """The columns of a table that are the model's given facets."""
+    labels = {column_key(key): own for key, own in getattr(texts, "labels", {}).items()}
+    return {
+        facet: labels[column_key(column)]
+        for facet, column in model._given_columns.items()
+        if column_key(column) in labels
+    }
+
+
+def _edit(names: Sequence[str], verb: str) -> list[str]:
+    return [f"{len(names):,} {verb}, such as {name!r}" for name in names[:1]]

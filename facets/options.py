@@ -12,8 +12,8 @@ from embedcore.errors import (
     require_optimizer,
     require_positive,
 )
-from facets import equations
-from facets.seeds import checked_exclusions, checked_seeds
+from facets import digests
+from facets.labels import check_facet_name
 
 Words = Mapping[str, Sequence[str]]  # By the name of a facet.
 
@@ -125,7 +125,7 @@ class Options:
     @property
     def equations(self) -> tuple[str, ...]:
         """The names of the functions that this algorithm trains on."""
-        return equations.OF_DEFAULT
+        return digests.OF_DEFAULT
 
     @staticmethod
     def paper(**changes: Any) -> "PaperOptions":
@@ -207,7 +207,7 @@ class PaperOptions:
 
     @property
     def equations(self) -> tuple[str, ...]:
-        return equations.OF_PAPER
+        return digests.OF_PAPER
 
 
 AnyOptions = Options | PaperOptions
@@ -231,3 +231,31 @@ def _check_shared(options: AnyOptions, *counts: str) -> None:
 def _set_sizes(options: AnyOptions, experts: int) -> None:
     object.__setattr__(options, "total_dim", experts * -(-options.total_dim // options.experts))
     object.__setattr__(options, "experts", experts)
+
+
+# MERGED from facets/seeds.py
+
+
+Seeds = Mapping[str, Sequence[str]]
+
+
+def checked_seeds(given: Seeds) -> dict[str, tuple[str, ...]]:
+    """Each facet's seeds, once each. A string is split at white space."""
+    seeds = {}
+    for name, listed in given.items():
+        words = listed.split() if isinstance(listed, str) else listed
+        require(len(words), f"The facet {name!r} has no seed words.")
+        check_facet_name(name)
+        seeds[name] = tuple(dict.fromkeys(map(str, words)))
+    every = [word for words in seeds.values() for word in set(map(str.lower, words))]
+    repeated = sorted({word for word in every if every.count(word) > 1})
+    require(not repeated, f"A word can seed only one facet: {', '.join(repeated)}.")
+    return seeds
+
+
+def checked_exclusions(given: Seeds, seeds: Seeds) -> dict[str, tuple[str, ...]]:
+    excluded = {name: checked_seeds({name: own})[name] for name, own in given.items() if len(own)}
+    for name, words in excluded.items():
+        both = set(map(str.lower, words)).intersection(map(str.lower, seeds.get(name, ())))
+        require(not both, f"The facet {name!r} both has and excludes {', '.join(sorted(both))}.")
+    return excluded

@@ -9,11 +9,20 @@ from matplotlib.colors import LinearSegmentedColormap, Normalize
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from embedcore.colours import FAINT, GREY, INK, PALETTE, SIMILARITY_COLOURS
+from embedcore.arrays import unit_rows
 from embedcore.errors import require
-from embedcore.figures import as_map, bars, new_panels, set_title
-from embedcore.io.described import Classes
-from embedcore.search import unit_rows
+from embedcore.io.entities import Classes
+from embedcore.plotting import (
+    FAINT,
+    GREY,
+    INK,
+    PALETTE,
+    SIMILARITY_COLOURS,
+    as_map,
+    bars,
+    new_panels,
+    set_title,
+)
 from facets.maps import colouring, layout, spaces
 from facets.model import Model
 

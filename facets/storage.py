@@ -8,15 +8,15 @@ Format 4 has the provenance in the naming's place, and the units of given facets
 import dataclasses
 from typing import Any
 
-from embedcore import archive, workdirs
+from embedcore import archive
 from embedcore.errors import InputError
-from embedcore.text import Tokenizer
+from embedcore.tokenizer import Tokenizer
 from facets import legacy
-from facets.columns import Column
-from facets.encoder import Encoder
-from facets.key_words import KeyWords
-from facets.provenance import Provenance
-from facets.thesaurus import Thesaurus
+from facets.data import Provenance
+from facets.query.explain import KeyWords
+from facets.query.fold_in import FoldIn
+from facets.query.given_columns import Column
+from facets.query.thesaurus import Thesaurus
 
 FORMAT_VERSION = 4
 
@@ -30,7 +30,7 @@ def write(path: archive.PathLike, model: Any) -> None:
     parts = {name.lstrip("_"): getattr(model, name) for name in plain}
     parts["tokenizer"] = model.tokenizer.to_json()
     parts["provenance"] = model.provenance.to_json()
-    for field in dataclasses.fields(Encoder):
+    for field in dataclasses.fields(FoldIn):
         parts[f"encoder.{field.name}"] = getattr(model._encoder, field.name)
     groups = {"mentions": model._key_words, "thesaurus": model._thesaurus}
     groups |= {f"given{number}": column for number, column in enumerate(model._given)}
@@ -38,7 +38,7 @@ def write(path: archive.PathLike, model: Any) -> None:
         parts |= {f"{name}.{key}": part for key, part in (group._asdict() if group else {}).items()}
     arrays = {name: part for name, part in parts.items() if hasattr(part, "shape")}
     header = {name: part for name, part in parts.items() if name not in arrays}
-    with workdirs.saving(path, model.edits):
+    with archive.saving(path, model.edits):
         archive.write(path, "facets", FORMAT_VERSION, header, arrays)
 
 
@@ -60,7 +60,7 @@ def read(path: archive.PathLike) -> dict[str, Any]:
             **{name: tuple(parts[name]) for name in _NAMES},
             **{name: parts[name.lstrip("_")] for name in _ARRAYS},
             **{name: parts.get(name.lstrip("_")) for name in _LATER_ARRAYS},
-            "_encoder": Encoder(**encoder),
+            "_encoder": FoldIn(**encoder),
             "tokenizer": Tokenizer.from_json(parts["tokenizer"]),
             "seeds": tuple(map(tuple, parts["seeds"])),
             "converged": parts.get("converged"),
@@ -82,7 +82,7 @@ def register_pytrees(model: type) -> None:
     names = [*_NAMES, "tokenizer", "seeds", "converged", "provenance", "edits", "_named"]
     settings = ["target", "biases", "zero_weight", "regularization", "normalize"]
     settings += ["edited_equations"]
-    for cls, static in [(model, names), (Encoder, settings)]:
+    for cls, static in [(model, names), (FoldIn, settings)]:
         arrays = [field.name for field in dataclasses.fields(cls) if field.name not in static]
         register_dataclass(cls, arrays, static)
     register_pytree_node(

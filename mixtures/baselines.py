@@ -11,15 +11,15 @@ import numpy as np
 from sklearn.cluster import KMeans
 from threadpoolctl import threadpool_limits
 
+from embedcore.arrays import unit_rows
 from embedcore.corpus import Corpus
 from embedcore.provenance import Provenance
-from embedcore.search import unit_rows
-from mixtures.bounds import Mixture
+from mixtures.entailment import find_kinds, learn_variances
+from mixtures.fitting import adjust_means
+from mixtures.gaussians import Mixture
 from mixtures.model import Model
 from mixtures.options import Options
-from mixtures.training.fitting import adjust_means
-from mixtures.training.variances import find_kinds, learn_variances
-from mixtures.uses import BLANK, rarity_weights, stretches, without_the_word
+from mixtures.senses.context_encoder import BLANK, rarity_weights, stretches, without_the_word
 
 __all__ = ["WideWindow", "adjusted", "as_model", "fit_skip_gram"]
 

@@ -12,7 +12,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from embedcore import functions
+from embedcore import fingerprints
 from embedcore.errors import InputError, require
 
 _FILES = ["config.json", "model.safetensors", "tokenizer.json"]
@@ -97,7 +97,7 @@ class Encoder:
 def remembered(name: str) -> Encoder:
     """The encoder that a model names, if it is on this machine."""
     require(
-        not name.startswith(functions.PREFIX),
+        not name.startswith(fingerprints.PREFIX),
         f"This model reads uses with {name}. Give it again: mixtures.load(path, use_encoder=f).",
     )
     name, numbers = re.fullmatch(r"(.*?)(?:#(\d+,\d+,\d+))?", name).groups("0,10,32")  # type: ignore[union-attr]

@@ -1,16 +1,24 @@
-"""A word's senses and their neighbours, as Gaussians in a plane.
-
-The report's script does the same in the browser, and a test holds the two together.
-"""
+"""A word's senses and their neighbours, as Gaussians in a plane."""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from embedcore.search import unit_rows
+from embedcore.arrays import unit_rows
 from mixtures.model import Model
 
+# MERGED from mixtures/plots.py
+
+
 NEIGHBOURS = 10
+
+
+# MERGED from mixtures/ellipses.py
+# A word's senses and their neighbours, as Gaussians in a plane.
+#
+# The report's script does the same in the browser, and a test holds the two together.
+
+
 DEVIATIONS = 2  # An ellipse's radius. It holds 86% of a Gaussian in a plane.
 
 _SCALING_ROUNDS = 100

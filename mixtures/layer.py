@@ -7,7 +7,7 @@ import flax.linen as nn
 import jax.numpy as jnp
 from jaxtyping import Array, Int
 
-from mixtures.bounds import Mixture
+from mixtures.gaussians import Mixture
 from mixtures.model import Model
 
 

@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import jax
@@ -10,24 +10,24 @@ import numpy as np
 from scipy.special import expit
 
 from embedcore import archive
+from embedcore.arrays import top_k, unit_rows
+from embedcore.cells import NameIndex
 from embedcore.corpus import GAP
 from embedcore.errors import require, require_choice
-from embedcore.names import NameIndex
 from embedcore.provenance import Provenance
-from embedcore.search import top_k, unit_rows
-from embedcore.spans import spans
-from embedcore.text import Text, Tokenizer, checked_texts
-from mixtures import bert, comparison, density, editing, guessing, kinds, scores, storage
-from mixtures.bounds import Mixture
-from mixtures.inventory import Inventory, UseEncoder, first_rows
-from mixtures.neighbours import Match, SenseTable
-from mixtures.reading import Piece, Reader, Tag, Use, located, whole_texts
-from mixtures.tagging import Tagger
-from mixtures.uses import BLANK, Lexicon
+from embedcore.tokenizer import Text, Tokenizer, checked_texts, spans
+from mixtures import bert, gaussians, similarity, storage, word_forms
+from mixtures.gaussians import Mixture
+from mixtures.senses.compare import Shift, compare
+from mixtures.senses.context_encoder import BLANK, Lexicon
+from mixtures.senses.inventory import Inventory, UseEncoder, first_rows, padded
+from mixtures.senses.tag import Piece, Reader, Tag, Tagger, Use, located, whole_texts
+from mixtures.similarity import Match, SenseTable
+from mixtures.storage import noted
 
 _ENTAILMENT_SLOPE = 1.0  # Logits per unit of breadth.
 _ARRAYS = ("counts", "params", "specificity", "inventory", "kinds", "energy_params")
-_log_prob = jax.jit(density.log_prob)
+_log_prob = jax.jit(gaussians.log_prob)
 
 Query = str | np.ndarray | Sequence[float]  # A word, or a vector of the model's dimensions.
 Words = Query | Sequence[str]
@@ -151,12 +151,16 @@ class Model:
 
     def hypernyms(self, word: Query, sense: int | None = None, topn: int = 10) -> list[Match]:
         """The (word, sense, score) that `word`, or one sense of it, is likeliest a kind of."""
-        scored = kinds.relatives(self._table, self.kinds, self._query(word, sense), broader=True)
+        scored = similarity.relatives(
+            self._table, self.kinds, self._query(word, sense), broader=True
+        )
         return self._table.best(scored, topn, self._rows_of_forms(word))
 
     def hyponyms(self, word: Query, sense: int | None = None, topn: int = 10) -> list[Match]:
         """The (word, sense, score) that are likeliest kinds of `word`, or of one sense of it."""
-        scored = kinds.relatives(self._table, self.kinds, self._query(word, sense), broader=False)
+        scored = similarity.relatives(
+            self._table, self.kinds, self._query(word, sense), broader=False
+        )
         return self._table.best(scored, topn, self._rows_of_forms(word))
 
     def most_ambiguous(self, topn: int = 10, *, among: int = 5000) -> list[tuple[str, float]]:
@@ -217,17 +221,17 @@ class Model:
 
     def compare(
         self, texts_a: Iterable[Text], texts_b: Iterable[Text], topn: int = 10
-    ) -> list[comparison.Shift]:
+    ) -> list[Shift]:
         """The words whose senses' shares differ most between two corpora, the most first."""
         return self._compare(self._tokenized(texts_a), self._tokenized(texts_b), topn=topn)
 
     def merge(self, word: str, senses: Sequence[int]) -> "Model":
         """A new model in which these senses of `word` are one. Its senses are numbered anew."""
-        return editing.merge(self, word, senses)
+        return merge(self, word, senses)
 
     def name(self, word: str, names: Mapping[int, str]) -> "Model":
         """A new model whose `sense_names[word]` has these, as in {0: "money"}. "" removes one."""
-        return editing.name(self, word, names)
+        return name(self, word, names)
 
     def encode(self, texts: Iterable[Text]) -> np.ndarray:
         """[len(texts), D]: the average of the senses that each text calls for, of length 1.
@@ -243,10 +247,10 @@ class Model:
         or "AvgCos" and so on. The default is `default_metric`.
         """
         metric = metric or self.default_metric
-        names = {name.replace("_", ""): name for name in scores.SIMILARITIES}
+        names = {name.replace("_", ""): name for name in similarity.SIMILARITIES}
         metric = names.get(metric.lower().replace("_", ""), metric)
-        require_choice("metric", metric, scores.SIMILARITIES)
-        return scores.in_pairs(scores.SIMILARITIES[metric], self._side(a), self._side(b))
+        require_choice("metric", metric, similarity.SIMILARITIES)
+        return similarity.in_pairs(similarity.SIMILARITIES[metric], self._side(a), self._side(b))
 
     @property
     def default_metric(self) -> str:
@@ -262,18 +266,18 @@ class Model:
         slope = 40 / 3 if self.inventory else 40  # Of models whose variances have no set spread.
         if settings.get("breadth") and "variance_spread" in settings:
             slope = _ENTAILMENT_SLOPE * 2 / settings["variance_spread"]
-        related = (1 + scores.in_pairs(scores.SIMILARITIES["max_cos"], *sides)) / 2
-        return related * expit(slope * scores.in_pairs(scores.closest_containment, *sides))
+        related = (1 + similarity.in_pairs(similarity.SIMILARITIES["max_cos"], *sides)) / 2
+        return related * expit(slope * similarity.in_pairs(similarity.closest_containment, *sides))
 
     def with_guesses(self, words: Iterable[str]) -> "Model":
         """A Model that also has those of `words` whose form is close to known words'."""
         require(not isinstance(words, str), "Give a list of words, not one string.")
         unknown = dict.fromkeys(self.tokenizer.normalize(w) for w in words if w not in self)
-        guessed = guessing.guesses(list(unknown), self.words, self.counts, self._table.vectors)
+        guessed = word_forms.guesses(list(unknown), self.words, self.counts, self._table.vectors)
         if not guessed:
             return self
-        edits = editing.noted(self.edits, "guessed words", next(iter(guessed)))
-        return dataclasses.replace(self, **guessing.extended(self, guessed), edits=edits)
+        edits = noted(self.edits, "guessed words", next(iter(guessed)))
+        return dataclasses.replace(self, **word_forms.extended(self, guessed), edits=edits)
 
     def is_guess(self, word: str) -> bool:
         """Whether the corpus lacked `word`, so that its vector is a guess."""
@@ -301,9 +305,9 @@ class Model:
         fields["sense_names"] = {word: dict(own) for word, own in fields["sense_names"]}
         return cls(**fields)
 
-    def _compare(self, *sides: Iterable[Piece], topn: int) -> list[comparison.Shift]:
+    def _compare(self, *sides: Iterable[Piece], topn: int) -> list[Shift]:
         first, second = map(self._reader.tags, sides)
-        return comparison.compare(first, second, self._split_sizes, topn)
+        return compare(first, second, self._split_sizes, topn)
 
     def _use(self, word: str, context: Text, position: int | None) -> Use:
         row = self.index(word)
@@ -345,7 +349,7 @@ class Model:
         return [
             row
             for row, word in enumerate(self.words)
-            if word.startswith(stems) and any(guessing.are_forms(word, each) for each in own)
+            if word.startswith(stems) and any(word_forms.are_forms(word, each) for each in own)
         ]
 
     def _tokenized(self, texts: Iterable[Text]) -> Iterator[tuple[list[str], bool]]:
@@ -398,3 +402,75 @@ def load(path: archive.PathLike, use_encoder: UseEncoder | None = None) -> Model
     A model that was trained with a `use_encoder` function needs it again, to tag its words.
     """
     return Model(**storage.read(path), use_encoder=use_encoder)
+
+
+# MERGED from mixtures/editing.py
+# Merging and naming a trained model's senses. Each gives a new Model.
+
+
+def name(model: Any, word: str, names: Mapping[int, str]) -> Any:
+    word = model.words[model.index(word)]
+    _require_senses(model, word, names)
+    require(all(isinstance(each, str) for each in names.values()), "A sense's name is a string.")
+    own = {**model.sense_names.get(word, {}), **{int(sense): text for sense, text in names.items()}}
+    own = {sense: text.strip() for sense, text in sorted(own.items()) if text.strip()}
+    require(len(set(own.values())) == len(own), f"Two senses of {word!r} would share a name.")
+    edits = noted(model.edits, "named senses", word)
+    return dataclasses.replace(model, sense_names=_with(model.sense_names, word, own), edits=edits)
+
+
+def merge(model: Any, word: str, senses: Collection[int]) -> Any:
+    row, inventory = model.index(word), model.inventory
+    word, senses = model.words[row], sorted(set(senses))
+    require(inventory is not None, "Only the senses of a model with split=True can be merged.")
+    _require_senses(model, word, senses)
+    require(len(senses) > 1, "Give two senses or more to merge.")
+    size, shares = inventory.sizes[row], np.array([*model.senses(word).values()], np.float32)
+    groups = [senses, *([sense] for sense in range(size) if sense not in senses)]
+    groups.sort(key=lambda group: -shares[group].sum())
+
+    def averaged(table: np.ndarray) -> np.ndarray:
+        return np.stack([shares[own] @ table[own] / shares[own].sum() for own in groups])
+
+    def spliced(table: np.ndarray, first: int, rows: np.ndarray) -> np.ndarray:
+        return np.concatenate([table[:first], rows, table[first + size :]])
+
+    def examples(group: list[int]) -> np.ndarray:
+        """Taken from each sense in turn."""
+        mixed = inventory.examples[first + np.array(group)].swapaxes(0, 1).reshape(-1, width)
+        return mixed[np.argsort(np.all(mixed == BLANK, axis=1), kind="stable")][
+            : len(mixed) // len(group)
+        ]
+
+    first, centre = first_rows(inventory.sizes)[row], inventory.first_centres[row]
+    width, logits = inventory.examples.shape[-1], np.log([shares[own].sum() for own in groups])
+    gaussians = Mixture(logits, *(averaged(field[row]) for field in model.params[1:]))
+    new = padded(gaussians, np.array([len(groups)]), model.params.logits.shape[1])
+    params, sizes = Mixture(*map(np.array, model.params)), inventory.sizes.copy()
+    for field, own in zip(params, new, strict=True):
+        field[row] = own[0]
+    sizes[row] = len(groups)
+    centres = unit_rows(averaged(inventory.centres[centre:][:size]))
+    inventory = inventory._replace(
+        sizes=sizes,
+        examples=spliced(inventory.examples, first, np.stack([*map(examples, groups)])),
+        centres=spliced(inventory.centres, centre, centres),
+    )
+    old = model.sense_names.get(word, {})
+    joined = {n: ", ".join(old[s] for s in own if s in old) for n, own in enumerate(groups)}
+    names = _with(model.sense_names, word, {sense: own for sense, own in joined.items() if own})
+    merged = tuple(dict.fromkeys([*model.merged, word]))
+    edits = noted(model.edits, "merged senses", word)
+    return dataclasses.replace(
+        model, params=params, inventory=inventory, sense_names=names, merged=merged, edits=edits
+    )
+
+
+def _with(names: Mapping[str, Any], word: str, own: Mapping[int, str]) -> dict[str, Any]:
+    return {each: named for each, named in {**names, word: own}.items() if named}
+
+
+def _require_senses(model: Any, word: str, senses: Collection[int]) -> None:
+    known = list(model.senses(word))
+    for sense in senses:
+        require(sense in known, f"{word!r} has no sense {sense!r}. Its senses are {known}.")

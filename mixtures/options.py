@@ -4,7 +4,7 @@ import dataclasses
 from collections.abc import Callable
 from typing import Any
 
-from embedcore import functions
+from embedcore import fingerprints
 from embedcore.errors import (
     require,
     require_at_least,
@@ -13,7 +13,7 @@ from embedcore.errors import (
     require_optimizer,
     require_positive,
 )
-from mixtures import equations
+from mixtures import digests
 
 ENERGY_NAMES = ("gm_kl", "gm_kl_reverse", "w2gm", "w2g", "w2g_kl")  # See `log_energy`.
 ONE_COMPONENT_ENERGIES = ("w2g", "w2g_kl")
@@ -116,7 +116,7 @@ class Options:
 
     def _identity(self) -> tuple[Any, ...]:
         """`jit` compiles the energy's parameters in, so their values must tell options apart."""
-        values = vars(self) | {"energy_params": functions.fingerprint(self.energy_params)}
+        values = vars(self) | {"energy_params": fingerprints.fingerprint(self.energy_params)}
         return tuple(values.values())
 
     @property
@@ -126,11 +126,11 @@ class Options:
     @property
     def equations(self) -> tuple[str, ...]:
         """The names of the functions that these options train on."""
-        names: tuple[str, ...] = equations.OF_STEP
+        names: tuple[str, ...] = digests.OF_STEP
         if self.split:
-            names += equations.OF_SPLITTING
+            names += digests.OF_SPLITTING
         if self.breadth:
-            names += equations.OF_BREADTH
+            names += digests.OF_BREADTH
         return names
 
     def __post_init__(self) -> None:

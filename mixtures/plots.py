@@ -10,9 +10,8 @@ from matplotlib.colors import to_rgba
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from embedcore.colours import FAINT, INK, PALETTE
 from embedcore.errors import require
-from embedcore.figures import as_map, bars, new_panels, set_title
+from embedcore.plotting import FAINT, INK, PALETTE, as_map, bars, new_panels, set_title
 from mixtures.ellipses import DEVIATIONS, NEIGHBOURS, Ellipse, ambiguous_words, sense_ellipses
 from mixtures.model import Model
 

@@ -16,14 +16,13 @@ from typing import Any
 import jax
 import numpy as np
 
-from embedcore import archive, workdirs
+from embedcore import archive
 from embedcore.errors import InputError, require
 from embedcore.legacy import stored_tokenizer
 from embedcore.provenance import Provenance
-from mixtures.bounds import Mixture
-from mixtures.editing import noted
-from mixtures.inventory import EXAMPLE_REACH, Inventory, in_use, padded
-from mixtures.uses import OFFSETS, Attention, Encoder, Network, Projection
+from mixtures.gaussians import Mixture
+from mixtures.senses.context_encoder import OFFSETS, Attention, ContextEncoder, Network, Projection
+from mixtures.senses.inventory import EXAMPLE_REACH, Inventory, in_use, padded
 
 FORMAT_VERSION = 4
 
@@ -72,7 +71,7 @@ def write(path: archive.PathLike, fields: Mapping[str, Any]) -> None:
         not beside.exists() or _is_of_examples(beside),
         f"{beside} is not a model's examples, and saving would replace it. Move it away.",
     )
-    with workdirs.saving(path, fields["edits"]):
+    with archive.saving(path, fields["edits"]):
         archive.write(path, "mixtures", FORMAT_VERSION, header, present | params._asdict())
         beside.unlink(missing_ok=True)
         if examples.size:
@@ -112,7 +111,7 @@ def read(path: archive.PathLike) -> dict[str, Any]:
         parts = [_part(arrays, name, kind) for name, kind in _ENCODER_PARTS.items()]
         fields: dict[str, Any] = {name: arrays.get(name) for name in Inventory._fields}
         fields |= {"examples": examples, "external": _part(arrays, "external", Projection)}
-        fields["encoder"] = parts[0] and Encoder(*parts)
+        fields["encoder"] = parts[0] and ContextEncoder(*parts)
         inventory = Inventory(**fields)
     return {
         "words": tuple(header["words"]),
@@ -165,3 +164,13 @@ def _named(tree: Any, arrays: dict[str, Any]) -> Any:
 
 def _filled(tree: Any, arrays: Mapping[str, np.ndarray]) -> Any:
     return jax.tree.map(arrays.__getitem__, tree)
+
+
+# MERGED from mixtures/model.py
+
+
+def noted(edits: tuple[str, ...], kind: str, word: str) -> tuple[str, ...]:
+    """`edits` with this one, unless they have one of its kind."""
+    if any(edit.startswith(kind) for edit in edits):
+        return edits
+    return (*edits, f"{kind}, as for {word!r}")

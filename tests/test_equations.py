@@ -9,30 +9,30 @@ from pathlib import Path
 
 import pytest
 
-import facets.equations
-import mixtures.equations
-from configs import facet_settings, methods, sense_settings
-from embedcore import equations
-from facets import experts
-from facets.algorithms.paper import why_not_als
-from facets.gate import Gate
-from mixtures import bounds
-from mixtures.training.objective import why_not_the_kernel
+import facets.digests
+import mixtures.digests
+from configs.common import facet_settings, loading, sense_settings
+from embedcore import fingerprints
+from facets import moe_glove
+from facets.moe_glove import Gate
+from facets.training.paper import why_not_als
+from mixtures import gm_kl
+from mixtures.training.loss import why_not_the_kernel
 
 ROOT = Path(__file__).parent.parent
 
 
 @pytest.mark.parametrize("library", [facets, mixtures], ids=["facets", "mixtures"])
 def test_the_digests_are_of_todays_equations(library):
-    recorded = json.loads(Path(library.__file__).with_name("equations.json").read_text())
+    recorded = json.loads(Path(library.__file__).with_name("digests.json").read_text())
     remedy = "Make the kernel or solver agree with the edit, and then run `make equations`."
-    assert equations.digests(library.equations.ALL) == recorded, remedy
+    assert fingerprints.digests(library.digests.ALL) == recorded, remedy
 
 
 def test_each_preset_takes_its_fast_form():
-    for file in ["text8.py", "text8_pilot.py", *methods.OF_SENSES.values()]:
-        assert why_not_the_kernel(sense_settings.options_of(methods.preset(file))) == ""
-    assert why_not_als(facet_settings.options_of(methods.preset("wiki_notebook.py"))) == ""
+    for file in ["text8.py", "text8_pilot.py", *loading.OF_SENSES.values()]:
+        assert why_not_the_kernel(sense_settings.options_of(loading.preset(file))) == ""
+    assert why_not_als(facet_settings.options_of(loading.preset("wiki_notebook.py"))) == ""
 
 
 def test_every_equation_in_the_manual_is_watched():
@@ -43,22 +43,22 @@ def test_every_equation_in_the_manual_is_watched():
         for file, own in listed
         for name in re.findall(r"\w+", own)
     }
-    watched = equations.digests(facets.equations.ALL) | equations.digests(mixtures.equations.ALL)
+    watched = fingerprints.digests(facets.digests.ALL) | fingerprints.digests(mixtures.digests.ALL)
     assert len(names) > 30 and names <= watched.keys()
 
 
 def test_a_replaced_function_is_an_edit_until_it_is_put_back(monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr(bounds, "product_term", bounds.variational_term)
-        assert "kl_bounds" in equations.edits(mixtures.equations.OF_KERNEL)
-        patch.setattr(experts, "e_step", lambda errors: errors)
-        assert "e_step" in equations.edits(facets.equations.OF_PAPER)
-        assert not equations.edits(facets.equations.OF_EXPERTS)  # So ALS still stands in.
-    assert not equations.edits(mixtures.equations.ALL) + equations.edits(facets.equations.ALL)
+        patch.setattr(gm_kl, "product_term", gm_kl.variational_term)
+        assert "kl_bounds" in fingerprints.edits(mixtures.digests.OF_KERNEL)
+        patch.setattr(moe_glove, "e_step", lambda errors: errors)
+        assert "e_step" in fingerprints.edits(facets.digests.OF_PAPER)
+        assert not fingerprints.edits(facets.digests.OF_EXPERTS)  # So ALS still stands in.
+    assert not fingerprints.edits(mixtures.digests.ALL) + fingerprints.edits(facets.digests.ALL)
 
 
 def test_a_method_that_flax_has_wrapped_is_watched():
-    (method,) = equations._functions_in(Gate)
+    (method,) = fingerprints._functions_in(Gate)
     assert method.__qualname__ == "Gate.__call__"
 
 

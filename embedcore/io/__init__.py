@@ -3,10 +3,10 @@
 They take paths and plain arguments, and never print, download or cache.
 """
 
+from embedcore.io.benchmarks import Pairs, read_pairs
 from embedcore.io.corpora import documents, read_corpus
-from embedcore.io.described import Entities
-from embedcore.io.entities import read_entities
-from embedcore.io.pairs import Pairs, read_pairs
+from embedcore.io.entities import Entities
+from embedcore.io.entity_files import read_entities
 from embedcore.io.vectors import load_word_vectors
 
 __all__ = [

@@ -4,14 +4,14 @@ import dataclasses
 import functools
 from collections.abc import Iterator, Sequence
 
-from embedcore import prose
+from embedcore import markup as prose
 from embedcore.archive import PathLike
 from embedcore.corpus import PHRASE_THRESHOLD, Corpus, Piece
 from embedcore.errors import require, require_choice
-from embedcore.io import mediawiki, tables
+from embedcore.io import tables, wikipedia
 from embedcore.io.files import File, existing, files_in
-from embedcore.io.records import Reading, read_rows
-from embedcore.text import Tokenizer, as_tokenizer
+from embedcore.io.tables import Reading, read_rows
+from embedcore.tokenizer import Tokenizer, as_tokenizer
 
 
 def read_corpus(
@@ -101,13 +101,13 @@ def pieces(
     require(text_columns, "text_columns must name at least one column.")
     path, reading = existing(path), reading or Reading()
     strip_markup, clean = bool(tokenizer.strip_markup), tokenizer.visible
-    is_dump = mediawiki.is_dump(path)
+    is_dump = wikipedia.is_mediawiki_dump(path)
     with files_in(path) as files:
-        for file in filter(mediawiki.is_part, files) if is_dump else files:
+        for file in filter(wikipedia.is_part, files) if is_dump else files:
             reading.files.append(str(file))
-            if mediawiki.is_part(file):
-                pages = mediawiki.pages_of(file, strip_markup)
-                yield from ((mediawiki.plain(markup), True) for _, markup in pages)
+            if wikipedia.is_part(file):
+                pages = wikipedia.pages_of(file, strip_markup)
+                yield from ((wikipedia.plain(markup), True) for _, markup in pages)
             elif tables.is_table(file, encoding):
                 table = tables.open_table(file, encoding, text_columns)
                 last = 0

@@ -17,11 +17,11 @@ from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path, PurePosixPath
 from typing import IO, Any, TextIO
 
-from embedcore import workdirs
+from embedcore import archive
 from embedcore.archive import PathLike
 from embedcore.corpus import Piece
 from embedcore.errors import InputError, require
-from embedcore.text import MAX_TOKEN_CHARACTERS, continues_token, require_short
+from embedcore.tokenizer import MAX_TOKEN_CHARACTERS, continues_token, require_short
 
 MAX_RECORD_CHARACTERS = 50_000_000
 _PIECE_CHARACTERS = 1 << 20
@@ -180,13 +180,13 @@ def paths_in(path: Path) -> list[Path]:
     names, visited = [], set()
     for name, subfolders, files in os.walk(path, followlinks=True):
         folder = Path(name)
-        is_workdir = workdirs.is_workdir(folder)
+        is_workdir = archive.is_workdir(folder)
         # A link may lead back to a folder that has been read.
         if folder.resolve() in visited or (is_workdir and folder != path):
             subfolders.clear()
             continue
         visited.add(folder.resolve())
-        left_out = workdirs.RESULTS if is_workdir else ()
+        left_out = archive.RESULTS if is_workdir else ()
         subfolders[:] = sorted(_without_clutter(set(subfolders).difference(left_out)))
         within = folder.relative_to(path)
         names += [(within / file).as_posix() for file in files if file not in left_out]

@@ -15,7 +15,7 @@ from embedcore import archive
 from embedcore.archive import PathLike
 from embedcore.errors import InputError, require
 from embedcore.io.files import File, existing, one_file
-from embedcore.text import normalize
+from embedcore.tokenizer import normalize
 
 WordVectors = tuple[list[str], np.ndarray]
 

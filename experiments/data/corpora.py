@@ -13,9 +13,9 @@ from embedcore.archive import replacing
 from embedcore.corpus import Corpus, Piece, encode
 from embedcore.errors import InputError, require, require_at_least, require_choice
 from embedcore.io.corpora import pieces
-from embedcore.io.records import Reading
-from embedcore.text import Tokenizer
-from experiments.data import cache, layouts, preview
+from embedcore.io.tables import Reading
+from embedcore.tokenizer import Tokenizer
+from experiments.data import cache, layouts, sources
 from experiments.data.sources import Located, Source, locate
 
 __all__ = ["load_corpus"]
@@ -58,7 +58,7 @@ def load_corpus(data: ConfigDict, default: str, start: object = None) -> tuple[C
                 text = seen.pieces(located, data)
                 words, counts, ends, gaps = encode(text, tokenizer, least, store, name)
             except InputError:  # No clause occurs min_count times.
-                preview.warn_if_unspaced(" ".join(seen.sample))
+                sources.warn_if_unspaced(" ".join(seen.sample))
                 raise
         seen.reading.drop("documents with no word that is kept", seen.documents - len(ends))
         tokens_hash = cache.sha256(tokens_path)
@@ -87,14 +87,14 @@ def load_corpus(data: ConfigDict, default: str, start: object = None) -> tuple[C
         **arrays,
     )
     if model:
-        from mixtures.training.start import with_words_of  # It loads JAX.
+        from mixtures.training.warm_start import with_words_of  # It loads JAX.
 
         corpus = with_words_of(model, corpus, data.min_count)
     words, documents = len(corpus.words), len(corpus.ends)
     size = f"{len(corpus.tokens):,} tokens, {words:,} words, {documents:,} documents"
     source = located.announce(size, header["fingerprint"])
-    preview.show_reading(Reading(**header["reading"]))
-    preview.show_texts(header["sample"], tokenizer)
+    sources.show_reading(Reading(**header["reading"]))
+    sources.show_texts(header["sample"], tokenizer)
     return corpus, source
 
 
@@ -114,8 +114,8 @@ class _Seen:
                 bar.update(len(text))
                 if text and not text.isspace():
                     has_text = True
-                    if len(self.sample) < preview.SAMPLE_TEXTS:
-                        self.sample.append(text[: preview.SAMPLE_CHARACTERS])
+                    if len(self.sample) < sources.SAMPLE_TEXTS:
+                        self.sample.append(text[: sources.SAMPLE_CHARACTERS])
                 if ends_document:
                     self.documents, has_text = self.documents + has_text, False
                 yield text, ends_document

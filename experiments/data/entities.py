@@ -12,17 +12,16 @@ from tqdm import tqdm
 
 from configs.common import read_with
 from embedcore.errors import require
-from embedcore.io import entities as reader
-from embedcore.io import mediawiki
-from embedcore.io.described import Entities
-from embedcore.io.embeddings import with_vector_file
+from embedcore.io import entity_files, wikipedia
+from embedcore.io.entities import Entities, with_vector_file
 from embedcore.io.files import existing
-from embedcore.io.records import Columns, Reading
-from embedcore.text import Tokenizer
-from experiments.data import cache, layouts, preview, sample
-from experiments.data.catalogues import CATALOGUES, read_catalogue
+from embedcore.io.tables import Columns, Reading
+from embedcore.tokenizer import Tokenizer
+from experiments.data import cache, layouts
+from experiments.data import sources as preview
+from experiments.data.layouts import CATALOGUES, read_catalogue
 from experiments.data.sources import Located, Source, locate
-from experiments.runs.waiting import can_redraw, waiting
+from experiments.runs.console import can_redraw, waiting
 from facets.data import count_words
 
 __all__ = ["Entities", "load_entities", "word_counts"]
@@ -39,7 +38,7 @@ def load_entities(data: ConfigDict, default: str, start: Any = None) -> tuple[En
     """
     of_columns = {key: data[key] for key in Columns._fields if key in data}
     columns = Columns(**of_columns)
-    reader.check_settings(columns, data.first_words, data.longest_articles)
+    entity_files.check_settings(columns, data.first_words, data.longest_articles)
     located = locate(data, default, _DATA_SETS)
     path = located.paths[0]
     if name := located.data_set:
@@ -47,17 +46,19 @@ def load_entities(data: ConfigDict, default: str, start: Any = None) -> tuple[En
         has_texts = entities.texts or name == "wikipedia"
         require(has_texts or not data.first_words, f"data.first_words needs texts, not {name}.")
         entities = entities.with_tokenizer(_tokenizer(data))
-        reader.require_words(entities, path)
+        entity_files.require_words(entities, path)
         entities = with_vector_file(entities, columns.vectors)
         if not located.is_stand_in:
-            entities = reader.with_chosen_labels(entities, name, columns, _ON_REQUEST.get(name, ()))
+            entities = entity_files.with_chosen_labels(
+                entities, name, columns, _ON_REQUEST.get(name, ())
+            )
     else:
         how = ["labels", "labels_encoding", "strip_markup", "first_words"]
         settings = {"tokenizer": _tokenizer(data), **{key: data[key] for key in how}}
         if start is not None and path.is_dir():
             settings["folders"] = start.provenance.read_with.get("folders")
         with waiting(f"Reading {path.name}"):
-            entities = reader.read_entities(path, **of_columns, **settings)
+            entities = entity_files.read_entities(path, **of_columns, **settings)
     entities = dataclasses.replace(entities, read_with={**read_with(data), **entities.read_with})
     described_by = entities.texts or _as_arrays(entities.counts).values()
     fingerprint = cache.digest([entities.names, entities.words, *described_by])
@@ -99,11 +100,11 @@ def _read_cached(located: Located, data: ConfigDict, columns: Columns) -> Entiti
 
     def read() -> Entities:
         if name == "wikipedia":
-            pages = _with_progress(mediawiki.pages(path, data.strip_markup), path.name)
-            return mediawiki.read_longest(pages, data.longest_articles, _tokenizer(data))
+            pages = _with_progress(wikipedia.pages(path, data.strip_markup), path.name)
+            return wikipedia.read_longest(pages, data.longest_articles, _tokenizer(data))
         with waiting(f"Reading {name}"):
             if name == "sample":
-                return sample.read_sections(path)
+                return layouts.read_sections(path)
             if name in CATALOGUES:
                 return read_catalogue(name, path)
             return layouts.read_layout(name, located.paths, data.encoding)
@@ -113,7 +114,7 @@ def _read_cached(located: Located, data: ConfigDict, columns: Columns) -> Entiti
         return entities
 
     def labelled() -> Entities:
-        return reader.with_label_file(
+        return entity_files.with_label_file(
             entities, path, data.labels, data.labels_encoding, columns, _with_progress
         )
 

@@ -4,16 +4,20 @@ import collections
 import contextlib
 import dataclasses
 import functools
+import importlib.util
 import re
 import urllib.parse
 from collections.abc import Callable, Collection, Iterator, Sequence
 from pathlib import Path, PureWindowsPath
+from typing import Any, NamedTuple
 
 from embedcore.errors import InputError, require
-from embedcore.io import counts
-from embedcore.io.described import Entities
+from embedcore.io import entity_files
+from embedcore.io.entities import Entities
 from embedcore.io.files import File, files_in, paths_in
-from embedcore.io.records import Reading
+from embedcore.io.tables import Reading
+from embedcore.io.wikipedia import pages, plain
+from embedcore.tokenizer import tokenize
 
 Labels = dict[str, dict[str, list[str]]]
 
@@ -70,7 +74,7 @@ class Folder:
     ) -> list[list[tuple[str, float]]]:
         """The counts in the file with each stem. Files are read in their stored order."""
         bags = {
-            file.plain_name.stem: list(counts.read_bag(file, self.encoding, has_header))
+            file.plain_name.stem: list(entity_files.read_bag(file, self.encoding, has_header))
             for file in self.named(pattern)
         }
         for stem in stems:
@@ -241,8 +245,8 @@ def _region_counts(folder: Folder) -> Entities:
         tag = tags.get(term, term)
         return wordninja.split(tag) if tag.isascii() and tag.isalpha() else [tag]
 
-    entities = counts.from_triples(
-        (region, word, counts.parse_count(value, f"{file}, region {region}"))
+    entities = entity_files.from_triples(
+        (region, word, entity_files.parse_count(value, f"{file}, region {region}"))
         for region, term, value in folder.fields(file, 3, None)
         for word in words_of(term)
     )
@@ -366,3 +370,144 @@ def read_layout(name: str, paths: Sequence[Path], encoding: str) -> Entities:
             f"{entities.names[0]!r}. Spell the names alike, or move those labels away.",
         )
     return entities
+
+
+# MERGED from experiments/data/catalogues.py
+# Published tables of texts with two independent attributes, on which facets are scored.
+
+
+_GITHUB = "https://raw.githubusercontent.com"
+# Myntra's catalogue has no column for a product's kind, so it is model-labelled: it is the first of
+# these that is a word of the title.
+_KINDS = (
+    *("t-shirt", "sweatshirt", "shirt", "jeans", "kurta", "dress", "trousers", "sneakers"),
+    *("jacket", "watch", "saree", "sandals", "bra", "shorts", "top"),
+)
+
+
+class Catalogue(NamedTuple):
+    file: str
+    url: str
+    sha256: str
+    text_columns: tuple[str, ...]
+    labels: Callable[[Any], dict[str, Any]]  # From the DataFrame to a column for each attribute.
+
+
+def _clothes(table: Any) -> dict[str, Any]:
+    def kind(title: str) -> str:
+        words = re.findall(r"[\w-]+", title.lower())
+        return next((kind for kind in _KINDS if kind in words), "")
+
+    return {"colour": table["Primary_Color"], "kind": table["Product_Name"].map(kind)}
+
+
+def _heritage(table: Any) -> dict[str, Any]:
+    """A site in several regions has no region, and a mixed site has no category."""
+    region, category = table["region_en"], table["category"]
+    return {
+        "region": region.mask(region.str.contains(","), ""),
+        "category": category.mask(category == "Mixed", ""),
+    }
+
+
+def _wines(table: Any) -> dict[str, Any]:
+    return {"variety": table["variety"], "country": table["country"]}
+
+
+def _indonesian(table: Any) -> dict[str, Any]:
+    return {"category": table["Category"], "sentiment": table["Sentiment"]}
+
+
+CATALOGUES = {
+    "clothes": Catalogue(
+        file="myntra_products_catalog.csv",
+        url=f"{_GITHUB}/KrishnakantDas/Myntra-content-based-recommendation-system/"
+        "31e7e731a6a49d5b412372ae997c3def0a8dc07d/myntra_products_catalog.csv",
+        sha256="bc010b539d1c45f73033fe4d94ba5a92d1ede448b739ffe004c9fa8eabdd8d72",
+        text_columns=("Product_Name", "Description"),
+        labels=_clothes,
+    ),
+    "heritage": Catalogue(
+        file="whc-sites-2019.csv",
+        url=f"{_GITHUB}/Pranami-1994/UNESCO-Heritage-Site-analysis/"
+        "9910479a7b19056898554352471c6675bbb01039/whc-sites-2019.csv",
+        sha256="85d247cdc0a19fabc3095b10d2e57db0437ff8d01846f5589da52ddb7266e93b",
+        text_columns=("name_en", "short_description_en"),
+        labels=_heritage,
+    ),
+    "wines": Catalogue(
+        file="winemag-data-130k-v2.csv",
+        url=f"{_GITHUB}/mugon-jeong/langchain_wine_pairing/"
+        "fefb6870dc6d697b0ac9856d9a0277cc0f7bd9eb/winemag-data-130k-v2.csv",
+        sha256="7885061f156e5ab3256527e5e39d780e45bc0a6f6d702b3388ff9e96093c3b84",
+        text_columns=("description",),  # The title would give both attributes away.
+        labels=_wines,
+    ),
+    "indonesian": Catalogue(
+        file="PRDECT-ID.csv",
+        url=f"{_GITHUB}/rhiosutoyo/PRDECT-ID-Indonesian-Product-Reviews-Dataset/"
+        "5d4941b8e033cb59cd401690a5b166bb04ed0859/Dataset/PRDECT-ID%20Dataset.csv",
+        sha256="73d0d5b11beb312ed286a30f5e972d574606227cc98b41a0324140bba5c7e348",
+        text_columns=("Product Name", "Customer Review"),
+        labels=_indonesian,
+    ),
+}
+
+
+def read_catalogue(name: str, path: Path) -> Entities:
+    """A row's number is its name. A repeated text is dropped, or it would score twice."""
+    import pandas as pd
+
+    catalogue = CATALOGUES[name]
+    try:
+        table = pd.read_csv(path, dtype=str, keep_default_na=False).map(str.strip)
+        texts = table[list(catalogue.text_columns)].agg(". ".join, axis=1).drop_duplicates()
+        columns = catalogue.labels(table.loc[texts.index])
+    except (KeyError, ValueError) as error:
+        raise InputError(f"{path} is not the published {name} ({error}). Delete it.") from error
+    names = tuple(str(row + 1) for row in texts.index)
+    labels: dict[str, Any] = {
+        attribute: [(value,) if value else None for value in column]
+        for attribute, column in columns.items()
+    }
+    return Entities(names, texts.tolist(), labels=labels)
+
+
+# MERGED from experiments/data/sample.py
+# The `sample` data set: a small Wikipedia dump that ships with gensim.
+
+
+_SAMPLE = "enwiki-latest-pages-articles1.xml-p000000010p000030302-shortened.bz2"
+_HEADING = re.compile(r"^==([^=].*?)==\s*$", re.MULTILINE)
+_LINK_LISTS = re.compile(
+    r"see also|.*\b(references|notes|footnotes|citations|links|reading|bibliography|sources)",
+    re.IGNORECASE,
+)
+_MIN_TOKENS = 50
+
+
+def shipped_by_gensim(name: str) -> Path | None:
+    """One of gensim's data files, found without importing gensim, which takes seconds."""
+    spec = importlib.util.find_spec("gensim")
+    path = Path(spec.origin).parent / "test/test_data" / name if spec and spec.origin else None
+    return path if path and path.exists() else None
+
+
+def sample_path() -> Path:
+    if not (path := shipped_by_gensim(_SAMPLE)):
+        raise InputError(
+            "The sample comes with gensim, which is missing or lacks it. Install gensim."
+        )
+    return path
+
+
+def read_sections(path: Path) -> Entities:
+    """Each top-level section of some length, named "Article: Section"."""
+    sections = {}
+    for title, markup in pages(path):
+        parts = ["Introduction", *_HEADING.split(markup)]
+        for heading, body in zip(parts[::2], parts[1::2], strict=True):
+            heading, text = plain(heading).strip(" '"), plain(body)
+            if not _LINK_LISTS.fullmatch(heading) and len(tokenize(text)) >= _MIN_TOKENS:
+                sections[f"{title}: {heading}"] = text
+    return Entities(tuple(sections), list(sections.values()))

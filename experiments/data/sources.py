@@ -1,21 +1,32 @@
 """Which data a run uses: the user's path, a named set, the config's default, or the sample."""
 
+import collections
 import dataclasses
 import re
 import sys
-from collections.abc import Collection
+import textwrap
+from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+import regex
 from ml_collections import ConfigDict
 
 from embedcore.errors import require, require_choice
-from embedcore.io import mediawiki
+from embedcore.io import wikipedia
+from embedcore.io.entities import Entities
 from embedcore.io.files import existing
-from experiments.data.catalogues import CATALOGUES
+from embedcore.io.tables import Reading
+from embedcore.tokenizer import Tokenizer
 from experiments.data.downloads import GENSIM_DATA, Offline, Unavailable, data_folder, fetch
-from experiments.data.layouts import LAYOUTS, layout_of, layout_within, with_companions
-from experiments.data.sample import sample_path
+from experiments.data.layouts import (
+    CATALOGUES,
+    LAYOUTS,
+    layout_of,
+    layout_within,
+    sample_path,
+    with_companions,
+)
 
 _SNAP = "https://snap.stanford.edu/data/wikispeedia"
 _BUILDINGS = (
@@ -72,7 +83,7 @@ def locate(data: ConfigDict, default: str, names: Collection[str]) -> Located:
     """Only `default` may give way to the sample: what the user named is never replaced."""
     if data.path:
         path = existing(data.path)
-        data_set = layout_of(path) or ("wikipedia" if mediawiki.is_dump(path) else None)
+        data_set = layout_of(path) or ("wikipedia" if wikipedia.is_mediawiki_dump(path) else None)
         supplied_by_users = [name for name in names if name in LAYOUTS and name not in _DOWNLOADS]
         data_set = data_set or layout_within(path, supplied_by_users)
         return Located(data_set, with_companions(data_set, path))
@@ -104,9 +115,9 @@ def _paths_of(name: str) -> list[Path]:
     if catalogue := CATALOGUES.get(name):
         return [fetch(f"originals/{catalogue.file}", catalogue.url, catalogue.sha256)]
     if name == "wikipedia":
-        if dumps := sorted(filter(mediawiki.is_dump, folder.glob("*.xml*"))):
+        if dumps := sorted(filter(wikipedia.is_mediawiki_dump, folder.glob("*.xml*"))):
             is_in_parts = re.search(r"articles[a-z-]*\d+\.xml", dumps[-1].name)
-            return [folder] if is_in_parts and mediawiki.is_dump(folder) else dumps[-1:]
+            return [folder] if is_in_parts and wikipedia.is_mediawiki_dump(folder) else dumps[-1:]
         raise Unavailable(
             f"{folder} has no MediaWiki dump. Put a pages-articles.xml.bz2 from "
             "https://dumps.wikimedia.org there, or give its path as --config.data.path."
@@ -124,3 +135,68 @@ def _paths_of(name: str) -> list[Path]:
             "--config.data.path. docs/data.md gives the layout."
         )
     return [fetch(f"{name}/{Path(url).name}", url, checksum) for url, checksum in _DOWNLOADS[name]]
+
+
+# MERGED from experiments/data/preview.py
+# Shows what was read before any long work, so that a misread is plain at a glance.
+
+
+SAMPLE_TEXTS, SAMPLE_CHARACTERS = 100, 500
+
+# Longer than most words, in a script that puts no spaces between them.
+_CLAUSE = regex.compile(
+    r"[\p{Han}\p{Hiragana}\p{Katakana}ー]{7,}|[\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]{20,}"
+)
+
+
+def show_reading(reading: Reading) -> None:
+    if reading.files:
+        print(f"  Files: {_some(reading.files, 3)}")
+    if reading.columns:
+        print(f"  Columns: {', '.join(reading.columns)}")
+    for reason, count in reading.dropped.items():
+        print(f"  Dropped: {count:,} {reason}")
+
+
+def show_texts(texts: Iterable[str], tokenizer: Tokenizer) -> None:
+    """The start of the first text as tokens, and a warning if they look like clauses."""
+    tokenised = [tokens for text in texts if (tokens := tokenizer(text[:SAMPLE_CHARACTERS]))]
+    if not tokenised:
+        return
+    print(f"  First text: {' | '.join(token[:30] for token in tokenised[0][:14])}", flush=True)
+    if tokenizer.phrases:
+        phrases = sorted(map("_".join, tokenizer.phrases))
+        print(f"  Phrases: {_some(phrases[:: len(phrases) // 5 + 1], 5, len(phrases))}")
+    warn_if_unspaced(" ".join(token for tokens in tokenised for token in tokens))
+
+
+def warn_if_unspaced(text: str) -> None:
+    clauses = _CLAUSE.findall(text)
+    if sum(map(len, clauses)) > 0.25 * len(text):
+        print(
+            f"Warning: this text needs segmenting. Whole clauses such as {clauses[0][:20]!r} count "
+            "as words. Put spaces between the words first, with jieba, MeCab or PyThaiNLP, say.",
+            file=sys.stderr,
+        )
+
+
+def show_entities(entities: Entities) -> None:
+    show_reading(entities.reading)
+    first_names = [repr(name[:40]) for name in entities.names[:3]]
+    print(f"  Names: {_some(first_names, 3, len(entities.names))}")
+    if entities.counts is None:
+        show_texts((entities.texts or ())[:SAMPLE_TEXTS], entities.tokenizer)
+    else:
+        first, words = entities.counts[[0]], entities.words or ()
+        pairs = zip(first.indices[:10], first.data, strict=False)
+        print(f"  First counts: {', '.join(f'{words[word]}:{n:g}' for word, n in pairs)}")
+    for attribute, classes in entities.labels.items():
+        sizes = collections.Counter(each for own in classes for each in own or ())
+        commonest = [f"{textwrap.shorten(name, 40)} {n:,}" for name, n in sizes.most_common(5)]
+        valued = sum(own is not None for own in classes)
+        print(f"  Labels: {attribute} ({valued:,} have a value): {_some(commonest, 5, len(sizes))}")
+
+
+def _some(items: Sequence[str], shown: int, total: int = 0) -> str:
+    more = (total or len(items)) - len(items[:shown])
+    return ", ".join(items[:shown]) + (f" and {more:,} more" if more > 0 else "")

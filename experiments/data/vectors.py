@@ -8,7 +8,7 @@ from embedcore.io.files import existing
 from embedcore.io.vectors import WordVectors
 from experiments.data import cache
 from experiments.data.downloads import GENSIM_DATA, Offline, Unavailable, fetch
-from experiments.runs.waiting import waiting
+from experiments.runs.console import waiting
 
 __all__ = ["default_gate_vectors", "load_word_vectors"]
 

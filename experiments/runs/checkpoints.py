@@ -15,9 +15,9 @@ import jax
 import numpy as np
 
 from embedcore.errors import InputError, require
-from experiments.runs.failures import require_temporary_room
-from experiments.runs.migrations import migrated, migrated_arrays
-from experiments.runs.ownership import is_checkpoint, read_record
+from experiments.legacy import migrated, migrated_arrays
+from experiments.runs.console import require_temporary_room
+from experiments.runs.contents import is_checkpoint, read_record
 
 FORMAT_VERSION = 3
 

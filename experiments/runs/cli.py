@@ -19,17 +19,15 @@ from absl import flags
 from ml_collections import ConfigDict, config_flags
 
 from configs import common
-from configs.methods import load_config
-from embedcore.archive import PathLike
+from configs.common.loading import load_config
+from configs.common.tracking import flatten
+from embedcore.archive import PathLike, is_workdir
 from embedcore.cells import listed
 from embedcore.errors import InputError, require
 from embedcore.io.files import existing
 from embedcore.io.vectors import is_model
-from embedcore.workdirs import is_workdir
 from experiments.runs import sweeps
-from experiments.runs.failures import require_temporary_room, short_errors
-from experiments.runs.flat import flatten
-from experiments.runs.waiting import waiting
+from experiments.runs.console import require_temporary_room, short_errors, waiting
 
 __all__ = ["load_config", "main", "short_errors"]
 
@@ -145,17 +143,17 @@ def _read_data(config: ConfigDict, workdir: PathLike) -> None:
 
         config = with_recorded_settings(config, workdir)
     if config.get("start") and is_model(Path(config.start).expanduser()):
-        from experiments.runs.starting import open_start
+        from experiments.runs.recorded import open_start
 
         start = open_start(config, workdir)
     if "name_column" not in config.data:
         load_corpus(config.data, config.data.default, start)
         return
-    from experiments.facet_study import teaching
+    from experiments.data import facet_inputs
 
-    config = teaching.resolved(config)
+    config = facet_inputs.resolved(config)
     entities, _ = load_entities(config.data, config.data.default, start)
-    teaching.show_given(entities, config, start)
+    facet_inputs.show_given(entities, config, start)
 
 
 def parse(argv: Sequence[str], default_config: str) -> tuple[ConfigDict, flags.FlagValues]:

@@ -17,7 +17,7 @@ from pathlib import Path
 import numpy as np
 
 from embedcore.errors import require
-from experiments.runs.failures import short_errors
+from experiments.runs.console import short_errors
 
 _POLL_SECONDS = 0.005
 

@@ -11,13 +11,15 @@ from typing import Any
 import numpy as np
 from ml_collections import ConfigDict
 
-from configs.tracking import fill_unset
-from embedcore import functions, legacy
+from configs import common
+from configs.common import facet_settings, sense_settings
+from configs.common.tracking import by_setting, fill_unset
+from embedcore import fingerprints, legacy
 from embedcore.archive import PathLike
+from embedcore.errors import require
+from experiments.legacy import EQUATIONS, UNEDITED, migrated
 from experiments.runs import checkpoints
-from experiments.runs.flat import by_setting
-from experiments.runs.migrations import EQUATIONS, UNEDITED, migrated
-from experiments.runs.ownership import require_no_strangers
+from experiments.runs.contents import load_model, model_file, require_no_strangers
 
 FORMAT_VERSION = 3  # Of config.json and metrics.json.
 
@@ -44,8 +46,8 @@ def plain(value: Any, version: int = FORMAT_VERSION) -> Any:
     """`value` in JSON's own types, as a workdir of that format has it. NaN becomes null."""
     if version < 3 and callable(value):
         return legacy.describe(value)
-    if version >= 3 and functions.is_function(value):
-        return functions.describe(value)
+    if version >= 3 and fingerprints.is_function(value):
+        return fingerprints.describe(value)
     if dataclasses.is_dataclass(value):
         return plain(vars(value), version)
     if isinstance(value, Mapping):
@@ -121,7 +123,7 @@ def changes(then: Record, now: Record) -> dict[str, tuple[Any, Any]]:
 
 def is_unchecked(value: Any) -> bool:
     """Whether a setting is a function that could not be read, and so may have changed."""
-    return functions.UNCHECKED in str(value)
+    return fingerprints.UNCHECKED in str(value)
 
 
 def settings_in(workdir: Path) -> dict[str, Any]:
@@ -154,3 +156,77 @@ def with_recorded_settings(config: ConfigDict, workdir: PathLike) -> ConfigDict:
     if kept := fill_unset(config, shaping | private_settings(folder)):
         print(f"Keeping the settings that {workdir} began with: {', '.join(kept)}.")
     return config
+
+
+# MERGED from experiments/runs/starting.py
+# `start`: a run that goes on from a model takes all that the model knew, unless told otherwise.
+
+
+def open_start(config: ConfigDict, workdir: PathLike) -> Any:
+    """The model at `config.start`, whose provenance fills the settings that are unset."""
+    file, start = model_file(config.start).resolve(), load_model(config.start)
+    require(
+        file.parent != Path(workdir).expanduser().resolve(),
+        f"start is the model in {workdir}, which this run would replace. Choose another --workdir.",
+    )
+    is_of_facets = hasattr(start, "facet_names")
+    kinds = ("facets", "senses") if is_of_facets else ("senses", "facets")
+    require(
+        is_of_facets == ("gate" in config),
+        f"{config.start} is a model of {kinds[0]}, not of {kinds[1]}.",
+    )
+
+    of_its_run = settings_in(file.parent) if file.name == "model.npz" else {}
+    inherited = _of_older_run(of_its_run) if not start.provenance.run else {}
+    inherited |= _reading(start)
+    if is_of_facets:
+        inherited |= _of_facets(start, of_its_run)
+        if of_its_run.get("model.taught") and not start.provenance.teachers:
+            start = _taught_by_all(start)
+    else:
+        from mixtures.training.warm_start import settings_of
+
+        inherited |= sense_settings.keys_of(settings_of(start))
+    if taken := fill_unset(config, inherited | private_settings(file.parent)):
+        shown = [setting for setting in taken if not setting.startswith("data.stop_words")]
+        print(f"Taking from start: {', '.join([*shown, 'its way of reading text'])}.")
+    return start
+
+
+def _reading(start: Any) -> dict[str, Any]:
+    reading = {**start.provenance.read_with, **start.tokenizer.to_json()}
+    reading["tokenizer"] = reading.pop("name")
+    del reading["phrases"]  # The model's own are always joined. The setting is for finding more.
+    return {f"data.{name}": value for name, value in reading.items()}
+
+
+def _of_facets(start: Any, of_its_run: dict[str, Any]) -> dict[str, Any]:
+    from facets.training.warm_start import settings_of
+
+    read_with = start.provenance.read_with
+    # A model has the name of its file of word vectors, and only its workdir has the path.
+    word_vectors = read_with.get("word_vectors", "" if start._thesaurus else "corpus")
+    return {
+        **facet_settings.keys_of(settings_of(start)),
+        "model.given": list(start._given_columns.values()),
+        "gate.vectors": of_its_run.get("gate.vectors", word_vectors),
+        "gate.drop_uncovered": read_with.get("drop_uncovered", False),
+    }
+
+
+def _of_older_run(settings: dict[str, Any]) -> dict[str, Any]:
+    """Before format 4, only a model's workdir recorded how its data was read."""
+    data = {
+        key.removeprefix("data."): own for key, own in settings.items() if key.startswith("data.")
+    }
+    return {f"data.{name}": value for name, value in common.read_with(data).items()}
+
+
+def _taught_by_all(start: Any) -> Any:
+    """Before format 4, a model did not record which of its entities taught it."""
+    from facets.data import name_marks
+
+    teachers = tuple(name_marks(start.entities).tolist())
+    return dataclasses.replace(
+        start, provenance=dataclasses.replace(start.provenance, teachers=teachers)
+    )

@@ -9,9 +9,9 @@ from pathlib import Path
 
 from ml_collections import ConfigDict
 
-from configs.methods import split_argument
+from configs.common.loading import split_argument
+from embedcore.archive import is_workdir
 from embedcore.errors import DivergenceError, InputError, require
-from embedcore.workdirs import is_workdir
 
 Cell = dict[str, str]  # One run of a sweep: a value for each swept setting, as it was typed.
 
@@ -73,7 +73,7 @@ def run_sweep(
     """Runs or resumes each config in the subfolder of its name, and prints the table."""
     from experiments.runs.devices import on_first_process
     from experiments.scoring import runs
-    from experiments.scoring.side_by_side import named_records, summary
+    from experiments.scoring.runs import named_records, summary
 
     require(not is_workdir(folder), f"{folder} holds a single run. Choose another --workdir.")
     on_first_process(lambda: runs.note_order(folder, list(configs)))

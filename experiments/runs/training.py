@@ -4,21 +4,25 @@ import contextlib
 import signal
 import threading
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
 from typing import Any, TypeVar
 
 import jax
 import numpy as np
 from tqdm import tqdm
 
-from embedcore.equations import edited_functions
+from embedcore.device_arrays import to_host
 from embedcore.errors import DivergenceError
-from embedcore.mesh import to_host
+from embedcore.fingerprints import edited_functions
 from embedcore.progress import Progress
-from experiments.runs.curves import curves
+from experiments.runs.console import (
+    SECONDS_BETWEEN_LOG_LINES,
+    can_redraw,
+    require_temporary_room,
+    waiting,
+)
 from experiments.runs.devices import gather
-from experiments.runs.failures import require_temporary_room
-from experiments.runs.waiting import SECONDS_BETWEEN_LOG_LINES, can_redraw, waiting
 from experiments.runs.workdir import History, Workdir
 
 __all__ = ["Interrupted", "announce_equations", "train_resumably"]
@@ -174,3 +178,34 @@ class _Bar:
     def close(self) -> None:
         if self._bar is not None:
             self._bar.close()
+
+
+# MERGED from experiments/runs/curves.py
+# Training curves for TensorBoard.
+
+
+Step = Mapping[str, Any]  # An entry of a run's history.
+
+
+@contextlib.contextmanager
+def curves(folder: Path | None, so_far: Sequence[Step], unit: str) -> Iterator[Callable]:
+    """Writes the steps `so_far` to `folder`, and yields a function that adds one more."""
+    if folder is None:
+        yield lambda step: None
+        return
+    from tensorboardX import SummaryWriter
+
+    # purge_step hides what earlier launches wrote, some of which a kill has undone.
+    with SummaryWriter(str(folder), purge_step=0, flush_secs=10) as writer:
+
+        def add(step: Step) -> None:
+            speed = step["work"] / max(step["seconds"], 1e-3)
+            writer.add_scalar("loss", step["loss"], step["done"])
+            writer.add_scalar(f"{unit}_per_second", speed, step["done"])
+            for name, values in step.get("log", {}).items():
+                if name != "loss" and values:
+                    writer.add_scalar(name.replace(" ", "_"), values[-1], step["done"])
+
+        for step in so_far:
+            add(step)
+        yield add

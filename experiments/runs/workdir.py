@@ -3,26 +3,28 @@
 import contextlib
 import dataclasses
 import json
+import re
+import shutil
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import jax
+import numpy as np
 from ml_collections import ConfigDict
 
-from embedcore import functions
-from embedcore.archive import PathLike, replacing, require_whole
-from embedcore.claims import Claim
+from configs.common.tracking import by_setting
+from embedcore import archive, fingerprints
+from embedcore.archive import PathLike, replacing, require_whole, write_json
 from embedcore.errors import InputError, require, require_at_least
-from embedcore.workdirs import write_json
+from embedcore.lock import Lock
 from experiments.data.cache import digest
 from experiments.data.sources import Source
-from experiments.runs import checkpoints, recorded, stages
+from experiments.runs import checkpoints, recorded
+from experiments.runs.console import Table, waiting
+from experiments.runs.contents import edits_of, remove_leftovers, require_no_strangers, run_of
 from experiments.runs.devices import gather, on_first_process
-from experiments.runs.flat import by_setting
-from experiments.runs.models import edits_of, run_of
-from experiments.runs.ownership import remove_leftovers, require_no_strangers
 from experiments.runs.recorded import (
     FORMAT_VERSION,
     Record,
@@ -31,8 +33,6 @@ from experiments.runs.recorded import (
     is_under,
     plain,
 )
-from experiments.runs.tables import Table
-from experiments.runs.waiting import waiting
 
 History = list[dict[str, Any]]
 
@@ -77,7 +77,7 @@ class Workdir:
         self._grows, self._free = grows, (*recorded.SCORING, *free)
         self._overwrite, self._stand_ins = config.overwrite, stand_ins
         self._needs_report = needs_report
-        self._checkpoints, self._lock = self.path / "checkpoints", Claim(self.path)
+        self._checkpoints, self._lock = self.path / "checkpoints", Lock(self.path)
         self._model = self.path / "model.npz"
         self._resumable: list[tuple[Path, Record]] = []  # This run's checkpoints, the best first.
         self._last_good: Path | None = None
@@ -182,7 +182,7 @@ class Workdir:
 
     def _say_what_was_not_checked(self, earlier: Record) -> None:
         if earlier["format_version"] < 3:
-            for key in self._functions_where(functions.is_description):
+            for key in self._functions_where(fingerprints.is_description):
                 print(
                     f"That run is of facetmix 0.2 or earlier, which recorded the code of {key}, "
                     "but not values such as an optimiser's rate. If you have changed one, add "
@@ -290,7 +290,7 @@ class Workdir:
         """Stores the stages of finishing after that training, until the model is saved."""
         losses = [step["loss"] for step in history]
         run = [self._shaping, self._run["data"]["fingerprint"], losses, jax.device_count()]
-        return stages.keeper(self._checkpoints, digest(run))
+        return keeper(self._checkpoints, digest(run))
 
     def save_model(self, model: Any, history: History) -> Any:
         """Writes a new model at once, and returns it as written. The run has yet to `publish`."""
@@ -304,7 +304,7 @@ class Workdir:
             self._keep_only(self._last_good)
             self._forget_replaced_run()
             self._write_config()
-            stages.forget(self._checkpoints)
+            forget(self._checkpoints)
 
         self._writing(save)
         self.history = history
@@ -398,3 +398,35 @@ def _checkpoint_of(
         if is_complete and history == made.get("history", history):
             return path, history
     return None, made.get("history")
+
+
+# MERGED from experiments/runs/stages.py
+# The results of finishing's stages, kept so that a stopped run repeats none of them.
+
+
+_FOLDER = re.compile(r"\.finishing-[0-9a-f]{12}")
+
+
+def keeper(checkpoints: Path, run: str) -> Callable[[str, Callable[[], Any]], list[Any]]:
+    """A `keep` for `mixtures.finish`. `run` is a digest of all that the results depend on."""
+    folder = checkpoints / f".finishing-{run[:12]}"
+
+    def keep(name: str, compute: Callable[[], Any]) -> list[Any]:
+        path, arrays = folder / f"{name}.npz", None
+        with contextlib.suppress(InputError):
+            arrays = list(archive.read(path, "stage", 1)[1].values())
+        if not gather(arrays is not None).all():  # The hosts compute together, or not at all.
+            arrays = list(map(np.asarray, compute()))
+            if jax.process_index() == 0:
+                folder.mkdir(parents=True, exist_ok=True)
+                archive.write(path, "stage", 1, {}, {str(n): x for n, x in enumerate(arrays)})
+        assert arrays is not None
+        return arrays
+
+    return keep
+
+
+def forget(checkpoints: Path) -> None:
+    for path in checkpoints.glob(".finishing-*"):
+        if _FOLDER.fullmatch(path.name):
+            shutil.rmtree(path)

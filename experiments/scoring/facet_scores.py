@@ -9,13 +9,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from ml_collections import ConfigDict
 
+from embedcore.arrays import on_every_core
 from embedcore.errors import InputError, require_at_least, require_choice
-from embedcore.io.described import Entities
+from embedcore.io.entities import Entities
 from embedcore.io.tables import column_key
-from embedcore.threads import on_every_core
 from experiments.data.cache import digest
-from experiments.facet_study.teaching import without_rows
-from experiments.runs.tables import Table
+from experiments.data.facet_inputs import without_rows
+from experiments.runs.console import Table
 from experiments.scoring import records
 from experiments.scoring.records import RANDOM, THIS_MODEL, Record, Score, average, select
 from experiments.scoring.verdicts import Comparison
@@ -26,12 +26,13 @@ from facets.evaluation import (
     Task,
     Triples,
     best_pair,
+    decide,
     induction_precision,
+    induction_rankings,
     make_task,
     make_triples,
+    preferences,
 )
-from facets.evaluation.scores import decide, induction_rankings
-from facets.evaluation.switching import preferences
 
 MEAN_F1, INDUCTION, SWITCH, MAP = "Mean F1", "Induction", "Switch accuracy", "MAP"
 ALWAYS_YES = "Always yes"

@@ -8,17 +8,14 @@ from typing import Any
 import numpy as np
 
 from embedcore.errors import require_choice
-from embedcore.io.pairs import Pairs
-from embedcore.io.senses import LabelledUses, read_labelled_texts
+from embedcore.io.benchmarks import LabelledUses, Pairs, read_labelled_texts
 from experiments.data.benchmarks import Benchmarks
-from experiments.scoring import published, records
+from experiments.scoring import pivots, records
 from experiments.scoring.records import RANDOM, THIS_MODEL, Record, Score, average, select
 from experiments.scoring.verdicts import Comparison
 from mixtures import Corpus, Mixture, Model, evaluation
 from mixtures.baselines import WideWindow
-from mixtures.evaluation import pairs as pair_scores
-from mixtures.evaluation.senses import SenseModel, scores_by_word
-from mixtures.evaluation.topics import topics_right
+from mixtures.evaluation import SenseModel, scores_by_word, topics_right
 
 UNKNOWN_WORDS = {
     "drop": "Pairs with an unknown word are dropped.",
@@ -92,10 +89,10 @@ class Scorer:
         require_choice("evaluation.unknown", self.unknown, UNKNOWN_WORDS)
         benchmarks = self.benchmarks
         if self.unknown == "unk":
-            model = pair_scores.with_unknown_row(model)
+            model = evaluation.with_unknown_row(model)
         elif self.unknown == "guess":
             sets = [*benchmarks.similarity.values(), *benchmarks.entailment.values()]
-            model = pair_scores.with_guesses(model, filter(None, [*sets, benchmarks.scws]))
+            model = evaluation.with_guesses(model, filter(None, [*sets, benchmarks.scws]))
         scored = [*self._similarity(model)]
         if benchmarks.scws:
             scored += self._scws(model, benchmarks.scws)
@@ -163,7 +160,7 @@ class Scorer:
 
     def _similarity(self, model: Model) -> Iterator[Record]:
         sets = self.benchmarks.similarity
-        has_mean = set(published.SETS_IN_THE_MEAN) <= set(sets)
+        has_mean = set(pivots.SETS_IN_THE_MEAN) <= set(sets)
         scores = {name: _correlation(model, pairs) for name, pairs in sets.items()}
         for name, score in scores.items():
             is_headline = name in self.benchmarks.own or not has_mean
@@ -171,7 +168,7 @@ class Scorer:
             yield self._record(SIMILARITY, name, score, name if is_headline else "", known)
         if not has_mean:
             return
-        held_out = published.SETS_IN_THE_MEAN
+        held_out = pivots.SETS_IN_THE_MEAN
         yield self._record(
             SIMILARITY, "Mean", average([scores[name] for name in held_out]), "Similarity"
         )
@@ -180,19 +177,19 @@ class Scorer:
             yield self._record(SIMILARITY, "Mean, by AvgCos", by_avg_cos)
 
     def _scws(self, model: Model, pairs: Pairs) -> Iterator[Record]:
-        for metric in published.SCWS_METRICS:
+        for metric in pivots.SCWS_METRICS:
             if _has_variances(model) or "KL" not in metric:
                 headline = "SCWS, AvgCos" if metric == "AvgCos" else ""
                 yield self._record(SCWS, metric, _correlation(model, pairs, metric), headline)
         yield self._record(SCWS, _ONE_VECTOR, _correlation(model, pairs, "mean_cos"))
         known, items = _scorable(model, pairs)
-        score = records.spearman(items, pair_scores.cosines_in_context(model, known), known.gold)
+        score = records.spearman(items, evaluation.cosines_in_context(model, known), known.gold)
         yield self._record(SCWS, _IN_CONTEXT, score.times(100), known=_coverage(model, pairs))
 
     def _wic(self, model: Model, train: Pairs, dev: Pairs) -> Iterator[Record]:
-        train, (known, items) = pair_scores.scorable(model, train), _scorable(model, dev)
+        train, (known, items) = evaluation.scorable(model, train), _scorable(model, dev)
         if len(set(train.gold)) == 2 and len(items):
-            right = pair_scores.same_sense_answers(model, train, known) == known.gold
+            right = evaluation.same_sense_answers(model, train, known) == known.gold
             score = records.mean(items, 100.0 * right)
             yield self._record(WIC, "accuracy", score, known=_coverage(model, dev))
 
@@ -202,14 +199,14 @@ class Scorer:
             return
         cosine, with_frequency, entails = (
             records.average_precision(items, ranking, known.gold).times(100)
-            for ranking in pair_scores.entailment_rankings(model, known)
+            for ranking in evaluation.entailment_rankings(model, known)
         )
         if _has_variances(model):
             headline = f"AP: {name}" if name == "Baroni" or name in self.benchmarks.own else ""
             yield self._record(DETECTION, f"{name}, entails", entails, headline)
         yield self._record(DETECTION, f"{name}, MaxCos", cosine, known=_coverage(model, pairs))
         yield self._record(DETECTION, f"{name}, MaxCos × frequency", with_frequency)
-        best = pair_scores.detection(model, pairs)
+        best = evaluation.detection(model, pairs)
         yield self._record(THRESHOLDS, f"{name}, precision", Score(best.best_precision))
         yield self._record(THRESHOLDS, f"{name}, accuracy", Score(best.best_accuracy))
         yield self._record(THRESHOLDS, f"{name}, F1", Score(best.best_f1))
@@ -220,7 +217,7 @@ class Scorer:
         if not len(items):
             return
         frequency, entails, whole = (
-            records.mean(items, 100 * right) for right in pair_scores.directions_right(model, known)
+            records.mean(items, 100 * right) for right in evaluation.directions_right(model, known)
         )
         if _has_variances(model):
             yield self._record(DIRECTION, f"{name}, entails", entails)
@@ -283,11 +280,11 @@ class _RandomTags:
 def _scorable(model: Model, pairs: Pairs) -> tuple[Pairs, np.ndarray]:
     """The pairs that the model can score, and their ids."""
     known, items = (
-        pair_scores.scorable(model, pairs),
+        evaluation.scorable(model, pairs),
         records.item_ids(zip(pairs.first, pairs.second, strict=True)),
     )
     if len(known.gold) < len(pairs.gold):
-        items = items[pair_scores.is_known(model, pairs)]
+        items = items[evaluation.is_known(model, pairs)]
     return known, items
 
 
@@ -298,7 +295,7 @@ def _correlation(model: Model, pairs: Pairs, metric: str | None = None) -> Score
 
 
 def _coverage(model: Model, pairs: Pairs) -> str:
-    return f"{int(pair_scores.is_known(model, pairs).sum())}/{len(pairs.gold)}"
+    return f"{int(evaluation.is_known(model, pairs).sum())}/{len(pairs.gold)}"
 
 
 def _has_variances(model: Model) -> bool:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import stats
 
-from experiments.runs.tables import Table
+from experiments.runs.console import Table
 from experiments.scoring.records import Record, Score, average, by_item
 
 TITLE = "In short"

@@ -1,7 +1,9 @@
 """report.html: one file that shows a run to a reader who is new to it, and needs no network."""
 
 import collections
+import functools
 import itertools
+import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -9,17 +11,15 @@ from typing import Any
 import jinja2
 
 import facets
+from configs.common.tracking import flatten
 from embedcore.archive import PathLike, replacing
-from embedcore.colours import PALETTE
-from embedcore.io.described import Entities
-from experiments.runs.flat import flatten
-from experiments.runs.tables import Estimate, Table
+from embedcore.io.entities import Entities
+from embedcore.plotting import PALETTE
+from experiments.runs.console import Estimate, Table
 from experiments.scoring import verdicts
-from experiments.views import packing, quoting
-from experiments.views.facet_data import facet_data, given_of, labels_of
-from experiments.views.following import following_tables
-from experiments.views.phases import phases
-from experiments.views.terms import terms_of
+from experiments.views import page_data
+from experiments.views.facets_page import facet_data, following_tables, given_of, labels_of
+from experiments.views.page_data import phases
 from facets.model import WEAK_SUPPORT
 
 __all__ = ["write_report"]
@@ -47,13 +47,13 @@ def write_report(
     """
     settings, history = flatten(config), metrics["history"]
     tables = [
-        Table.from_json(table) for table in quoting.without_folders(metrics["tables"], settings)
+        Table.from_json(table) for table in page_data.without_folders(metrics["tables"], settings)
     ]
     if isinstance(model, facets.Model):
-        entities = quoting.quotable_entities(model, entities, settings)
+        entities = page_data.quotable_entities(model, entities, settings)
         template, own = "facets/page.html", _about_facets(model, settings, entities)
     else:
-        model = quoting.quotable_senses(model, settings)
+        model = page_data.quotable_senses(model, settings)
         template, own = "senses/page.html", _about_senses(model, settings)
     summary = next((table for table in tables if table.title == verdicts.TITLE), None)
     page = _templates().get_template(template)
@@ -66,7 +66,9 @@ def write_report(
         tally=collections.Counter(row[-1] for row in summary.rows) if summary else None,
         tables=[table for table in tables if table.title not in (*_LISTINGS, verdicts.TITLE)],
         listings=[table for table in tables if table.title in _LISTINGS],
-        settings=_by_section(quoting.without_folders(settings | dict(metrics["inputs"]), settings)),
+        settings=_by_section(
+            page_data.without_folders(settings | dict(metrics["inputs"]), settings)
+        ),
         palette=PALETTE,
         **own,
     )
@@ -107,7 +109,7 @@ def _about_facets(
 
 
 def _about_senses(model: Any, settings: Mapping[str, Any]) -> dict[str, Any]:
-    from experiments.views.sense_data import sense_data
+    from experiments.views.senses_page import sense_data
     from mixtures.ellipses import ambiguous_words
 
     ambiguous = [word for word, _ in ambiguous_words(model, _AMBIGUOUS_WORDS)]
@@ -156,7 +158,7 @@ def _templates() -> jinja2.Environment:
         lstrip_blocks=True,
         keep_trailing_newline=True,
     )
-    environment.policies["json.dumps_kwargs"] = packing.JSON_STYLE
+    environment.policies["json.dumps_kwargs"] = page_data.JSON_STYLE
     environment.filters |= {
         "alignments": _alignments,
         "formatted_rows": Table.formatted_rows,
@@ -165,3 +167,23 @@ def _templates() -> jinja2.Environment:
         "terms": terms_of,
     }
     return environment
+
+
+# MERGED from experiments/views/terms.py
+# The terms that a table uses, with their meanings from terms.tsv.
+
+
+def terms_of(table: Table) -> dict[str, str]:
+    """In the glossary's order. A term is looked for in the title, headings and cells."""
+    cells = [cell for row in table.rows for cell in row if isinstance(cell, str)]
+    text = "\n".join([table.title, *table.columns, *cells])
+    return {term: meaning for term, pattern, meaning in _glossary() if pattern.search(text)}
+
+
+@functools.cache
+def _glossary() -> list[tuple[str, re.Pattern[str], str]]:
+    lines = Path(__file__).with_name("terms.tsv").read_text(encoding="utf-8").splitlines()
+    return [
+        (term, re.compile(pattern or rf"\b{re.escape(term)}\b", re.MULTILINE), meaning)
+        for term, pattern, meaning in (line.split("\t") for line in lines[1:])
+    ]

@@ -5,11 +5,10 @@ import numpy as np
 import pytest
 
 from embedcore import archive
-from embedcore.adagrad import sum_repeats, update_rows
+from embedcore.arrays import ahead, top_k, unit_rows
+from embedcore.cells import NameIndex
 from embedcore.errors import InputError
-from embedcore.names import NameIndex
-from embedcore.search import top_k, unit_rows
-from embedcore.threads import ahead
+from embedcore.sparse_adagrad import sum_repeats, update_rows
 
 
 def test_row_updates_are_dense_adagrad_with_repeats_and_padding():

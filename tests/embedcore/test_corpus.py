@@ -14,7 +14,7 @@ from embedcore import corpus as corpus_module
 from embedcore.corpus import Corpus
 from embedcore.errors import InputError
 from embedcore.legacy import stored_tokenizer
-from embedcore.text import Tokenizer, normalize, tokenize
+from embedcore.tokenizer import Tokenizer, normalize, tokenize
 
 
 @pytest.mark.parametrize(

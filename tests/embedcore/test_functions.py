@@ -10,7 +10,7 @@ import numpy as np
 import optax
 import pytest
 
-from embedcore.functions import UNCHECKED, describe
+from embedcore.fingerprints import UNCHECKED, describe
 
 PROGRAM = """
 import jax

@@ -7,7 +7,7 @@ import stop_words
 
 from embedcore.errors import InputError
 from embedcore.languages import is_list_name, languages, likeliest_list, list_names, stop_list
-from embedcore.text import Tokenizer
+from embedcore.tokenizer import Tokenizer
 
 # For each language, a text and the words that are left of it. The texts are model-written.
 KEPT = {

@@ -7,10 +7,8 @@ from unittest import mock
 import pytest
 
 import facets
-from experiments import gmkl, moe
-from experiments.reproduce import __main__ as command
-from experiments.reproduce import results
-from experiments.reproduce.cells import Lab
+from experiments import gmkl, moe, reproduce
+from experiments.reproduce import Lab
 from experiments.runs import devices
 
 ROOT = Path(__file__).parents[2]
@@ -18,12 +16,12 @@ ROOT = Path(__file__).parents[2]
 
 def test_make_and_the_manual_have_every_table():
     listed = re.findall(r"^(?:PAPERS|RESULTS) = (.*)", (ROOT / "Makefile").read_text(), re.M)
-    assert " ".join(listed).split() == list(command.TABLES)
+    assert " ".join(listed).split() == list(reproduce.TABLES)
     manual = "".join(page.read_text(encoding="utf-8") for page in ROOT.glob("docs/*.md"))
-    assert not [name for name in command.TABLES if f"make {name}" not in manual]
+    assert not [name for name in reproduce.TABLES if f"make {name}" not in manual]
 
 
-@pytest.mark.parametrize("name", [name for name in command.TABLES if name != "papers-trees"])
+@pytest.mark.parametrize("name", [name for name in reproduce.TABLES if name != "papers-trees"])
 def test_every_run_has_valid_settings_and_a_workdir_of_its_own(name, tmp_path, monkeypatch):
     settings = {}
     for trainer in (moe, gmkl):
@@ -34,7 +32,7 @@ def test_every_run_has_valid_settings_and_a_workdir_of_its_own(name, tmp_path, m
 
         monkeypatch.setattr(trainer, "run_cell", check)
     monkeypatch.setattr(facets, "load", mock.MagicMock())
-    command.TABLES[name](Lab(tmp_path, gate_vectors="glove.txt"))
+    reproduce.TABLES[name](Lab(tmp_path, gate_vectors="glove.txt"))
     assert len(settings) >= 3
 
 
@@ -49,7 +47,7 @@ def test_a_table_is_printed_and_kept(shop_job, tmp_path, monkeypatch, capsys):
 
     monkeypatch.setattr(Lab, "run", run)
     monkeypatch.setattr(devices, "start_jax", mock.Mock())
-    command.main(["results-classifying", f"--workdir={tmp_path}", "--gate_vectors=corpus"])
+    reproduce.main(["results-classifying", f"--workdir={tmp_path}", "--gate_vectors=corpus"])
     printed = capsys.readouterr().out
     assert printed == (tmp_path / "results-classifying.md").read_text(encoding="utf-8")
     assert re.search(r"^\| Always yes \| 0\.500 ↓ \| 0\.500 ↓ \|$", printed, re.M)
@@ -57,4 +55,4 @@ def test_a_table_is_printed_and_kept(shop_job, tmp_path, monkeypatch, capsys):
 
 def test_without_glove_no_table_is_made_from_other_vectors(tmp_path):
     with pytest.raises(facets.InputError, match="need GloVe"):
-        results.classifying(Lab(tmp_path))
+        reproduce.classifying(Lab(tmp_path))

@@ -10,8 +10,8 @@ from scipy import sparse, special
 
 import facets
 from embedcore.errors import InputError
-from facets import targets
-from facets.anchors import of_unit_mass
+from facets import counts as targets
+from facets.anchored import of_unit_mass
 
 KEY = jax.random.key(0)
 

@@ -6,7 +6,7 @@ import pytest
 
 import facets
 from embedcore.errors import InputError
-from facets import word_order
+from facets import counts
 
 
 @pytest.mark.parametrize(
@@ -45,9 +45,9 @@ def test_word_order_puts_the_values_of_a_facet_together(monkeypatch):
     red, blue, hat = (data.contexts[data.words.index(word)] for word in ("red", "blue", "hat"))
     assert red @ blue > 0.99 and abs(red @ hat) < 0.01 and not data.coverage
 
-    monkeypatch.setattr(word_order, "_SAMPLE_CHARACTERS", 100)
+    monkeypatch.setattr(counts, "_SAMPLE_CHARACTERS", 100)
     sample, numbers = [], [f"{n:03}" for n in range(200)]
-    assert list(word_order.sampling(numbers, sample)) == numbers and sample == numbers[::8]
+    assert list(counts.sampling(numbers, sample)) == numbers and sample == numbers[::8]
 
 
 @pytest.mark.parametrize(

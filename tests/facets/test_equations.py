@@ -10,7 +10,7 @@ from scipy import sparse, special, stats
 from sklearn.feature_extraction.text import TfidfTransformer
 
 import facets
-from facets.targets import inverse_frequency, make_targets
+from facets.counts import inverse_frequency, make_targets
 
 KEY = jax.random.key(0)
 K, N, V, D = 3, 6, 7, 2

@@ -13,18 +13,17 @@ from sklearn.tree import DecisionTreeClassifier
 
 import facets
 from embedcore.errors import InputError
-from facets import baselines
+from facets import baselines, evaluation
 from facets.evaluation import (
     Embedding,
     best_pair,
-    classifiers,
     classify,
     induction_precision,
     make_task,
     make_triples,
     switch_accuracy,
 )
-from facets.similarity import nearest_points
+from facets.query.similarity import nearest_points
 
 
 @pytest.fixture(scope="module")
@@ -66,14 +65,14 @@ def test_test_labels_change_no_score(model, task):
     labels = task.labels.copy()
     labels[task.test] ^= True
     vectors = Embedding.from_model(model).vectors[:, task.rows]
-    for method in (classifiers.svm, classifiers.knn, classifiers.gaussian):
+    for method in (evaluation.svm, evaluation.knn, evaluation.gaussian):
         flipped = method(vectors, dataclasses.replace(task, labels=labels))
         np.testing.assert_array_equal(method(vectors, task), flipped)
 
 
 def test_the_threshold_is_the_best_on_tuning_rows(task):
     scores = task.labels + np.random.default_rng(0).normal(size=task.labels.shape).round(1)
-    found = classifiers.decide(np.stack([-scores, scores]), task).f1
+    found = evaluation.tuned_decisions(np.stack([-scores, scores]), task).f1
     for column, (truth, own) in enumerate(zip(task.labels.T, scores.T, strict=True)):
         precision, recall, levels = precision_recall_curve(truth[task.tune], own[task.tune])
         f1 = 2 * precision * recall / (precision + recall + 1e-12)
@@ -96,7 +95,7 @@ def test_gaussian_scores_are_summed_log_densities(task):
     joined = np.hstack(vectors)
     members = joined[task.train][task.labels[task.train, 0]]
     expected = stats.norm(members.mean(0), members.std(0)).logpdf(joined[task.test]).sum(axis=1)
-    np.testing.assert_allclose(classifiers.gaussian(vectors, task)[0, task.test, 0], expected, 0.01)
+    np.testing.assert_allclose(evaluation.gaussian(vectors, task)[0, task.test, 0], expected, 0.01)
 
 
 def test_shortlisted_trees_are_scikit_learns_on_all_features():
@@ -104,7 +103,7 @@ def test_shortlisted_trees_are_scikit_learns_on_all_features():
     features = rng.normal(size=(3000, 120)).astype(np.float32)
     odds = (features[:, :7] > 0.2) @ np.array([3, 2, -2, 1.5, 1, -1, 1]) - 3
     task = make_task([["yes"] * int(each) for each in rng.random(3000) < stats.logistic.cdf(odds)])
-    found = classifiers.trees(features[None], np.eye(120)[None], task)
+    found = evaluation.trees(features[None], np.eye(120)[None], task)
     for depth, scores in zip((1, 3), found, strict=True):
         tree = DecisionTreeClassifier(max_depth=depth).fit(
             features[task.train], task.labels[task.train, 0]

@@ -12,10 +12,10 @@ from jax.export import export
 from scipy import sparse
 
 import facets
+from embedcore.device_arrays import device_mesh
 from embedcore.errors import InputError
-from embedcore.mesh import device_mesh
-from facets import fitting, padding
-from facets.solvers import ragged
+from facets import fitting
+from facets.fast import sparse_matmul
 
 KEY = jax.random.key(0)
 
@@ -64,7 +64,7 @@ def test_resuming_gives_the_same_model_and_like_other_data_compiles_nothing(
 
 def test_large_sizes_grow_by_under_a_quarter_to_four_steps_a_doubling():
     sizes = np.arange(2**15 + 1, 2**16 + 1)
-    rounded = np.array([padding._rounded_up(size, 100) for size in sizes.tolist()])
+    rounded = np.array([sparse_matmul._rounded_up(size, 100) for size in sizes.tolist()])
     assert (rounded >= sizes).all() and (rounded < 1.25 * sizes).all()
     assert len(set(rounded)) == 4
 
@@ -80,7 +80,7 @@ def test_large_sizes_grow_by_under_a_quarter_to_four_steps_a_doubling():
 )
 def test_the_programs_that_training_runs_lower_for_accelerators(options, monkeypatch):
     """The commands train by `padded_epochs`, whose only compiled function is `apply`."""
-    modules, apply, shape = {}, fitting.apply, ragged.block_shape("tpu")
+    modules, apply, shape = {}, fitting.apply, sparse_matmul.block_shape("tpu")
 
     def lower_instead(part, state, batch, options):
         if part not in modules:
@@ -89,7 +89,7 @@ def test_the_programs_that_training_runs_lower_for_accelerators(options, monkeyp
         return state, 0.0
 
     monkeypatch.setattr(fitting, "apply", lower_instead)
-    monkeypatch.setattr(ragged, "block_shape", lambda _: shape)
+    monkeypatch.setattr(sparse_matmul, "block_shape", lambda _: shape)
     counts = sparse.random_array((1201, 1009), density=0.01, rng=np.random.default_rng(0))
     data = facets.Data.from_counts(counts)
     *_, (state, _) = fitting.padded_epochs(facets.init(KEY, data, options), data, options)

@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 
 import facets
+from embedcore.arrays import unit_rows
 from embedcore.errors import InputError
-from embedcore.search import unit_rows
 
 KEY = jax.random.key(1)
 

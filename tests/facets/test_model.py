@@ -15,9 +15,9 @@ from sklearn.utils.estimator_checks import check_estimator
 from sklearn.utils.extmath import safe_sparse_dot
 
 import facets
-import facets.transformer
+import facets.adapters
 from embedcore.errors import InputError
-from facets.encoder import Encoder
+from facets.query.fold_in import FoldIn
 
 
 def rows(ranking):
@@ -51,7 +51,7 @@ def test_folding_in_is_weighted_ridge_regression(alpha):
     words, biases, gate = rng.normal(size=(2, 9, 2)), rng.normal(size=(2, 9)), rng.random((2, 9))
     counts = np.array([0, 3, 1, 0, 8, 2, 0, 0, 5.0])
     tables = np.ones(9), words, biases, gate, np.eye(4), np.zeros(4), np.ones(2)
-    found = Encoder("log", True, alpha, 0.1, False, *tables).encode(sparse.csr_array([counts]))
+    found = FoldIn("log", True, alpha, 0.1, False, *tables).encode(sparse.csr_array([counts]))
     for k in range(2):
         roots = np.sqrt(gate[k] * np.where(counts, 1, alpha))
         design = np.r_[np.c_[words[k], np.ones(9)] * roots[:, None], 0.1**0.5 * np.eye(3)]
@@ -156,7 +156,7 @@ def test_the_transformer_passes_scikit_learns_checks(monkeypatch):
         vectors = transform(data.counts)
         return SimpleNamespace(words=data.words, transform=transform, vectors=vectors)
 
-    monkeypatch.setattr(facets.transformer, "fit", linear_model)
+    monkeypatch.setattr(facets.adapters, "fit", linear_model)
     check_estimator(facets.FacetTransformer(), on_skip=None)
 
 

@@ -10,7 +10,8 @@ import pytest
 
 import facets
 from embedcore.errors import DivergenceError, InputError
-from facets import experts, gate
+from facets import moe_glove
+from facets.training import gate
 
 KEY = jax.random.key(0)
 SIZES = {"experts": 2, "total_dim": 10, "gate_hidden": 8, "rounds": 3}
@@ -38,11 +39,11 @@ def test_each_round_lowers_the_free_energy_of_the_plain_errors(planted, states):
 @pytest.mark.parametrize(
     ("module", "name", "first_to_change"),
     [
-        (experts, "glove_loss", "start"),
-        (experts, "expert_errors", "errors"),
-        (experts, "e_step", "gate"),
+        (moe_glove, "glove_loss", "start"),
+        (moe_glove, "expert_errors", "errors"),
+        (moe_glove, "e_step", "gate"),
         (gate, "gate_loss", "gate"),
-        (experts, "expert_loss", "experts"),
+        (moe_glove, "expert_loss", "experts"),
     ],
     ids=lambda each: each if isinstance(each, str) else "",
 )
@@ -65,7 +66,7 @@ def test_a_cell_loss_and_an_optimizer_are_what_trains(planted):
     own = {"cell_loss": towards_the_count, "optimizer": optax.adam(0.02)}
     options, data = dataclasses.replace(PAPER, **own), planted.data
     state = states_of(data, options)[-1]
-    predicted = jax.vmap(experts.predictions, (0, None))(state.experts, data.cells())
+    predicted = jax.vmap(moe_glove.predictions, (0, None))(state.experts, data.cells())
     chosen = jnp.sum(predicted * state.gate[:, data.cells().words], axis=0)
     assert chosen.mean() == pytest.approx(data.counts.data.mean(), rel=0.05)
     assert state.accumulators[1][0].count == 9 * -(-data.counts.nnz // 100)

@@ -11,7 +11,7 @@ from sklearn.metrics.pairwise import cosine_similarity
 
 import facets
 from embedcore.errors import InputError
-from facets import similarity
+from facets.query import similarity
 
 
 def rows(ranking):

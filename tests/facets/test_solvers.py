@@ -7,9 +7,9 @@ import pytest
 from scipy import linalg, sparse
 
 import facets
-from embedcore.mesh import device_mesh
-from facets import starting_fit
-from facets.solvers import als, minibatches, ragged
+from embedcore.device_arrays import device_mesh
+from facets import anchored
+from facets.fast import als, minibatches, sparse_matmul
 
 KEY = jax.random.key(0)
 K, N, V, D, RIDGE = 2, 24, 17, 3, 0.1
@@ -25,12 +25,12 @@ START = facets.Expert(*(RNG.normal(size=shape).astype(np.float32) for shape in S
 
 @pytest.mark.parametrize("platform", ["cpu", "tpu"])
 def test_the_sparse_products_are_scipys_and_each_device_has_a_share(platform, monkeypatch):
-    shape = ragged.block_shape(platform)
-    monkeypatch.setattr(ragged, "block_shape", lambda _: shape)
+    shape = sparse_matmul.block_shape(platform)
+    monkeypatch.setattr(sparse_matmul, "block_shape", lambda _: shape)
     matrix = sparse.random_array((20, 90), density=0.5, format="lil", rng=np.random.default_rng(0))
     matrix[[0, 7, 19]] = 0
     table = np.random.default_rng(1).normal(size=(90, 3)).astype(np.float32)
-    ours = ragged.Matrix.of(matrix.tocsr(), mesh := device_mesh(), block_cells=64)
+    ours = sparse_matmul.Matrix.of(matrix.tocsr(), mesh := device_mesh(), block_cells=64)
     np.testing.assert_allclose(ours.times(table), matrix @ table, atol=1e-5)
     np.testing.assert_allclose(ours.transposed_times(table[:20]), matrix.T @ table[:20], atol=1e-5)
     shards = ours.by_row.values.addressable_shards
@@ -44,7 +44,7 @@ def test_a_sweep_leaves_no_gradient_of_the_plain_loss_on_the_side_that_it_solved
         return facets.expert_loss(experts, GATE, EVERY_CELL).sum() + RIDGE * ridge
 
     logs, gradient = (
-        ragged.Matrix.of(sparse.csr_array(LOGS), device_mesh()),
+        sparse_matmul.Matrix.of(sparse.csr_array(LOGS), device_mesh()),
         jax.jit(jax.grad(loss)),
     )
     e, w, b, c = after = jax.jit(als.sweep)(START, GATE, np.ones(N), logs, RIDGE)
@@ -96,14 +96,14 @@ def test_an_epoch_on_rows_is_optaxs_on_the_whole_plain_loss(optimizer):
 
 def test_the_starting_fit_reaches_the_truncated_svd():
     options = facets.Options(reweight_entities=False, regularization=1e-6)
-    targets, ones = ragged.Matrix.of(sparse.csr_array(LOGS), device_mesh()), np.ones(N, "f")
-    fit = starting_fit.Factors(START.entity_vectors[0], START.word_vectors[0])
-    epoch = jax.jit(starting_fit.epoch, static_argnums=3)
+    targets, ones = sparse_matmul.Matrix.of(sparse.csr_array(LOGS), device_mesh()), np.ones(N, "f")
+    fit = anchored.Factors(START.entity_vectors[0], START.word_vectors[0])
+    epoch = jax.jit(anchored.epoch, static_argnums=3)
     for _ in range(100):
         fit, saved = jax.device_get(epoch(fit, targets, ones, options))
     left, spectrum, right = linalg.svd(LOGS)
     assert saved == pytest.approx(np.sum(spectrum[:D] ** 2), rel=1e-4)
-    basis = jax.jit(starting_fit.principal_basis)(*fit, ones)
+    basis = jax.jit(anchored.principal_basis)(*fit, ones)
     np.testing.assert_allclose(basis.spectrum, spectrum[:D], rtol=1e-3)
     found = fit.entity_vectors @ basis.entity_map, basis.word_vectors
     for ours, theirs in zip(found, (left[:, :D], right[:D].T), strict=True):

@@ -11,7 +11,7 @@ from scipy import special, stats
 
 import mixtures
 from mixtures import InputError, Mixture, Options
-from mixtures.training.objective import run_loss
+from mixtures.training.loss import run_loss
 from tests.mixtures.compiling import compile_quickly
 
 KEY = jax.random.key(0)

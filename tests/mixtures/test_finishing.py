@@ -5,14 +5,14 @@ import numpy as np
 import pytest
 from scipy.optimize import minimize
 
+from embedcore.arrays import unit_rows
 from embedcore.provenance import Provenance
-from embedcore.search import unit_rows
-from mixtures import Corpus, Mixture, Model, Options, finish
-from mixtures.inventory import Inventory, padded
-from mixtures.training import patterns, substitutes
-from mixtures.training.variances import find_kinds, learn_variances
-from mixtures.training.whitening import whiten
-from mixtures.training.word_forms import pool_word_forms
+from mixtures import Corpus, Mixture, Model, Options, entailment, finish
+from mixtures.entailment import find_kinds, learn_variances
+from mixtures.senses.inventory import Inventory, padded
+from mixtures.training import adjust_means
+from mixtures.training.adjust_means import whiten
+from mixtures.word_forms import pool_word_forms
 
 DEFAULT_SETTINGS = Provenance(settings=vars(Options()))
 
@@ -54,8 +54,8 @@ def test_only_endings_that_usually_keep_the_meaning_are_pooled():
 )
 def test_phrases_give_narrow_and_broad_words(texts, expected):
     corpus = Corpus.from_texts([*texts, "metal"], min_count=1)
-    is_plural = patterns.singulars(corpus.words) != np.arange(len(corpus.words))
-    pairs = zip(*patterns.candidate_pairs(corpus, is_plural), strict=True)
+    is_plural = entailment.singulars(corpus.words) != np.arange(len(corpus.words))
+    pairs = zip(*entailment.candidate_pairs(corpus, is_plural), strict=True)
     assert {(corpus.words[narrow], corpus.words[broad]) for narrow, broad in pairs} == expected
 
 
@@ -138,13 +138,13 @@ def test_each_sense_gets_a_breadth_of_its_own():
 
 
 def test_followers_are_counted_within_documents_and_across_pieces(monkeypatch):
-    monkeypatch.setattr(substitutes, "_PIECE", 4)
+    monkeypatch.setattr(adjust_means, "_PIECE", 4)
     texts = [text.split() for text in ("a b c a b", "c", "b a", "a a c b")]
     corpus, expected = Corpus.from_texts(texts, 1), np.zeros((3, 3))
     for text in texts:
         for first, second in zip(text, text[2:], strict=False):
             expected[corpus.words.index(first), corpus.words.index(second)] += 1
-    np.testing.assert_equal(substitutes._followers(corpus, 2).toarray(), expected)
+    np.testing.assert_equal(adjust_means._followers(corpus, 2).toarray(), expected)
 
 
 def test_words_that_fill_one_place_come_together():
@@ -153,7 +153,7 @@ def test_words_that_fill_one_place_come_together():
     corpus = Corpus.from_texts(texts, 1)
     means = np.eye(8, dtype=np.float32)[:, None]
     vectors = dict(
-        zip(corpus.words, substitutes.add_substitutes(means, corpus, 1)[:, 0], strict=True)
+        zip(corpus.words, adjust_means.add_substitutes(means, corpus, 1)[:, 0], strict=True)
     )
     assert vectors["dog"] @ vectors["pup"] > 0.5 > 0.1 > vectors["dog"] @ vectors["run"]
     assert np.linalg.norm(vectors["dog"]) == pytest.approx(1)

@@ -8,13 +8,13 @@ import numpy as np
 import pytest
 
 import mixtures
-from embedcore.adagrad import sum_repeats, take_rows
-from embedcore.scatter import add_sorted
-from mixtures import Mixture, Options, bounds, energies
-from mixtures.kernel import band, window
+from embedcore.device_arrays import add_sorted
+from embedcore.sparse_adagrad import sum_repeats, take_rows
+from mixtures import Mixture, Options, gm_kl
+from mixtures.fast import band, window
 from mixtures.options import ENERGY_NAMES, ONE_COMPONENT_ENERGIES
-from mixtures.training import objective
-from mixtures.training.sampling import NO_DOCUMENT
+from mixtures.training import loss as objective
+from mixtures.training.batches import NO_DOCUMENT
 from tests.mixtures.compiling import compile_quickly
 
 pytestmark = pytest.mark.filterwarnings("ignore:The energy")
@@ -161,14 +161,14 @@ def gradient(topics):
 @pytest.mark.parametrize(
     ("options", "module", "name", "change"),
     [
-        (W2GM, bounds, "gaussian_product", scaled),
-        (W2GM, bounds, "product_term", scaled),
-        (W2GM, energies, "max_margin_loss", lambda hinge: lambda *a, **k: hinge(*a, **k) ** 2),
-        (GM_KL, bounds, "gaussian_kl", scaled),
-        (GM_KL, bounds, "variational_term", scaled),
-        (GM_KL, bounds, "kl_bounds", one_bound(0)),
-        (GM_KL, bounds, "kl_bounds", one_bound(1)),
-        (W2GM, bounds, "gaussian_product", frozen_context),  # Changes only the gradient.
+        (W2GM, gm_kl, "gaussian_product", scaled),
+        (W2GM, gm_kl, "product_term", scaled),
+        (W2GM, gm_kl, "max_margin_loss", lambda hinge: lambda *a, **k: hinge(*a, **k) ** 2),
+        (GM_KL, gm_kl, "gaussian_kl", scaled),
+        (GM_KL, gm_kl, "variational_term", scaled),
+        (GM_KL, gm_kl, "kl_bounds", one_bound(0)),
+        (GM_KL, gm_kl, "kl_bounds", one_bound(1)),
+        (W2GM, gm_kl, "gaussian_product", frozen_context),  # Changes only the gradient.
     ],
     ids=["product", "A", "hinge", "KL", "B", "lower", "upper", "gradient"],
 )
@@ -186,12 +186,12 @@ def test_an_edit_that_shows_only_with_many_negatives_trains_and_warns(topics, mo
         return np.asarray(state.params.means)
 
     def hardest_eight(word, context, negatives, *, energy):
-        false = jnp.sort(energies.log_energy(word, negatives, energy=energy))[-8:]
-        true = energies.log_energy(word, context, energy=energy)
+        false = jnp.sort(gm_kl.log_energy(word, negatives, energy=energy))[-8:]
+        true = gm_kl.log_energy(word, context, energy=energy)
         return jax.nn.softplus(jax.nn.logsumexp(false) - true)
 
     before = means()  # What this compiles must not run again after the edit.
-    monkeypatch.setattr(energies, "softmax_loss", hardest_eight)
+    monkeypatch.setattr(gm_kl, "softmax_loss", hardest_eight)
     with pytest.warns(UserWarning, match="slower than the kernel: you have edited .*softmax_loss"):
         assert np.abs(means() - before).max() > 0.01
 

@@ -3,9 +3,8 @@
 import numpy as np
 import pytest
 
-from embedcore.io.pairs import Pairs
-from mixtures import Mixture, Model
-from mixtures.evaluation import pairs as pair_scores
+from embedcore.io.benchmarks import Pairs
+from mixtures import Mixture, Model, evaluation
 
 # Each word's count, the angles of its two senses, and its log variance.
 WORDS = {
@@ -37,26 +36,26 @@ LABELLED = pairs_of(
 
 
 def test_similarity_with_either_treatment_of_unknown_words(model):
-    assert pair_scores.similarity(model, RATED) == pytest.approx(50)
+    assert evaluation.similarity(model, RATED) == pytest.approx(50)
     # The unknown row is that of "seal", so the ranks are 4 3 1 2 against 3 4 2 1.
-    assert pair_scores.similarity(pair_scores.with_unknown_row(model), RATED) == pytest.approx(60)
-    assert np.isnan(pair_scores.similarity(model, pairs_of(("x", "y", 1.0))))
+    assert evaluation.similarity(evaluation.with_unknown_row(model), RATED) == pytest.approx(60)
+    assert np.isnan(evaluation.similarity(model, pairs_of(("x", "y", 1.0))))
 
 
 def test_detection(model):
-    found = pair_scores.detection(model, LABELLED)  # By MaxCos: false, true, true.
+    found = evaluation.detection(model, LABELLED)  # By MaxCos: false, true, true.
     assert found[:4] == pytest.approx((200 / 3, 200 / 3, 80, 100 * (1 / 2 + 2 / 3) / 2))
 
 
 def test_direction(model):
-    assert pair_scores.direction(model, LABELLED)[:3] == (50, 100, 100)
+    assert evaluation.direction(model, LABELLED)[:3] == (50, 100, 100)
 
 
 def test_contexts_tell_senses_apart(model):
     pet, rock = ((["seal", other, other], 0) for other in ("dog", "stone"))
     wic = pairs_of(("seal", "seal", True, (pet, pet)), ("seal", "seal", False, (pet, rock)))
-    assert pair_scores.same_sense_answers(model, wic, wic).tolist() == [True, False]
+    assert evaluation.same_sense_answers(model, wic, wic).tolist() == [True, False]
     alone = (["cat"], 0)
     sides = [(9.0, pet), (5.0, (["seal"], 0)), (1.0, rock)]
     scws = pairs_of(*(("seal", "cat", gold, (side, alone)) for gold, side in sides))
-    assert pair_scores.similarity_in_context(model, scws) == pytest.approx(100)
+    assert evaluation.similarity_in_context(model, scws) == pytest.approx(100)

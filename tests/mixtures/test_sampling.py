@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 from mixtures import PAPER, Corpus, batches
-from mixtures.training import sampling
-from mixtures.training.sampling import NO_DOCUMENT, RUN
+from mixtures.training import batches as sampling
+from mixtures.training.batches import NO_DOCUMENT, RUN
 
 
 def stacked(corpus, **changes):

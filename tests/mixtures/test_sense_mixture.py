@@ -7,12 +7,12 @@ from scipy.special import logsumexp, softmax
 from scipy.stats import multivariate_normal
 
 import mixtures
-from embedcore.mesh import device_mesh
-from embedcore.search import unit_rows
-from mixtures import Options, sense_mixture, uses
-from mixtures.training import sense_batches, use_network
+from embedcore.arrays import unit_rows
+from embedcore.device_arrays import device_mesh
+from mixtures import Options
+from mixtures.senses import context_encoder, em, split
 
-fit_senses = jax.jit(sense_mixture.fit_senses, static_argnums=2)
+fit_senses = jax.jit(em.fit_senses, static_argnums=2)
 COUNT = 300
 
 
@@ -24,7 +24,7 @@ def planted(sizes, centres=None):
 
 
 def senses_of(points, passages=None, **settings):
-    weights = sense_mixture.use_weights(np.arange(COUNT) if passages is None else passages)
+    weights = em.use_weights(np.arange(COUNT) if passages is None else passages)
     return np.asarray(fit_senses(points, weights, Options(**settings))).argmax(axis=0)
 
 
@@ -61,11 +61,11 @@ def test_em_is_bayes_rule_and_never_lowers_the_likelihood():
     (_, points), weights = planted([150, 100, 50]), np.full(COUNT, 1 / COUNT, "f")
     posteriors, likelihoods = np.eye(3, dtype="f")[np.arange(COUNT) % 3].T, []
     for _ in range(6):
-        senses = sense_mixture.m_step(points, weights, posteriors)
+        senses = em.m_step(points, weights, posteriors)
         means = np.asarray(senses.means)
         variance = np.mean(np.sum(posteriors[..., None] * (points - means[:, None]) ** 2, axis=0))
         expected = joint(senses.shares, means, variance, points)
-        posteriors = np.asarray(sense_mixture.e_step(points, senses))
+        posteriors = np.asarray(em.e_step(points, senses))
         np.testing.assert_allclose(posteriors, softmax(expected, axis=0), atol=1e-3)
         likelihoods.append(logsumexp(expected, axis=0).mean())
     assert np.all(np.diff(likelihoods) > -1e-5) and likelihoods[-1] > likelihoods[0] + 1
@@ -73,9 +73,9 @@ def test_em_is_bayes_rule_and_never_lowers_the_likelihood():
 
 def test_noise_does_not_part_two_samples_of_one_sense():
     (_, points), halves = planted([300]), np.eye(30, dtype="f")[np.arange(COUNT) % 30].T[:2]
-    senses = sense_mixture.m_step(points, np.full(COUNT, 1 / 20), halves)
+    senses = em.m_step(points, np.full(COUNT, 1 / 20), halves)
     assert unit_rows(np.array(senses.averages)).prod(axis=0).sum() < 0.87
-    assert sense_mixture.likeness(senses, Options(sense_prior=0, vagueness=0))[0, 1] > 0.92
+    assert em.likeness(senses, Options(sense_prior=0, vagueness=0))[0, 1] > 0.92
 
 
 @pytest.mark.parametrize("text", ["stone1 rock", "music1 stone2 rock stone3 music4 music5"])
@@ -109,16 +109,19 @@ def test_a_longer_context_is_surer(split_model):
 def test_finishing_lowers_for_accelerators(split_model, small, platform, monkeypatch):
     monkeypatch.setattr(jax, "default_backend", lambda: platform)
     encoder, lexicon = split_model.inventory.encoder, split_model._lexicon
-    windows, passages = np.zeros((8, 384, 2 * uses.REACH + 1), "i"), np.zeros((8, 384), "i")
+    windows, passages = (
+        np.zeros((8, 384, 2 * context_encoder.REACH + 1), "i"),
+        np.zeros((8, 384), "i"),
+    )
     vectors = np.zeros((8, 384, 2 * small.dim), "f")
-    encode, fit = sense_batches._programs.__wrapped__(small, device_mesh(1))
+    encode, fit = split._programs.__wrapped__(small, device_mesh(1))
     params = encoder.network, np.eye(small.dim, dtype="f")
-    state = params, use_network._adam().init(params)
+    state = params, context_encoder._adam().init(params)
     batches = np.zeros((2, 512, windows.shape[-1]), "i"), np.zeros(2, "f")
     for program in [
         encode.trace((encoder, lexicon), windows),
         fit.trace(1.0, (vectors, vectors, passages, vectors[..., 0])),
-        use_network._train_chunk.trace(state, lexicon, encoder.attention, batches),
+        context_encoder._train_chunk.trace(state, lexicon, encoder.attention, batches),
     ]:
         text = program.lower(lowering_platforms=(platform,)).as_text()
         assert "dot_general" in text and "f64" not in text and "callback" not in text

@@ -11,10 +11,10 @@ from scipy.special import softmax
 from sklearn import metrics
 
 import mixtures
-from embedcore.search import unit_rows
-from mixtures import Corpus, InputError, Mixture, Model, baselines, evaluation, reading, uses
-from mixtures.inventory import padded
-from mixtures.training import fitting, use_network
+from embedcore.arrays import unit_rows
+from mixtures import Corpus, InputError, Mixture, Model, baselines, evaluation, fitting
+from mixtures.senses import context_encoder, tag
+from mixtures.senses.inventory import padded
 
 KEY = jax.random.key(0)
 STONY, MUSICAL = "Stone1 stone2, ROCK stone3 unheardof", "music1 music2 rock music3"
@@ -62,7 +62,7 @@ def test_splitting_is_repeatable_and_keeps_each_words_direction(model, topics, s
 
 
 def test_tagging_in_batches_agrees_with_one_word_at_a_time(model, monkeypatch):
-    monkeypatch.setattr(reading, "_BATCH_TOKENS", 30)
+    monkeypatch.setattr(tag, "_BATCH_TOKENS", 30)
     rng, vocabulary = np.random.default_rng(0), [*model.words, *["rock", "xyzzy"] * 9]
     texts = [rng.choice(vocabulary, size).tolist() for size in (0, 3, 60, 1, 0, 9)]
     for tokens, tags in zip(texts, model.tag_all(iter(texts)), strict=True):
@@ -125,18 +125,18 @@ def test_going_on_learns_new_words_and_keeps_the_old(model):
 
 def test_every_host_has_the_first_ones_use_network(trained, topics, small, monkeypatch):
     def finish(broadcast):
-        for module in (fitting, use_network):
+        for module in (fitting, context_encoder):
             monkeypatch.setattr(module, "from_first_process", broadcast)
         return jax.tree.leaves(mixtures.finish(trained, topics, small))
 
-    sent, train = [], use_network._train_chunk
+    sent, train = [], context_encoder._train_chunk
     first = finish(lambda arrays: sent.append(arrays) or arrays)
 
     def train_with_other_rounding(*arguments):
         (params, optimizer_state) = train(*arguments)
         return jax.tree.map(lambda leaf: 1.01 * leaf, params), optimizer_state
 
-    monkeypatch.setattr(use_network, "_train_chunk", train_with_other_rounding)
+    monkeypatch.setattr(context_encoder, "_train_chunk", train_with_other_rounding)
     np.testing.assert_equal(finish(lambda _: sent.pop(0)), first)
 
 
@@ -162,21 +162,30 @@ def test_an_unknown_word_is_guessed_from_its_form_and_marked():
 
 def test_the_guessing_loss_is_a_cross_entropy():
     rng = np.random.default_rng(0)
-    network = use_network._first_network(rng, 9, 3)
-    lexicon = uses.Lexicon.of(rng.normal(size=(9, 3)), np.ones(9))
-    windows, topic = rng.integers(9, size=(4, 2 * uses.REACH + 1)), lexicon.directions[:4]
-    answers = lexicon.directions[windows[:, uses.REACH]]
-    scores = 10 * unit_rows(np.array(uses.slots(network, lexicon, windows, topic))) @ answers.T
+    network = context_encoder._first_network(rng, 9, 3)
+    lexicon = context_encoder.Lexicon.of(rng.normal(size=(9, 3)), np.ones(9))
+    windows, topic = (
+        rng.integers(9, size=(4, 2 * context_encoder.REACH + 1)),
+        lexicon.directions[:4],
+    )
+    answers = lexicon.directions[windows[:, context_encoder.REACH]]
+    scores = (
+        10
+        * unit_rows(np.array(context_encoder.slots(network, lexicon, windows, topic)))
+        @ answers.T
+    )
     chances = softmax(np.hstack([scores.diagonal()[:, None], scores]), axis=1)[:, 0]
-    found = jax.jit(use_network.guessing_loss)((network, np.eye(3)), lexicon, windows, topic)
+    found = jax.jit(context_encoder.guessing_loss)((network, np.eye(3)), lexicon, windows, topic)
     assert found == pytest.approx(-np.log(chances).mean(), rel=1e-4)
 
 
 def test_windows_stop_at_a_documents_end_and_hide_their_word():
-    windows = uses.stretches(np.array([5, 6, 7, 6, 8]), np.array([1, 4, 5]), np.array([1, 4]))
-    middle = np.s_[:, uses.REACH - 1 : uses.REACH + 4]
+    windows = context_encoder.stretches(
+        np.array([5, 6, 7, 6, 8]), np.array([1, 4, 5]), np.array([1, 4])
+    )
+    middle = np.s_[:, context_encoder.REACH - 1 : context_encoder.REACH + 4]
     assert windows[middle].tolist() == [[-1, 6, 7, 6, -1], [-1, 8, -1, -1, -1]]
-    assert uses.without_the_word(windows)[middle][0].tolist() == [-1, -1, 7, -1, -1]
+    assert context_encoder.without_the_word(windows)[middle][0].tolist() == [-1, -1, 7, -1, -1]
 
 
 def test_spare_components_change_no_divergence(random_mixture):

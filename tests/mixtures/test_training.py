@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 
 import mixtures
-from embedcore.mesh import to_host
+from embedcore.device_arrays import to_host
 from mixtures import PAPER, InputError, Options
-from mixtures.training import loop
-from mixtures.training.sampling import ACCELERATOR_BATCH, Sampler
+from mixtures.training import step as loop
+from mixtures.training.batches import ACCELERATOR_BATCH, Sampler
 from tests.mixtures.compiling import compile_quickly
 
 KEY = jax.random.key(0)

@@ -14,9 +14,9 @@ import numpy as np
 import survey
 
 import configs
+from configs.common.tracking import flatten
 from experiments import explore
 from experiments.runs.cli import load_config
-from experiments.runs.flat import flatten
 
 ROOT = Path(configs.__file__).parent.parent
 

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
+from configs.common.tracking import flatten
 from experiments.runs import cli
-from experiments.runs.flat import flatten
 from tests.release import survey
 
 ROOT = Path(__file__).parents[2]

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 import mixtures
-from configs import sense_settings
+from configs.common import sense_settings
 from embedcore import legacy
 from experiments import gmkl
 from experiments.explore import load_model

@@ -1,7 +1,7 @@
 import pytest
 
 from embedcore.errors import InputError
-from embedcore.io.pairs import read_pairs, read_scws, read_wic
+from embedcore.io.benchmarks import read_pairs, read_scws, read_wic
 
 
 def saved(tmp_path, content, name="pairs.txt"):

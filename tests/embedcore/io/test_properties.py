@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 
 from embedcore.errors import InputError
 from embedcore.io import load_word_vectors, read_corpus, read_entities, read_pairs
-from experiments.views import exports
+from experiments.explore import exports
 
 seeded = functools.partial(settings, derandomize=True, database=None, deadline=None)
 

@@ -6,10 +6,10 @@ import pytest
 
 from configs import locations
 from embedcore.errors import InputError
-from embedcore.text import tokenize
+from embedcore.tokenizer import tokenize
 from experiments.data.downloads import Unavailable
 from experiments.data.entities import load_entities
-from experiments.facet_study.inputs import build_data
+from experiments.data.facet_inputs import build_data
 
 ARTICLE = """   #copyright
 

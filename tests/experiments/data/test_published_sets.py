@@ -4,9 +4,9 @@ import gzip
 
 import pytest
 
-from configs import methods
+from configs.common import loading
 from embedcore.errors import InputError
-from experiments.data import labelled_uses
+from experiments.data import benchmarks
 from experiments.data.entities import load_entities
 
 
@@ -17,7 +17,7 @@ def originals(data_folder):
 
 
 def load(name):
-    data = methods.preset("wiki.py").data
+    data = loading.preset("wiki.py").data
     data.name = name
     return load_entities(data, data.default)[0]
 
@@ -48,13 +48,13 @@ def test_another_file_of_that_name_is_refused(originals):
 
 
 def test_a_use_keeps_its_place_when_punctuation_goes(originals, monkeypatch):
-    monkeypatch.setattr(labelled_uses, "COARSE_WSD_WORDS", ["bank"])
+    monkeypatch.setattr(benchmarks, "COARSE_WSD_WORDS", ["bank"])
     folder = originals / "CoarseWSD-20/bank"
     folder.mkdir(parents=True)
     (folder / "test.data.txt").write_text("4\twell , 3-fold ( bank ) .\n")
     (folder / "test.gold.txt").write_text("1\n")
-    assert labelled_uses.read_coarse_wsd().contexts == [(["well", "3", "fold", "bank"], 3)]
+    assert benchmarks.read_coarse_wsd().contexts == [(["well", "3", "fold", "bank"], 3)]
     rows = 'target\ttarget_position\tgold_sense_ids\tcontext\nbank\t6,11\t2\t"Two, Banks fell.\n'
     (originals / "Dataset-TWSI-dev.csv.gz").write_bytes(gzip.compress(rows.encode()))
-    uses = labelled_uses.read_twsi()
+    uses = benchmarks.read_twsi()
     assert (uses.senses, uses.contexts) == (["2"], [(["two", "bank", "fell"], 1)])

@@ -8,7 +8,7 @@ import pytest
 
 from embedcore.errors import InputError
 from embedcore.io import files, tables
-from embedcore.text import tokenize
+from embedcore.tokenizer import tokenize
 
 CSV = 'name,text,kind\nCafé,"cakes, tea",food\nMill,"a ""water"" mill",work|old\n'
 RECORDS = [

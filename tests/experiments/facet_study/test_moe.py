@@ -10,11 +10,10 @@ import pytest
 
 import configs
 import facets
-from configs.facet_settings import config_for, options_of, parse_seeds
+from configs.common.facet_settings import config_for, options_of, parse_seeds
 from embedcore.errors import InputError
-from experiments.facet_study import scores as scoring
 from experiments.runs import cli
-from experiments.scoring import facet_baselines
+from experiments.scoring import facet_run
 from experiments.scoring.facet_scores import Scorer
 from facets import baselines
 from facets.evaluation import CLASSIFIERS, Embedding
@@ -60,9 +59,9 @@ def test_a_stopped_study_keeps_its_scores(shop_job, workdir, monkeypatch):
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch, pytest.raises(SystemExit):
-        patch.setitem(facet_baselines._SPACES, "MDS", stop)
+        patch.setitem(facet_run._SPACES, "MDS", stop)
         shop_job.run(workdir, *SCORED, "--config.evaluation.baselines=LSA,MDS")
-    monkeypatch.setitem(facet_baselines._SPACES, "LSA", stop)
+    monkeypatch.setitem(facet_run._SPACES, "LSA", stop)
     shop_job.run(workdir, *SCORED, "--config.evaluation.baselines=LSA,MDS")
     assert {each["method"] for each in metrics_of(workdir)["scores"]} == {
         "This model",
@@ -187,7 +186,7 @@ def test_every_config_has_valid_settings():
     ours = [config for config in loaded if "gate" in config]
     assert len(ours) >= 10
     for config in ours:
-        scoring.check_settings(config)
+        facet_run.check_settings(config)
 
 
 def test_tuning_rows_choose_among_candidates():

@@ -9,9 +9,9 @@ import pandas as pd
 import pytest
 
 import facets
-from configs.facet_settings import parse_seeds, seeds_setting
+from configs.common.facet_settings import parse_seeds, seeds_setting
 from experiments import explore
-from experiments.facet_study.teaching import teach
+from experiments.data.facet_inputs import teach
 from experiments.runs import cli
 
 

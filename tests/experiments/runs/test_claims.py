@@ -6,9 +6,9 @@ import time
 
 import pytest
 
-from embedcore import claims
-from embedcore.claims import Claim
+from embedcore import lock
 from embedcore.errors import InputError
+from embedcore.lock import Lock
 
 
 def claim(folder, pid, host, age=0):
@@ -31,30 +31,30 @@ def test_a_killed_process_holds_nothing(tmp_path):
     with subprocess.Popen([sys.executable, "-c", "input()"], stdin=subprocess.PIPE) as process:
         left = claim(tmp_path, process.pid, socket.gethostname())
         with pytest.raises(InputError, match="in use"):
-            Claim(tmp_path).acquire()
+            Lock(tmp_path).acquire()
         process.kill()
-    Claim(tmp_path).acquire()
+    Lock(tmp_path).acquire()
     assert not left.exists()
 
 
 def test_a_reused_process_number_holds_nothing(tmp_path):
     left = claim(tmp_path, os.getpid(), socket.gethostname(), age=1e6)
-    Claim(tmp_path).acquire()
+    Lock(tmp_path).acquire()
     assert not left.exists()
 
 
 def test_another_host_holds_the_workdir_while_its_heart_beats(tmp_path):
     claim(tmp_path, 1, "other-host", age=5)
     with pytest.raises(InputError, match="process 1 on other-host"):
-        Claim(tmp_path).acquire()
+        Lock(tmp_path).acquire()
     left = claim(tmp_path, 1, "other-host", age=100)
-    Claim(tmp_path).acquire()
+    Lock(tmp_path).acquire()
     assert not left.exists()
 
 
 def test_the_heart_beats(tmp_path, monkeypatch):
-    monkeypatch.setattr(claims, "_HEARTBEAT_SECONDS", 0.001)
-    held = Claim(tmp_path)
+    monkeypatch.setattr(lock, "_HEARTBEAT_SECONDS", 0.001)
+    held = Lock(tmp_path)
     held.acquire()
     (path,) = tmp_path.iterdir()
     os.utime(path, (0, 0))

@@ -9,7 +9,7 @@ import pytest
 
 from embedcore.errors import InputError
 from experiments.runs import cli, devices
-from experiments.runs.tables import Table
+from experiments.runs.console import Table
 from experiments.runs.training import Interrupted
 
 TOY = str(Path(__file__).with_name("toy_trainer.py"))

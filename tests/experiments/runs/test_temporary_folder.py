@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from experiments.runs.failures import short_errors
+from experiments.runs.console import short_errors
 
 # A limit on the size of files stands in for a full disk, and binds root too.
 LIMIT = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, ({0}, {0}))\n"

@@ -6,7 +6,7 @@ import threading
 
 import pytest
 
-from experiments.runs import waiting
+from experiments.runs import console
 
 
 class Screen(io.StringIO):
@@ -26,9 +26,9 @@ class Screen(io.StringIO):
 def test_a_wait_shows_its_stage_and_a_terminal_is_left_clean(monkeypatch, is_terminal):
     monkeypatch.setattr(sys, "stderr", screen := Screen(is_terminal))
     monkeypatch.delitem(sys.modules, "ipykernel", raising=False)
-    monkeypatch.setattr(waiting, "_PATIENCE", 0)
-    monkeypatch.setattr(waiting, "SECONDS_BETWEEN_LOG_LINES", 0.01)
-    with pytest.raises(KeyboardInterrupt), waiting.waiting("Scoring") as at_stage:
+    monkeypatch.setattr(console, "_PATIENCE", 0)
+    monkeypatch.setattr(console, "SECONDS_BETWEEN_LOG_LINES", 0.01)
+    with pytest.raises(KeyboardInterrupt), console.waiting("Scoring") as at_stage:
         at_stage("LSA", 0.5)
         assert screen.shows_the_share.wait(60)
         raise KeyboardInterrupt
@@ -39,8 +39,8 @@ def test_a_wait_shows_its_stage_and_a_terminal_is_left_clean(monkeypatch, is_ter
 def test_what_is_printed_during_a_wait_starts_on_a_clean_line(monkeypatch):
     monkeypatch.setattr(sys, "stderr", screen := Screen(is_terminal=True))
     monkeypatch.setattr(sys, "stdout", screen)
-    monkeypatch.setattr(waiting, "_PATIENCE", 0)
-    with waiting.waiting("Scoring") as at_stage:
+    monkeypatch.setattr(console, "_PATIENCE", 0)
+    with console.waiting("Scoring") as at_stage:
         at_stage("LSA", 0.5)
         assert screen.shows_the_share.wait(60)
         print("MDS is left out.")
@@ -48,7 +48,7 @@ def test_what_is_printed_during_a_wait_starts_on_a_clean_line(monkeypatch):
 
 
 def test_a_short_wait_shows_nothing(monkeypatch, capsys):
-    monkeypatch.setattr(waiting, "_PATIENCE", 600)
-    with waiting.waiting("Scoring") as at_stage:
+    monkeypatch.setattr(console, "_PATIENCE", 600)
+    with console.waiting("Scoring") as at_stage:
         at_stage("LSA", 0.5)
     assert capsys.readouterr().err == ""

@@ -12,7 +12,7 @@ import pytest
 from embedcore.errors import DivergenceError, InputError
 from embedcore.progress import Progress
 from experiments.runs import checkpoints
-from experiments.runs.tables import Table
+from experiments.runs.console import Table
 from experiments.runs.training import Interrupted, train_resumably
 from experiments.runs.workdir import Workdir
 

@@ -6,12 +6,12 @@ from typing import NamedTuple
 import numpy as np
 
 from configs.common import corpus_config
-from embedcore import archive, workdirs
+from embedcore import archive
 from embedcore.errors import DivergenceError
 from embedcore.progress import Progress
 from embedcore.provenance import Provenance
 from experiments.data.sources import Source
-from experiments.runs.tables import Table
+from experiments.runs.console import Table
 from experiments.runs.training import train_resumably
 from experiments.runs.workdir import Workdir
 
@@ -33,7 +33,7 @@ class Model:
 
     def save(self, path):
         header = {"provenance": self.provenance.to_json(), "edits": []}
-        with workdirs.saving(path, ()):
+        with archive.saving(path, ()):
             archive.write(path, "toy", 1, header, {"weights": self.weights})
 
 

@@ -15,7 +15,7 @@ import mixtures
 from embedcore.cells import Place, classes_in, numbers_in
 from experiments import explore
 from experiments.runs import cli
-from facets.columns import read_column
+from facets.query.given_columns import read_column
 
 COMMAS, SEMICOLONS = Place("a.csv, row 2", has_decimal_points=True), Place("a.csv, row 2")
 

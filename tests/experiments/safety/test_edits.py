@@ -12,7 +12,7 @@ import pytest
 
 import facets
 import mixtures
-from embedcore import claims
+from embedcore import lock
 from experiments import explore
 from experiments.runs import devices
 
@@ -60,7 +60,7 @@ def test_adds_at_once_are_all_kept(train_facets, shop):
 
 def test_nothing_writes_a_model_while_a_run_holds_it(train_facets, shop, monkeypatch):
     model = train_facets(shop)
-    monkeypatch.setattr(claims, "_EDIT_SECONDS", 0)
+    monkeypatch.setattr(lock, "_EDIT_SECONDS", 0)
     Path("run/.lock-01234567-1-another-host").touch()
     with pytest.raises(SystemExit, match="in use by process 1 on another-host"):
         explore.main(add("new"))

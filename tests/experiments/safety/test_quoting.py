@@ -11,7 +11,7 @@ import pytest
 import facets
 import mixtures
 from experiments import explore
-from experiments.views import quoting
+from experiments.views import page_data
 
 
 def written():
@@ -121,5 +121,5 @@ def test_a_file_is_named_without_its_folders(train_facets, shop, tmp_path):
 
 def test_so_is_one_in_a_setting_that_is_yet_to_come():
     settings = {"new.file": r"C:\private\a.txt", "evaluation.entities": ["AC/DC"]}
-    shown = quoting.without_folders(settings, settings)
+    shown = page_data.without_folders(settings, settings)
     assert shown == {"new.file": "a.txt", "evaluation.entities": ["AC/DC"]}

@@ -11,7 +11,7 @@ import pytest
 
 import facets
 from experiments import explore
-from mixtures import reading
+from mixtures.senses import tag as reading
 
 
 def export(name="out.parquet"):

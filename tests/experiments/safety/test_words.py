@@ -8,9 +8,9 @@ import pytest
 
 import facets
 import mixtures
-from embedcore import repeats
+from embedcore import corpus as repeats
 from embedcore.markup import visible_text
-from embedcore.spans import spans
+from embedcore.tokenizer import spans
 
 
 @pytest.mark.parametrize(

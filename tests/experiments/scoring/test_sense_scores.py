@@ -4,13 +4,13 @@ import numpy as np
 import pytest
 from scipy.stats import spearmanr
 
-from embedcore.io.pairs import Pairs
+from embedcore.io.benchmarks import Pairs
 from experiments.data.benchmarks import Benchmarks
-from experiments.scoring import published, sense_scores
+from experiments.scoring import pivots, sense_scores
 from experiments.scoring.pivots import task_tables
 from experiments.scoring.records import THIS_MODEL, select
 from experiments.scoring.verdicts import verdict_tables
-from experiments.views.terms import terms_of
+from experiments.views.report import terms_of
 from mixtures import Mixture, Model
 
 ANGLES = np.linspace(0, 3, 201)
@@ -37,7 +37,7 @@ def with_first_word(gold):
 def test_every_score_has_its_coverage_its_rival_and_its_terms(model):
     rated = with_first_word(np.random.default_rng(0).normal(-np.arange(300), 45))
     labelled = with_first_word(np.arange(300) < 50)
-    similarity = dict.fromkeys(published.SIMILARITY_SETS, rated)
+    similarity = dict.fromkeys(pivots.SIMILARITY_SETS, rated)
     benchmarks = Benchmarks(similarity, {"BLESS": labelled}, rated, (labelled, labelled))
     records = sense_scores.Scorer(THIS_MODEL, 0, benchmarks).of_model(model)
 

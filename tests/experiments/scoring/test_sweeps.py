@@ -17,7 +17,7 @@ from embedcore.errors import DivergenceError
 from experiments import moe, score
 from experiments.runs import sweeps
 from experiments.scoring.runs import Run
-from experiments.views.curves import plot_curves
+from experiments.views.plots import plot_curves
 
 SCORED = ("--config.evaluate", "--config.evaluation.classifiers=SVM")
 SWEEP = (*SCORED, "--sweep", "seed=0,1", "--sweep=model.normalize=True,False")

@@ -6,15 +6,13 @@ import io
 import numpy as np
 import pytest
 
-from configs import methods
+from configs.common import loading
 from experiments.runs import recorded
-from experiments.runs.tables import Estimate, Table
-from experiments.scoring import published, records
-from experiments.scoring.naming import method_names
+from experiments.runs.console import Estimate, Table
+from experiments.scoring import pivots, records
 from experiments.scoring.pivots import pivot
 from experiments.scoring.records import THIS_MODEL, Record, Score
-from experiments.scoring.runs import Run, is_stalled
-from experiments.scoring.side_by_side import named_records
+from experiments.scoring.runs import Run, is_stalled, method_names, named_records
 
 
 def record(method, value, seed=0, **fields):
@@ -48,7 +46,7 @@ def test_each_format_keeps_a_name_as_text(table):
 
 
 def run_of(file, path="", records=(), equations="", fingerprint="abcdefgh", **settings):
-    config = methods.preset(file)
+    config = loading.preset(file)
     config.update_from_flattened_dict({key.replace("__", "."): v for key, v in settings.items()})
     metrics = {
         "data": {"name": "corpus", "fingerprint": fingerprint},
@@ -123,10 +121,10 @@ def test_a_baseline_is_one_row_only_if_the_runs_agree_on_it(second, rows):
 
 def test_published_figures_come_only_for_the_columns_at_hand():
     ours = record("m", 0.5, data="buildings", task="Scores: country", metric="SVM")
-    figures = {each.method: each.score for each in published.beside([ours])}
+    figures = {each.method: each.score for each in pivots.beside([ours])}
     assert figures["MoEGloVe, published"].value == 0.68 and len(figures) == 7
-    assert not published.beside([record("m", 0.5, data="shop.csv", task=ours.task, metric="SVM")])
-    (mean,) = published.beside([record("m", 1, task="Word similarity", metric="Mean")])
+    assert not pivots.beside([record("m", 0.5, data="shop.csv", task=ours.task, metric="SVM")])
+    (mean,) = pivots.beside([record("m", 1, task="Word similarity", metric="Mean")])
     assert isinstance(mean.score, Score) and mean.score.value == pytest.approx(45.5, abs=0.05)
 
 

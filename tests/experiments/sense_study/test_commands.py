@@ -103,12 +103,12 @@ def test_an_encoder_finishes_a_run_again_and_resumes(prose_job, prose_run, tmp_p
     config.data.path, config.evaluate = str(prose_job.data_path), False
     config.finish.encoder, config.finish.words = by_topic, str(tmp_path / "words.txt")
     with (
-        mock.patch("mixtures.training.variances.find_kinds", side_effect=KeyboardInterrupt),
+        mock.patch("mixtures.entailment.find_kinds", side_effect=KeyboardInterrupt),
         pytest.raises(KeyboardInterrupt),
     ):
         gmkl.run(config, workdir)
     assert (workdir / "model.npz").read_bytes() == (prose_run / "model.npz").read_bytes()
-    with mock.patch("experiments.runs.stages.archive", wraps=archive) as stages:
+    with mock.patch("experiments.runs.workdir.archive", wraps=archive) as stages:
         model = gmkl.run(config, workdir)
     assert stages.read.called and not stages.write.called and not [*workdir.glob("*/.finishing*")]
     assert [model.words[row] for row in np.flatnonzero(model.inventory.is_external)] == ["rock"]

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import facets
-from facets.key_words import KeyWords
+from facets.query.explain import KeyWords
 from tests.experiments.views.browsing import assert_ranks_as, report_of
 
 CANVAS = "#panels :first-child > canvas"

@@ -4,7 +4,7 @@ import dataclasses
 
 import pytest
 
-from embedcore.io.described import Entities
+from embedcore.io.entities import Entities
 from facets.data import count_words
 from tests.experiments.views.browsing import ENTER, PHONE, SIZES, report_of
 

@@ -6,9 +6,9 @@ from unittest import mock
 import numpy as np
 import pytest
 
-from embedcore.colours import named_colours
-from embedcore.io.described import Entities
-from experiments.views.facet_data import _marks
+from embedcore.io.entities import Entities
+from embedcore.plotting import named_colours
+from experiments.views.facets_page import _marks
 from facets import maps
 from tests.experiments.views.browsing import DESKTOP, PHONE, SIZES, report_of
 

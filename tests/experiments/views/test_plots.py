@@ -8,8 +8,8 @@ from sklearn.decomposition import PCA
 from sklearn.manifold import smacof
 
 import facets
-from embedcore.colours import GREY, PALETTE
 from embedcore.errors import InputError
+from embedcore.plotting import GREY, PALETTE
 from experiments.views import plots
 from facets import maps
 from mixtures.ellipses import sense_ellipses

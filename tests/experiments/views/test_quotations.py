@@ -5,9 +5,9 @@ import re
 import numpy as np
 
 from embedcore import corpus as corpora
-from embedcore import repeats
+from embedcore import corpus as repeats
 from embedcore.corpus import GAP, Corpus
-from mixtures.uses import stretches
+from mixtures.senses.context_encoder import stretches
 
 
 def test_every_gap_in_a_quotation_is_marked_and_nothing_else_is(monkeypatch):

@@ -11,7 +11,7 @@ import pytest
 import mixtures
 from experiments.explore import load_model
 from experiments.views.report import write_report
-from mixtures.inventory import Inventory
+from mixtures.senses.inventory import Inventory
 from tests.experiments.views.browsing import (
     DESKTOP,
     DOWN,

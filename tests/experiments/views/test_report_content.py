@@ -11,21 +11,17 @@ import pytest
 
 import facets
 import mixtures
-from embedcore.io.described import Entities
+from embedcore.io.entities import Entities
 from experiments.explore import load_model
+from experiments.runs.console import Table
 from experiments.runs.recorded import plain
-from experiments.runs.tables import Table
 from experiments.scoring import facet_scores
 from experiments.scoring.records import Record, mean
 from experiments.scoring.verdicts import verdict_tables
-from experiments.views import packing
-from experiments.views.facet_data import facet_data
-from experiments.views.following import following_tables
-from experiments.views.packing import cost, excerpt
-from experiments.views.phases import phases
-from experiments.views.quoting import quotable_entities
-from experiments.views.report import write_report
-from experiments.views.terms import terms_of
+from experiments.views import page_data
+from experiments.views.facets_page import facet_data, following_tables
+from experiments.views.page_data import cost, excerpt, phases, quotable_entities
+from experiments.views.report import terms_of, write_report
 from facets.data import count_words
 
 SOURCE = {"name": "mine", "description": "mine", "fingerprint": "0", "is_stand_in": False}
@@ -154,7 +150,7 @@ def test_a_large_vocabulary_keeps_its_commonest_words_under_10_mb(tmp_path):
 def test_many_entities_are_sampled_to_fit(shop_run, monkeypatch):
     model = facets.load(shop_run / "model.npz")
     entities = Entities(model.entities, ["long <text> " * 99] * 73, labels={"a": [("b",)] * 73})
-    monkeypatch.setattr(packing, "MAX_BYTES", 12_000)
+    monkeypatch.setattr(page_data, "MAX_BYTES", 12_000)
     data = facet_data(model, entities, ["item 70"])
     assert 10 < len(data["names"]) == 72 - data["omitted"] < 50
     assert data["names"][data["first"]] == "item 70"
@@ -166,7 +162,7 @@ def test_the_search_keeps_the_most_distinctive_words_that_fit(shop_run, monkeypa
     common = " ".join(f"common{n}" for n in range(300))
     texts = [f"{common} own{row}" for row in range(73)]
     entities = Entities(model.entities, texts, *count_words(texts))
-    monkeypatch.setattr(packing, "MAX_BYTES", 60_000)
+    monkeypatch.setattr(page_data, "MAX_BYTES", 60_000)
     data = facet_data(model, entities, [])
     assert not data["omitted"] and not data["index"]["isWhole"] and cost(data) < 60_000 + 1500
     assert {f"own{row}" for row in range(72)} < set(data["index"]["words"])

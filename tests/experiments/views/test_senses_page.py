@@ -7,13 +7,20 @@ import numpy as np
 import pytest
 
 import mixtures
+from embedcore.arrays import unit_rows
 from embedcore.corpus import GAP
-from embedcore.search import unit_rows
-from embedcore.text import Tokenizer
-from experiments.views import packing, sense_data
+from embedcore.tokenizer import Tokenizer
+from experiments.views import page_data, senses_page
 from mixtures.ellipses import sense_ellipses
-from mixtures.inventory import Inventory, padded
-from mixtures.uses import NEAR, OFFSETS, Attention, Encoder, Network, Projection
+from mixtures.senses.context_encoder import (
+    NEAR,
+    OFFSETS,
+    Attention,
+    ContextEncoder,
+    Network,
+    Projection,
+)
+from mixtures.senses.inventory import Inventory, padded
 from tests.experiments.views.browsing import ENTER, MARKUP, PHONE, assert_ranks_as, report_of
 
 
@@ -33,7 +40,7 @@ def split_model():
     network = Network(normal(13, 3), normal(inputs, 9), normal(9), normal(9, 8), normal(inputs, 8))
     views = (Projection(normal(8, scale=0.2), normal(8, 8)) for _ in "12")
     attention = Attention(*map(np.float32, [1 / (1 + abs(OFFSETS)), 0.3, 1.5]))
-    encoder = Encoder(network, *views, attention)
+    encoder = ContextEncoder(network, *views, attention)
     centres = unit_rows(normal(16) + normal(sizes[sizes > 1].sum(), 16, scale=0.2))
     examples = random.integers(0, len(words), (len(shares), 2, 21))
     examples[:, 0, 7] = GAP
@@ -146,9 +153,9 @@ def test_a_sentence_is_tagged_as_the_library_tags_it(
 ):
     model = planted_senses if kind == "trained" else split_model
     if kind == "cut":  # Too small for all the words, so the vectors are also rounded more.
-        network = packing.cost(sense_data._split_tagger(model.inventory))
-        monkeypatch.setattr(packing, "MAX_BYTES", network + 8000)
-        monkeypatch.setattr(sense_data, "_MOST_FOR_TAGGER", 1)
+        network = page_data.cost(senses_page._split_tagger(model.inventory))
+        monkeypatch.setattr(page_data, "MAX_BYTES", network + 8000)
+        monkeypatch.setattr(senses_page, "_MOST_FOR_TAGGER", 1)
     page = open_page(report_of(model, tmp_path))
     words, tolerance = page.value("NAMES"), 0.08 if kind == "cut" else 0.005
     if kind == "cut":
@@ -207,7 +214,7 @@ def test_a_word_that_needs_an_encoder_is_not_tagged(open_page, split_model, tmp_
 
 
 def test_a_tagger_that_is_too_large_is_left_out(open_page, split_model, tmp_path, monkeypatch):
-    monkeypatch.setattr(packing, "MAX_BYTES", 3000)
+    monkeypatch.setattr(page_data, "MAX_BYTES", 3000)
     page = open_page(report_of(split_model, tmp_path))
     assert "too large" in page.find("#tagging").text and len(page.texts("#senses .card")) == 3
 
@@ -284,6 +291,8 @@ def test_the_taggers_example_from_the_corpus_is_prose_of_known_words(split_model
     model = with_words(split_model, sorted(set(prose.split()) - {"rock", "w1", "w2"}))
     listing, dangling = "w0 w1 w2 w3 w4 rock w5 w6 w7 w8 w9 w10", prose.split()[0]
     examples = [[listing, f"w7 […] {prose} {dangling} unheard w3"], [listing]]
-    function_words = sense_data._function_words(model)
-    chosen = sense_data._first_sentence(model, set(model.words), {"rock": examples}, function_words)
+    function_words = senses_page._function_words(model)
+    chosen = senses_page._first_sentence(
+        model, set(model.words), {"rock": examples}, function_words
+    )
     assert chosen == prose

@@ -1,4 +1,0 @@
-from experiments.benchmark import main
-
-if __name__ == "__main__":
-    main()

@@ -1,1 +1,0 @@
-"""What `experiments.moe` does around a fit: its inputs, its summary and the paper's study."""

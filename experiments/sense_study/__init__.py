@@ -1,3 +1,0 @@
-"""Benchmarks, baselines and tables for word distributions."""
-
-__all__: list[str] = []
