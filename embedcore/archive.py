@@ -1,4 +1,12 @@
-"""`model.npz`: arrays and one JSON header, with a format version and no pickle."""
+"""Writes and reads model files, and keeps a workdir consistent with the model in it.
+
+An archive, such as `model.npz`, is a zip of NumPy arrays and one JSON header. It has no pickle.
+The header gives the archive's "kind" (such as "facets" or "mixtures") and its format version.
+Begin with `write` and `read`.
+
+A workdir is the folder in which a training command keeps its model, checkpoints, scores and
+report. The last section recognises such a folder, and removes the results that a save outdates.
+"""
 
 import contextlib
 import errno
@@ -13,6 +21,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.lib.npyio import NpzFile
 from numpy.typing import ArrayLike
 
 from embedcore.errors import DivergenceError, InputError, require
@@ -20,36 +29,12 @@ from embedcore.lock import editing
 
 PathLike = str | os.PathLike[str]
 
+# The errors that reading a damaged .npz file can raise. Which one is raised depends on the field
+# of the zip that the damage falls in.
 DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, KeyError, ValueError, TypeError, RuntimeError)
 
 
-@contextlib.contextmanager
-def replacing(path: PathLike, like: Path | None = None) -> Iterator[Path]:
-    """Yields a scratch path that takes the place of `path` only if the block succeeds.
-
-    A link at `path` is followed. The file keeps its permissions, or takes those of `like`.
-    """
-    # The name keeps its ending, from which some writers choose a format.
-    name, path = f".partial-{uuid.uuid4().hex[:8]}-{Path(path).name}", Path(path).resolve()
-    path.parent.mkdir(parents=True, exist_ok=True)
-    scratch, like = path.with_name(name), path if path.exists() else like
-    try:
-        if like:
-            scratch.touch(0o600)
-        yield scratch
-        with scratch.open("rb+") as file:
-            os.fsync(file.fileno())
-        if like:
-            with contextlib.suppress(PermissionError):  # Some mounted drives have no modes.
-                shutil.copymode(like, scratch)
-                os.chown(scratch, -1, like.stat().st_gid)
-        scratch.replace(path)
-    except OSError as error:
-        if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
-            error.filename = str(path)  # A failed write names no file.
-        raise
-    finally:
-        scratch.unlink(missing_ok=True)
+# Archives
 
 
 def write(
@@ -60,128 +45,229 @@ def write(
     arrays: Mapping[str, ArrayLike],
     like: Path | None = None,
 ) -> None:
-    """Writes a model atomically. Names go in `header`: NumPy pads strings to the longest."""
-    stored: dict[str, Any] = {name: np.asarray(array) for name, array in arrays.items()}
-    for name, array in stored.items():
+    """Writes an archive atomically, or raises a DivergenceError if an array is not finite.
+
+    Args:
+        kind: What the archive holds, such as "facets". `read` checks it.
+        version: The version of the format for this `kind`.
+        header: Any JSON. Lists of names belong here, since NumPy pads strings to the longest.
+        arrays: The numeric arrays, by name.
+        like: A file whose permissions the archive gets, if `path` does not exist yet.
+    """
+    numpy_arrays: dict[str, Any] = {name: np.asarray(array) for name, array in arrays.items()}
+    for name, array in numpy_arrays.items():
         if not np.isfinite(array).all():
             raise DivergenceError(f"{path} was not written: the model's {name} are not finite.")
-    text = json.dumps({**header, "kind": kind, "format_version": version, "arrays": list(stored)})
+    full_header = dict(header, kind=kind, format_version=version, arrays=list(arrays))
+    header_bytes = np.frombuffer(json.dumps(full_header).encode(), np.uint8)
     with replacing(path, like) as scratch, scratch.open("wb") as file:
-        np.savez(file, header=np.frombuffer(text.encode(), np.uint8), **stored)
+        np.savez(file, header=header_bytes, **numpy_arrays)
+
+
+def read(path: PathLike, kind: str, version: int) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+    """Returns the header and arrays of an archive of `kind`, whose format is `version` or older."""
+    require_whole(path)
+    with _open_archive(path) as (header, npz):
+        header.pop("arrays", None)
+        stored_kind = header["kind"]
+        stored_version = header["format_version"]
+        arrays = {name: npz[name] for name in npz if name != "header"}
+    require(
+        stored_kind == kind, f"{path} is a {stored_kind} model: open it with {stored_kind}.load."
+    )
+    require(
+        stored_version <= version,
+        f"{path} has format version {stored_version}, and this facetmix reads up to {version}. "
+        "Upgrade facetmix.",
+    )
+    return header, arrays
+
+
+def header_of(path: PathLike) -> dict[str, Any]:
+    """Returns an archive's header without reading its arrays.
+
+    The header's "kind" names the package that wrote a model: "facets" or "mixtures".
+    """
+    with _open_archive(path) as (header, _):
+        if "kind" not in header or "format_version" not in header:
+            raise zipfile.BadZipFile
+        return header
+
+
+def require_whole(path: PathLike) -> None:
+    """Raises an InputError unless an archive has all of its arrays, with correct checksums."""
+    with _open_archive(path) as (header, npz):
+        assert npz.zip is not None  # It is None only after the file is closed.
+        has_bad_checksum = bool(npz.zip.testzip())
+        if has_bad_checksum or not set(header.get("arrays", ())).issubset(npz):
+            raise zipfile.BadZipFile
 
 
 @contextlib.contextmanager
-def _opened(path: PathLike) -> Iterator[tuple[dict[str, Any], Any]]:
+def _open_archive(path: PathLike) -> Iterator[tuple[dict[str, Any], NpzFile]]:
+    """Yields an archive's header and its open zip file.
+
+    Any error in `DAMAGE` becomes an InputError, including one that the caller's block raises.
+    """
     require(Path(path).is_file(), f"There is no model at {path}.")
     try:
-        with open(path, "rb") as file, np.lib.npyio.NpzFile(file) as stored:
-            yield json.loads(stored["header"].tobytes()), stored
-    # What a changed byte raises depends on the field of the zip that it falls in.
+        with open(path, "rb") as file, NpzFile(file) as npz:
+            header = json.loads(npz["header"].tobytes())
+            yield header, npz
+    except PermissionError:
+        raise
     except (*DAMAGE, OSError) as error:
-        if isinstance(error, PermissionError):
-            raise
         raise InputError(
             f"{path} is cut short, damaged or not a facetmix model. Copy it again, or repeat the "
             "command that trained it, which writes it again from its checkpoint."
         ) from error
 
 
-def require_whole(path: PathLike) -> None:
-    """Checks every byte of every array against the zip's checksums."""
-    with _opened(path) as (header, stored):
-        if stored.zip.testzip() or not set(header.get("arrays", ())) <= set(stored):
-            raise zipfile.BadZipFile
+# Atomic writes
+
+_OUT_OF_SPACE = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+_OWNER_ONLY = 0o600
 
 
-def header_of(path: PathLike) -> dict[str, Any]:
-    """Its "kind" is the package that wrote a model: "facets" or "mixtures"."""
-    with _opened(path) as (header, _):
-        return {"kind": header["kind"], "format_version": header["format_version"], **header}
+@contextlib.contextmanager
+def replacing(path: PathLike, like: Path | None = None) -> Iterator[Path]:
+    """Yields a scratch path, which atomically replaces `path` if the block succeeds.
+
+    A symbolic link at `path` is followed. An existing file keeps its permissions, and a new file
+    gets those of the file `like`, if that is given.
+    """
+    target = Path(path).resolve()
+    target.parent.mkdir(parents=True, exist_ok=True)
+    # The scratch file keeps the suffix, from which some writers choose a format.
+    scratch = target.with_name(f".partial-{uuid.uuid4().hex[:8]}-{Path(path).name}")
+    permissions_source = target if target.exists() else like
+    try:
+        if permissions_source is not None:
+            scratch.touch(_OWNER_ONLY)  # The file may be private, so its draft must be too.
+        yield scratch
+        with scratch.open("rb+") as file:
+            os.fsync(file.fileno())
+        if permissions_source is not None:
+            _copy_permissions(permissions_source, scratch)
+        scratch.replace(target)
+    except OSError as error:
+        if error.errno in _OUT_OF_SPACE:
+            error.filename = str(target)  # Python's message for a failed write names no file.
+        raise
+    finally:
+        scratch.unlink(missing_ok=True)
 
 
-def read(path: PathLike, kind: str, version: int) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
-    """Reads the header and arrays of a `kind` model whose format is `version` or older."""
-    require_whole(path)
-    with _opened(path) as (header, stored):
-        header.pop("arrays", None)
-        found_kind, found_version = header["kind"], header["format_version"]
-        arrays = {name: stored[name] for name in stored if name != "header"}
-    require(found_kind == kind, f"{path} is a {found_kind} model: open it with {found_kind}.load.")
-    require(
-        found_version <= version,
-        f"{path} has format version {found_version}, and this facetmix reads up to {version}. "
-        "Upgrade facetmix.",
-    )
-    return header, arrays
+def write_json(path: Path, content: object) -> None:
+    """Writes `content` as indented JSON, atomically."""
+    with replacing(path) as scratch:
+        scratch.write_text(json.dumps(content, indent=1) + "\n")
 
 
-# MERGED from embedcore/workdirs.py
-# A run's folder, as the libraries see it: left out of data, and kept true to its model.
+def _copy_permissions(source: Path, destination: Path) -> None:
+    """Gives `destination` the mode and the group of `source`."""
+    with contextlib.suppress(PermissionError):  # Some mounted drives have no modes.
+        shutil.copymode(source, destination)
+        os.chown(destination, uid=-1, gid=source.stat().st_gid)  # -1 keeps the owner.
 
 
-RESULT_START = b'{\n "format_version": '  # How a run's JSON files begin.
+# Workdirs
+
+# The files and folders that a run writes. Readers skip them when a workdir lies in a data folder.
 RESULTS = (
-    *("model.npz", "config.json", "metrics.json", "scores.json", "report.html"),
-    *("model.examples.npz", "checkpoints", "tensorboard"),
+    "model.npz",
+    "config.json",
+    "metrics.json",
+    "scores.json",
+    "report.html",
+    "model.examples.npz",
+    "checkpoints",
+    "tensorboard",
 )
+# Every JSON file that a run writes begins with these bytes.
+RESULT_START = b'{\n "format_version": '
+# Every report has this part of its content security policy near its beginning.
 _REPORT_MARK = b"content=\"default-src 'none'; script-src 'unsafe-inline'; style-src 'unsafe-in"
-_OF_TRAINING = ("format_version", "data", "inputs", "history")  # In metrics.json.
-
-
-def is_workdir(folder: Path) -> bool:
-    if any(folder.glob("checkpoints/*/run.json")) or any(folder.glob(".lock-*-*-*")):
-        return True
-    return start_of(folder / "metrics.json").startswith(RESULT_START)
-
-
-def is_report(path: Path) -> bool:
-    return _REPORT_MARK in start_of(path)
-
-
-def start_of(path: Path) -> bytes:
-    with contextlib.suppress(OSError), path.open("rb") as file:
-        return file.read(1000)
-    return b"not a file"
+# A file is recognised by this many of its first bytes.
+_START_BYTES = 1000
+# These keys of metrics.json describe training, so they still hold after the model is edited.
+_TRAINING_METRICS = ("format_version", "data", "inputs", "history")
 
 
 @contextlib.contextmanager
 def saving(path: PathLike, edits: Sequence[str]) -> Iterator[None]:
-    """Wraps every save of a model, so that nothing that a run wrote outlives what it describes.
+    """Wraps the saving of a model to `path`, so that no result outlives the model it describes.
 
-    If `path` is a workdir's model, the folder is held, and its report and scores go. The run's
-    command makes them again. `edits` are noted beside the model, in case that is ever lost.
+    If `path` is a workdir's model, the workdir is locked during the block, and its report and
+    scores are deleted afterwards. Repeating the run's command makes them again. `edits`, the
+    changes made to the model since training, are also noted in config.json, in case the model
+    file is ever lost.
     """
-    path = Path(path).resolve()
-    path.parent.mkdir(parents=True, exist_ok=True)
-    if path.name != "model.npz":
+    model_file = Path(path).resolve()
+    folder = model_file.parent
+    folder.mkdir(parents=True, exist_ok=True)
+    if model_file.name != "model.npz":
         yield
         return
-    with editing(path):
+    with editing(model_file):
         yield
-        if config := _result(path.with_name("config.json")):
-            _forget_results(path.parent)
-            write_json(path.with_name("config.json"), config | {"edits": list(edits)})
+        config = _read_run_json(folder / "config.json")
+        if config is not None:
+            _delete_scores_and_report(folder)
+            config["edits"] = list(edits)
+            write_json(folder / "config.json", config)
 
 
-def _forget_results(folder: Path) -> None:
+def is_workdir(folder: Path) -> bool:
+    """Returns whether `folder` has a run's checkpoint, lock file or metrics."""
+    return (
+        any(folder.glob("checkpoints/*/run.json"))
+        or any(folder.glob(".lock-*-*-*"))
+        or _is_run_json(folder / "metrics.json")
+    )
+
+
+def is_report(path: Path) -> bool:
+    """Returns whether `path` is an HTML report that facetmix wrote."""
+    return _REPORT_MARK in start_of(path)
+
+
+def start_of(path: Path) -> bytes:
+    """Returns the first bytes of a file, by which our files are told from a user's.
+
+    A path that can't be read gives a placeholder, so that it is not mistaken for an empty file.
+    """
+    try:
+        with path.open("rb") as file:
+            return file.read(_START_BYTES)
+    except OSError:
+        return b"not a file"
+
+
+def _delete_scores_and_report(folder: Path) -> None:
+    """Deletes a workdir's report and scores, including those in metrics.json."""
     if is_report(folder / "report.html"):
         (folder / "report.html").unlink()
-    if start_of(folder / "scores.json").startswith(RESULT_START):
+    if _is_run_json(folder / "scores.json"):
         (folder / "scores.json").unlink()
-    if metrics := _result(folder / "metrics.json"):
-        of_training = {key: metrics[key] for key in _OF_TRAINING if key in metrics}
-        write_json(folder / "metrics.json", of_training | {"tables": [], "is_scored": False})
+    metrics = _read_run_json(folder / "metrics.json")
+    if metrics is not None:
+        unscored = {key: metrics[key] for key in _TRAINING_METRICS if key in metrics}
+        unscored["tables"] = []
+        unscored["is_scored"] = False
+        write_json(folder / "metrics.json", unscored)
 
 
-def _result(path: Path) -> dict[str, Any]:
-    """A run's JSON file. Empty if it is missing, damaged or someone else's."""
-    if start_of(path).startswith(RESULT_START):
-        with contextlib.suppress(ValueError):
-            content = json.loads(path.read_bytes())
-            return content if "data" in content else {}
-    return {}
+def _is_run_json(path: Path) -> bool:
+    return start_of(path).startswith(RESULT_START)
 
 
-def write_json(path: Path, content: Any) -> None:
-    with replacing(path) as scratch:
-        scratch.write_text(json.dumps(content, indent=1) + "\n")
+def _read_run_json(path: Path) -> dict[str, Any] | None:
+    """Returns a run's config or metrics, or None if the file is missing, damaged or a user's."""
+    if not _is_run_json(path):
+        return None
+    try:
+        content = json.loads(path.read_bytes())
+    except ValueError:
+        return None
+    return content if "data" in content else None

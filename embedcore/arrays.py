@@ -1,65 +1,83 @@
-"""Nearest rows and leading directions. In NumPy: they would not repay a compilation."""
+"""NumPy helpers that run on the host: normalising, ranking, a truncated SVD and a threaded map.
+
+These are too small or too rarely called to repay a JAX compilation. `device_arrays` has the JAX
+helpers. scikit-learn, joblib and threadpoolctl are imported on first use, to keep start-up quick.
+"""
 
 import collections
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 
-_MOST_EXPONENT = 30  # float32 reaches 2 to the power 127, and sums of squares must stay inside.
+if TYPE_CHECKING:
+    from scipy import sparse
+
+# Vectors and matrices
+
+# float32 reaches 2 to the power 127, and sums of squares must stay below that.
+_MAX_EXPONENT = 30
 
 
 def unit_rows(vectors: np.ndarray) -> np.ndarray:
-    """`vectors` scaled to length 1 along the last axis. Zero vectors stay zero."""
+    """Scales `vectors` to length 1 along the last axis. Zero vectors stay zero."""
     norms = np.linalg.norm(vectors, axis=-1, keepdims=True)
     return vectors / np.where(norms > 0, norms, 1)
 
 
 def moderated(vectors: np.ndarray) -> np.ndarray:
-    """A user's vectors, of which only the directions count, as float32 whose squares are finite.
+    """Converts `vectors` to float32, rescaling any whose squares would overflow or underflow.
 
-    Those that are very long or very short are scaled by a power of two, which is exact.
+    This is for a user's vectors of which only the directions matter. A very long or very short
+    vector is scaled by a power of two, which is exact. The others keep their lengths.
     """
-    _, exponents = np.frexp(np.abs(vectors).max(axis=-1, keepdims=True, initial=0))
-    is_extreme = np.abs(exponents) > _MOST_EXPONENT
-    scaled = np.ldexp(vectors, np.where(is_extreme, -exponents, 0)) if is_extreme.any() else vectors
-    return np.asarray(scaled, np.float32)
+    largest_entries = np.abs(vectors).max(axis=-1, keepdims=True, initial=0)
+    _, exponents = np.frexp(largest_entries)
+    is_extreme = np.abs(exponents) > _MAX_EXPONENT
+    if is_extreme.any():
+        vectors = np.ldexp(vectors, np.where(is_extreme, -exponents, 0))
+    return np.asarray(vectors, np.float32)
 
 
-def truncated_svd(matrix: Any, rank: int, passes: int, seed: int = 0) -> tuple[np.ndarray, ...]:
-    """U, the singular values and Vᵀ of a sparse matrix. BLAS's threads only slow its thin steps."""
+def top_k(scores: np.ndarray, k: int) -> np.ndarray:
+    """Returns the indices of the `k` highest scores, best first. Scores of -inf are left out."""
+    k = min(k, len(scores))
+    if k <= 0:
+        return np.empty(0, int)
+    # Sorting the candidates by index first makes equal scores come out in the order of index.
+    candidates = np.sort(np.argpartition(-scores, k - 1)[:k])
+    ranked = candidates[np.argsort(-scores[candidates], kind="stable")]
+    return ranked[scores[ranked] > -np.inf]
+
+
+def truncated_svd(
+    matrix: "sparse.sparray | np.ndarray", rank: int, passes: int, seed: int = 0
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Returns U, the singular values and Vᵀ of a randomised SVD with `passes` power iterations."""
     from sklearn.utils.extmath import randomized_svd
     from threadpoolctl import threadpool_limits
 
+    # The dense steps are on thin matrices, which BLAS's threads only slow down.
     with threadpool_limits(1, "blas"):
         return randomized_svd(matrix, rank, n_iter=passes, random_state=seed)
 
 
-def top_k(scores: np.ndarray, k: int) -> np.ndarray:
-    """Indices of the `k` highest scores, best first. A score of -inf is never returned."""
-    k = min(k, len(scores))
-    if k <= 0:
-        return np.empty(0, int)
-    best = np.sort(np.argpartition(-scores, k - 1)[:k])
-    best = best[np.argsort(-scores[best], kind="stable")]
-    return best[scores[best] > -np.inf]
-
-
-# MERGED from embedcore/threads.py
-# Work on several threads, for NumPy's and Arrow's loops, which release the interpreter.
-
+# Threads. They help with NumPy's and Arrow's loops, which release the interpreter's lock.
 
 _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
 
-_MOST_THREADS = 4  # More would wait for the interpreter's lock.
+_MAX_THREADS = 4  # More threads would only wait for the interpreter's lock.
 
 
 def ahead(
-    work: Callable[[_Item], _Result], items: Iterable[_Item], threads: int = _MOST_THREADS
+    work: Callable[[_Item], _Result], items: Iterable[_Item], threads: int = _MAX_THREADS
 ) -> Iterator[_Result]:
-    """`map`, which keeps `threads` results in the making. The caller's thread reads `items`."""
+    """Yields `work(item)` for each item in order, while `threads` threads prefetch the next ones.
+
+    `items` is read lazily, and only on the caller's thread.
+    """
     pending: collections.deque[Future[_Result]] = collections.deque()
     pool = ThreadPoolExecutor(threads)
     try:
@@ -74,10 +92,14 @@ def ahead(
 
 
 def on_every_core(work: Callable[[_Item], _Result], items: Iterable[_Item]) -> Iterator[_Result]:
-    """`ahead`, for work of small matrix products, which BLAS's own threads would only slow."""
+    """Yields `work(item)` for each item in order, with a thread for each core, up to four.
+
+    This is for work that consists of small matrix products. BLAS's own threads would only slow
+    those down, so they are turned off meanwhile.
+    """
     import joblib
     from threadpoolctl import threadpool_limits
 
-    threads = min(joblib.cpu_count(), _MOST_THREADS)
+    threads = min(joblib.cpu_count(), _MAX_THREADS)
     with threadpool_limits(1, "blas"):
         yield from ahead(work, items, threads)

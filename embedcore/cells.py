@@ -1,6 +1,7 @@
-"""The one reading of a name, a list, a label and a number.
+"""Parses one value as text, a name, a list, a label or a number.
 
-A table's cell, a value in Python and a query all come here, so that they can't disagree.
+The value may be a cell of a table, a value passed in Python, or part of a query. All three are
+parsed here, so that they can't disagree. Each section stands alone, and builds on `as_text`.
 """
 
 import ast
@@ -8,89 +9,188 @@ import collections
 import contextlib
 import difflib
 import functools
+import itertools
 import json
 import re
 import unicodedata
 import warnings
 from collections.abc import Collection, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from embedcore.errors import InputError, UnknownNameError, require
 from embedcore.markup import unescaped, without_colours
 
-# How spreadsheets, databases and pandas write that a cell has no value.
-MISSING = re.compile(r"#?n/a|n\.a\.|#na|<na>|-?nan|nat|null|\\n|#[a-z/0]+[!?]|[-–—]|", re.I)
+# The ways in which spreadsheets, databases and pandas write that a cell has no value.
+MISSING = re.compile(
+    r"""  \#?n/a | n\.a\. | \#na | <na> | -?nan | nat | null
+        | \\n              # A database dump's \N
+        | \#[a-z/0]+[!?]   # A spreadsheet's error, such as #DIV/0!
+        | [-–—]            # A dash
+        |                  # Nothing at all""",
+    re.IGNORECASE | re.VERBOSE,
+)
 LABEL_SEPARATORS = "|;"
 
 
-def as_text(cell: Any) -> str:
+# Text
+
+
+def as_text(cell: object) -> str:
+    """Converts any value to text. Lists are joined by spaces, and None, NaN and NA give ""."""
     if isinstance(cell, str):
         return cell.strip()
-    if isinstance(cell, list | tuple | dict):
-        return " ".join(map(as_text, cell.values() if isinstance(cell, dict) else cell))
+    if isinstance(cell, dict):
+        return " ".join(map(as_text, cell.values()))
+    if isinstance(cell, list | tuple):
+        return " ".join(map(as_text, cell))
     if isinstance(cell, bytes):
         return cell.decode(errors="replace").strip()
-    # NaN is not itself, and pandas' NA refuses to be compared at all.
+    if isinstance(cell, bool):
+        return "true" if cell else "false"
+    # Only NaN differs from itself. pandas' NA is tested first, since it can't be compared at all.
     if cell is None or type(cell).__name__ == "NAType" or cell != cell:
         return ""
-    return json.dumps(cell) if isinstance(cell, bool) else str(cell)
+    return str(cell)
+
+
+def as_prose(cell: object) -> str:
+    """Converts a value to text like `as_text`, and also unpacks a list that is written as text.
+
+    So a list that went through a CSV file gives the same text as the list itself.
+    """
+    text = as_text(cell)
+    if not isinstance(cell, str):
+        return text
+    items = _parse_list_literal(text)
+    return text if items is None else as_text(items)
 
 
 # Names
 
 _WHOLE_FLOAT = re.compile(r"(-?[1-9]\d*|0)\.0")
+_SUGGESTIONS = 4  # The error for an unknown name offers this many close matches.
 
 
-def as_name(value: Any) -> str:
-    """One line of valid text, with accents composed as a keyboard types them.
+def as_name(value: object) -> str:
+    """Converts a value to a name: one line of valid Unicode, with accents composed (NFC).
 
     >>> as_name(" New\\nYork"), as_name(5800.0), as_name("007")
     ('New York', '5800', '007')
     """
     text = as_text(value)
-    if isinstance(value, float | np.floating):  # One gap makes pandas store ids as floats.
+    if isinstance(value, float | np.floating):  # One missing id makes pandas store all as floats.
         return text.removesuffix(".0")
     line = re.sub(r"[\s\x00-\x1f]+", " ", without_colours(text)).strip()
+    # Encoding replaces lone surrogates, which are not valid text.
     return unicodedata.normalize("NFC", line).encode(errors="replace").decode()
 
 
-def name_key(value: Any) -> str:
-    """The same for every way to write one name. A CSV from pandas has the id 5800 as 5800.0."""
+def name_key(value: object) -> str:
+    """Returns a key that is equal for all ways to write one name.
+
+    This goes beyond `as_name` in one way: the text "5800.0" has the key "5800", since pandas may
+    write an id to a CSV file in that form.
+    """
     name = as_name(value)
     return name.removesuffix(".0") if _WHOLE_FLOAT.fullmatch(name) else name
 
 
 def class_key(name: str) -> str:
-    """The same for classes that differ only in case, in width or by a final full stop."""
+    """Returns a key that is equal for class names that differ in case, width or a final "."."""
     return unicodedata.normalize("NFKC", name_key(name)).casefold().rstrip(".")
+
+
+class NameIndex(dict[str, int]):
+    """A dict from the name of a word or an entity to its row.
+
+    Indexing and `find` accept any way to write a name (see `name_key`), but `in` and `get` need
+    the exact name. Indexing by an unknown name raises an UnknownNameError with close matches.
+
+    Args:
+        names: The names, in the order of their rows.
+        kind: What the error calls a name, such as "word" or "entity".
+        hint: A sentence with which the error ends.
+    """
+
+    def __init__(self, names: Sequence[str], kind: str, hint: str = "") -> None:
+        super().__init__((name, row) for row, name in enumerate(names))
+        self._kind = kind
+        self._hint = hint
+
+    def find(self, name: object) -> int | None:
+        """Returns the row of `name`, or None if the name is unknown."""
+        if isinstance(name, str) and name in self:
+            return self[name]
+        key = name_key(name)
+        if key in self:
+            return self[key]
+        return self._rows_by_key.get(key)
+
+    @functools.cached_property
+    def _rows_by_key(self) -> dict[str, int]:
+        return {name_key(name): row for name, row in self.items()}
+
+    def __missing__(self, name: object) -> int:
+        row = self.find(name)
+        if row is not None:
+            return row
+        message = f"Unknown {self._kind} {name!r}."
+        close_names = self._close_matches(str(name))
+        if close_names:
+            message += f" Close matches: {', '.join(map(repr, close_names))}."
+        raise UnknownNameError(f"{message} {self._hint}".strip())
+
+    def _close_matches(self, name: str) -> list[str]:
+        """Returns the known names that are spelt most like `name`, ignoring case."""
+        names_by_casefold = {known_name.casefold(): known_name for known_name in self}
+        matches = difflib.get_close_matches(name.casefold(), names_by_casefold, n=_SUGGESTIONS)
+        return [names_by_casefold[match] for match in matches]
 
 
 # Lists
 
+# The brackets around a list. At most one group matches, and it holds what is inside them.
 _BRACKETED = re.compile(
     r"""\[(.*)\] | \{(.*)\}
     | (?:c|array)?\((\s*[\["'].*)\)    # ('a', 'b'), R's c("a") and NumPy's array(['a'])
     | set\(\) | character\(0\)         # Python's empty set, and R's empty list""",
     re.DOTALL | re.VERBOSE,
 )
-_LIST_PART = re.compile(
+# One token of a list literal. The alternatives without a named group are syntax, to be skipped.
+_LIST_TOKEN = re.compile(
     r"""(?P<quoted>'(?:[^'\\\n]|\\.)*'|"(?:[^"\\\n]|\\.)*")(?P<is_key>\s*:)?
     | (?P<bare>(?<!\d)[-+]?\d+(?:\.\d*)?(?:e[-+]?\d+)?|True|False)
-    | (?P<gap>\.\.\.)                  # Where NumPy left items out
+    | (?P<ellipsis>\.\.\.)             # NumPy writes this where it leaves items out.
     | dtype=(?:'[^']*'|\w+) | character\(0 | (?:np\.\w+|set|array|c)\( | nan | None
     | [\s,()\[\]{}]
-    | (?P<other>.)                     # So this is no list, but text in brackets""",
+    | (?P<other>.)                     # Anything else shows that this is prose in brackets.""",
     re.VERBOSE,
 )
-_RECORD = re.compile(r"""\[?\{\s*(['"]).*?\1\s*:.*""", re.DOTALL)  # As in [{"id": 16}].
+# One item of a list on a command line, with the comma after it. Exactly one group matches.
+_COMMAND_LINE_ITEM = re.compile(r"""\s*(?:"([^"]*)"|'([^']*)'|([^,]*?))\s*(?:,|$)""")
+_ONE_PAIR_OF_BRACKETS = re.compile(r"[(\[]([^()\[\]]*)[)\]]")
 
 
-def written_list(text: str) -> list[Any] | None:
-    """The items of a list that JSON, Python, NumPy or R wrote as text, or None if it is not one.
+def listed(typed: str) -> list[str]:
+    """Splits a list that was typed on a command line at its commas. Quotes protect a comma.
 
-    >>> written_list("['red' 'new york']"), written_list("[citation needed]")
+    >>> listed('Title, Body (HTML),"Size, cm"'), listed("[a,b]")
+    (['Title', 'Body (HTML)', 'Size, cm'], ['a', 'b'])
+    """
+    bracketed = _ONE_PAIR_OF_BRACKETS.fullmatch(typed)
+    content = bracketed[1] if bracketed else typed
+    items = [_matched_group(match) for match in _COMMAND_LINE_ITEM.finditer(content)]
+    return [item for item in items if item]
+
+
+def _parse_list_literal(text: str) -> list[object] | None:
+    """Returns the items of a list that JSON, Python, NumPy or R wrote, or None for other text.
+
+    Numbers stay as they are written. A dict gives its values.
+
+    >>> _parse_list_literal("['red' 'new york']"), _parse_list_literal("[citation needed]")
     (['red', 'new york'], None)
     """
     if not _BRACKETED.fullmatch(text):
@@ -98,197 +198,206 @@ def written_list(text: str) -> list[Any] | None:
     with contextlib.suppress(ValueError, RecursionError):
         parsed = json.loads(text, parse_int=str, parse_float=str)
         return parsed if isinstance(parsed, list) else list(parsed.values())
-    items, has_gap = [], False
-    for part in _LIST_PART.finditer(text):
-        if part["other"]:
+
+    items: list[object] = []
+    is_shortened = False
+    for token in _LIST_TOKEN.finditer(text):
+        if token["other"]:
             return None
-        if part["quoted"] and not part["is_key"]:
-            items.append(_unquoted(part["quoted"]))
-        elif part["bare"]:
-            items.append(part["bare"])
-        has_gap = has_gap or bool(part["gap"] and items)
+        if token["quoted"] and not token["is_key"]:
+            items.append(_parse_string_literal(token["quoted"]))
+        elif token["bare"]:
+            items.append(token["bare"])
+        elif token["ellipsis"] and items:
+            is_shortened = True
     require(
-        not has_gap,
+        not is_shortened,
         f"NumPy shortened the list {text[:40]!r} as it wrote it. Save the table as Parquet.",
     )
     return items
 
 
-def _unquoted(quoted: str) -> str:
+def _parse_string_literal(quoted: str) -> str:
+    """Removes the quotes, and decodes the escapes if they are valid in Python."""
     try:
-        with warnings.catch_warnings(action="ignore"):  # About an escape that Python lacks.
+        with warnings.catch_warnings(action="ignore"):  # Python warns of an unknown escape.
             return ast.literal_eval(quoted)
     except (SyntaxError, ValueError):
         return quoted[1:-1]
 
 
-def listed(typed: str) -> list[str]:
-    """The items of a list on a command line. Quotes keep an item's own commas.
-
-    >>> listed('Title, Body (HTML),"Size, cm"'), listed("[a,b]")
-    (['Title', 'Body (HTML)', 'Size, cm'], ['a', 'b'])
-    """
-    if enclosed := re.fullmatch(r"[(\[]([^()\[\]]*)[)\]]", typed):
-        typed = enclosed[1]
-    found = re.finditer(r"""\s*(?:"([^"]*)"|'([^']*)'|([^,]*?))\s*(?:,|$)""", typed)
-    return [item for match in found if (item := "".join(match.groups("")))]
-
-
-def as_prose(cell: Any) -> str:
-    """The text of a cell. A list that went through a CSV gives what the list itself would."""
-    text = as_text(cell)
-    items = written_list(text) if isinstance(cell, str) else None
-    return text if items is None else as_text(items)
+def _matched_group(match: re.Match[str]) -> str:
+    """Returns the text of the one group that took part in `match`, or "" if none did."""
+    return "".join(match.groups(default=""))
 
 
 # Labels
 
+# A dict, or a list of dicts, that is written as text, as in [{"id": 16}].
+_RECORD_LITERAL = re.compile(r"""\[?\{\s*(['"]).*?\1\s*:.*""", re.DOTALL)
 
-def classes_in(label: Any, separators: str = LABEL_SEPARATORS) -> list[str] | None:
-    """The classes that a label names. None is no value, and [] is known to be in no class.
+
+def classes_in(label: object, separators: str = LABEL_SEPARATORS) -> list[str] | None:
+    """Returns the classes that an entity's label names.
+
+    None means that the label is missing, and [] that the entity is known to be in no class.
 
     >>> classes_in("hat|gift"), classes_in("['a; b']"), classes_in("N/A"), classes_in([])
     (['hat', 'gift'], ['a; b'], None, [])
     """
+    items: Sequence[object]
     if isinstance(label, str):
         label = unescaped(label).strip()
-        parts = _parts_of(label, separators)
+        items = _split_label(label, separators)
     elif isinstance(label, Collection) and not isinstance(label, bytes | dict):
-        parts = list(label)
+        items = list(label)
     else:
-        parts = [label]
-    is_written_record = isinstance(label, str) and _RECORD.fullmatch(label)
-    if is_written_record or any(isinstance(part, dict) for part in parts):
+        items = [label]
+
+    is_record_literal = isinstance(label, str) and _RECORD_LITERAL.fullmatch(label)
+    if is_record_literal or any(isinstance(item, dict) for item in items):
         raise InputError(
             f"The label {str(label)[:60]} has named fields, and any of them could be the class. "
             "Write only the classes, as in ['drama', 'comedy']."
         )
-    names = (as_name(unescaped(part) if isinstance(part, str) else part) for part in parts)
-    classes = [name for name in names if not MISSING.fullmatch(name)]
-    return None if parts and not classes else classes
 
-
-def _parts_of(text: str, separators: str) -> list[Any]:
-    if (items := written_list(text)) is not None:
-        return items
-    if bracketed := _BRACKETED.fullmatch(text):  # With no quotes, as SQL writes an array.
-        inside = "".join(filter(None, bracketed.groups()))
-        return [item.strip().strip("\"'") for item in _split(inside, f",{separators}")]
-    return _split(text, separators)
-
-
-def _split(text: str, separators: str) -> list[str]:
-    return re.split(f"[{re.escape(separators)}]", text) if separators else [text]
+    classes = []
+    for item in items:
+        name = as_name(unescaped(item) if isinstance(item, str) else item)
+        if not MISSING.fullmatch(name):
+            classes.append(name)
+    if items and not classes:  # Every item was a missing value.
+        return None
+    return classes
 
 
 def spelled_alike(labels: Sequence[list[str] | None]) -> list[list[str] | None]:
-    """Food, food and FOOD are one class, under its commonest spelling."""
-    uses = collections.Counter(name for classes in labels for name in classes or ())
-    commonest: dict[str, str] = {}
-    spelling = {name: commonest.setdefault(class_key(name), name) for name, _ in uses.most_common()}
-    return [
-        None if classes is None else sorted({spelling[name] for name in classes})
-        for classes in labels
-    ]
+    """Gives each class its commonest spelling, so that Food, food and FOOD become one class.
+
+    Each label is a list of classes, or None if it is missing. The lists come back sorted.
+    """
+    known_labels = [classes for classes in labels if classes is not None]
+    counts = collections.Counter(itertools.chain.from_iterable(known_labels))
+    commonest_by_key: dict[str, str] = {}
+    spelling = {}
+    for name, _ in counts.most_common():
+        key = class_key(name)
+        if key not in commonest_by_key:
+            commonest_by_key[key] = name
+        spelling[name] = commonest_by_key[key]
+
+    def respell(classes: list[str]) -> list[str]:
+        return sorted({spelling[name] for name in classes})
+
+    return [None if classes is None else respell(classes) for classes in labels]
 
 
-# Numbers
+def _split_label(text: str, separators: str) -> Sequence[object]:
+    """Splits a label into its items, whether it is a list literal or has separators."""
+    items = _parse_list_literal(text)
+    if items is not None:
+        return items
+    bracketed = _BRACKETED.fullmatch(text)
+    if bracketed:  # The items have no quotes, as when SQL writes an array.
+        bare_items = _split_at(_matched_group(bracketed), f",{separators}")
+        return [item.strip().strip("\"'") for item in bare_items]
+    return _split_at(text, separators)
+
+
+def _split_at(text: str, separators: str) -> list[str]:
+    """Splits `text` at each character that is in `separators`."""
+    if not separators:
+        return [text]
+    return re.split(f"[{re.escape(separators)}]", text)
+
+
+# Numbers. The decimal mark is "." in some countries and "," in others, so 1.200 is ambiguous.
 
 
 class Place(NamedTuple):
-    """Where a cell stands, for messages, and what that says about its numbers."""
+    """The location of a cell, and what its table implies about the decimal mark."""
 
-    description: str
-    # Whether a decimal point is to be expected: in any table but one with semicolons as delimiters.
+    description: str  # Error messages show this, as in "wines.csv, row 2".
+    # Whether to expect decimal points, as in any table that is not delimited by semicolons.
     has_decimal_points: bool = False
 
     def __str__(self) -> str:
         return self.description
 
 
-def _number_pattern(decimal_mark: str, group_mark: str) -> re.Pattern[str]:
-    # India groups all but the last three digits in twos.
-    grouped = rf"[1-9]\d{{0,2}}(?:[{group_mark} '’]\d{{2,3}})*[{group_mark} '’]\d{{3}}"
-    digits = rf"(?:{grouped}|\d+)(?:[{decimal_mark}]\d*)?|[{decimal_mark}]\d+"
-    return re.compile(rf"[-+]?(?:{digits})(?:e[-+]?\d+)?", re.IGNORECASE)
-
-
-_BY_DECIMAL_MARK = {".": _number_pattern(".", ","), ",": _number_pattern(",", ".")}
-
-
-def readings(text: str) -> dict[str, float]:
-    """The number that `text` spells with each decimal mark. Empty if it spells none.
-
-    >>> readings("1.200"), readings("1.250,75"), readings("soon")
-    ({'.': 1.2, ',': 1200.0}, {',': 1250.75}, {})
-    """
-    text = unicodedata.normalize("NFKC", text).replace("\N{MINUS SIGN}", "-")
-    return {
-        mark: float(re.sub(rf"[^-+\deE{mark}]", "", text).replace(",", "."))
-        for mark, pattern in _BY_DECIMAL_MARK.items()
-        if pattern.fullmatch(text)
-    }
-
-
-def decimal_marks(texts: Collection[str]) -> set[str]:
-    """The marks that some text shows to be decimal ones, as 2,5 and 1.200.000 show the comma."""
-    return {mark for values in map(readings, texts) if len(values) == 1 for mark in values}
-
-
 def numbers_in(places: Mapping[str, Place]) -> dict[str, float]:
-    """The value of each text that spells a number, from a column's texts and where each stands.
+    """Parses the cells of one column, and returns the value of each text that is a number.
 
-    The mark in 1.200 or 1,200 is a decimal one if the column's other cells show that it is.
-    Failing that, a table with decimal points has 1.2 and 1200. Anywhere else it is refused.
+    The mark in an ambiguous text, such as 1.200 or 1,200, is a decimal mark if the column's other
+    cells prove that it is. Failing that, a table with decimal points gives 1.2 and 1200. In any
+    other table the text is refused.
+
+    Args:
+        places: Each distinct text of the column, and a location at which it stands.
     """
-    found = {text: values for text in places if (values := readings(text))}
-    shown = decimal_marks(found)
+    candidates_by_text = {}
+    for text in places:
+        candidates = readings(text)
+        if candidates:
+            candidates_by_text[text] = candidates
+    proven_marks = decimal_marks(candidates_by_text)
+
     numbers = {}
-    for text, values in found.items():
-        own_mark = "," if "," in text else "."
-        if len(set(values.values())) == 1:
-            (numbers[text],) = set(values.values())
-        elif shown == {own_mark}:
-            numbers[text] = values[own_mark]
-        elif places[text].has_decimal_points and "," not in shown:
-            numbers[text] = values["."]
+    for text, candidates in candidates_by_text.items():
+        distinct_values = set(candidates.values())
+        mark = "," if "," in text else "."
+        if len(distinct_values) == 1:
+            numbers[text] = distinct_values.pop()
+        elif proven_marks == {mark}:
+            numbers[text] = candidates[mark]
+        elif places[text].has_decimal_points and "," not in proven_marks:
+            numbers[text] = candidates["."]
         else:
             raise InputError(
                 f"{places[text]}: {text!r} could be thousands or decimals. Write "
-                f"{text.replace(own_mark, '')} for the one, or {text}0 for the other."
+                f"{text.replace(mark, '')} for the one, or {text}0 for the other."
             )
     return numbers
 
 
-# MERGED from embedcore/names.py
-# From a word or an entity's name to its row.
+def readings(text: str) -> dict[str, float]:
+    """Returns the value of `text` under each decimal mark with which it is a valid number.
 
-
-class NameIndex(dict[str, int]):
-    """A dict from name to row. Indexing and `find` take any way to write a name.
-
-    Its KeyError offers close matches and a hint.
+    >>> readings("1.200"), readings("1.250,75"), readings("soon")
+    ({'.': 1.2, ',': 1200.0}, {',': 1250.75}, {})
     """
+    plain_text = unicodedata.normalize("NFKC", text).replace("\N{MINUS SIGN}", "-")
+    values = {}
+    for mark, pattern in _NUMBER_BY_DECIMAL_MARK.items():
+        if pattern.fullmatch(plain_text):
+            ungrouped = re.sub(rf"[^-+\deE{mark}]", "", plain_text)
+            values[mark] = float(ungrouped.replace(",", "."))
+    return values
 
-    def __init__(self, names: Sequence[str], kind: str, hint: str = "") -> None:
-        super().__init__((name, row) for row, name in enumerate(names))
-        self._kind, self._hint = kind, hint
 
-    def find(self, name: object) -> int | None:
-        if isinstance(name, str) and name in self:
-            return self[name]
-        key = name_key(name)
-        return self.get(key, self._rows_by_key.get(key))
+def decimal_marks(texts: Collection[str]) -> set[str]:
+    """Returns the marks that some text proves to be decimal marks.
 
-    @functools.cached_property
-    def _rows_by_key(self) -> dict[str, int]:
-        return {name_key(name): row for name, row in self.items()}
+    For example, 2,5 and 1.200.000 each prove the comma, since they are numbers only with it.
+    """
+    marks: set[str] = set()
+    for text in texts:
+        candidates = readings(text)
+        if len(candidates) == 1:
+            marks.update(candidates.keys())
+    return marks
 
-    def __missing__(self, name: object) -> int:
-        if (row := self.find(name)) is not None:
-            return row
-        by_folded = {known.casefold(): known for known in self}
-        close = difflib.get_close_matches(str(name).casefold(), by_folded, n=4)
-        matches = ", ".join(repr(by_folded[match]) for match in close)
-        offer = f" Close matches: {matches}." if close else ""
-        raise UnknownNameError(f"Unknown {self._kind} {name!r}.{offer} {self._hint}".strip())
+
+def _number_pattern(decimal_mark: str, group_mark: str) -> re.Pattern[str]:
+    """Returns the pattern of a number, with an optional sign, grouped thousands and exponent."""
+    separator = f"[{group_mark} '’]"
+    # The middle groups may have two digits, as in India's 12,34,567.
+    grouped = rf"[1-9]\d{{0,2}}(?:{separator}\d{{2,3}})*{separator}\d{{3}}"
+    mantissa = rf"(?:{grouped}|\d+)(?:[{decimal_mark}]\d*)?|[{decimal_mark}]\d+"
+    return re.compile(rf"[-+]?(?:{mantissa})(?:e[-+]?\d+)?", re.IGNORECASE)
+
+
+_NUMBER_BY_DECIMAL_MARK = {
+    ".": _number_pattern(decimal_mark=".", group_mark=","),
+    ",": _number_pattern(decimal_mark=",", group_mark="."),
+}

@@ -1,4 +1,11 @@
-"""Running text as token ids."""
+"""A text corpus as an array of token ids. Begin with `Corpus.from_texts`.
+
+`encode` turns text into ids in bounded memory, and `without_repeats` removes boilerplate.
+
+A *piece* is a part of a document that ends between two tokens. Readers give long documents in
+pieces, so that no document needs to fit in memory. A *gap* is a position in the tokens just before
+which words were left out, such as rare words. Quotations from the corpus mark the gaps.
+"""
 
 import collections
 import dataclasses
@@ -8,39 +15,50 @@ import itertools
 import tempfile
 import weakref
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import IO, Any, BinaryIO
+from typing import IO, TYPE_CHECKING, Any, BinaryIO, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from embedcore.arrays import ahead
 from embedcore.errors import require
 from embedcore.tokenizer import Text, Tokenizer, as_tokenizer, checked_texts, require_short
 
-MAX_DISTINCT_WORDS = 30_000_000
-PHRASE_THRESHOLD = 0.5  # Halfway from chance to two words that only occur together.
-GAP = -2  # In a quotation, stands for the words that a Corpus left out.
-_BLOCK = 1 << 24  # Characters, or tokens, in a batch.
-_CUTTING_THREADS = 2  # Each holds one more batch in memory.
+if TYPE_CHECKING:
+    import pyarrow as pa
 
-# A stretch of text that cuts no token, and whether a document ends with it.
+PHRASE_THRESHOLD = 0.5  # This lies halfway from chance to two words that only occur together.
+GAP = -2  # In a quotation, this id stands for the words that a Corpus left out.
+
+# A piece's text, and whether the piece is the last of its document.
 Piece = tuple[str, bool]
+# The same, where the text may also be a list of tokens.
+_TextPiece = tuple[Text, bool]
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Corpus:
-    """A vocabulary, commonest word first, and the text as indices into it.
+    """A vocabulary, commonest word first, and a text as indices into that vocabulary.
 
-    Words under `min_count` are left out of `tokens`, which may be a memory map. So are the
-    documents that this leaves empty.
+    Words that occur fewer than `min_count` times are left out, and so are the documents that this
+    leaves empty.
+
+    Attributes:
+        words: The vocabulary of V words.
+        counts: int64 [V]. How often each word occurs.
+        tokens: int32 [T]. The ids of all documents' tokens, in order. It may be a memory map.
+        ends: int64 [documents]. The position in `tokens` just after each document.
+        tokenizer: The tokeniser that made the tokens, and that splits new text in the same way.
+        gaps: int64, sorted. The positions in `tokens` before which words were left out.
+        read_with: The keywords with which `read_corpus` would read other text in the same way.
     """
 
     words: tuple[str, ...]
-    counts: np.ndarray  # int64 [V]
-    tokens: np.ndarray  # int32 [T]
-    ends: np.ndarray  # int64 [documents]: where each document stops in `tokens`
-    tokenizer: Tokenizer = Tokenizer()  # What made the tokens, and so splits new text alike.
-    gaps: Any = ()  # int64, sorted: the places in `tokens` before which words were left out
-    # The keywords of `read_corpus` that would read other text in the same way.
+    counts: np.ndarray
+    tokens: np.ndarray
+    ends: np.ndarray
+    tokenizer: Tokenizer = Tokenizer()
+    gaps: np.ndarray | tuple[int, ...] = ()
     read_with: Mapping[str, Any] = dataclasses.field(default_factory=dict)
 
     @classmethod
@@ -53,14 +71,14 @@ class Corpus:
         phrases: bool = False,
         phrase_threshold: float = PHRASE_THRESHOLD,
     ) -> "Corpus":
-        """Tokenises `texts`, one document each.
+        """Builds a corpus from `texts`, each of which is one document.
 
         Args:
             texts: Strings, or lists of tokens, which are taken as they are.
             min_count: Words that occur fewer times are dropped.
             tokenizer: A `Tokenizer` or its name. By default "words", or "whitespace" for lists.
             phrases: Whether to join pairs such as "new york". This holds `texts` in memory.
-            phrase_threshold: Between 0 and 1. A higher one finds fewer phrases.
+            phrase_threshold: A number between 0 and 1. A higher threshold finds fewer phrases.
 
         Example:
             >>> Corpus.from_texts(["The rock band.", "The hard rock!"], min_count=2).words
@@ -68,244 +86,415 @@ class Corpus:
         """
         texts, tokenizer = checked_texts(texts, tokenizer)
         if phrases:
-            texts = list(texts)
+            texts = list(texts)  # The texts are read twice.
             tokenizer = tokenizer.with_phrases(texts, min_count, phrase_threshold)
-        return cls.from_pieces(((text, True) for text in texts), min_count, tokenizer=tokenizer)
+        whole_documents = ((text, True) for text in texts)
+        return cls.from_pieces(whole_documents, min_count, tokenizer=tokenizer)
 
     @classmethod
     def from_pieces(
         cls,
-        pieces: Iterable[tuple[Text, bool]],
+        pieces: Iterable[_TextPiece],
         min_count: int,
         name: str = "The corpus",
         tokenizer: Tokenizer | str = "words",
     ) -> "Corpus":
-        """Like `from_texts`, for documents that come in pieces. Errors refer to `name`."""
-        store, tokenizer = io.BytesIO(), as_tokenizer(tokenizer)
-        words, counts, ends, gaps = encode(pieces, tokenizer, min_count, store, name)
-        tokens = np.frombuffer(store.getbuffer(), np.int32)
-        return cls(words, counts, tokens, ends, tokenizer, gaps, {"min_count": int(min_count)})
+        """Builds a corpus from documents that come in pieces.
+
+        Args:
+            pieces: Pairs of a text and whether a document ends with that text.
+            min_count: Words that occur fewer times are dropped.
+            name: What error messages call the corpus.
+            tokenizer: A `Tokenizer` or its name.
+        """
+        tokenizer = as_tokenizer(tokenizer)
+        store = io.BytesIO()
+        encoded = encode(pieces, tokenizer, min_count, store, name)
+        return cls(
+            words=encoded.words,
+            counts=encoded.counts,
+            tokens=np.frombuffer(store.getbuffer(), np.int32),
+            ends=encoded.ends,
+            tokenizer=tokenizer,
+            gaps=encoded.gaps,
+            read_with={"min_count": int(min_count)},
+        )
 
     def with_gaps(self, windows: np.ndarray, positions: np.ndarray) -> np.ndarray:
-        """`windows` [n, 2r + 1] around `positions`, with a GAP wherever words were left out.
+        """Inserts the id GAP into windows of tokens, wherever the corpus left words out.
 
-        A negative id is no token. The middle keeps its place, so a gap pushes the last token out.
+        A window keeps its width and its middle token, so each GAP pushes an outer token out.
+
+        Args:
+            windows: [n, 2 * reach + 1]. The ids around each position. A negative id is padding.
+            positions: [n]. The position in `tokens` of each window's middle token.
         """
-        reach, gaps = windows.shape[1] // 2, np.asarray(self.gaps, np.int64)
-        places = positions[:, None] + np.arange(-reach, reach + 1)
-        has_gap = gaps.searchsorted(places, side="right") > gaps.searchsorted(places)
-        has_gap[:, 1:] &= (windows[:, 1:] >= 0) & (windows[:, :-1] >= 0)
-        columns = np.cumsum(1 + has_gap, axis=1)
-        wide = np.full((len(windows), 4 * reach + 1), GAP, np.int32)
-        np.put_along_axis(wide, columns - columns[:, [reach]] + 2 * reach, windows, axis=1)
-        return wide[:, reach : 3 * reach + 1]
+        reach = windows.shape[1] // 2
+        gaps = np.asarray(self.gaps, np.int64)
+        token_positions = positions[:, None] + np.arange(-reach, reach + 1)
+        # This is np.isin(token_positions, gaps), by binary search in the sorted gaps.
+        gaps_before = gaps.searchsorted(token_positions, side="left")
+        follows_gap = gaps.searchsorted(token_positions, side="right") > gaps_before
+        # A gap is shown only between two tokens, and not beside padding.
+        follows_gap[:, 1:] &= (windows[:, 1:] >= 0) & (windows[:, :-1] >= 0)
+
+        # Spread the tokens over a row of GAPs that is twice as wide, skipping a column before each
+        # token that follows a gap. Then cut the original width out of the middle.
+        columns = np.cumsum(np.where(follows_gap, 2, 1), axis=1)
+        columns_from_middle = columns - columns[:, [reach]]
+        middle = 2 * reach
+        spread = np.full((len(windows), 2 * middle + 1), GAP, np.int32)
+        np.put_along_axis(spread, middle + columns_from_middle, windows, axis=1)
+        return spread[:, middle - reach : middle + reach + 1]
 
 
-def gaps_left(dropped: np.ndarray, earlier: Any = ()) -> np.ndarray:
-    """A Corpus's `gaps` once its tokens at the sorted places `dropped` are gone."""
-    places = np.concatenate([dropped, np.asarray(earlier, np.int64)])
-    return np.unique(places - dropped.searchsorted(places))
+# Encoding text as ids
+
+_MAX_DISTINCT_WORDS = 30_000_000
+_BLOCK = 2**24  # A batch of text has this many characters, and a block of ids this many tokens.
+_PIECE_OVERHEAD = 20  # Each piece counts as this many more characters: even "" takes memory.
+_SPLITTING_THREADS = 2  # Each thread holds one more batch in memory.
+_CACHED_FRAGMENTS = 2**19
+_TOKEN_BYTES = 4  # An id is an int32.
+_DROPPED = -1  # This is the final id of a word that is too rare to keep.
+
+
+class _Encoded(NamedTuple):
+    """The fields of a Corpus that `encode` computes, apart from the tokens."""
+
+    words: tuple[str, ...]
+    counts: np.ndarray
+    ends: np.ndarray
+    gaps: np.ndarray
+
+
+class _Fragments(NamedTuple):
+    """A batch of texts, split at ASCII whitespace. Most of the fragments are single tokens."""
+
+    strings: "pa.DictionaryArray"  # The fragments of all the texts, in order.
+    text_ends: np.ndarray  # The position in `strings` just after each text.
+
+
+class _Batch(NamedTuple):
+    """Consecutive pieces that are tokenised together."""
+
+    texts: Sequence[Text]
+    ends_document: Sequence[bool]
+    fragments: _Fragments | None  # This is None if the texts must be tokenised whole.
 
 
 def encode(
-    pieces: Iterable[tuple[Text, bool]],
-    tokenizer: Tokenizer,
-    min_count: int,
-    store: BinaryIO,
-    name: str,
-) -> tuple[tuple[str, ...], np.ndarray, np.ndarray, np.ndarray]:
+    pieces: Iterable[_TextPiece], tokenizer: Tokenizer, min_count: int, store: BinaryIO, name: str
+) -> _Encoded:
     """Writes a Corpus's `tokens` to `store`, and returns its `words`, `counts`, `ends` and `gaps`.
 
-    Memory follows the number of distinct words and of documents, not of tokens.
+    The first pass writes provisional ids, which number the words in order of first appearance. The
+    second pass replaces them in place by ranks of frequency, and drops the rare words. So memory
+    grows with the numbers of distinct words and of documents, and not with the number of tokens.
+    Error messages call the corpus `name`.
     """
-    seen, counts, ends = _number_as_seen(pieces, tokenizer, store, name)
-    require(seen, f"{name} has no words.")
-    require_short(seen, name)
-    order = np.argsort(-counts, kind="stable")[: np.sum(counts >= min_count)]
+    all_words, counts, ends = _write_provisional_ids(pieces, tokenizer, store, name)
+    require(all_words, f"{name} has no words.")
+    require_short(all_words, name)
+
+    vocabulary_size = np.count_nonzero(counts >= min_count)
     require(
-        len(order),
+        vocabulary_size > 0,
         f"{name} has no word that occurs min_count={min_count} times. "
         f"Lower min_count to {counts.max()} or less, or add text.",
     )
-    rank = np.full(len(counts), -1, np.int32)
-    rank[order] = np.arange(len(order))
-    return tuple(seen[index] for index in order), counts[order], *_renumber(store, rank, ends)
+    commonest_first = np.argsort(-counts, kind="stable")[:vocabulary_size]
+    final_ids = np.full(len(all_words), _DROPPED, np.int32)
+    final_ids[commonest_first] = np.arange(vocabulary_size)
+
+    writer = _FilteringWriter(store, ends)
+    for start in range(0, ends[-1], _BLOCK):
+        store.seek(_TOKEN_BYTES * start)
+        block = final_ids[np.frombuffer(store.read(_TOKEN_BYTES * _BLOCK), np.int32)]
+        writer.write(block, is_dropped=block == _DROPPED)
+    store.truncate(_TOKEN_BYTES * writer.tokens_written)
+
+    return _Encoded(
+        words=tuple(all_words[provisional_id] for provisional_id in commonest_first),
+        counts=counts[commonest_first],
+        ends=writer.new_ends(),
+        gaps=writer.new_gaps(),
+    )
 
 
-def _number_as_seen(
-    pieces: Iterable[tuple[Text, bool]], tokenizer: Tokenizer, store: BinaryIO, name: str
+def _write_provisional_ids(
+    pieces: Iterable[_TextPiece], tokenizer: Tokenizer, store: BinaryIO, name: str
 ) -> tuple[list[str], np.ndarray, np.ndarray]:
-    number: dict[str, int] = collections.defaultdict(itertools.count().__next__)
-    counts, stored = np.zeros(0, np.int64), 0
-    all_ends = []
-    tokenize = functools.lru_cache(maxsize=1 << 19)(tokenizer.split)
-    is_by_token = not (tokenizer.phrases or tokenizer.first_words)
+    """Writes every token to `store`, as an id that numbers the words in order of appearance.
 
-    def cut(batch: list[tuple[Text, bool]]) -> tuple[Any, Any, Any]:
-        texts, ends_document = zip(*batch, strict=True)
-        can_cut = is_by_token and all(isinstance(text, str) for text in texts)
-        stretches = _stretches(list(map(tokenizer.spaced, texts))) if can_cut else None
-        return texts, ends_document, stretches
-
-    for texts, ends_document, stretches in ahead(cut, _batches(pieces), _CUTTING_THREADS):
-        if stretches:
-            ids, ends = _by_stretches(stretches, tokenize, number)
+    Returns:
+        The words in that order, their counts, and the position just after each document. The last
+        position is the number of tokens.
+    """
+    # Looking up a new word gives it the next id.
+    id_of_word: dict[str, int] = collections.defaultdict(itertools.count().__next__)
+    split_fragment = functools.lru_cache(maxsize=_CACHED_FRAGMENTS)(tokenizer.split)
+    prepare = functools.partial(_prepare_batch, tokenizer=tokenizer)
+    counts = np.zeros(0, np.int64)
+    document_ends = []
+    tokens_written = 0
+    for batch in ahead(prepare, _group_pieces(pieces), _SPLITTING_THREADS):
+        if batch.fragments is None:
+            ids, piece_ends = _ids_of_tokens(list(map(tokenizer, batch.texts)), id_of_word)
         else:
-            ids, ends = _numbered(list(map(tokenizer, texts)), number)
+            ids, piece_ends = _ids_of_fragments(batch.fragments, split_fragment, id_of_word)
         require(
-            len(number) <= MAX_DISTINCT_WORDS,
-            f"{name} has more than {MAX_DISTINCT_WORDS:,} distinct words. Is it all text?",
+            len(id_of_word) <= _MAX_DISTINCT_WORDS,
+            f"{name} has more than {_MAX_DISTINCT_WORDS:,} distinct words. Is it all text?",
         )
-        counts = np.pad(counts, (0, len(number) - len(counts)))
-        counts += np.bincount(ids, minlength=len(number))
+        new_word_count = len(id_of_word) - len(counts)
+        counts = np.pad(counts, (0, new_word_count))
+        counts += np.bincount(ids, minlength=len(id_of_word))
         store.write(ids.tobytes())
-        all_ends.append(stored + ends[np.array(ends_document)].astype(np.int64))
-        stored += len(ids)
-    return list(number), counts, np.concatenate([*all_ends, [stored]])
+        ends_in_batch = piece_ends[np.array(batch.ends_document)].astype(np.int64)
+        document_ends.append(tokens_written + ends_in_batch)
+        tokens_written += len(ids)
+    document_ends.append(np.array([tokens_written]))  # The last piece may not end its document.
+    return list(id_of_word), counts, np.concatenate(document_ends)
 
 
-def _batches(pieces: Iterable[tuple[Text, bool]]) -> Iterator[list[tuple[Text, bool]]]:
-    batch, size = [], 0
+def _group_pieces(pieces: Iterable[_TextPiece]) -> Iterator[list[_TextPiece]]:
+    """Yields lists of consecutive pieces that have about `_BLOCK` characters in all."""
+    group = []
+    characters = 0
     for piece in pieces:
-        batch.append(piece)
-        size += len(piece[0]) + 20  # Even an empty piece takes memory.
-        if size >= _BLOCK:
-            yield batch
-            batch, size = [], 0
-    if batch:
-        yield batch
+        text, _ = piece
+        group.append(piece)
+        characters += len(text) + _PIECE_OVERHEAD
+        if characters >= _BLOCK:
+            yield group
+            group = []
+            characters = 0
+    if group:
+        yield group
 
 
-def _numbered(
-    texts: Sequence[Sequence[str]], number: dict[str, int]
-) -> tuple[np.ndarray, np.ndarray]:
-    """The `number` of every token, and where each text's tokens end."""
-    ends = np.cumsum(np.fromiter(map(len, texts), np.int32), dtype=np.int32)
-    tokens = itertools.chain.from_iterable(texts)
-    return np.fromiter(map(number.__getitem__, tokens), np.int32), ends
+def _prepare_batch(pieces: list[_TextPiece], tokenizer: Tokenizer) -> _Batch:
+    """Splits a group of pieces into fragments, if fragments can be tokenised one by one."""
+    texts, ends_document = zip(*pieces, strict=True)
+    needs_whole_texts = tokenizer.phrases or tokenizer.first_words
+    fragments = None
+    if not needs_whole_texts and all(isinstance(text, str) for text in texts):
+        fragments = _split_at_whitespace(list(map(tokenizer.spaced, texts)))
+    return _Batch(texts=texts, ends_document=ends_document, fragments=fragments)
 
 
-def _stretches(spaced: list[bytes]) -> tuple[Any, np.ndarray]:
-    """What lies between the spaces, as an Arrow dictionary array, and where each text ends."""
-    import pyarrow as pa
+def _split_at_whitespace(texts: list[bytes]) -> _Fragments:
+    """Splits UTF-8 texts at ASCII whitespace, in Arrow, which releases the interpreter's lock."""
+    import pyarrow as pa  # Arrow is slow to import.
     import pyarrow.compute as pc
 
-    offsets = np.cumsum([0, *map(len, spaced)], dtype=np.int64)
-    # By buffers, because Arrow's other ways in and out import pandas.
-    buffers = [None, pa.py_buffer(offsets), pa.py_buffer(b"".join(spaced))]
-    cut = pc.ascii_split_whitespace(pa.Array.from_buffers(pa.large_string(), len(spaced), buffers))
-    return cut.values.dictionary_encode(), np.from_dlpack(cut.offsets)[1:]
-
-
-def _by_stretches(
-    cut: tuple[Any, np.ndarray],
-    tokenize: Callable[[str], list[str]],
-    number: dict[str, int],
-) -> tuple[np.ndarray, np.ndarray]:
-    """`_numbered`, but faster: Python sees each distinct stretch once."""
-    import pyarrow as pa
-
-    stretches, text_ends = cut
-    # A stretch is a token, unless it has unusual characters or is the empty end of a text.
-    distinct = stretches.dictionary.to_pylist()
-    tokens = [
-        (s,) if s.isascii() and s.isalnum() and s.islower() else tokenize(s) for s in distinct
-    ]
-    ids, ends = _numbered(tokens, number)
-    bounds, values = (
-        pa.Array.from_buffers(pa.int32(), len(each), [None, pa.py_buffer(each)])
-        for each in (np.pad(ends, (1, 0)), ids)
+    # Data enters Arrow by buffers and leaves by DLPack, because the other ways import pandas.
+    offsets = np.cumsum([0, *map(len, texts)], dtype=np.int64)
+    null_mask = None
+    buffers = [null_mask, pa.py_buffer(offsets), pa.py_buffer(b"".join(texts))]
+    arrow_texts = pa.Array.from_buffers(pa.large_string(), len(texts), buffers)
+    fragments_by_text = pc.ascii_split_whitespace(arrow_texts)
+    return _Fragments(
+        strings=fragments_by_text.values.dictionary_encode(),
+        text_ends=np.from_dlpack(fragments_by_text.offsets)[1:],
     )
-    found = pa.ListArray.from_arrays(bounds, values).take(stretches.indices)
-    return np.from_dlpack(found.values), np.from_dlpack(found.offsets)[text_ends]
 
 
-def _renumber(store: BinaryIO, rank: np.ndarray, ends: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Replaces each stored id by its rank, in place, and drops rank -1. Gives the ends and gaps."""
-    new_ends, gaps, written = np.zeros_like(ends), [], 0
-    for start in range(0, ends[-1], _BLOCK):
-        store.seek(4 * start)
-        ids = rank[np.frombuffer(store.read(4 * _BLOCK), np.int32)]
-        dropped = np.flatnonzero(ids < 0)
-        inside = slice(*np.searchsorted(ends, [start, start + len(ids)], side="right"))
-        within = ends[inside] - start
-        new_ends[inside] = written + within - np.searchsorted(dropped, within)
-        gaps.append(written + gaps_left(dropped))
-        store.seek(4 * written)
-        store.write(ids[ids >= 0].tobytes())
-        written += len(ids) - len(dropped)
-    store.truncate(4 * written)
-    return new_ends[np.diff(new_ends, prepend=0) > 0], np.concatenate(gaps)
+def _ids_of_tokens(
+    texts: Sequence[Sequence[str]], id_of_word: dict[str, int]
+) -> tuple[np.ndarray, np.ndarray]:
+    """Returns the ids of all the tokens in `texts`, and the position just after each text."""
+    lengths = np.fromiter(map(len, texts), np.int32)
+    tokens = itertools.chain.from_iterable(texts)
+    ids = np.fromiter(map(id_of_word.__getitem__, tokens), np.int32)
+    return ids, np.cumsum(lengths, dtype=np.int32)
 
 
-# MERGED from embedcore/repeats.py
-# A corpus without its boilerplate: footers, templates and copied passages.
+def _ids_of_fragments(
+    fragments: _Fragments, split_fragment: Callable[[str], list[str]], id_of_word: dict[str, int]
+) -> tuple[np.ndarray, np.ndarray]:
+    """Returns the ids of all the tokens in `fragments`, and the position just after each text.
+
+    This is faster than `_ids_of_tokens`, because Python sees each distinct fragment only once.
+    """
+    import pyarrow as pa  # Arrow is slow to import.
+
+    def to_arrow(integers: np.ndarray) -> pa.Array:
+        return pa.Array.from_buffers(pa.int32(), len(integers), [None, pa.py_buffer(integers)])
+
+    # A fragment is one token, unless it has unusual characters or is the empty end of a text.
+    tokens_by_distinct: list[Sequence[str]] = []
+    for fragment in fragments.strings.dictionary.to_pylist():
+        if fragment.isascii() and fragment.isalnum() and fragment.islower():
+            tokens_by_distinct.append((fragment,))
+        else:
+            tokens_by_distinct.append(split_fragment(fragment))
+    ids, ends = _ids_of_tokens(tokens_by_distinct, id_of_word)
+
+    # Make a list of ids for each distinct fragment, and copy it to each of its occurrences.
+    offsets = np.pad(ends, (1, 0))
+    ids_by_distinct = pa.ListArray.from_arrays(to_arrow(offsets), to_arrow(ids))
+    ids_by_fragment = ids_by_distinct.take(fragments.strings.indices)
+    text_ends = np.from_dlpack(ids_by_fragment.offsets)[fragments.text_ends]
+    return np.from_dlpack(ids_by_fragment.values), text_ends
 
 
-PASSAGE = 8  # So many tokens in a row seldom recur by chance.
-_PLACE_BITS = 22  # Repeats are counted within each 4M tokens, which bounds the memory.
+# Dropping tokens
 
-# `train` and `finish` both ask, and a large corpus takes seconds.
-_KNOWN: weakref.WeakKeyDictionary[Corpus, dict[int, Corpus | None]] = weakref.WeakKeyDictionary()
+
+def gaps_left(dropped: np.ndarray, earlier: ArrayLike = ()) -> np.ndarray:
+    """Returns a Corpus's `gaps` after the tokens at the sorted positions `dropped` are removed.
+
+    `earlier` holds the gaps that the corpus had before.
+    """
+    old_positions = np.concatenate([dropped, np.asarray(earlier, np.int64)])
+    dropped_before = dropped.searchsorted(old_positions)
+    return np.unique(old_positions - dropped_before)
+
+
+class _FilteringWriter:
+    """Writes a corpus's tokens block by block, leaving some out, and tracks the ends and gaps.
+
+    It writes from the beginning of `store`, and never more than it was given. So the blocks may be
+    read from the same store.
+    """
+
+    def __init__(self, store: IO[bytes], old_ends: np.ndarray, old_gaps: ArrayLike = ()) -> None:
+        self.tokens_written = 0
+        self._tokens_read = 0
+        self._store = store
+        self._old_ends = old_ends
+        self._old_gaps = np.asarray(old_gaps, np.int64)
+        self._ends_by_block: list[np.ndarray] = []
+        self._gaps_by_block: list[np.ndarray] = []
+
+    def write(self, block: np.ndarray, is_dropped: np.ndarray) -> np.ndarray:
+        """Writes and returns the tokens of the next block for which `is_dropped` is false."""
+        start = self._tokens_read
+        stop = start + len(block)
+        # These three arrays hold positions relative to the block.
+        dropped = np.flatnonzero(is_dropped)
+        ends = _values_between(self._old_ends, start + 1, stop + 1) - start
+        gaps = _values_between(self._old_gaps, start, stop) - start
+        self._ends_by_block.append(self.tokens_written + ends - dropped.searchsorted(ends))
+        self._gaps_by_block.append(self.tokens_written + gaps_left(dropped, gaps))
+
+        kept = block[~is_dropped]
+        self._store.seek(_TOKEN_BYTES * self.tokens_written)
+        self._store.write(kept.data)
+        self.tokens_written += len(kept)
+        self._tokens_read = stop
+        return kept
+
+    def new_ends(self) -> np.ndarray:
+        """Returns the `ends` of the written tokens, without the documents that are now empty."""
+        ends = np.concatenate(self._ends_by_block)
+        lengths = np.diff(ends, prepend=0)
+        return ends[lengths > 0]
+
+    def new_gaps(self) -> np.ndarray:
+        """Returns the `gaps` of the written tokens."""
+        return np.concatenate(self._gaps_by_block)
+
+
+def _values_between(sorted_values: np.ndarray, low: int, high: int) -> np.ndarray:
+    """Returns the values that are at least `low` and below `high`."""
+    return sorted_values[sorted_values.searchsorted(low) : sorted_values.searchsorted(high)]
+
+
+# Removing boilerplate, such as footers, templates and copied passages
+
+PASSAGE = 8  # A passage is this many tokens in a row, which seldom recur by chance.
+# Repeats are counted within blocks of 2**_PLACE_BITS tokens (4M), which bounds the memory.
+_PLACE_BITS = 22
+_HASH_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)  # It is odd, so multiplying loses no bits.
+
+# The results of `_remove_repeats`, by corpus and limit. `train` and `finish` both need the result,
+# and a large corpus takes seconds. An unchanged corpus has None, or else it could never be freed.
+_deduplicated: weakref.WeakKeyDictionary[Corpus, dict[int, Corpus | None]] = (
+    weakref.WeakKeyDictionary()
+)
 
 
 def without_repeats(corpus: Corpus, most: int) -> Corpus:
-    """The same vocabulary, with `most` copies of a passage for each copy of the median one.
+    """Returns the corpus without the later copies of passages that are repeated too often.
 
-    So a corpus that is repeated as a whole loses nothing. With `most` 0, all is kept.
+    A passage keeps at most `most` times as many copies as the median passage has, so a corpus that
+    is repeated as a whole loses nothing. With `most=0` everything is kept. The vocabulary stays the
+    same, but the counts fall.
     """
-    known = _KNOWN.setdefault(corpus, {0: None})
-    if most not in known:
-        known[most] = _thinned(corpus, most)
-    return known[most] or corpus
+    if most == 0:
+        return corpus
+    results = _deduplicated.setdefault(corpus, {})
+    if most not in results:
+        results[most] = _remove_repeats(corpus, most)
+    result = results[most]
+    return corpus if result is None else result
 
 
-def _thinned(corpus: Corpus, most: int) -> Corpus | None:
+def _remove_repeats(corpus: Corpus, max_repeats: int) -> Corpus | None:
+    """Returns a copy of the corpus without its surplus passages, or None if it has none."""
+    block_size = 2**_PLACE_BITS
+    counts = np.zeros_like(corpus.counts)
     is_on_disk = isinstance(corpus.tokens, np.memmap)
-    store: IO[bytes] = tempfile.TemporaryFile() if is_on_disk else io.BytesIO()  # noqa: SIM115
-    counts, ends, gaps, written = np.zeros_like(corpus.counts), [], [], 0
-    earlier = np.asarray(corpus.gaps, np.int64)
-    with store:
-        for start in range(0, len(corpus.tokens), 1 << _PLACE_BITS):
-            tokens = np.asarray(corpus.tokens[start : start + (1 << _PLACE_BITS)], np.int32)
-            inside = slice(*corpus.ends.searchsorted([start, start + len(tokens)], side="right"))
-            own_ends = corpus.ends[inside] - start
-            is_repeat = _is_repeat(tokens, own_ends, most)
-            dropped = np.flatnonzero(is_repeat)
-            ends.append(written + own_ends - dropped.searchsorted(own_ends))
-            own_gaps = earlier[slice(*earlier.searchsorted([start, start + len(tokens)]))] - start
-            gaps.append(written + gaps_left(dropped, own_gaps))
-            written += store.write(tokens[~is_repeat].tobytes()) // 4
-            counts += np.bincount(tokens[~is_repeat], minlength=len(counts))
-        if written == len(corpus.tokens):
+    with tempfile.TemporaryFile() if is_on_disk else io.BytesIO() as store:
+        writer = _FilteringWriter(store, corpus.ends, corpus.gaps)
+        for start in range(0, len(corpus.tokens), block_size):
+            block = np.asarray(corpus.tokens[start : start + block_size], np.int32)
+            ends = _values_between(corpus.ends, start + 1, start + len(block) + 1) - start
+            kept = writer.write(block, is_dropped=_is_in_surplus_copy(block, ends, max_repeats))
+            counts += np.bincount(kept, minlength=len(counts))
+        if writer.tokens_written == len(corpus.tokens):
             return None
         store.seek(0)
-        kept = np.memmap(store, np.int32, "r") if is_on_disk else np.frombuffer(store.read(), "i4")
-    all_ends = np.concatenate(ends)
-    all_ends, all_gaps = all_ends[np.diff(all_ends, prepend=0) > 0], np.concatenate(gaps)
-    return dataclasses.replace(corpus, counts=counts, tokens=kept, ends=all_ends, gaps=all_gaps)
+        tokens: np.ndarray
+        if is_on_disk:
+            tokens = np.memmap(store, np.int32, mode="r")
+        else:
+            tokens = np.frombuffer(store.read(), np.int32)
+    return dataclasses.replace(
+        corpus, counts=counts, tokens=tokens, ends=writer.new_ends(), gaps=writer.new_gaps()
+    )
 
 
-def _is_repeat(tokens: np.ndarray, ends: np.ndarray, most: int) -> np.ndarray:
-    """Whether each token is in a passage of which enough copies came before."""
-    is_start = np.arange(len(tokens)) <= len(tokens) - PASSAGE
-    for back in range(1, PASSAGE):
-        is_start[ends[ends >= back] - back] = False
-    is_repeat = np.zeros(len(tokens), bool)
-    if not is_start.any():
-        return is_repeat
-    odd, size = np.uint64(0x9E3779B97F4A7C15), len(tokens) - PASSAGE + 1
-    hashes: np.ndarray = np.ones(size, np.uint64)
+def _is_in_surplus_copy(tokens: np.ndarray, ends: np.ndarray, max_repeats: int) -> np.ndarray:
+    """Returns whether each token lies in a passage of which enough copies came before."""
+    is_surplus = np.zeros(len(tokens), bool)
+    starts = _passage_starts(len(tokens), ends)
+    if len(starts) == 0:
+        return is_surplus
+
+    # A key is a passage's hash in the high bits, and its start in the low bits. So one sort brings
+    # the copies of each passage together, in their order in the text.
+    start_bits = np.uint64(_PLACE_BITS)
+    keys = np.sort(((_passage_hashes(tokens)[starts] >> start_bits) << start_bits) | starts)
+    hashes = keys >> start_bits
+    is_boundary = np.concatenate([[True], hashes[1:] != hashes[:-1], [True]])
+    copies_per_passage = np.diff(np.flatnonzero(is_boundary))
+    allowed_copies = max_repeats * int(np.median(copies_per_passage))
+
+    # A copy is surplus if the key `allowed_copies` places before it is of the same passage.
+    is_surplus_key = hashes[allowed_copies:] == hashes[:-allowed_copies]
+    surplus_starts = keys[allowed_copies:][is_surplus_key] % np.uint64(2**_PLACE_BITS)
     for offset in range(PASSAGE):
-        hashes += tokens[offset : offset + size].view(np.uint32)
-        hashes *= odd
-    # One sort of hashes, with their places in the low bits, puts each passage's copies in order.
-    places = np.flatnonzero(is_start).astype(np.uint64)
-    ordered = np.sort(hashes[places] >> _PLACE_BITS << _PLACE_BITS | places)
-    hashes = ordered >> np.uint64(_PLACE_BITS)
-    copies = np.diff(np.flatnonzero(np.r_[True, hashes[1:] != hashes[:-1], True]))
-    allowed = most * int(np.median(copies))
-    late = ordered[allowed:][hashes[allowed:] == hashes[:-allowed]] % np.uint64(1 << _PLACE_BITS)
+        is_surplus[surplus_starts + offset] = True
+    return is_surplus
+
+
+def _passage_starts(token_count: int, ends: np.ndarray) -> np.ndarray:
+    """Returns the positions, as uint64, at which a whole passage fits within one document."""
+    fits = np.arange(token_count) <= token_count - PASSAGE
+    for distance_to_end in range(1, PASSAGE):
+        fits[ends[ends >= distance_to_end] - distance_to_end] = False
+    return np.flatnonzero(fits).astype(np.uint64)
+
+
+def _passage_hashes(tokens: np.ndarray) -> np.ndarray:
+    """Returns a 64-bit polynomial hash of the passage that starts at each position."""
+    passage_count = len(tokens) - PASSAGE + 1
+    hashes = np.ones(passage_count, np.uint64)
     for offset in range(PASSAGE):
-        is_repeat[late + offset] = True
-    return is_repeat
+        hashes += tokens[offset : offset + passage_count].view(np.uint32)
+        hashes *= _HASH_MULTIPLIER
+    return hashes

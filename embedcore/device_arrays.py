@@ -1,141 +1,184 @@
-"""One mesh axis over every device of every host."""
+"""JAX helpers that both models use: placing arrays on devices, linear algebra, and a scatter-add.
+
+All parallel work runs on a mesh with one axis, which spans every device of every host. An array on
+that mesh is either replicated on all devices, or split by rows. Begin with `device_mesh`.
+"""
 
 from collections.abc import Callable
-from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.sharding import AxisType, Mesh, NamedSharding, PartitionSpec
-from jaxtyping import Array, Float, Int
+from jax.typing import ArrayLike
+from jaxtyping import Array, Float, Int, PyTree
 
 AXIS = "devices"
 REPLICATED = PartitionSpec()
 SPLIT = PartitionSpec(AXIS)
 
+# The `compiler_options` of `jax.jit` for a program that holds a researcher's own equations.
+# On a CPU, XLA hands sums over broadcast arrays to its library YNNPACK. In jaxlib 0.10.2 that gets
+# some of them wrong, with no error: mapping the experts' loss over words and entities is one case.
+# Our own programs are tested against NumPy, but an untested program must do without YNNPACK.
+CAREFUL_COMPILING = {"xla_disable_hlo_passes": "dot-library-rewriter"}
+
+
+# Devices and hosts
+
 
 def device_mesh(count: int = 0) -> Mesh:
-    """A mesh of the first `count` devices, or of all of them."""
-    devices = jax.devices()[: count or None]
+    """Returns a mesh of the first `count` devices, or of all devices if `count` is 0."""
+    devices = jax.devices()[:count] if count else jax.devices()
     return Mesh(np.array(devices), (AXIS,), axis_types=(AxisType.Auto,))
 
 
-def place(tree: Any, mesh: Mesh, spec: PartitionSpec) -> Any:
-    """Copies arrays, of which every host holds the whole, to the devices of `mesh`."""
+def place(tree: PyTree, mesh: Mesh, spec: PartitionSpec) -> PyTree:
+    """Copies a tree of arrays to the devices of `mesh`, sharded by `spec`.
 
-    def place_array(array: Any) -> jax.Array:
-        host = to_host(array)
-        # On a CPU the device may alias the host's memory, which donation would then overwrite.
-        return jax.make_array_from_callback(
-            host.shape, NamedSharding(mesh, spec), lambda index: np.array(host[index])
-        )
+    Every host must hold the whole of each array.
+    """
+
+    def place_array(array: ArrayLike) -> jax.Array:
+        host_array = to_host(array)
+
+        def copy_shard(index: tuple[slice, ...] | None) -> np.ndarray:
+            # A CPU device may alias the host's memory, which donation would then overwrite.
+            return np.array(host_array[index])
+
+        return jax.make_array_from_callback(host_array.shape, NamedSharding(mesh, spec), copy_shard)
 
     return jax.tree.map(place_array, tree)
 
 
-def to_host(tree: Any) -> Any:
-    """Whole NumPy copies, on every host. All hosts must call it together."""
+def to_host(tree: PyTree) -> PyTree:
+    """Returns whole NumPy copies of a tree's arrays. All hosts must call this together."""
 
-    def fetch(array: Any) -> np.ndarray:
-        if isinstance(array, jax.Array) and not (
-            array.is_fully_addressable or array.is_fully_replicated
-        ):
-            from jax.experimental import multihost_utils
+    def to_numpy(array: ArrayLike) -> np.ndarray:
+        is_split_across_hosts = (
+            isinstance(array, jax.Array)
+            and not array.is_fully_addressable
+            and not array.is_fully_replicated
+        )
+        if is_split_across_hosts:
+            from jax.experimental import multihost_utils  # A single host never needs to load it.
 
-            array = multihost_utils.process_allgather(array, tiled=True)
+            return np.array(multihost_utils.process_allgather(array, tiled=True))
         return np.array(array)
 
-    return jax.tree.map(fetch, tree)
+    return jax.tree.map(to_numpy, tree)
 
 
-def by_rows(function: Callable[..., Any], mesh: Mesh) -> Callable[..., Any]:
-    """Compiles `function(shared, rows)`, so that each device takes its share of the rows."""
+def from_first_process(tree: PyTree) -> PyTree:
+    """Returns process 0's values of a tree's arrays, on every host.
+
+    All hosts must call this together, with arrays of the same shapes.
+    """
+    if jax.process_count() == 1:
+        return tree
+    from jax.experimental import multihost_utils  # A single host never needs to load it.
+
+    def restore_dtype(received: ArrayLike, local: np.ndarray) -> np.ndarray:
+        return np.asarray(received, local.dtype)
+
+    local_tree = jax.tree.map(np.asarray, tree)
+    received_tree = multihost_utils.broadcast_one_to_all(local_tree)
+    return jax.tree.map(restore_dtype, received_tree, local_tree)
+
+
+def by_rows(function: Callable[..., PyTree], mesh: Mesh) -> Callable[..., PyTree]:
+    """Compiles `function(shared, rows)` so that each device of `mesh` takes a share of the rows.
+
+    `shared` is replicated on every device. `rows` and the result are split along their first axis.
+    """
     sharded = jax.shard_map(
         function, mesh=mesh, in_specs=(REPLICATED, SPLIT), out_specs=SPLIT, check_vma=False
     )
     return jax.jit(sharded)
 
 
-def from_first_process(tree: Any) -> Any:
-    """Process 0's arrays, on every host. All hosts must call it together, with the same shapes."""
-    if jax.process_count() == 1:
-        return tree
-    from jax.experimental import multihost_utils
+# Linear algebra
 
-    ours = jax.tree.map(np.asarray, tree)
-    shared = multihost_utils.broadcast_one_to_all(ours)
-    return jax.tree.map(lambda theirs, own: np.asarray(theirs, own.dtype), shared, ours)
-
-
-# MERGED from embedcore/compiling.py
-# Options for `jax.jit`, for programs that hold a researcher's own equations.
-
-
-# On a CPU, XLA hands sums over broadcast arrays to its library YNNPACK. In jaxlib 0.10.2 that gets
-# some of them wrong, with no error: mapping the experts' loss over words and entities is one case.
-# Our own programs are tested against NumPy, but one that no test has seen must do without it.
-CAREFUL_COMPILING = {"xla_disable_hlo_passes": "dot-library-rewriter"}
-
-
-# MERGED from embedcore/linalg.py
-# Small pieces of linear algebra in JAX, which both models use.
+_TINY = 1e-20  # Adding this keeps a square root or a division finite at zero.
+_MIN_RELATIVE_EIGENVALUE = 1e-7  # In float32, an eigenvalue this far below the largest is noise.
+_MIN_RIDGE = 1e-12
 
 
 def unit(vectors: Float[Array, "*rows D"]) -> Float[Array, "*rows D"]:
-    """Of length 1. Zero vectors stay zero."""
-    return vectors * jax.lax.rsqrt(jnp.sum(vectors**2, axis=-1, keepdims=True) + 1e-20)
+    """Scales `vectors` to length 1 along the last axis. Zero vectors stay zero."""
+    squared_norms = jnp.sum(vectors**2, axis=-1, keepdims=True)
+    return vectors * jax.lax.rsqrt(squared_norms + _TINY)
 
 
 def principal_axes(gram: Float[Array, "D D"]) -> tuple[Float[Array, " D"], Float[Array, "D D"]]:
-    """Eigenvalues, largest first and above 0, and eigenvectors with signs that rounding keeps.
+    """Returns a Gram matrix's eigenvalues, largest first, and its eigenvectors as columns.
 
-    Use `lax.map` for many: a batched LAPACK call can hang when CPU devices hold every thread.
+    The eigenvalues are raised to stay above 0. For many matrices use `lax.map`, and not `vmap`: a
+    batched LAPACK call can hang when CPU devices hold every thread.
     """
-    values, vectors = jnp.linalg.eigh(gram)
-    values, vectors = values[::-1], vectors[:, ::-1]
-    signs = jnp.where(jnp.sum(vectors**3, axis=0) < 0, -1, 1)
-    return jnp.maximum(values, 1e-7 * values[0] + 1e-20), vectors * signs
+    ascending_values, ascending_vectors = jnp.linalg.eigh(gram)
+    eigenvalues = ascending_values[::-1]
+    eigenvectors = ascending_vectors[:, ::-1]
+    # An eigenvector's sign is arbitrary, and rounding can flip it. Making the sum of its cubes
+    # positive gives the same sign on every device.
+    signs = jnp.where(jnp.sum(eigenvectors**3, axis=0) < 0, -1, 1)
+    floor = _MIN_RELATIVE_EIGENVALUE * eigenvalues[0] + _TINY
+    return jnp.maximum(eigenvalues, floor), eigenvectors * signs
 
 
 def ridge_inverse(gram: Float[Array, "D D"], ridge: float | Array) -> Float[Array, "D D"]:
-    return jnp.linalg.inv(gram + (ridge + 1e-12) * jnp.eye(len(gram), dtype=gram.dtype))
+    """Returns (gram + ridge · I)⁻¹, as in the normal equations of ridge regression."""
+    return jnp.linalg.inv(gram + (ridge + _MIN_RIDGE) * jnp.eye(len(gram), dtype=gram.dtype))
 
 
-# MERGED from embedcore/scatter.py
-# Adding to rows of a table, when many additions fall on one row.
-#
-# Some releases of XLA compile a GPU's float32 scatter-add to a retry loop, which is hundreds of times
-# slower where ids repeat (jax issue 38806). So accelerators total the repeats without a scatter.
+# A scatter-add for ids that repeat
 
-
-_GROUP = 128  # Rows that one matrix product totals.
+_GROUP_SIZE = 128  # One matrix product computes the running totals of this many rows.
 
 
 def add_sorted(
     table: Float[Array, "rows ..."], ids: Int[Array, " n"], values: Float[Array, "n ..."]
 ) -> Float[Array, "rows ..."]:
-    """`table.at[ids].add(values)`, for `ids` in order. Those beyond the table are dropped."""
+    """Returns `table.at[ids].add(values)` for sorted `ids`. Ids beyond the table are dropped.
 
-    def at_once() -> Array:
+    Some releases of XLA compile a GPU's float32 scatter-add to a retry loop, which is hundreds of
+    times slower where ids repeat (jax issue 38806). So an accelerator first sums the values of each
+    id without a scatter, and then scatters each id once.
+    """
+
+    def scatter_directly() -> Array:
         return table.at[ids].add(values, indices_are_sorted=True, mode="drop")
 
-    def totals_first() -> Array:
-        is_last = jnp.append(ids[1:] != ids[:-1], True)
-        distinct = jnp.where(is_last, ids, len(table) + jnp.arange(len(ids), dtype=ids.dtype))
-        totals = running_totals(ids, values.reshape(len(ids), -1)).reshape(values.shape)
-        return table.at[distinct].add(totals, unique_indices=True, mode="drop")
+    def sum_then_scatter() -> Array:
+        # The running total at an id's last occurrence is its sum. The earlier occurrences get
+        # distinct ids beyond the table, so that they are dropped.
+        is_last_occurrence = jnp.append(ids[1:] != ids[:-1], True)
+        beyond_table = len(table) + jnp.arange(len(ids), dtype=ids.dtype)
+        unique_ids = jnp.where(is_last_occurrence, ids, beyond_table)
+        totals = _running_totals(ids, values.reshape(len(ids), -1)).reshape(values.shape)
+        return table.at[unique_ids].add(totals, unique_indices=True, mode="drop")
 
-    return jax.lax.platform_dependent(cpu=at_once, default=totals_first)
+    return jax.lax.platform_dependent(cpu=scatter_directly, default=sum_then_scatter)
 
 
-def running_totals(ids: Int[Array, " n"], values: Float[Array, "n D"]) -> Float[Array, "n D"]:
-    """Each row plus the earlier ones with its id. Equal `ids` stand together."""
-    count, spare = len(ids), -len(ids) % _GROUP
-    ids = jnp.pad(ids, (0, spare), "edge").reshape(-1, _GROUP)
-    values = jnp.pad(values, [(0, spare), (0, 0)]).reshape(len(ids), _GROUP, -1)
-    is_earlier = jnp.tril(ids[:, :, None] == ids[:, None]).astype(values.dtype)
-    totals = jnp.matmul(is_earlier, values, precision="highest")
-    if len(ids) > 1:  # A run of one id may reach back into earlier groups.
-        carried = running_totals(ids[:, -1], totals[:, -1])[:-1, None]
-        totals = totals.at[1:].add(jnp.where((ids[1:] == ids[:-1, -1:])[..., None], carried, 0))
-    return totals.reshape(-1, totals.shape[-1])[:count]
+def _running_totals(ids: Int[Array, " n"], values: Float[Array, "n D"]) -> Float[Array, "n D"]:
+    """Returns the cumulative sum of the rows of `values`, restarting wherever the id changes.
+
+    Equal ids must be adjacent. The rows are cut into groups, and each group is summed by one
+    product with a triangular matrix. A recursive call carries totals from group to group.
+    """
+    padding = -len(ids) % _GROUP_SIZE
+    group_ids = jnp.pad(ids, (0, padding), mode="edge").reshape(-1, _GROUP_SIZE)
+    group_count = len(group_ids)
+    group_values = jnp.pad(values, [(0, padding), (0, 0)]).reshape(group_count, _GROUP_SIZE, -1)
+
+    # [groups, i, j] is 1 where row j has the id of row i, and does not come after row i.
+    summing_matrix = jnp.tril(group_ids[:, :, None] == group_ids[:, None]).astype(values.dtype)
+    totals = jnp.matmul(summing_matrix, group_values, precision="highest")  # [groups, size, D]
+
+    if group_count > 1:
+        # A row with the last id of the previous group also needs that id's total so far.
+        carried = _running_totals(group_ids[:, -1], totals[:, -1])[:-1, None]  # [groups - 1, 1, D]
+        continues_previous_group = group_ids[1:] == group_ids[:-1, -1:]  # [groups - 1, size]
+        totals = totals.at[1:].add(jnp.where(continues_previous_group[..., None], carried, 0))
+    return totals.reshape(-1, totals.shape[-1])[: len(ids)]

@@ -1,4 +1,15 @@
-"""Stop words and stems, by the name of their language."""
+"""Stop words and stemming, by the name of a language. Begin with `stop_list` and `stem`.
+
+A stop list has one of these names:
+
+- "english" is scikit-learn's list without its content words, and with contractions.
+- "scikit-learn" is scikit-learn's English list, unchanged.
+- Another language, such as "spanish", is our own file of function words in `stop_lists/`.
+- Such a language with "_v1", as in "spanish_v1", is the longer list of the package `stop_words`,
+  which includes content words. Runs of earlier releases began with these lists.
+
+scikit-learn, snowballstemmer and stop_words are imported on first use, to keep start-up quick.
+"""
 
 import functools
 from collections.abc import Collection, Mapping
@@ -6,11 +17,10 @@ from importlib import resources
 
 from embedcore.errors import require
 
-# A file of function words for each language but English.
-_OWN_LISTS = resources.files("embedcore") / "stop_lists"
+_BUNDLED_LISTS = resources.files("embedcore") / "stop_lists"
 
-# scikit-learn's English list has these, though they can say what a thing is.
-_CONTENT_WORDS = """
+# scikit-learn's English list has these words, though they can describe an entity.
+_ENGLISH_CONTENT_WORDS = """
     amount back bill bottom call co con cry describe detail down due empty fill find fire former
     found front full get give go inc interest keep last ltd made mill mine move name part put see
     serious show side sincere system take thick thin top un whole first third two three four five
@@ -18,16 +28,66 @@ _CONTENT_WORDS = """
 """
 
 
-def languages() -> list[str]:
-    """Those that have stop words, stems or both."""
-    import snowballstemmer
+def stop_list(name_or_words: str | Collection[str]) -> Collection[str]:
+    """Returns the words of the stop list with the given name, or a user's own list of words.
 
-    stemmed = (name for name in snowballstemmer.algorithms() if "porter" not in name)
-    return sorted({*list_names(), *stemmed} - {"scikit-learn"})
+    The name "" gives no words.
+    """
+    if not isinstance(name_or_words, str):
+        return [str(word) for word in name_or_words]
+    name = name_or_words.lower()
+    if not name:
+        return ()
+    require(
+        is_list_name(name),
+        f"stop_words is a list of words, or one of {', '.join(list_names())}, "
+        f"not {name_or_words!r}.",
+    )
+    if name in _bundled_languages():
+        return _read_bundled_list(name)
+
+    import stop_words
+
+    if name.endswith("_v1"):
+        return stop_words.get_stop_words(name.removesuffix("_v1"))
+
+    from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
+
+    if name == "scikit-learn":
+        return ENGLISH_STOP_WORDS
+    contractions = {word for word in stop_words.get_stop_words("english") if "'" in word}
+    return ENGLISH_STOP_WORDS.difference(_ENGLISH_CONTENT_WORDS.split()) | contractions
+
+
+def list_names() -> list[str]:
+    """Returns the names of the stop lists, without the old ones that end in "_v1"."""
+    return sorted([*_bundled_languages(), "english", "scikit-learn"])
+
+
+def is_list_name(name: str) -> bool:
+    """Returns whether `name` is that of a stop list, including an old one such as "spanish_v1"."""
+    lowered = name.lower()
+    return lowered in list_names() or lowered.removesuffix("_v1") in _bundled_languages()
+
+
+def likeliest_list(frequency: Mapping[str, int]) -> set[str]:
+    """Guesses a corpus's language from its words' counts, and returns that language's stop words.
+
+    The result is the list of the package `stop_words` that covers the most tokens. These lists are
+    long: the English one includes filler, such as "got".
+    """
+    import stop_words
+
+    def tokens_covered(words: set[str]) -> int:
+        return sum(frequency.get(word, 0) for word in words)
+
+    lists = (set(stop_words.get_stop_words(name)) for name in stop_words.AVAILABLE_LANGUAGES)
+    return max(lists, key=tokens_covered)
 
 
 @functools.lru_cache(maxsize=2**18)
 def stem(token: str, language: str) -> str:
+    """Returns a token's Snowball stem, or the token itself if the language has no stemmer."""
     import snowballstemmer
 
     if language not in snowballstemmer.algorithms():
@@ -35,52 +95,26 @@ def stem(token: str, language: str) -> str:
     return snowballstemmer.stemmer(language).stemWord(token)
 
 
-def list_names() -> list[str]:
-    return sorted([*_own_names(), "english", "scikit-learn"])
+def languages() -> list[str]:
+    """Returns the languages that have a stop list, a stemmer or both."""
+    import snowballstemmer
+
+    # Porter's stemmers are alternative algorithms, and not languages.
+    with_stemmer = {name for name in snowballstemmer.algorithms() if "porter" not in name}
+    with_stop_list = {"english", *_bundled_languages()}
+    return sorted(with_stemmer | with_stop_list)
 
 
-def is_list_name(name: str) -> bool:
-    """Whether `stop_list` knows `name`: one of `list_names()`, or one such as "spanish_v1"."""
-    name = name.lower()
-    return name in list_names() or name.removesuffix("_v1") in _own_names()
+def _bundled_languages() -> list[str]:
+    """Returns the languages that have a file in `stop_lists/`."""
+    file_names = (file.name for file in _BUNDLED_LISTS.iterdir())
+    return [name.removesuffix(".txt") for name in file_names if name.endswith(".txt")]
 
 
-def _own_names() -> list[str]:
-    names = (file.name for file in _OWN_LISTS.iterdir())
-    return [name.removesuffix(".txt") for name in names if name.endswith(".txt")]
-
-
-def likeliest_list(frequency: Mapping[str, int]) -> set[str]:
-    """The language's list that covers the most uses. The English one has filler, such as "got"."""
-    import stop_words
-
-    lists = (set(stop_words.get_stop_words(name)) for name in stop_words.AVAILABLE_LANGUAGES)
-    return max(lists, key=lambda words: sum(frequency.get(word, 0) for word in words))
-
-
-def stop_list(given: str | Collection[str]) -> Collection[str]:
-    """The words of a named list, or `given` if it is a list already.
-
-    "spanish_v1" and the like are the lists that earlier runs began with, content words included.
-    """
-    if not isinstance(given, str):
-        return list(map(str, given))
-    if not (name := given.lower()):
-        return ()
-    require(
-        is_list_name(name),
-        f"stop_words is a list of words, or one of {', '.join(list_names())}, not {given!r}.",
-    )
-    if name in _own_names():
-        lines = (_OWN_LISTS / f"{name}.txt").read_text(encoding="utf-8").splitlines()
-        return [word for line in lines if not line.startswith("#") for word in line.split()]
-    import stop_words
-
-    if name.endswith("_v1"):
-        return stop_words.get_stop_words(name.removesuffix("_v1"))
-    from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
-
-    if name == "scikit-learn":
-        return ENGLISH_STOP_WORDS
-    contractions = {word for word in stop_words.get_stop_words(name) if "'" in word}
-    return ENGLISH_STOP_WORDS.difference(_CONTENT_WORDS.split()) | contractions
+def _read_bundled_list(language: str) -> list[str]:
+    text = (_BUNDLED_LISTS / f"{language}.txt").read_text(encoding="utf-8")
+    words = []
+    for line in text.splitlines():
+        if not line.startswith("#"):
+            words.extend(line.split())
+    return words

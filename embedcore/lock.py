@@ -1,7 +1,9 @@
-"""One writer to a workdir at a time, without file locks, which mounted drives lack.
+"""A lock that allows one writer in a workdir at a time.
 
-A writer leaves a claim, an empty file whose name says who made it, and then looks for others. Of
-two that start together at least one sees the other's claim, so they never both go on.
+Some mounted drives lack file locks and hard links, so this lock needs neither of them. A writer
+creates a *lock file*, an empty file whose name gives its process and host, and then looks for other
+lock files. If two writers start together, at least one sees the other's file, so they never both
+proceed. The holder touches its file regularly. This *heartbeat* tells other hosts that it is alive.
 """
 
 import contextlib
@@ -18,89 +20,108 @@ from pathlib import Path
 from embedcore.errors import InputError, require
 
 _HEARTBEAT_SECONDS = 10
-_STALE_SECONDS = 60
-_EDIT_SECONDS = 5  # An edit waits so long for another to end.
+_STALE_SECONDS = 60  # Another host's lock expires this long after its last heartbeat.
+_EDIT_SECONDS = 5  # An edit of a model waits this long for the lock.
+_RETRY_SECONDS = (0.01, 0.2)  # A random wait in this range keeps two writers from colliding again.
+_CLOCK_SLACK_SECONDS = 2  # The times of files and of processes may be this coarse.
 
-_held: set[tuple[Path, int]] = set()  # Folders, and the threads of this process that hold them.
+_LOCK_FILE_NAME = re.compile(r"\.lock-[0-9a-f]{8}-(?P<pid>\d+)-(?P<host>.*)")
+
+# The locks that this process holds, as pairs of a folder and the id of the holding thread.
+_held: set[tuple[Path, int]] = set()
 
 
 class Lock:
+    """An exclusive lock on a folder, which holds across threads, processes and hosts."""
+
     def __init__(self, folder: Path) -> None:
-        self._claim = folder / f".lock-{uuid.uuid4().hex[:8]}-{os.getpid()}-{socket.gethostname()}"
-        self._released = threading.Event()
+        self._folder = folder
+        self._file = folder / f".lock-{uuid.uuid4().hex[:8]}-{os.getpid()}-{socket.gethostname()}"
+        self._folder_and_thread = (folder.resolve(), threading.get_ident())
         self._is_acquired = False
-        self.owner = folder.resolve(), threading.get_ident()
+        self._released = threading.Event()
 
-    def acquire(self, patience: float = 0) -> None:
-        deadline = time.monotonic() + patience
-        while holder := self._try():
+    def acquire(self, timeout: float = 0) -> None:
+        """Takes the lock, or raises an InputError if it is still in use after `timeout` seconds."""
+        deadline = time.monotonic() + timeout
+        while holder := self._try_to_acquire():
             if time.monotonic() >= deadline:
-                raise InputError(f"{self._claim.parent} is in use by {holder}. Wait until it ends.")
-            time.sleep(random.uniform(0.01, 0.2))
+                raise InputError(f"{self._folder} is in use by {holder}. Wait until it ends.")
+            time.sleep(random.uniform(*_RETRY_SECONDS))
         self._is_acquired = True
-        _held.add(self.owner)
-        threading.Thread(target=self._beat, daemon=True).start()
-
-    def require_held(self) -> None:
-        """A run that was frozen for long may have been taken for dead by another host."""
-        require(
-            self._claim.exists(),
-            f"{self._claim.parent} was deleted, or taken over by another run. Stopping.",
-        )
+        _held.add(self._folder_and_thread)
+        threading.Thread(target=self._send_heartbeats, daemon=True).start()
 
     def release(self) -> None:
+        """Gives the lock back. It is safe to call this on a lock that was never acquired."""
         self._released.set()
-        if self._is_acquired:  # Otherwise the folder may be held by another claim of this thread's.
-            _held.discard(self.owner)
-        self._claim.unlink(missing_ok=True)
+        if self._is_acquired:  # Otherwise this thread may hold the folder by another Lock.
+            _held.discard(self._folder_and_thread)
+        self._file.unlink(missing_ok=True)
 
-    def _try(self) -> str | None:
-        self._claim.touch()
-        for other in filter(_is_claim, self._claim.parent.glob(".lock-*-*-*")):
-            if other == self._claim:
+    def require_held(self) -> None:
+        """Raises an InputError if the lock has been lost.
+
+        If a run is suspended for long, another host may assume that it died, and take the lock.
+        """
+        require(
+            self._file.exists(),
+            f"{self._folder} was deleted, or taken over by another run. Stopping.",
+        )
+
+    def _try_to_acquire(self) -> str | None:
+        """Takes the lock and returns None, or returns a description of the process that has it.
+
+        The lock files of dead processes are deleted on the way.
+        """
+        self._file.touch()
+        for other_file in self._folder.glob(".lock-*-*-*"):
+            name = _LOCK_FILE_NAME.fullmatch(other_file.name)
+            if name is None or other_file.is_dir() or other_file == self._file:
                 continue
-            if holder := _live_holder(other):
-                self._claim.unlink()
+            holder = _describe_live_holder(other_file, pid=int(name["pid"]), host=name["host"])
+            if holder is not None:
+                self._file.unlink()
                 return holder
-            other.unlink(missing_ok=True)
+            other_file.unlink(missing_ok=True)
         return None
 
-    def _beat(self) -> None:
+    def _send_heartbeats(self) -> None:
+        """Updates the lock file's modification time regularly, until the lock is released."""
         while not self._released.wait(_HEARTBEAT_SECONDS):
             with contextlib.suppress(OSError):
-                os.utime(self._claim)
+                os.utime(self._file)
 
 
 @contextlib.contextmanager
 def editing(model_file: Path) -> Iterator[None]:
-    """Holds the folder that a model is in, unless this thread holds it already."""
-    claim = Lock(model_file.resolve().parent)
-    if claim.owner in _held:
+    """Locks the folder of `model_file` during the block, unless this thread holds that lock."""
+    folder = model_file.resolve().parent
+    if (folder, threading.get_ident()) in _held:
         yield
         return
-    claim.acquire(_EDIT_SECONDS)
+    lock = Lock(folder)
+    lock.acquire(timeout=_EDIT_SECONDS)
     try:
         yield
     finally:
-        claim.release()
+        lock.release()
 
 
-def _is_claim(path: Path) -> bool:
-    return bool(re.fullmatch(r"\.lock-[0-9a-f]{8}-\d+-.*", path.name)) and not path.is_dir()
+def _describe_live_holder(lock_file: Path, pid: int, host: str) -> str | None:
+    """Describes the process that made a lock file, or returns None if that process is dead."""
+    import psutil  # It is needed only when a second lock file turns up.
 
-
-def _live_holder(claim: Path) -> str | None:
-    import psutil
-
-    _, _, pid, host = claim.name.split("-", 3)
     with contextlib.suppress(FileNotFoundError, psutil.NoSuchProcess):
-        last_beat = claim.stat().st_mtime
+        last_heartbeat = lock_file.stat().st_mtime
         if host == socket.gethostname():
-            process = psutil.Process(int(pid))
-            # A process that began after the last beat has merely inherited the number.
-            if process.status() != psutil.STATUS_ZOMBIE and process.create_time() < last_beat + 2:
+            process = psutil.Process(pid)
+            if process.status() == psutil.STATUS_ZOMBIE:
+                return None
+            # A process that began after the last heartbeat has only inherited the holder's id.
+            if process.create_time() < last_heartbeat + _CLOCK_SLACK_SECONDS:
                 return f"process {pid}"
-        elif time.time() - last_beat < _STALE_SECONDS:
+        elif time.time() - last_heartbeat < _STALE_SECONDS:
             return (
                 f"process {pid} on {host} (if that has died, for {_STALE_SECONDS} s more at most)"
             )

@@ -1,4 +1,10 @@
-"""The text that a reader sees, without HTML, escaped line breaks or a terminal's colours."""
+"""Cleans raw text before it is tokenised, so that it gives no false words.
+
+`visible_text` removes HTML, escaped line breaks and a terminal's colour codes. `without_addresses`
+removes web addresses. `with_whole_words` rejoins words that were hyphenated at the end of a line.
+
+Most texts need none of this, so each step first makes a quick search for a sign that it is needed.
+"""
 
 import functools
 import html
@@ -6,156 +12,232 @@ import re
 
 import regex
 
-# What prose does not have: a closing tag, a quoted attribute, or a tag that parts paragraphs.
+# HTML and escapes
+
+_MAX_LAYERS = 3  # HTML is often escaped inside HTML or JSON, so the cleaning is repeated.
+
 _SIGN_OF_HTML = re.compile(
-    r"""<(/[a-z][\w:]{0,20}>|[a-z]\w{0,20} +[\w:-]{1,30}=["']|[bh]r ?/?>|(p|li|ul|div)>[\w<]|"""
-    r"!--|!doc)",
-    re.IGNORECASE,
+    r"""<( /[a-z][\w:]{0,20}>                     # A closing tag
+         | [a-z]\w{0,20}[ ]+[\w:-]{1,30}=["']     # A tag with a quoted attribute
+         | [bh]r[ ]?/?> | (p|li|ul|div)>[\w<]     # A tag that separates paragraphs
+         | !-- | !doc                             # A comment or a doctype
+         )""",
+    re.IGNORECASE | re.VERBOSE,
 )
-# A "<", with the tag that it opens if that is well formed. Attributes have at least one value.
-_OPENING = re.compile(r"<(?:(/?)([a-z][\w:-]*)(?:\s*/?|\s[^<>=]*=[^<>]*)>|(!--)|[!?])?", re.I)
-# A parser takes all that follows these for their content, up to a closing tag.
-_RAW = {"script", "style", "template", "title", "textarea", "iframe", "xmp", "plaintext"}
-_UNSEEN = {"script", "style", "template"}
-_WITHIN_A_WORD = {"a", "b", "i", "u", "em", "strong", "span", "font", "mark", "sub", "wbr"}
+# This matches every "<", together with the markup that it opens if that is well formed.
+_ANGLE_BRACKET = re.compile(
+    r"""<(?: /? (?P<tag>[a-z][\w:-]*)
+             (?: \s*/? | \s[^<>=]*=[^<>]* ) >     # If there are attributes, one has a value.
+           | (?P<comment>!--)
+           | [!?]                                 # A declaration, such as <!DOCTYPE or <?xml
+         )?""",
+    re.IGNORECASE | re.VERBOSE,
+)
+# A parser takes all that follows one of these tags as its content, up to the closing tag.
+_RAW_TEXT_TAGS = {"script", "style", "template", "title", "textarea", "iframe", "xmp", "plaintext"}
+# A browser doesn't show the content of these tags.
+_HIDDEN_TAGS = {"script", "style", "template"}
+# These tags can stand within a word. Every other tag separates words.
+_INLINE_TAGS = {"a", "b", "i", "u", "em", "strong", "span", "font", "mark", "sub", "wbr"}
+
+# This matches an HTML entity, even one that was escaped repeatedly, as in "&amp;amp;lt;".
 _ENTITY = re.compile(r"&(?:amp;)*(#?\w{1,30};)")
-_PATH_OR_TEX = re.compile(r"\\[^\Wnrtux]|\b[A-Z]:\\|[$({]\\|(^|\s)\\[nrt][a-z]")
-_MOST_LAYERS = 3  # HTML is often escaped inside HTML or JSON.
+# In a Windows path or in TeX, as in C:\new or $\theta$, a "\n" or "\t" is not an escape.
+_SIGN_OF_PATH_OR_TEX = re.compile(r"\\[^\Wnrtux]|\b[A-Z]:\\|[$({]\\|(^|\s)\\[nrt][a-z]")
 
 
 def visible_text(text: str) -> str:
-    """`text` without its markup. Prose such as `a < b` or `List<String>` is left as it is."""
-    for _ in range(_MOST_LAYERS):
-        before = text
-        if "\\" in text and not _PATH_OR_TEX.search(text):
+    """Returns the text that a reader would see, without HTML, escaped line breaks or colour codes.
+
+    Prose such as `a < b` or `List<String>` is left as it is.
+    """
+    for _ in range(_MAX_LAYERS):
+        previous = text
+        if "\\" in text and not _SIGN_OF_PATH_OR_TEX.search(text):
             text = re.sub(r"\\+[nrt]", " ", text)
         if "<" in text and _SIGN_OF_HTML.search(text):
-            text = _parsed(text)
-        if (text := unescaped(text)) == before:
+            text = _strip_html(text)
+        text = unescaped(text)
+        if text == previous:
             break
     return without_colours(text)
 
 
 def unescaped(text: str) -> str:
-    """Decodes `&amp;` and the like, but not `&copy=1` in an address, as a browser would."""
-    return _ENTITY.sub(lambda entity: html.unescape(f"&{entity[1]}"), text) if "&" in text else text
+    """Decodes HTML entities such as `&amp;`.
+
+    Unlike a browser, this needs the semicolon, so `&copy=1` in a web address stays as it is.
+    """
+    if "&" not in text:
+        return text
+    return _ENTITY.sub(lambda entity: html.unescape(f"&{entity[1]}"), text)
 
 
 def without_colours(text: str) -> str:
-    return re.sub(r"\x1b\[[\d;]*m", "", text) if "\x1b" in text else text
+    """Removes the ANSI escape codes that colour text in a terminal."""
+    if "\x1b" not in text:
+        return text
+    return re.sub(r"\x1b\[[\d;]*m", "", text)
 
 
-def _parsed(text: str) -> str:
-    from lxml import etree
-    from lxml.html.defs import tags
+def _strip_html(text: str) -> str:
+    """Parses `text` as HTML, and returns the visible words with single spaces between them."""
+    from lxml import etree  # Only text with HTML needs to load lxml.
 
-    closed, last_comment = set(re.findall(r"</([\w:-]+)", text.lower())), text.rfind("-->")
-
-    def escaped_unless_tag(found: re.Match[str]) -> str:
-        name = (found[2] or "").lower()
-        is_tag = name in closed or (name not in _RAW and (name in tags or "=" in found[0]))
-        is_other = found[0] in ("<!", "<?") or (found[3] and found.start() < last_comment)
-        return found[0] if is_tag or is_other else f"&lt;{found[0][1:]}"
-
-    source = _OPENING.sub(escaped_unless_tag, text.replace("\x00", " ")).encode(errors="replace")
-    parser = etree.HTMLParser(target=_Collector(), encoding="utf-8", huge_tree=True)
+    source = _escape_stray_brackets(text).encode(errors="replace")
+    parser = etree.HTMLParser(target=_TextCollector(), encoding="utf-8", huge_tree=True)
     return etree.fromstring(b"<body>" + source, parser)
 
 
-class _Collector:
-    """Receives lxml's events, so that no tree is built, however deep the tags go."""
+def _escape_stray_brackets(text: str) -> str:
+    """Escapes each "<" that opens no markup, so that the parser keeps the text after it."""
+    from lxml.html.defs import tags as standard_tags  # Only text with HTML needs to load lxml.
+
+    closed_tags = set(re.findall(r"</([\w:-]+)", text.lower()))
+    last_comment_end = text.rfind("-->")
+
+    def opens_markup(bracket: re.Match[str]) -> bool:
+        if bracket["comment"]:
+            return bracket.start() < last_comment_end
+        if not bracket["tag"]:
+            return bracket[0] in ("<!", "<?")
+        tag = bracket["tag"].lower()
+        if tag in closed_tags:
+            return True
+        if tag in _RAW_TEXT_TAGS:  # It is never closed, so it would swallow the rest of the text.
+            return False
+        has_attribute = "=" in bracket[0]
+        return tag in standard_tags or has_attribute
+
+    def escape_if_stray(bracket: re.Match[str]) -> str:
+        if opens_markup(bracket):
+            return bracket[0]
+        return "&lt;" + bracket[0].removeprefix("<")
+
+    return _ANGLE_BRACKET.sub(escape_if_stray, text.replace("\x00", " "))
+
+
+class _TextCollector:
+    """Collects the visible text from the events of lxml's parser, which calls these methods.
+
+    No tree is built, so the tags may nest to any depth.
+    """
 
     def __init__(self) -> None:
-        self._parts: list[str] = []
-        self._unseen = 0
+        self._strings: list[str] = []
+        self._open_hidden_tags = 0
 
-    def start(self, tag: str, _: object) -> None:
-        self._unseen += tag in _UNSEEN
-        self.data(" " * (tag not in _WITHIN_A_WORD))
+    def start(self, tag: str, attributes: object) -> None:
+        if tag in _HIDDEN_TAGS:
+            self._open_hidden_tags += 1
+        if tag not in _INLINE_TAGS:
+            self.data(" ")
 
     def end(self, tag: str) -> None:
-        self._unseen -= tag in _UNSEEN
-        self.data(" " * (tag not in _WITHIN_A_WORD))
+        if tag in _HIDDEN_TAGS:
+            self._open_hidden_tags -= 1
+        if tag not in _INLINE_TAGS:
+            self.data(" ")
 
     def data(self, text: str) -> None:
-        if not self._unseen:
-            self._parts.append(text)
+        if self._open_hidden_tags == 0:
+            self._strings.append(text)
 
     def close(self) -> str:
-        return " ".join("".join(self._parts).split())
+        text = "".join(self._strings)
+        return " ".join(text.split())
 
 
-# MERGED from embedcore/prose.py
-# Two things in running text that would give false words: web addresses, and broken words.
-
+# Web addresses
 
 _DOMAINS = (
     "com|org|net|edu|gov|info|io|co|ly|be|me|tv|gl|app|dev|COM|ORG|EDU|GOV|"
     "de|fr|es|it|nl|ru|uk|ca|au|in|jp|cn|br|ch|at|eu|pl|se|dk|fi|pt|id|kr|mx|nz|za"
 )
-# Most texts have no address and no broken word. The two _SIGN patterns find that out quickly, since
-# each starts with one plain character and only then looks behind it.
-_SIGN_OF_A_HOST = re.compile(rf"\.(?:(?<=[wW]{{3}}\.)|(?:{_DOMAINS})/)")
+# This finds "www." or the like of ".com/". It is fast because it starts with one plain character,
+# and only then looks behind.
+_SIGN_OF_HOST = re.compile(rf"\.(?:(?<=[wW]{{3}}\.)|(?:{_DOMAINS})/)")
 # A host alone, as in "amazon.com", is a name. With a scheme, a www or a path it is an address.
 _ADDRESS = regex.compile(
     rf"""(?: (?i:https?|ftps?|s3|gs)://
            | (?<![\w.-]) (?: (?i:www)\.(?=\w) | (?:[a-zA-Z\d-]++\.)+ (?:{_DOMAINS})/ ) )
-         (?: [^\s<>"()\[\]|] | \( [^\s<>"()]*+ \) )*+""",
+         (?: [^\s<>"()\[\]|] | \( [^\s<>"()]*+ \) )*+    # The rest may have paired brackets.""",
     regex.VERBOSE,
 )
 
-_HYPHEN = r"[-\u2010\xad]"
-_LINE_BREAK = r"[ \t]*\r?\n"
-_SIGN_OF_A_BREAK = re.compile(rf"\n(?:(?<={_HYPHEN}\n)|(?<={_HYPHEN}\s\n)|(?<={_HYPHEN}\s\s\n))")
-_LETTERS = r"[\p{L}\p{M}]{2,}+"
-_BROKEN = regex.compile(rf"\b({_LETTERS})({_HYPHEN}){_LINE_BREAK}[ \t]*(?=({_LETTERS}))")
-_COMMON_WORDS = 10_000  # Further down the list stand other languages' syllables, such as "ver".
-
-ends_in_a_hyphen = regex.compile(rf"(?r)\p{{L}}{_HYPHEN}{_LINE_BREAK}\Z").match
-
 
 def without_addresses(text: str) -> str:
-    """Spaces stand in an address's place, so the other words keep their offsets.
+    """Replaces each web address by as many spaces, so that the other words keep their offsets.
 
     >>> without_addresses("See https://example.org/a?utm_source=b, or amazon.com").split()
     ['See', 'or', 'amazon.com']
     """
-    if "://" not in text and not _SIGN_OF_A_HOST.search(text):
+    if "://" not in text and not _SIGN_OF_HOST.search(text):
         return text
     return _ADDRESS.sub(lambda address: " " * len(address[0]), text)
 
 
+# Words that were hyphenated at the end of a line
+
+_SOFT_HYPHEN = "\xad"
+_HYPHEN = r"[-\u2010\xad]"
+_LINE_BREAK = r"[ \t]*\r?\n"
+_LETTERS = r"[\p{L}\p{M}]{2,}+"
+# This finds a hyphen at most two spaces before a newline. It is fast because it starts with one
+# plain character, and only then looks behind.
+_SIGN_OF_BREAK = re.compile(rf"\n(?:(?<={_HYPHEN}\n)|(?<={_HYPHEN}\s\n)|(?<={_HYPHEN}\s\s\n))")
+# The groups are the first half, the hyphen and the second half, which is only looked ahead at.
+_BROKEN_WORD = regex.compile(rf"\b({_LETTERS})({_HYPHEN}){_LINE_BREAK}[ \t]*(?=({_LETTERS}))")
+# The flag (?r) matches backwards from the end of the text.
+_FINAL_HYPHEN = regex.compile(rf"(?r)\p{{L}}{_HYPHEN}{_LINE_BREAK}\Z")
+# Further down wordninja's list stand other languages' syllables, such as "ver".
+_COMMON_WORDS = 10_000
+
+
 def with_whole_words(text: str) -> str:
-    """Joins the words that a typesetter broke at a line's end. A compound keeps its hyphen.
+    """Rejoins the words that were hyphenated at the end of a line. A compound keeps its hyphen.
 
     >>> with_whole_words("a well-\\nknown com-\\nmittee").split()
     ['a', 'well-', 'known', 'committee']
     """
-    if not _SIGN_OF_A_BREAK.search(text):
+    if not _SIGN_OF_BREAK.search(text):
         return text
 
-    def mended(broken: regex.Match[str]) -> str:
-        first, hyphen, second = broken.groups()
-        follows_a_hyphen = text.endswith("-", 0, broken.start())  # As in "state-of-the-art".
-        is_compound = follows_a_hyphen or _is_compound(first, second)
-        return broken[0] if hyphen != "\xad" and is_compound else first
+    def remove_break(broken: regex.Match[str]) -> str:
+        first_half, hyphen, second_half = broken.groups()
+        follows_hyphen = text.endswith("-", 0, broken.start())  # As in "state-of-the-art".
+        is_compound = follows_hyphen or _is_compound(first_half, second_half)
+        if is_compound and hyphen != _SOFT_HYPHEN:
+            return broken[0]
+        return first_half
 
-    return _BROKEN.sub(mended, text)
+    return _BROKEN_WORD.sub(remove_break, text)
 
 
-def _is_compound(first: str, second: str) -> bool:
-    """As "Anglo-Saxon", or two English words that make no word together."""
-    if second[0].isupper() and not first.isupper():
+def ends_in_a_hyphen(text: str) -> bool:
+    """Returns whether `text` ends with a letter, a hyphen and a line break."""
+    return _FINAL_HYPHEN.match(text) is not None
+
+
+def _is_compound(first_half: str, second_half: str) -> bool:
+    """Returns whether the hyphen between two halves belongs to the spelling.
+
+    It does in a name such as "Anglo-Saxon", and between two English words that together make no
+    English word.
+    """
+    if second_half[0].isupper() and not first_half.isupper():
         return True
-    words, common = _english_words()
-    first, second = first.lower(), second.lower()
-    return first in common and second in words and first + second not in words
+    all_words, common_words = _english_words()
+    first = first_half.lower()
+    second = second_half.lower()
+    return first in common_words and second in all_words and first + second not in all_words
 
 
 @functools.cache
 def _english_words() -> tuple[frozenset[str], frozenset[str]]:
-    """All of wordninja's, and the commonest of them."""
-    import wordninja
+    """Returns all of the words in wordninja's English list, and the commonest of them."""
+    import wordninja  # Importing it loads the list, which few texts need.
 
-    by_rank = list(wordninja.DEFAULT_LANGUAGE_MODEL._wordcost)
-    return frozenset(by_rank), frozenset(by_rank[:_COMMON_WORDS])
+    # wordninja has no public way to list its words.
+    commonest_first = list(wordninja.DEFAULT_LANGUAGE_MODEL._wordcost)  # noqa: SLF001
+    return frozenset(commonest_first), frozenset(commonest_first[:_COMMON_WORDS])

@@ -1,4 +1,8 @@
-"""Adagrad on the rows of a table that a batch touches, at a cost that follows the batch."""
+"""Adagrad for embedding tables, which updates only the rows that a batch touches.
+
+The cost of a step therefore depends on the size of the batch, and not on that of the table. Begin
+with `update_rows`.
+"""
 
 import jax
 import jax.numpy as jnp
@@ -6,29 +10,7 @@ from jaxtyping import Array, Float, Int
 
 from embedcore.device_arrays import add_sorted
 
-
-def sum_repeats(
-    ids: Int[Array, " n"], gradients: Float[Array, "n ..."], padding: int
-) -> tuple[Int[Array, " n"], Float[Array, "n ..."]]:
-    """Each distinct id once with its summed gradient, then `padding` with zeros."""
-    sorted_ids, order = _sorted(ids, padding)
-    group = jnp.cumsum(jnp.diff(sorted_ids, prepend=sorted_ids[:1]) != 0)
-    distinct = jnp.full_like(ids, padding).at[group].set(sorted_ids)
-    # A CPU's scatter is as fast in any order, which saves it a pass.
-    return distinct, jax.lax.platform_dependent(
-        cpu=lambda: jnp.zeros_like(gradients).at[group.at[order].set(group)].add(gradients),
-        default=lambda: add_sorted(jnp.zeros_like(gradients), group, gradients[order]),
-    )
-
-
-def _sorted(ids: Int[Array, " n"], most: int) -> tuple[Int[Array, " n"], Int[Array, " n"]]:
-    """The ids, none above `most`, in order, and where each stood."""
-    bits, places = len(ids).bit_length(), jnp.arange(len(ids), dtype=ids.dtype)
-    if (most + 1) << bits > 2**31:
-        return jax.lax.sort_key_val(ids, places, is_stable=False)
-    # One array of integers sorts several times faster than keys with values.
-    packed = jax.lax.sort(ids << bits | places, is_stable=False)
-    return packed >> bits, packed & (1 << bits) - 1
+_INT32_LIMIT = 2**31
 
 
 def update_rows(
@@ -39,32 +21,86 @@ def update_rows(
     rate: float | Array,
     limits: tuple[float, float] | None = None,
 ) -> tuple[Float[Array, "rows ..."], Float[Array, "rows ..."]]:
-    """Dense Adagrad's update, for a gradient that is `gradients` at `ids` and 0 elsewhere.
+    """Takes one Adagrad step on the rows `ids`, and returns the new table and accumulator.
 
-    Repeated ids are summed first, so that no number moves by more than `rate` however often a
-    frequent word recurs in the batch. Pad `ids` with `len(table)`: -1 is the last row. The
-    rows that change are clipped to `limits`.
+        accumulator += gradient²
+        table       -= rate · gradient / √accumulator
+
+    This equals dense Adagrad for a gradient that is `gradients` at `ids`, and 0 elsewhere. The
+    gradients of a repeated id are summed first. So no parameter moves by more than `rate`, however
+    often a frequent word recurs in the batch.
+
+    Args:
+        accumulator: Each parameter's sum of squared gradients so far.
+        ids: The row of each gradient. Pad with `len(table)`, since -1 would update the last row.
+        rate: The learning rate.
+        limits: The lowest and highest values, to which the updated rows are clipped.
     """
-    ids, gradients = sum_repeats(ids, gradients, padding=len(table))
-    # Write, then read: reading the old accumulator as well would copy the whole of it.
-    accumulator = accumulator.at[ids].add(gradients**2, mode="drop")
-    change = -rate * gradients * jax.lax.rsqrt(take_rows(accumulator, ids))
+    distinct_ids, summed = sum_repeats(ids, gradients, padding=len(table))
+    # Write, then read: reading the old accumulator as well would make XLA copy all of it.
+    accumulator = accumulator.at[distinct_ids].add(summed**2, mode="drop")
+    change = -rate * summed * jax.lax.rsqrt(take_rows(accumulator, distinct_ids))
     if limits is None:
-        return table.at[ids].add(change, mode="drop"), accumulator
-    rows = jnp.clip(take_rows(table, ids) + change, *limits)
-    return table.at[ids].set(rows, mode="drop"), accumulator
+        return table.at[distinct_ids].add(change, mode="drop"), accumulator
+    lowest, highest = limits
+    new_rows = jnp.clip(take_rows(table, distinct_ids) + change, lowest, highest)
+    return table.at[distinct_ids].set(new_rows, mode="drop"), accumulator
+
+
+def sum_repeats(
+    ids: Int[Array, " n"], gradients: Float[Array, "n ..."], padding: int
+) -> tuple[Int[Array, " n"], Float[Array, "n ..."]]:
+    """Returns the distinct ids in ascending order, and the sum of each one's gradients.
+
+    Both results keep the length n: they end with the id `padding`, and with zeros. No id may be
+    above `padding`.
+    """
+    sorted_ids, order = _sort_with_order(ids, max_id=padding)
+    differs_from_previous = jnp.diff(sorted_ids, prepend=sorted_ids[:1]) != 0
+    # A slot is a row of the results. Equal ids share one slot.
+    sorted_slots = jnp.cumsum(differs_from_previous)
+    distinct_ids = jnp.full_like(ids, padding).at[sorted_slots].set(sorted_ids)
+
+    def sum_in_given_order() -> Array:
+        # A CPU's scatter is as fast in any order, so the gradients need not be sorted.
+        sums = jnp.zeros_like(gradients)
+        slots = sorted_slots.at[order].set(sorted_slots)  # This undoes the sort.
+        return sums.at[slots].add(gradients)
+
+    def sum_in_sorted_order() -> Array:
+        return add_sorted(jnp.zeros_like(gradients), sorted_slots, gradients[order])
+
+    summed = jax.lax.platform_dependent(cpu=sum_in_given_order, default=sum_in_sorted_order)
+    return distinct_ids, summed
 
 
 def take_rows(table: Float[Array, "rows ..."], ids: Int[Array, "..."]) -> Array:
-    """`table[ids]`. A CPU copies rows faster when they are flat."""
+    """Returns `table[ids]`, where an id beyond the table gives the last row."""
 
     def take(table: Array) -> Array:
         return table.at[ids].get(mode="clip")
 
-    def flat(table: Array) -> Array:
-        return take(table.reshape(len(table), -1)).reshape(*ids.shape, *table.shape[1:])
+    def take_flattened(table: Array) -> Array:
+        flat_rows = take(table.reshape(len(table), -1))
+        return flat_rows.reshape(ids.shape + table.shape[1:])
 
-    # With an axis of size 1, or on an accelerator, the reshape could copy the whole table.
+    # A CPU copies rows faster when they are flat. But with an axis of size 1, or on an
+    # accelerator, the reshape could copy the whole table.
     if table.ndim < 3 or 1 in table.shape:
         return take(table)
-    return jax.lax.platform_dependent(table, cpu=flat, default=take)
+    return jax.lax.platform_dependent(table, cpu=take_flattened, default=take)
+
+
+def _sort_with_order(
+    ids: Int[Array, " n"], max_id: int
+) -> tuple[Int[Array, " n"], Int[Array, " n"]]:
+    """Returns the sorted ids, and the original position of each, as `argsort` would."""
+    positions = jnp.arange(len(ids), dtype=ids.dtype)
+    position_bits = len(ids).bit_length()
+    if (max_id + 1) * 2**position_bits > _INT32_LIMIT:
+        return jax.lax.sort_key_val(ids, positions, is_stable=False)
+    # One array of integers sorts several times faster than keys with values. So each id is packed
+    # into the high bits of an int32, with its position in the low bits.
+    packed = jax.lax.sort((ids << position_bits) | positions, is_stable=False)
+    position_mask = 2**position_bits - 1
+    return packed >> position_bits, packed & position_mask
