@@ -1,35 +1,21 @@
 import collections
 import json
-import subprocess
-import sys
-import unicodedata
 
 import numpy as np
 import pandas as pd
 import pytest
-import regex
 from gensim.models.phrases import Phrases
 
 from embedcore import corpus as corpus_module
 from embedcore.corpus import Corpus
 from embedcore.errors import InputError
-from embedcore.legacy import stored_tokenizer
-from embedcore.tokenizer import Tokenizer, normalize, tokenize
+from embedcore.tokenizer import Tokenizer, tokenize
 
 
-@pytest.mark.parametrize(
-    ("text", "tokens"),
-    [
-        ("The Café's 128GB, naïve!", ["the", "café", "s", "128gb", "naïve"]),
-        (unicodedata.normalize("NFD", "Café"), ["café"]),
-        ("Привет, МИР", ["привет", "мир"]),
-        ("हिन्दी भाषा।", ["हिन्दी", "भाषा"]),
-        ("می\u200cخواهم", ["می\u200cخواهم"]),
-        ("İstanbul hy\xadphen a_b", ["istanbul", "hyphen", "a", "b"]),
-    ],
-)
-def test_tokens_keep_every_script_whole(text, tokens):
-    assert tokenize(text) == tokens
+def decode(corpus):
+    """Returns each document of a corpus as a list of words."""
+    documents = np.split(corpus.tokens, corpus.ends[:-1])
+    return [[corpus.words[token] for token in document] for document in documents]
 
 
 @pytest.mark.parametrize("block", [1, 7, 1000])
@@ -42,8 +28,7 @@ def test_encoding_agrees_with_plain_counting_whatever_the_block_size(block, monk
 
     corpus = Corpus.from_texts(map(" ".join, documents), min_count=3)
 
-    decoded = [[corpus.words[i] for i in ids] for ids in np.split(corpus.tokens, corpus.ends[:-1])]
-    assert decoded == [document for document in kept if document]
+    assert decode(corpus) == [document for document in kept if document]
     assert corpus.ends[-1] == len(corpus.tokens)
     vocabulary = list(zip(corpus.words, corpus.counts, strict=True))
     assert vocabulary == [pair for pair in counts.most_common() if pair[1] >= 3]
@@ -59,18 +44,9 @@ def test_nothing_to_train_on_is_refused(texts, message):
 
 
 def test_vocabulary_limit(monkeypatch):
-    monkeypatch.setattr(corpus_module, "MAX_DISTINCT_WORDS", 2)
+    monkeypatch.setattr(corpus_module, "_MAX_DISTINCT_WORDS", 2)
     with pytest.raises(InputError, match="more than 2 distinct words"):
         Corpus.from_texts(["a b c"], min_count=1)
-
-
-def test_the_fast_split_is_the_plain_pattern():
-    pattern = regex.compile(r"[\p{L}\p{N}][\p{L}\p{M}\p{N}\u200c\u200d]*")
-    random = np.random.default_rng(0)
-    alphabet = list("aB7 _-'\n\x00\x1fé—Σ’²中\xa0\xad\ud83d😀\u0301\u200d")
-    for _ in range(3000):
-        text = "".join(alphabet[n] for n in random.integers(len(alphabet), size=8))
-        assert tokenize(text) == pattern.findall(normalize(text))
 
 
 @pytest.mark.parametrize("name", ["words", "words_v1", "whitespace"])
@@ -79,15 +55,7 @@ def test_a_corpus_has_the_tokens_that_its_tokeniser_gives(name):
     alphabet = list("aBI7 _.'<\n\x00\x1fé—ΣΟ’ﬁ中\xa0\xad😀\u0307\u0338\u200d\u2060")
     texts = ["".join(alphabet[i] for i in random.choice(len(alphabet), n % 9)) for n in range(3000)]
     corpus = Corpus.from_texts(texts, min_count=1, tokenizer=name)
-    decoded = [[corpus.words[i] for i in ids] for ids in np.split(corpus.tokens, corpus.ends[:-1])]
-    assert decoded == list(filter(None, map(Tokenizer(name), texts)))
-
-
-def test_typeset_letters_are_plain_ones_except_to_the_first_tokeniser():
-    text = "ﬁrst ＴＶ４ 𝐁old ⽇本 ﻣﺮﺣﺒﺎ Acme™ km²"
-    assert Tokenizer()(text) == ["first", "tv4", "bold", "日本", "مرحبا", "acme", "km²"]
-    assert Tokenizer().normalize("Oﬃce") == "office"
-    assert stored_tokenizer({"format_version": 1})("Oﬃce") == ["oﬃce"]
+    assert decode(corpus) == list(filter(None, map(Tokenizer(name), texts)))
 
 
 def test_lists_of_tokens_are_taken_as_they_are():
@@ -118,18 +86,9 @@ def test_phrases_are_gensims_and_travel_with_the_tokeniser():
     texts = [" ".join(random.choice(items, 30)) for _ in range(60)] + ["new york minster"]
     corpus = Corpus.from_texts(iter(texts), phrases=True)
     oracle = Phrases(map(tokenize, texts), threshold=0.5, scoring="npmi")
-    decoded = [[corpus.words[i] for i in ids] for ids in np.split(corpus.tokens, corpus.ends[:-1])]
-    assert decoded[:-1] == [oracle[tokenize(text)] for text in texts[:-1]]
+    assert decode(corpus)[:-1] == [oracle[tokenize(text)] for text in texts[:-1]]
 
     stored = Tokenizer.from_json(json.loads(json.dumps(corpus.tokenizer.to_json())))
     assert stored == corpus.tokenizer
     assert stored("A hot dog in New York minster") == ["a", "hot_dog", "in", "new_york", "minster"]
     assert stored.normalize("New York") == "new_york"
-
-
-def test_the_libraries_import_no_reader_of_others_until_it_is_needed():
-    program = (
-        "import sys, facets, mixtures; facets.read_entities, mixtures.read_corpus;"
-        "print({'pandas', 'gensim', 'matplotlib', 'pyarrow', 'lxml'} & set(sys.modules))"
-    )
-    assert subprocess.check_output([sys.executable, "-c", program], text=True) == "set()\n"

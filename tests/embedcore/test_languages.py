@@ -1,4 +1,4 @@
-"""The stop lists drop function words, and keep what says what a thing is."""
+"""The stop lists drop function words, and keep content words."""
 
 import hashlib
 

@@ -40,6 +40,8 @@ energy = make(3)
 
 @pytest.fixture
 def described(tmp_path):
+    """A function that runs a program as a user's file, and describes its `energy`."""
+
     def described(program):
         (tmp_path / "mine.py").write_text(program)
         return describe(runpy.run_path(str(tmp_path / "mine.py"))["energy"])
@@ -50,8 +52,14 @@ def described(tmp_path):
 @pytest.mark.parametrize(
     ("old", "new"),
     [
-        *[("2.0", "2.5"), ("zeros", "ones"), ("x + 1", "x + 2"), ("make(3)", "make(4)")],
-        *[("0.5", "0.1"), ("max(", "min("), ("by = 4", "by = 5"), ("x - self", "x * self")],
+        ("2.0", "2.5"),
+        ("zeros", "ones"),
+        ("x + 1", "x + 2"),
+        ("make(3)", "make(4)"),
+        ("0.5", "0.1"),
+        ("max(", "min("),
+        ("by = 4", "by = 5"),
+        ("x - self", "x * self"),
     ],
 )
 def test_a_change_to_anything_that_a_function_uses_shows(old, new, described):

@@ -1,0 +1,24 @@
+import numpy as np
+import pytest
+
+from embedcore.arrays import ahead, top_k, unit_rows
+
+
+def test_zero_vectors_stay_zero():
+    np.testing.assert_allclose(unit_rows(np.array([[3.0, 4], [0, 0]])), [[0.6, 0.8], [0, 0]])
+
+
+@pytest.mark.parametrize("k", [-1, 0, 3, 50])
+def test_top_k_is_a_sort_without_the_excluded(k):
+    scores = np.random.default_rng(0).normal(size=20)
+    scores[[2, 7]] = -np.inf
+    assert top_k(scores, k).tolist() == np.argsort(-scores)[: np.clip(k, 0, 18)].tolist()
+
+
+def test_work_on_threads_keeps_its_order_reads_little_ahead_and_passes_errors_on():
+    numbers = iter(range(-5, 100))
+    results = ahead(lambda number: 60 // number, numbers, threads=2)
+    assert [next(results) for _ in range(5)] == [-12, -15, -20, -30, -60]
+    with pytest.raises(ZeroDivisionError):
+        next(results)
+    assert next(numbers) == 3
