@@ -1,6 +1,7 @@
-"""Readers of users' files. docs/data.md lists the formats.
+"""Readers of users' files, which both libraries export. docs/data.md lists the formats.
 
-They take paths and plain arguments, and never print, download or cache.
+The readers take paths and plain arguments, and never print, download or cache. They all open
+their files through `files.py`, which is the place to begin.
 """
 
 from embedcore.io.benchmarks import Pairs, read_pairs

@@ -1,4 +1,9 @@
-"""Files of word pairs, each with a rating or a label."""
+"""Reading the files on which word senses are scored.
+
+These are pairs of words with a rating or a label (`read_pairs`), pairs of words in context
+(`read_scws`, `read_wic`), and uses of words that are labelled with their senses (`read_uses`).
+A use is one occurrence of a word in a text.
+"""
 
 import contextlib
 import csv
@@ -7,6 +12,7 @@ import itertools
 import math
 import re
 import warnings
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -16,37 +22,37 @@ from embedcore.cells import MISSING, Place, as_text, name_key, numbers_in, readi
 from embedcore.errors import InputError, require
 from embedcore.io import tables
 from embedcore.io.files import File, one_file
-from embedcore.io.tables import UNTYPED_MISSING, Reading, read_rows
+from embedcore.io.tables import TOTAL_NAME, UNTYPED_MISSING, Reading
 from embedcore.markup import without_colours
 from embedcore.tokenizer import tokenize
 
-_LABELS = {"true": True, "false": False, "yes": True, "no": False}
-_NO_COLUMN_NAME = re.compile(r"[\W\d]|(n/?a|nan|null|none|inf|infinity|)$", re.IGNORECASE)
-_ROW_NUMBER = re.compile(r"(\w+_)?id|index|idx|no\.?|nr\.?|row|unnamed.*|")
-_WORD_COLUMN = re.compile(r"(word|w|term|lemma)_?[12ab]|(first|second)(_word)?")
-_VALUE_COLUMN = re.compile(r"score|rating|^sim|related|gold|label|mean|human|entail")
-
-Context = tuple[list[str], int]  # Tokens, and the word's position among them.
+Context = tuple[list[str], int]  # The tokens of a text, and a word's position among them.
 
 
 @dataclasses.dataclass(frozen=True)
 class Pairs:
+    """Pairs of words, each with a gold rating or label.
+
+    Attributes:
+        first: The first word of each pair.
+        second: The second word of each pair.
+        gold: Ratings as floats, or labels as bools, such as whether `first` entails `second`.
+        contexts: The contexts of each pair's two words, or nothing if the words have no contexts.
+    """
+
     first: list[str]
     second: list[str]
-    gold: np.ndarray  # Ratings as floats, or labels as bools.
+    gold: np.ndarray
     contexts: list[tuple[Context, Context]] = dataclasses.field(default_factory=list)
 
     def where(self, keep: np.ndarray) -> "Pairs":
-        first, second = ([*itertools.compress(side, keep)] for side in (self.first, self.second))
-        contexts = [*itertools.compress(self.contexts, keep)]
-        return Pairs(first, second, self.gold[keep], contexts)
-
-
-class _Line(NamedTuple):
-    number: int
-    text: str
-    delimiter: str
-    fields: list[str]
+        """Returns the pairs at which the boolean mask `keep` is true."""
+        return Pairs(
+            first=list(itertools.compress(self.first, keep)),
+            second=list(itertools.compress(self.second, keep)),
+            gold=self.gold[keep],
+            contexts=list(itertools.compress(self.contexts, keep)),
+        )
 
 
 def read_pairs(path: PathLike, encoding: str = "utf-8") -> Pairs:
@@ -56,7 +62,7 @@ def read_pairs(path: PathLike, encoding: str = "utf-8") -> Pairs:
         path: Lines of `word word rating` or `word word True|False`, separated by tabs,
             semicolons, commas or spaces. Titles and a header may come first. With a header, the
             columns may be in any order, among others, and in any format of table.
-        encoding: Of the file.
+        encoding: The encoding of the file.
 
     Example:
         >>> import pathlib, tempfile
@@ -68,171 +74,277 @@ def read_pairs(path: PathLike, encoding: str = "utf-8") -> Pairs:
         (['tiger'], ['cat'], array([7.4]))
     """
     with one_file(path, "pairs_encoding") as file:
-        lines = _by_header(file, _lines_of(file, encoding))
-    lines, rows, left_out = lines[_heading_length(lines) :], [], []
-    places = {
-        line.fields[2]: Place(f"{file}, line {line.number}", line.delimiter != ";")
-        for line in reversed(lines)
-        if len(line.fields) > 2
-    }
-    ratings = numbers_in(places)
-    for number, text, _, fields in lines:
-        first, second, cell = [*fields, "", ""][:3]
-        is_unrated = second and (MISSING.fullmatch(cell) or cell in UNTYPED_MISSING)
-        if is_unrated or (
-            tables.TOTAL.fullmatch(first or second) and not (first and second and cell)
-        ):
-            left_out.append(number)
-        elif _is_value(cell) and first and second:
-            rows.append((first, second, ratings.get(cell, _LABELS.get(cell.lower()))))
+        lines = _read_lines(file, encoding)
+    lines = _order_fields_by_header(file, lines)
+    lines = _drop_titles_and_header(lines)
+    ratings = _parse_ratings(file, lines)
+
+    first_words = []
+    second_words = []
+    gold_values: list[float | bool] = []
+    skipped_lines = []
+    for line in lines:
+        first = line.field(0)
+        second = line.field(1)
+        gold = line.field(2)
+        is_unrated = second and (MISSING.fullmatch(gold) or gold in UNTYPED_MISSING)
+        is_complete = first and second and gold
+        is_total = not is_complete and TOTAL_NAME.fullmatch(first or second)
+        if is_unrated or is_total:
+            skipped_lines.append(line.number)
+        elif is_complete and _is_gold(gold):
+            first_words.append(first)
+            second_words.append(second)
+            gold_values.append(ratings[gold] if gold in ratings else _BOOLEANS[gold.lower()])
         else:
             raise InputError(
-                f"{file}, line {number}: expected two words, then a number, True or False, "
-                f"not {text[:60]!r}."
+                f"{file}, line {line.number}: expected two words, then a number, True or False, "
+                f"not {line.text[:60]!r}."
             )
-    if left_out:
-        message = (
-            f"{file}: left out {len(left_out):,} totals or unrated pairs, from line {left_out[0]}."
+    if skipped_lines:
+        warnings.warn(
+            f"{file}: left out {len(skipped_lines):,} totals or unrated pairs, "
+            f"from line {skipped_lines[0]}.",
+            stacklevel=2,
         )
-        warnings.warn(message, stacklevel=2)
-    require(rows, f"{path} has no lines of two words and then a number, True or False.")
-    firsts, seconds, values = map(list, zip(*rows, strict=True))
-    require(len(set(map(type, values))) == 1, f"{path} mixes ratings with True and False.")
-    gold = np.array(values)
-    return Pairs(firsts, seconds, gold.astype(bool) if set(values) == {0, 1} else gold)
+
+    require(gold_values, f"{path} has no lines of two words and then a number, True or False.")
+    gold_types = {type(value) for value in gold_values}
+    require(len(gold_types) == 1, f"{path} mixes ratings with True and False.")
+    are_zeros_and_ones = set(gold_values) == {0, 1}
+    dtype = bool if are_zeros_and_ones else None
+    return Pairs(first_words, second_words, np.array(gold_values, dtype))
 
 
-def _lines_of(file: File, encoding: str) -> list[_Line]:
+_BOOLEANS = {"true": True, "false": False, "yes": True, "no": False}
+
+# How a header, as `column_key` spells it, names the columns of a file of pairs.
+_ROW_NUMBER_COLUMN = re.compile(r"(\w+_)?id|index|idx|no\.?|nr\.?|row|unnamed.*|")
+_WORD_COLUMN = re.compile(r"(word|w|term|lemma)_?[12ab]|(first|second)(_word)?")
+_GOLD_COLUMN = re.compile(r"score|rating|^sim|related|gold|label|mean|human|entail")
+# A field that begins with no letter, or that stands for a missing or infinite number.
+_NOT_A_HEADING = re.compile(r"[\W\d]|(n/?a|nan|null|none|inf|infinity|)$", re.IGNORECASE)
+
+
+class _Line(NamedTuple):
+    """A line of a file of pairs. Each line is split on its own, as titles have other delimiters."""
+
+    number: int
+    text: str
+    delimiter: str  # Empty for a row of a typed table.
+    fields: list[str]
+
+    def field(self, index: int) -> str:
+        return self.fields[index] if index < len(self.fields) else ""
+
+
+def _is_gold(field: str) -> bool:
+    """Whether a field is a finite number, or a word for true or false."""
+    is_number = any(math.isfinite(number) for number in readings(field).values())
+    return is_number or field.lower() in _BOOLEANS
+
+
+def _read_lines(file: File, encoding: str) -> list[_Line]:
+    """Splits a file into lines and fields, without its blank lines and comments."""
     if file.suffix in tables.TYPED_SUFFIXES:
         table = tables.open_table(file, encoding, ["word1", "word2", "score"])
-        lines = [_Line(1, "", "", table.columns)]
-        for place, cells in table.records(table.columns):
+        lines = [_Line(number=1, text="", delimiter="", fields=table.columns)]
+        for position, cells in table.records(table.columns):
             fields = [as_text(cells.get(column)) for column in table.columns]
-            lines.append(_Line(place, ",".join(fields), "", fields))
+            lines.append(_Line(position, text=",".join(fields), delimiter="", fields=fields))
         return lines
-    lines = [_Line(n, text, *_split(text)) for n, text in file.lines(encoding)]
-    return [line for line in lines if any(line.fields) and not line.text.startswith(("#", "```"))]
+
+    lines = []
+    for number, text in file.lines(encoding):
+        delimiter, fields = _split_fields(text)
+        is_comment = text.startswith(("#", "```"))  # Backticks fence a table in Markdown.
+        if any(fields) and not is_comment:
+            lines.append(_Line(number, text, delimiter, fields))
+    return lines
 
 
-def _split(text: str) -> tuple[str, list[str]]:
+def _split_fields(text: str) -> tuple[str, list[str]]:
+    """Returns the first delimiter that gives at least three fields, or a space, and the fields."""
     text = without_colours(text).replace("\x00", "")
     for delimiter in "\t;,":
         with contextlib.suppress(csv.Error):
             fields = next(csv.reader([text], delimiter=delimiter, skipinitialspace=True))
-            if len(fields) > 2:
+            if len(fields) >= 3:
                 return delimiter, [field.strip() for field in fields]
     return " ", text.split()
 
 
-def _by_header(file: File, lines: list[_Line]) -> list[_Line]:
-    """Puts the two words and the value first in each line, where a header says which they are."""
-    rated = (n for n, line in enumerate(lines) if any(map(_is_value, line.fields)))
-    first = next(rated, 0)
-    if not first or lines[first - 1].delimiter != lines[first].delimiter:
+def _order_fields_by_header(file: File, lines: list[_Line]) -> list[_Line]:
+    """Makes the two words and the gold value the first three fields of each line.
+
+    The header, if there is one, is the line before the first that has a gold value. If the fields
+    need no reordering, or there is no header to go by, the lines are returned as they are.
+    """
+    start = 0
+    for index, line in enumerate(lines):
+        if any(_is_gold(field) for field in line.fields):
+            start = index
+            break
+    if start == 0:
         return lines
-    header, row = lines[first - 1], lines[first].fields
-    names = list(map(tables.column_key, header.fields))
-    if header.delimiter == "\t" and len(names) == len(row) - 1:
-        names.insert(0, "")  # Over pandas' index, and lost when the line was stripped.
-    if len(names) != len(row):
+    header = lines[start - 1]
+    first_row = lines[start]
+    headings = header.fields
+    if header.delimiter == "\t" and len(headings) == len(first_row.fields) - 1:
+        headings = ["", *headings]  # pandas' index has an empty heading, which stripping removed.
+    if header.delimiter != first_row.delimiter or len(headings) != len(first_row.fields):
         return lines
-    columns = [n for n, name in enumerate(names) if not _ROW_NUMBER.fullmatch(name)]
-    words = [n for n in columns if _WORD_COLUMN.fullmatch(names[n])]
-    words.sort(key=names.__getitem__)  # Entailment has a direction: word1 comes first.
-    if len(words) != 2:
-        words = [n for n in columns if not _is_value(row[n])][:2]
-    values = [n for n in columns if n not in words and _is_value(row[n])]
-    values = [n for n in values if _VALUE_COLUMN.search(names[n])] or values
-    if len(words) < 2 or not values:
+
+    columns = _find_pair_columns(file, headings, first_row.fields)
+    # With the usual order, the "header" may be a pair with a bad rating, so it must stay for now.
+    if columns is None or columns == [0, 1, 2]:
         return lines
-    require(
-        len(values) == 1 or values[0] == 2,
-        f"{file} has several columns that could be the rating: "
-        f"{', '.join(header.fields[n - len(names)] for n in values)}. Make it the third column.",
-    )
-    if (picked := [*words, values[0]]) == [0, 1, 2]:
-        return lines  # The "header" may be a pair with a bad rating, which is checked later.
-    return [
-        line._replace(fields=[(line.fields + [""] * len(names))[n] for n in picked])
-        for line in lines[first:]
+    reordered = []
+    for line in lines[start:]:
+        reordered.append(line._replace(fields=[line.field(column) for column in columns]))
+    return reordered
+
+
+def _find_pair_columns(
+    file: File, headings: Sequence[str], first_row: Sequence[str]
+) -> list[int] | None:
+    """Returns the columns of the first word, the second word and the gold value, if all are found.
+
+    The headings decide where they can. Otherwise the fields of the first row do.
+    """
+    keys = [tables.column_key(heading) for heading in headings]
+    columns = [column for column, key in enumerate(keys) if not _ROW_NUMBER_COLUMN.fullmatch(key)]
+
+    word_columns = [column for column in columns if _WORD_COLUMN.fullmatch(keys[column])]
+    if len(word_columns) == 2:
+        word_columns.sort(key=lambda column: keys[column])  # Entailment needs word1 to be first.
+    else:
+        word_columns = [column for column in columns if not _is_gold(first_row[column])][:2]
+
+    candidates = [
+        column for column in columns if column not in word_columns and _is_gold(first_row[column])
     ]
+    named_as_gold = [column for column in candidates if _GOLD_COLUMN.search(keys[column])]
+    gold_columns = named_as_gold or candidates
+    if len(word_columns) < 2 or not gold_columns:
+        return None
+    is_third_column = gold_columns[0] == 2
+    require(
+        len(gold_columns) == 1 or is_third_column,
+        f"{file} has several columns that could be the rating: "
+        f"{', '.join(headings[column] for column in gold_columns)}. Make it the third column.",
+    )
+    return [*word_columns, gold_columns[0]]
 
 
-def _heading_length(lines: list[_Line]) -> int:
-    """Titles, then at most one header. What follows a header is a pair, however it is rated."""
-    first = next((n for n, line in enumerate(lines) if _is_rated(line.fields)), None)
-    if first is None:
-        return len(lines)
-    for position, (_, _, delimiter, fields) in enumerate(lines[:first]):
-        is_row = (delimiter, len(fields)) == (lines[first].delimiter, len(lines[first].fields))
-        if is_row and all(fields[:2]):
-            return position if _NO_COLUMN_NAME.match(fields[2]) else position + 1
-    return first
+def _drop_titles_and_header(lines: list[_Line]) -> list[_Line]:
+    """Drops any titles, then at most one header. What follows is a pair, however it is rated."""
+    rated_indices = (index for index, line in enumerate(lines) if _is_gold(line.field(2)))
+    first_rated = next(rated_indices, None)
+    if first_rated is None:
+        return []
+    rated_line = lines[first_rated]
+    # The first line that has the shape of a row ends the titles. It is the header or a pair.
+    for index, line in enumerate(lines[:first_rated]):
+        has_same_delimiter = line.delimiter == rated_line.delimiter
+        has_same_width = len(line.fields) == len(rated_line.fields)
+        if has_same_delimiter and has_same_width and line.field(0) and line.field(1):
+            is_pair = _NOT_A_HEADING.match(line.field(2))
+            return lines[index:] if is_pair else lines[index + 1 :]
+    return lines[first_rated:]
 
 
-def _is_rated(fields: list[str]) -> bool:
-    return len(fields) > 2 and _is_value(fields[2])
+def _parse_ratings(file: File, lines: Sequence[_Line]) -> dict[str, float]:
+    """Maps each third field that spells a number to its value.
+
+    The fields are parsed together, because one may show which decimal mark another has.
+    """
+    places = {}
+    for line in reversed(lines):  # In reverse, so that a field keeps the first place that has it.
+        description = f"{file}, line {line.number}"
+        places[line.field(2)] = Place(description, has_decimal_points=line.delimiter != ";")
+    return numbers_in(places)
 
 
-def _is_value(field: str) -> bool:
-    return any(map(math.isfinite, readings(field).values())) or field.lower() in _LABELS
+# Pairs of words in context
 
-
-def _rows(path: PathLike, columns: int) -> list[list[str]]:
-    with one_file(path) as file:
-        rows = {number: line.split("\t") for number, line in file.lines("utf-8")}
-    for number, row in rows.items():
-        require(len(row) == columns, f"{path}, line {number}: expected {columns} columns.")
-    return list(rows.values())
+_SCWS_COLUMNS = 18  # The eight that `read_scws` names, and then each of ten people's ratings.
+_WIC_COLUMNS = 5
 
 
 def read_scws(path: PathLike) -> Pairs:
-    def context(text: str, word: str) -> Context:
-        before, _, after = (tokenize(part) for part in re.split("</?b>", text, maxsplit=2))
-        return [*before, word, *after], len(before)
-
-    rows = _rows(path, 18)
-    return Pairs(
-        [row[1] for row in rows],
-        [row[3] for row in rows],
-        np.array([float(row[7]) for row in rows]),
-        [(context(row[5], row[1]), context(row[6], row[3])) for row in rows],
-    )
-
-
-def read_wic(data: PathLike, gold: PathLike) -> Pairs:
-    rows, labels = _rows(data, 5), [label == "T" for (label,) in _rows(gold, 1)]
-    require(len(rows) == len(labels), f"{data} and {gold} differ in length.")
+    """Reads Stanford's Contextual Word Similarities (Huang et al. 2012)."""
+    first_words = []
+    second_words = []
+    ratings = []
     contexts = []
-    for _, _, positions, first, second in rows:
-        one, other = map(int, positions.split("-"))
-        contexts.append(((first.split(), one), (second.split(), other)))
-    words = [row[0] for row in rows]
+    for row in _tab_separated_rows(path, _SCWS_COLUMNS):
+        _id, first, _first_pos, second, _second_pos, first_text, second_text, mean_rating = row[:8]
+        first_words.append(first)
+        second_words.append(second)
+        ratings.append(float(mean_rating))
+        contexts.append((_scws_context(first_text, first), _scws_context(second_text, second)))
+    return Pairs(first_words, second_words, np.array(ratings), contexts)
+
+
+def _scws_context(text: str, word: str) -> Context:
+    """Tokenises a text of SCWS, with `word` in place of the form that <b> and </b> enclose."""
+    before, _marked, after = re.split("</?b>", text, maxsplit=2)
+    tokens_before = tokenize(before)
+    return [*tokens_before, word, *tokenize(after)], len(tokens_before)
+
+
+def read_wic(data_path: PathLike, gold_path: PathLike) -> Pairs:
+    """Reads a split of Word-in-Context (Pilehvar and Camacho-Collados 2019).
+
+    A pair is one word in two contexts, and is labelled by whether both have the same sense.
+    """
+    rows = _tab_separated_rows(data_path, _WIC_COLUMNS)
+    labels = [row == ["T"] for row in _tab_separated_rows(gold_path, columns=1)]
+    require(len(rows) == len(labels), f"{data_path} and {gold_path} differ in length.")
+    words = []
+    contexts = []
+    for word, _part_of_speech, positions, first_text, second_text in rows:
+        first_position, second_position = positions.split("-")
+        first_context = (first_text.split(), int(first_position))
+        second_context = (second_text.split(), int(second_position))
+        words.append(word)
+        contexts.append((first_context, second_context))
     return Pairs(words, words, np.array(labels), contexts)
 
 
-# MERGED from embedcore/io/senses.py
-# Files that score senses: labelled uses of words, labelled texts, and lists of words.
+def _tab_separated_rows(path: PathLike, columns: int) -> list[list[str]]:
+    rows = []
+    with one_file(path) as file:
+        for number, line in file.lines("utf-8"):
+            row = line.split("\t")
+            require(len(row) == columns, f"{path}, line {number}: expected {columns} columns.")
+            rows.append(row)
+    return rows
 
 
-_COLUMNS = ("word", "sense", "text", "position")
+# Labelled uses of words, labelled texts, and lists of words
+
+_USE_COLUMNS = ("word", "sense", "text", "position")
 
 
 @dataclasses.dataclass(frozen=True)
 class LabelledUses:
+    """Uses of words, each with its word, its gold sense and its context."""
+
     words: list[str]
     senses: list[str]
     contexts: list[Context]
-    source: str = "The labelled uses"  # For messages.
+    source: str = "The labelled uses"  # What messages call them.
 
 
 def read_uses(path: PathLike, encoding: str = "utf-8", split: str = "test") -> LabelledUses:
-    """Reads uses of words, each with the sense that someone gave it.
+    """Reads uses of words, each labelled with its sense.
 
     Args:
         path: A table with the columns `word`, `sense`, `text` (tokens with spaces between) and
-            `position` (the word's place among them, from 0).
-        encoding: Of the file.
+            `position` (the word's place among the tokens, from 0).
+        encoding: The encoding of the file.
         split: If the table has a column `split`, only the rows with this value are read.
 
     Example:
@@ -243,11 +355,12 @@ def read_uses(path: PathLike, encoding: str = "utf-8", split: str = "test") -> L
         ...     read_uses(path).contexts
         [(['a', 'rock', 'band'], 1)]
     """
-    uses = LabelledUses([], [], [], str(path))
+    uses = LabelledUses(words=[], senses=[], contexts=[], source=str(path))
     with one_file(path) as file:
-        table = tables.open_table(file, encoding, _COLUMNS)
-        for row in read_rows([table], _COLUMNS, Reading(), optional=["split"]):
-            tokens, position = row.description("text").split(), name_key(row.cell("position"))
+        table = tables.open_table(file, encoding, _USE_COLUMNS)
+        for row in tables.read_rows([table], _USE_COLUMNS, Reading(), optional=["split"]):
+            tokens = row.description("text").split()
+            position = name_key(row.cell("position"))  # This reads pandas' "3.0" as "3".
             require(row.text("word") and row.text("sense"), f"{row} lacks its word or its sense.")
             require(
                 position.isdecimal() and int(position) < len(tokens),
@@ -265,16 +378,22 @@ def read_uses(path: PathLike, encoding: str = "utf-8", split: str = "test") -> L
 def read_labelled_texts(
     path: PathLike, text_column: str, label_column: str, encoding: str = "utf-8"
 ) -> tuple[list[str], list[list[str]]]:
-    """Each row's text, and its labels: a list, or a cell with | or ; between them."""
-    texts, labels, columns = [], [], (text_column, label_column)
+    """Returns the text of each row of a table, and the classes that the row's label names."""
+    columns = (text_column, label_column)
+    texts = []
+    labels = []
     with one_file(path) as file:
-        for row in read_rows([tables.open_table(file, encoding, columns)], columns, Reading()):
+        table = tables.open_table(file, encoding, columns)
+        for row in tables.read_rows([table], columns, Reading()):
             texts.append(row.description(text_column))
             labels.append(row.classes(label_column))
     return texts, labels
 
 
 def read_words(path: PathLike, encoding: str = "utf-8") -> list[str]:
-    """The words of a file, with white space between them."""
+    """Reads a list of words that have white space between them."""
+    words = []
     with one_file(path) as file:
-        return [word for _, line in file.lines(encoding) for word in line.split()]
+        for _, line in file.lines(encoding):
+            words += line.split()
+    return words

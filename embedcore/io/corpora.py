@@ -1,17 +1,22 @@
-"""Running text from a user's files."""
+"""Reading running text from a user's files, for models of word senses.
+
+Begin at `read_corpus`. Text is streamed as pieces: a piece is a stretch of text that cuts no
+token, paired with whether a document ends there. So a document of any length takes little memory.
+"""
 
 import dataclasses
-import functools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
-from embedcore import markup as prose
+from embedcore import markup
 from embedcore.archive import PathLike
 from embedcore.corpus import PHRASE_THRESHOLD, Corpus, Piece
 from embedcore.errors import require, require_choice
 from embedcore.io import tables, wikipedia
 from embedcore.io.files import File, existing, files_in
-from embedcore.io.tables import Reading, read_rows
+from embedcore.io.tables import Reading
 from embedcore.tokenizer import Tokenizer, as_tokenizer
+
+_HTML_SUFFIXES = (".html", ".htm", ".xhtml")
 
 
 def read_corpus(
@@ -31,13 +36,13 @@ def read_corpus(
     Args:
         path: A text file, a table or a MediaWiki dump, or a folder or archive of them.
         min_count: Words that occur fewer times are dropped.
-        encoding: Of the text files.
-        text_columns: The columns of a table that hold the text. A row is a document.
+        encoding: The encoding of the text files.
+        text_columns: The columns of a table that hold the text. Each row is a document.
         document: Whether a document of a text file is a "line" or the whole "file".
-        strip_markup: Whether to keep only the text that a reader sees of HTML.
+        strip_markup: Whether to keep only the visible text of HTML.
         tokenizer: A `Tokenizer` or its name: "whitespace" suits text that is already tokenised.
         phrases: Whether to join pairs such as "new york", which takes a second pass.
-        phrase_threshold: Between 0 and 1. A higher one finds fewer phrases.
+        phrase_threshold: A number between 0 and 1. A higher threshold finds fewer phrases.
 
     Example:
         >>> import pathlib, tempfile
@@ -48,14 +53,15 @@ def read_corpus(
         ('the', 'rock')
     """
     tokenizer = dataclasses.replace(as_tokenizer(tokenizer), strip_markup=strip_markup)
-    read = functools.partial(pieces, path, encoding, text_columns, document, tokenizer)
     if phrases:
-        tokenizer = tokenizer.with_phrases(
-            (text for text, _ in read()), min_count, phrase_threshold
-        )
-    corpus = Corpus.from_pieces(read(), min_count, str(path), tokenizer)
-    of_files = {"encoding": encoding, "text_columns": tuple(text_columns), "document": document}
-    return dataclasses.replace(corpus, read_with={**corpus.read_with, **of_files})
+        first_pass = pieces(path, encoding, text_columns, document, tokenizer)
+        texts = (text for text, _ in first_pass)
+        tokenizer = tokenizer.with_phrases(texts, min_count, phrase_threshold)
+    text_pieces = pieces(path, encoding, text_columns, document, tokenizer)
+    corpus = Corpus.from_pieces(text_pieces, min_count, str(path), tokenizer)
+    read_with = dict(corpus.read_with)
+    read_with.update(encoding=encoding, text_columns=tuple(text_columns), document=document)
+    return dataclasses.replace(corpus, read_with=read_with)
 
 
 def documents(
@@ -66,9 +72,9 @@ def documents(
     document: str = "line",
     strip_markup: bool = True,
 ) -> Iterator[str]:
-    """Streams the text of each document that is not blank, holding one at a time.
+    """Streams the text of each document that is not blank, holding one document at a time.
 
-    The arguments are those of `read_corpus`.
+    The arguments mean what they do in `read_corpus`.
 
     Example:
         >>> import pathlib, tempfile
@@ -78,14 +84,15 @@ def documents(
         ...     list(documents(path, text_columns=["body"]))
         ['Oil rose.', 'Wheat fell.']
     """
-    parts: list[str] = []
     tokenizer = Tokenizer(strip_markup=strip_markup)
+    texts: list[str] = []
     for text, ends_document in pieces(path, encoding, text_columns, document, tokenizer):
-        parts.append(text)
+        texts.append(text)
         if ends_document:
-            if whole := "".join(parts).strip():
-                yield whole
-            parts.clear()
+            document_text = "".join(texts).strip()
+            if document_text:
+                yield document_text
+            texts.clear()
 
 
 def pieces(
@@ -96,48 +103,72 @@ def pieces(
     tokenizer: Tokenizer,
     reading: Reading | None = None,
 ) -> Iterator[Piece]:
-    """The text at `path` in pieces of bounded size. Blank rows and lines are documents too."""
+    """Streams the text at `path` in pieces, each with whether a document ends there.
+
+    Blank rows and lines are documents too, so the documents are numbered as the rows and lines are.
+    `tokenizer` only says how to read markup and lists. `reading` is told which files were read.
+    """
     require_choice("document", document, ("line", "file"))
     require(text_columns, "text_columns must name at least one column.")
-    path, reading = existing(path), reading or Reading()
-    strip_markup, clean = bool(tokenizer.strip_markup), tokenizer.visible
+    path = existing(path)
+    if reading is None:
+        reading = Reading()
+    strip_markup = bool(tokenizer.strip_markup)
     is_dump = wikipedia.is_mediawiki_dump(path)
     with files_in(path) as files:
-        for file in filter(wikipedia.is_part, files) if is_dump else files:
+        for file in files:
+            is_dump_part = wikipedia.is_dump_part(file)
+            if is_dump and not is_dump_part:  # An index or a checksum that came with the dump.
+                continue
             reading.files.append(str(file))
-            if wikipedia.is_part(file):
-                pages = wikipedia.pages_of(file, strip_markup)
-                yield from ((wikipedia.plain(markup), True) for _, markup in pages)
+            if is_dump_part:
+                for article in wikipedia.articles_in_part(file, translate_links=strip_markup):
+                    yield wikipedia.plain_text(article.markup), True
             elif tables.is_table(file, encoding):
-                table = tables.open_table(file, encoding, text_columns)
-                last = 0
-                for row in read_rows([table], text_columns, reading):
-                    yield from [("", True)] * (row.number - last - 1)
-                    text = row.description(*text_columns, reads_lists=tokenizer.reads_lists)
-                    yield clean(text), True
-                    last = row.number
-            elif strip_markup and file.suffix in (".html", ".htm", ".xhtml"):  # Tags span lines.
-                yield clean(file.read_text(encoding)), True
+                yield from _table_pieces(file, encoding, text_columns, tokenizer, reading)
+            elif strip_markup and file.suffix in _HTML_SUFFIXES:
+                # A page is read whole, because its tags span lines.
+                yield tokenizer.visible(file.read_text(encoding)), True
             elif document == "line":
-                yield from _lines(file, encoding, tokenizer)
+                yield from _line_pieces(file, encoding, tokenizer)
             else:
-                yield from _as_one_document(_lines(file, encoding, tokenizer))
+                yield from _as_one_document(_line_pieces(file, encoding, tokenizer))
 
 
-def _lines(file: File, encoding: str, tokenizer: Tokenizer) -> Iterator[Piece]:
-    for text, ends_line in file.pieces(encoding):
+def _table_pieces(
+    file: File, encoding: str, text_columns: Sequence[str], tokenizer: Tokenizer, reading: Reading
+) -> Iterator[Piece]:
+    """Yields each row of a table as a document."""
+    table = tables.open_table(file, encoding, text_columns)
+    previous_number = 0
+    for row in tables.read_rows([table], text_columns, reading):
+        for _blank_row in range(previous_number + 1, row.number):
+            yield "", True
+        text = row.description(*text_columns, reads_lists=tokenizer.reads_lists)
+        yield tokenizer.visible(text), True
+        previous_number = row.number
+
+
+def _line_pieces(file: File, encoding: str, tokenizer: Tokenizer) -> Iterator[Piece]:
+    """Yields each line of a text file as a document, without its markup."""
+    for text, ends_line in file.line_pieces(encoding):
         visible = tokenizer.visible(text)
-        if visible[-1:] != text[-1:]:  # Stripping markup drops the space before the next piece.
+        # Stripping markup can drop the white space that separates this piece from the next.
+        if visible[-1:] != text[-1:]:
             visible += "\n"
         yield visible, ends_line
 
 
-def _as_one_document(lines: Iterator[Piece]) -> Iterator[Piece]:
-    """A line that ends in a broken word goes with the next, where the tokeniser can mend it."""
-    held = ""
-    for text, _ in lines:
-        held += text
-        if not prose.ends_in_a_hyphen(text):
-            yield held, False
-            held = ""
-    yield held, True
+def _as_one_document(line_pieces: Iterable[Piece]) -> Iterator[Piece]:
+    """Joins lines into one document.
+
+    A line that ends in a hyphen shares a piece with the next line, so that the tokeniser can
+    rejoin a word that was broken there.
+    """
+    pending = ""
+    for text, _ in line_pieces:
+        pending += text
+        if not markup.ends_in_a_hyphen(text):
+            yield pending, False
+            pending = ""
+    yield pending, True

@@ -1,13 +1,17 @@
-"""Entities with their descriptions and labels, as every reader returns them."""
+"""`Entities`, which every reader of entities returns, and adding labels and embeddings to them.
+
+An entity is a named thing that a text or a bag of words describes, such as a film or a product.
+An attribute is a way to classify entities, such as genre. An entity's label under an attribute is
+the tuple of its classes, such as ("comedy", "drama"). `entity_files.py` has the readers themselves.
+"""
 
 import array
 import collections
 import dataclasses
-import itertools
 import math
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse
@@ -16,28 +20,44 @@ from embedcore.cells import MISSING, NameIndex, Place, numbers_in, spelled_alike
 from embedcore.errors import InputError, require
 from embedcore.io import tables
 from embedcore.io.files import File, existing
-from embedcore.io.tables import Columns, Reading, Row, column_key, open_table
+from embedcore.io.tables import UNTYPED_MISSING, Reading, Row, column_key
 from embedcore.tokenizer import Tokenizer
 
 # An entity's classes under one attribute. None is no value, and () is known to be in no class.
 Classes = tuple[str, ...] | None
 
+RowsByName = Mapping[str, Sequence[Row]]  # A table's rows, by the name of their entity.
+
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Entities:
-    """Named entities, described by `texts`, by `counts` of `words`, or by both."""
+    """Named entities, described by `texts`, by `counts` of `words`, or by both.
+
+    Attributes:
+        names: The name of each entity.
+        texts: The description of each entity.
+        counts: How often each entity has each word, as float32 [entities, words].
+        words: The word of each column of `counts`.
+        labels: For each attribute, the classes of each entity, or None where it has no value.
+        fixed_classes: Whether the data set itself says which classes to evaluate.
+        coordinates: x and y, as [entities, 2], with NaN where they are unknown.
+        tokenizer: The tokeniser that splits `texts`, or whose spelling `words` have.
+        read_with: The keywords with which `read_entities` would read other files in the same way.
+        vectors: Embeddings that came with the entities, as [entities, F].
+        reading: The files and columns that were read, and what was dropped.
+        label_places: For each name, where its labels stand in their table, for error messages.
+    """
 
     names: tuple[str, ...]
     texts: Sequence[str] | None = None
-    counts: scipy.sparse.csr_array | None = None  # float32 [entities, words]
+    counts: scipy.sparse.csr_array | None = None
     words: tuple[str, ...] | None = None
     labels: dict[str, list[Classes]] = dataclasses.field(default_factory=dict)
-    fixed_classes: bool = False  # Whether the data set itself says which classes to evaluate.
-    coordinates: np.ndarray | None = None  # [entities, 2], x then y; NaN where unknown
-    tokenizer: Tokenizer = Tokenizer()  # What splits `texts`, or spelt `words`.
-    # The keywords of `read_entities` that take more entities from other files in the same way.
+    fixed_classes: bool = False
+    coordinates: np.ndarray | None = None
+    tokenizer: Tokenizer = Tokenizer()
     read_with: Mapping[str, Any] = dataclasses.field(default_factory=dict, repr=False)
-    vectors: np.ndarray | None = None  # [entities, F]: their own embeddings
+    vectors: np.ndarray | None = None
     reading: Reading = dataclasses.field(default_factory=Reading, repr=False)
     label_places: Mapping[str, Place] = dataclasses.field(default_factory=dict, repr=False)
 
@@ -45,188 +65,300 @@ class Entities:
     def from_bags(
         cls, names: Iterable[str], bags: Iterable[Iterable[tuple[str, float]]]
     ) -> "Entities":
-        """From one bag of (word, count) pairs each. `with_tokenizer` then spells the words."""
-        column: dict[str, int] = collections.defaultdict(itertools.count().__next__)
-        columns, counts, ends = array.array("i"), array.array("f"), [0]
+        """Builds entities from a bag of (word, count) pairs for each name.
+
+        The words stay as they were written, until `with_tokenizer` normalises them.
+        """
+        column_of: dict[str, int] = {}
+        # The three arrays of a CSR matrix. An array takes far less memory than a list.
+        counts = array.array("f")
+        columns = array.array("i")
+        row_starts = [0]
         for bag in bags:
             for word, count in bag:
-                columns.append(column[word])
+                columns.append(column_of.setdefault(word, len(column_of)))
                 counts.append(count)
-            ends.append(len(counts))
-        matrix = scipy.sparse.csr_array((counts, columns, ends), (len(ends) - 1, len(column)))
-        return cls(tuple(names), counts=matrix, words=tuple(column))
+            row_starts.append(len(counts))
+        shape = (len(row_starts) - 1, len(column_of))
+        matrix = scipy.sparse.csr_array((counts, columns, row_starts), shape=shape)
+        return cls(tuple(names), counts=matrix, words=tuple(column_of))
 
     def with_tokenizer(self, tokenizer: Tokenizer) -> "Entities":
-        """Texts become what `tokenizer` reads of them. Words that it spells alike are added up."""
+        """Returns the entities as `tokenizer` reads them.
+
+        Texts lose their markup, and are cut to the tokeniser's `first_words`. Counted words are
+        normalised, and the counts of words that become the same are added up.
+        """
         if self.counts is None:
-            texts = map(tokenizer.visible, self.texts or ())
-            texts = map(" ".join, map(tokenizer, texts)) if tokenizer.first_words else texts
-            return dataclasses.replace(self, texts=list(texts), tokenizer=tokenizer)
-        spelt = np.array([tokenizer.normalize(word) for word in self.words or ()], object)
-        distinct, column = np.unique(spelt, return_inverse=True)
+            texts = []
+            for text in self.texts or ():
+                visible = tokenizer.visible(text)
+                texts.append(" ".join(tokenizer(visible)) if tokenizer.first_words else visible)
+            return dataclasses.replace(self, texts=texts, tokenizer=tokenizer)
+
+        normalised = np.array([tokenizer.normalize(word) for word in self.words or ()], object)
+        words, new_column = np.unique(normalised, return_inverse=True)
         counts = scipy.sparse.csr_array(self.counts, dtype=np.float32, copy=True)
         merged = scipy.sparse.csr_array(
-            (counts.data, column.astype(np.int32)[counts.indices], counts.indptr),
-            (counts.shape[0], len(distinct)),
+            (counts.data, new_column.astype(np.int32)[counts.indices], counts.indptr),
+            shape=(counts.shape[0], len(words)),
         )
         merged.sum_duplicates()
         merged.eliminate_zeros()
-        return dataclasses.replace(self, counts=merged, words=tuple(distinct), tokenizer=tokenizer)
+        return dataclasses.replace(self, counts=merged, words=tuple(words), tokenizer=tokenizer)
 
     def labelled(
         self, labels: Mapping[str, Mapping[str, Iterable[str]]], fixed_classes: bool = False
     ) -> "Entities":
-        """With more attributes, each given as the classes of those names that have a value."""
-        aligned: dict[str, list[Classes]] = {
-            attribute: [
-                tuple(sorted(set(classes[name]))) if name in classes else None
+        """Returns the entities with more attributes.
+
+        `labels[attribute][name]` holds an entity's classes. An entity whose name is absent has no
+        value for that attribute.
+        """
+        all_labels = dict(self.labels)
+        for attribute, classes_of in labels.items():
+            all_labels[attribute] = [
+                tuple(sorted(set(classes_of[name]))) if name in classes_of else None
                 for name in self.names
             ]
-            for attribute, classes in labels.items()
-        }
-        return dataclasses.replace(self, labels=self.labels | aligned, fixed_classes=fixed_classes)
+        return dataclasses.replace(self, labels=all_labels, fixed_classes=fixed_classes)
 
 
-# MERGED from embedcore/io/labels.py
-# Labels and coordinates from the columns of a table.
+class TableSettings(NamedTuple):
+    """What to read from a table of entities or labels. `read_entities` describes the fields."""
+
+    name_column: str
+    text_columns: Sequence[str]
+    label_columns: Sequence[str]
+    label_separators: str
+    coordinate_columns: Sequence[str]
+    encoding: str
+    vectors: str = ""
+    reads_lists: bool = True  # As `Tokenizer.reads_lists`.
 
 
-RowsByName = Mapping[str, Sequence[Row]]
-
-_PHRASE_WORDS, _SENTENCE_WORDS = 4, 9  # A class of so many words must recur; and is none at all.
-_FEW_CLASSES = 20
+# Labels and coordinates, from the columns of a table
 
 
-def _labels_in(column: str, rows: RowsByName, separators: str) -> dict[str, list[str]]:
-    labels = [
-        [name for row in group for name in row.classes(column, separators)]
-        for group in rows.values()
+def with_label_table(
+    entities: Entities, files: Sequence[File], settings: TableSettings
+) -> Entities:
+    """Joins a separate table of labels and coordinates to `entities`, by name.
+
+    A name may have several rows, one for each class. If `settings` names no label column that
+    the entities lack, every column of classes in the table becomes an attribute.
+    """
+    expected_columns = [
+        settings.name_column,
+        "entity",
+        *settings.label_columns,
+        *settings.coordinate_columns,
     ]
-    # Where cells have no types, these two are no value, unless NA is among codes such as EU and AS.
-    absent = set[str]()
-    if any(group[0].table.delimiter for group in rows.values()):
-        others = {name for classes in labels for name in classes} - {"NA", "None"}
-        are_codes = others and all(re.fullmatch("[A-Z]{2}", name) for name in others)
-        absent = {"None"} if are_codes else {"NA", "None"}
-    present = spelled_alike([[n for n in classes if n not in absent] for classes in labels])
-    return {entity: classes for entity, classes in zip(rows, present, strict=True) if classes}
+    shards = [tables.open_table(file, settings.encoding, expected_columns) for file in files]
+    name_column = find_name_column(shards[0], settings)
+    requested = [column for column in settings.label_columns if column not in entities.labels]
+    label_columns = requested or _unused_columns(shards[0], name_column, settings)
 
-
-def _are_classes(labels: Sequence[Classes]) -> bool:
-    """False for free text, and for ids or addresses, of which each entity has its own."""
-    sizes = collections.Counter(name for classes in labels for name in classes or ())
-    texts = sum(
-        len(name.split()) >= (_PHRASE_WORDS if size == 1 else _SENTENCE_WORDS)
-        for name, size in sizes.items()
+    columns = [name_column, *label_columns, *settings.coordinate_columns]
+    rows = tables.read_rows(shards, columns, Reading())
+    rows_by_name, unknown_names = _match_rows(rows, name_column, entities.names)
+    require(
+        rows_by_name or unknown_names, f"{files[0]} has no names in its column {name_column!r}."
     )
-    alone = sum(size == 1 for size in sizes.values())
-    are_ids = len(sizes) > _FEW_CLASSES and alone > 0.9 * sizes.total()
-    return not are_ids and 4 * texts < max(len(sizes), 1)
+    if not rows_by_name:
+        raise InputError(
+            f"No name in {files[0]}, such as {unknown_names[0]!r}, is the name of an entity, such "
+            f"as {entities.names[0]!r}. Spell them alike, or set --config.data.labels_encoding."
+        )
+    entities.reading.files.extend(str(file) for file in files)
+    if unknown_names:
+        reason = f"labelled names that no entity has, as {unknown_names[0]!r}"
+        entities.reading.drop(reason, len(unknown_names))
+
+    entities = with_label_columns(entities, rows_by_name, label_columns, settings)
+    if requested:
+        return entities
+    labels = dict(entities.labels)
+    for column in label_columns:
+        if not _look_like_classes(labels[column]):
+            del labels[column]
+            entities.reading.drop(f"column of texts or ids, which are not labels: {column}")
+    return dataclasses.replace(entities, labels=labels)
 
 
-def _coordinates(names: Sequence[str], rows: RowsByName, columns: Sequence[str]) -> np.ndarray:
-    """Each entity's first value in each column, or NaN."""
-    texts: dict[tuple[int, int], str] = {}
-    places: dict[str, tuple[Row, str]] = {}
-    for index, name in enumerate(names):
-        for row in rows.get(name, ()):
+def find_name_column(table: tables.Table, settings: TableSettings) -> str:
+    """Returns the name column of a table of counts or labels, which is often called "entity"."""
+    if column_key(settings.name_column) not in table.columns and "entity" in table.columns:
+        return "entity"
+    return settings.name_column or "name"
+
+
+def _unused_columns(table: tables.Table, name_column: str, settings: TableSettings) -> list[str]:
+    """Lists the columns that hold no names, texts, vectors or coordinates."""
+    used_columns = [
+        name_column,
+        settings.vectors,
+        *settings.coordinate_columns,
+        *settings.text_columns,
+    ]
+    used_keys = {column_key(column) for column in used_columns}
+    used_keys |= {"", "index"}  # pandas' index has one of these names.
+    return [key for key in table.columns if key not in used_keys]
+
+
+def _match_rows(
+    rows: Iterable[Row], name_column: str, names: Sequence[str]
+) -> tuple[RowsByName, list[str]]:
+    """Groups `rows` by their entity's name, and lists the distinct names that are no entity's."""
+    index = NameIndex(names, "entity")
+    rows_by_name: dict[str, list[Row]] = {}
+    unknown_names: dict[str, None] = {}  # A set that keeps its order.
+    for row in rows:
+        name = row.name(name_column)
+        entity = index.find(name)
+        if entity is not None:
+            rows_by_name.setdefault(names[entity], []).append(row)
+        elif name:
+            unknown_names[name] = None
+    return rows_by_name, list(unknown_names)
+
+
+# A value of this many words is free text if only one entity has it.
+_WORDS_IN_A_PHRASE = 4
+# A value of this many words is free text, however many entities have it.
+_WORDS_IN_A_SENTENCE = 9
+_MAX_FREE_TEXT_SHARE = 0.25
+# A column holds ids if it has more values than this, and nearly every value occurs only once.
+_MAX_VALUES_NEVER_IDS = 20
+_MAX_UNIQUE_SHARE = 0.9
+
+
+def _look_like_classes(labels: Sequence[Classes]) -> bool:
+    """Whether a column holds classes, rather than free text or an id or address for each entity."""
+    class_sizes = count_classes(labels)
+    free_texts = 0
+    unique_values = 0
+    for value, size in class_sizes.items():
+        if size == 1:
+            unique_values += 1
+        words_in_free_text = _WORDS_IN_A_PHRASE if size == 1 else _WORDS_IN_A_SENTENCE
+        if len(value.split()) >= words_in_free_text:
+            free_texts += 1
+    are_texts = free_texts >= _MAX_FREE_TEXT_SHARE * max(len(class_sizes), 1)
+    are_ids = (
+        len(class_sizes) > _MAX_VALUES_NEVER_IDS
+        and unique_values > _MAX_UNIQUE_SHARE * class_sizes.total()
+    )
+    return not are_texts and not are_ids
+
+
+def count_classes(labels: Iterable[Classes]) -> collections.Counter[str]:
+    """Counts the entities in each class of one attribute."""
+    class_sizes: collections.Counter[str] = collections.Counter()
+    for classes in labels:
+        class_sizes.update(classes or ())
+    return class_sizes
+
+
+def with_label_columns(
+    entities: Entities,
+    rows_by_name: RowsByName,
+    label_columns: Sequence[str],
+    settings: TableSettings,
+) -> Entities:
+    """Gives `entities` the labels in `label_columns`, and any coordinates, from their rows."""
+    if label_columns:
+        labels = {
+            column: _read_labels(rows_by_name, column, settings.label_separators)
+            for column in label_columns
+        }
+        places = {name: rows[0].place for name, rows in rows_by_name.items()}
+        entities = dataclasses.replace(entities.labelled(labels), label_places=places)
+    if settings.coordinate_columns:
+        coordinates = _read_coordinates(entities.names, rows_by_name, settings.coordinate_columns)
+        entities = dataclasses.replace(entities, coordinates=coordinates)
+    return entities
+
+
+def _read_labels(rows_by_name: RowsByName, column: str, separators: str) -> dict[str, list[str]]:
+    """Returns the classes in `column` of each entity that has any, gathered from all its rows."""
+    labels = []
+    for rows in rows_by_name.values():
+        classes = []
+        for row in rows:
+            classes += row.classes(column, separators)
+        labels.append(classes)
+
+    is_untyped = any(rows[0].table.delimiter for rows in rows_by_name.values())
+    missing_values = _untyped_missing_values(labels) if is_untyped else set()
+    present: list[list[str] | None] = []
+    for classes in labels:
+        present.append([name for name in classes if name not in missing_values])
+
+    named_labels = zip(rows_by_name, spelled_alike(present), strict=True)
+    return {name: classes for name, classes in named_labels if classes}
+
+
+def _untyped_missing_values(labels: Sequence[list[str]]) -> set[str]:
+    """Returns the words that mean no value in a column of a CSV or a TSV.
+
+    They are "NA" and "None", but among two-letter codes such as EU and AS, "NA" is a class.
+    """
+    missing_values = set(UNTYPED_MISSING)
+    other_classes = set().union(*labels) - missing_values
+    if other_classes and all(re.fullmatch("[A-Z]{2}", name) for name in other_classes):
+        missing_values.remove("NA")
+    return missing_values
+
+
+def _read_coordinates(
+    names: Sequence[str], rows_by_name: RowsByName, columns: Sequence[str]
+) -> np.ndarray:
+    """Returns each entity's first value in the two `columns`, or NaN, as [entities, 2]."""
+    texts: dict[tuple[int, int], str] = {}  # By entity and axis.
+    first_seen: dict[str, tuple[Row, str]] = {}  # The row and column of each distinct text.
+    for entity, name in enumerate(names):
+        for row in rows_by_name.get(name, ()):
             for axis, column in enumerate(columns):
                 text = row.text(column)
                 if not MISSING.fullmatch(text) and text.lower() not in ("na", "none"):
-                    texts.setdefault((index, axis), text)
-                    places.setdefault(text, (row, column))
-    numbers = numbers_in({text: row.place for text, (row, _) in places.items()})
-    for text, (row, column) in places.items():
+                    texts.setdefault((entity, axis), text)
+                    first_seen.setdefault(text, (row, column))
+
+    # The texts are parsed together, because one may show which decimal mark another has.
+    numbers = numbers_in({text: row.place for text, (row, _) in first_seen.items()})
+    for text, (row, column) in first_seen.items():
         require(
-            math.isfinite(numbers.get(text, math.nan)),
+            text in numbers and math.isfinite(numbers[text]),
             f"{row}: {text[:40]!r} in column {column!r} is not a number. "
             "Write it as in -3.18, or leave the cell empty.",
         )
     coordinates = np.full((len(names), 2), np.nan)
-    for cell, text in texts.items():
-        coordinates[cell] = numbers[text]
+    for (entity, axis), text in texts.items():
+        coordinates[entity, axis] = numbers[text]
     return coordinates
 
 
-def with_columns(
-    entities: Entities,
-    rows: RowsByName,
-    label_columns: Sequence[str],
-    data: Columns,
-) -> Entities:
-    """Adds the labels and coordinates in `rows`, which holds each entity's rows by its name."""
-    if labels := {each: _labels_in(each, rows, data.label_separators) for each in label_columns}:
-        places = {name: group[0].place for name, group in rows.items()}
-        entities = dataclasses.replace(entities.labelled(labels), label_places=places)
-    if not data.coordinate_columns:
-        return entities
-    coordinates = _coordinates(entities.names, rows, data.coordinate_columns)
-    return dataclasses.replace(entities, coordinates=coordinates)
+# Embeddings that come with the entities, from a .npy file or from a table's column of lists
 
 
-def with_label_table(entities: Entities, files: Sequence[File], data: Columns) -> Entities:
-    """Joins a table to `entities` by name. A name may have several rows, one for each class."""
-    hoped_for = [data.name_column, "entity", *data.label_columns, *data.coordinate_columns]
-    shards = [open_table(file, data.encoding, hoped_for) for file in files]
-    file, found = files[0], shards[0].columns
-    name_column = name_column_among(found, data)
-    asked = [column for column in data.label_columns if column not in entities.labels]
-    in_other_use = ("", "index", name_column, data.vectors, *data.coordinate_columns)
-    not_labels = set(map(column_key, (*in_other_use, *data.text_columns)))
-    columns = asked or [column for column in found if column not in not_labels]
-
-    index = NameIndex(entities.names, "entity")
-    rows: dict[str, list[Row]] = {}
-    unmatched: dict[str, None] = {}
-    wanted = [name_column, *columns, *data.coordinate_columns]
-    for row in tables.read_rows(shards, wanted, Reading()):
-        name = row.name(name_column)
-        if (number := index.find(name)) is not None:
-            rows.setdefault(entities.names[number], []).append(row)
-        elif name:
-            unmatched[name] = None
-    require(rows or unmatched, f"{file} has no names in its column {name_column!r}.")
-    stranger = next(iter(unmatched), "")
-    if not rows:
-        raise InputError(
-            f"No name in {file}, such as {stranger!r}, is the name of an entity, such as "
-            f"{entities.names[0]!r}. Spell them alike, or set --config.data.labels_encoding."
-        )
-    entities.reading.files.extend(map(str, files))
-    entities.reading.drop(f"labelled names that no entity has, as {stranger!r}", len(unmatched))
-
-    entities = with_columns(entities, rows, columns, data)
-    for column in () if asked else columns:
-        if not _are_classes(entities.labels[column]):
-            del entities.labels[column]
-            entities.reading.drop(f"column of texts or ids, which are not labels: {column}")
-    return entities
-
-
-def name_column_among(found: Sequence[str], data: Columns) -> str:
-    """The name column of a table of counts or labels, where `entity` is as usual as `name`."""
-    if column_key(data.name_column) not in found and "entity" in found:
-        return "entity"
-    return data.name_column or "name"
-
-
-# MERGED from embedcore/io/embeddings.py
-# Entities' own embeddings, from a .npy file or from a table's column of lists.
-
-
-def is_file(vectors: str) -> bool:
+def is_vector_file(vectors: str) -> bool:
+    """Whether the setting `vectors` names a file, rather than a column."""
     return vectors.lower().endswith(".npy")
 
 
 def with_vector_file(entities: Entities, path: str) -> Entities:
-    """The file has a row for each entity, in their order."""
+    """Gives `entities` the vectors in a .npy file, which has a row for each entity, in order.
+
+    Nothing changes if `path` is empty, or if the entities got their vectors from a column.
+    """
     if not path or entities.vectors is not None:
         return entities
-    require(is_file(path), f"vectors is a .npy file, or a column of a table, not {path!r}.")
+    require(is_vector_file(path), f"vectors is a .npy file, or a column of a table, not {path!r}.")
+    file = existing(path)
     try:
-        vectors = np.load(existing(path), allow_pickle=False).astype(np.float32)
+        vectors = np.load(file, allow_pickle=False).astype(np.float32)
     except (ValueError, EOFError, AttributeError) as error:
-        existing(path)
         raise InputError(f"{path} is not a matrix of numbers from numpy.save.") from error
     require(
         vectors.ndim == 2 and len(vectors) == len(entities.names),
@@ -236,23 +368,29 @@ def with_vector_file(entities: Entities, path: str) -> Entities:
     return dataclasses.replace(entities, vectors=vectors)
 
 
-def column_of_vectors(rows: Sequence[Row], column: str) -> np.ndarray:
-    """An empty cell gives zeros. In a CSV a vector is written as in [0.5, 1]."""
-    vectors: list[np.ndarray] = []
-    for row in rows:
-        cell = row.cell(column)
-        try:
-            numbers = cell if isinstance(cell, list) else _numbers_in(row.description(column))
-            vectors.append(np.array(numbers, np.float32).reshape(len(numbers)))
-        except (TypeError, ValueError) as error:
-            raise InputError(f"{row}: {column!r} is not a list of numbers.") from error
-    size = next(filter(None, map(len, vectors)), 0)
-    require(size, f"{rows[0].table.file} has no vector in its column {column!r}.")
-    for row, vector in zip(rows, vectors, strict=True):
-        is_whole = len(vector) in (0, size) and np.isfinite(vector).all()
-        require(is_whole, f"{row}: {column!r} should be {size} finite numbers, or empty.")
-    return np.stack([each if len(each) else np.zeros(size, np.float32) for each in vectors])
+def read_vector_column(rows: Sequence[Row], column: str) -> np.ndarray:
+    """Stacks the vectors in a column, as float32 [rows, F]. An empty cell gives zeros."""
+    vectors = [_read_vector(row, column) for row in rows]
+    dim = next((len(vector) for vector in vectors if len(vector)), 0)
+    require(dim, f"{rows[0].table.file} has no vector in its column {column!r}.")
+    matrix = np.zeros((len(rows), dim), np.float32)
+    for index, (row, vector) in enumerate(zip(rows, vectors, strict=True)):
+        if len(vector) == 0:
+            continue
+        require(
+            len(vector) == dim and np.isfinite(vector).all(),
+            f"{row}: {column!r} should be {dim} finite numbers, or empty.",
+        )
+        matrix[index] = vector
+    return matrix
 
 
-def _numbers_in(text: str) -> list[str]:
-    return text.strip("[]").replace(",", " ").split()
+def _read_vector(row: Row, column: str) -> np.ndarray:
+    """Reads a cell that holds a list of numbers, or such a list as text, as in "[0.5, 1]"."""
+    numbers = row.cell(column)
+    try:
+        if not isinstance(numbers, list):
+            numbers = row.description(column).strip("[]").replace(",", " ").split()
+        return np.array(numbers, np.float32).reshape(len(numbers))  # Fails for a nested list.
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{row}: {column!r} is not a list of numbers.") from error

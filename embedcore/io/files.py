@@ -1,4 +1,8 @@
-"""Opening a user's file, folder or archive, with errors that say which file is at fault."""
+"""Opening a user's file, folder or archive.
+
+Begin at `files_in`. It turns a path into `File`s, which are read in the same way whether they are
+on disk, compressed or inside an archive. Every error names the file that is at fault.
+"""
 
 import bz2
 import codecs
@@ -13,7 +17,7 @@ import os
 import tarfile
 import zipfile
 import zlib
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path, PurePosixPath
 from typing import IO, Any, TextIO
 
@@ -23,137 +27,55 @@ from embedcore.corpus import Piece
 from embedcore.errors import InputError, require
 from embedcore.tokenizer import MAX_TOKEN_CHARACTERS, continues_token, require_short
 
+# A record is whatever must be held whole: a table's line or cell, an HTML page, an entity's file.
 MAX_RECORD_CHARACTERS = 50_000_000
-_PIECE_CHARACTERS = 1 << 20
 
-_DECOMPRESS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
-_ARCHIVES = (".zip", ".tar", ".tgz", ".tar.gz", ".tar.bz2", ".tar.xz")
-_DOCUMENTS = (
-    *(".xlsx", ".xls", ".ods", ".numbers", ".pdf", ".doc", ".docx", ".odt", ".rtf", ".epub"),
-    *(".parquet", ".feather", ".arrow", ".pkl", ".pickle", ".sqlite", ".7z", ".rar", ".zst"),
-)
+_ARCHIVE_SUFFIXES = (".zip", ".tar", ".tgz", ".tar.gz", ".tar.bz2", ".tar.xz")
+_MAX_ARCHIVE_DEPTH = 2  # The published Buildings data is an archive within an archive.
 _ZIP_METHODS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED, zipfile.ZIP_BZIP2, zipfile.ZIP_LZMA)
-_CLUTTER = ("__MACOSX", "Thumbs.db", "desktop.ini", "_SUCCESS")
-_DAMAGE = (EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, tarfile.TarError)
+_ZIP_ENCRYPTED_FLAG = 0x1
 
-
-@dataclasses.dataclass(frozen=True)
-class File:
-    """A file on disk or in an archive, compressed or not. It prints as its full path."""
-
-    label: str
-    name: PurePosixPath  # Within its folder or archive.
-    open_raw: Callable[[], Any]
-    encoding_setting: str = "encoding"  # The one to suggest if the file can't be decoded.
-
-    def __str__(self) -> str:
-        return self.label
-
-    @property
-    def plain_name(self) -> PurePosixPath:
-        """The name without its .gz, .bz2 or .xz."""
-        return self.name.with_suffix("") if self.name.suffix.lower() in _DECOMPRESS else self.name
-
-    @property
-    def suffix(self) -> str:
-        return self.plain_name.suffix.lower()
-
-    @contextlib.contextmanager
-    def open_bytes(self) -> Iterator[IO[bytes]]:
-        decompress = _DECOMPRESS.get(self.name.suffix.lower(), contextlib.nullcontext)
-        with _naming_damage(self.label), self.open_raw() as raw, decompress(raw) as stream:
-            yield stream
-
-    @contextlib.contextmanager
-    def open_text(self, encoding: str, errors: str = "strict") -> Iterator[TextIO]:
-        require(
-            self.suffix not in _DOCUMENTS,
-            f"{self} is not a text file. Unpack it, or save it as CSV, JSON Lines or plain text.",
-        )
-        with self.open_bytes() as stream:
-            try:
-                yield io.TextIOWrapper(stream, _codec(encoding), errors)
-            except UnicodeError as error:
-                raise self.not_in(encoding) from error
-
-    def not_in(self, encoding: str) -> InputError:
-        return InputError(
-            f"{self} is not {encoding} text. Save it as UTF-8, or name its encoding, as in "
-            f"--config.data.{self.encoding_setting}=cp1252 (Windows) or =utf-16 (Excel's Unicode)."
-        )
-
-    def raw_lines(self, encoding: str, errors: str = "strict") -> Iterator[str]:
-        with self.open_text(encoding, errors) as stream:
-            read_line = functools.partial(stream.readline, MAX_RECORD_CHARACTERS + 1)
-            for number, line in enumerate(iter(read_line, ""), 1):
-                if len(line) > MAX_RECORD_CHARACTERS:
-                    raise self.too_long(f", line {number}")
-                yield line
-
-    def lines(self, encoding: str) -> Iterator[tuple[int, str]]:
-        """The number and stripped text of each line that is not blank."""
-        numbered = enumerate(map(str.strip, self.raw_lines(encoding)), 1)
-        return ((number, line) for number, line in numbered if line)
-
-    def read_text(self, encoding: str) -> str:
-        with self.open_text(encoding) as stream:
-            text = stream.read(MAX_RECORD_CHARACTERS + 1)
-        if len(text) > MAX_RECORD_CHARACTERS:
-            raise self.too_long("")
-        return text
-
-    def pieces(self, encoding: str) -> Iterator[Piece]:
-        """Each line as a document, in pieces of bounded size however long it is."""
-        with self.open_text(encoding) as stream:
-            is_open = False
-            while text := stream.readline(_PIECE_CHARACTERS):
-                # Any tokeniser can cut at a space. Text that has none is cut at punctuation.
-                rest: list[str] = []
-                last = text[-1]
-                while last and not last.isspace():
-                    if len(rest) > MAX_TOKEN_CHARACTERS // 10 and not continues_token(last):
-                        break
-                    rest.append(last := stream.read(1))
-                    if len(rest) > 2 * MAX_TOKEN_CHARACTERS:
-                        require_short(["".join(rest)], self)
-                text += "".join(rest)
-                is_open = not text.endswith("\n")
-                yield text, not is_open
-        if is_open:
-            yield "\n", True
-
-    def too_long(self, place: str) -> InputError:
-        return InputError(
-            f"{self}{place}: a record may have at most {MAX_RECORD_CHARACTERS:,} characters. "
-            "Split it into several."
-        )
-
-
-@functools.cache
-def _codec(encoding: str) -> str:
-    try:
-        "a".encode(encoding)
-    except LookupError:
-        raise InputError(
-            f"{encoding!r} is not an encoding. Try utf-8, utf-16, cp1252 or latin-1."
-        ) from None
-    return "utf-8-sig" if codecs.lookup(encoding).name == "utf-8" else encoding
+# Files that operating systems, Office, TensorBoard and Spark leave among the data.
+_CLUTTER_PREFIXES = (".", "~$", "events.out.tfevents.")
+_CLUTTER_NAMES = ("__MACOSX", "Thumbs.db", "desktop.ini", "_SUCCESS")
 
 
 @contextlib.contextmanager
-def _naming_damage(label: str) -> Iterator[None]:
-    try:
-        yield
-    except (*_DAMAGE, NotImplementedError, UnicodeDecodeError, OSError) as error:
-        # gzip and bz2 report damage as an OSError, which unlike the system's has no number.
-        if getattr(error, "errno", None) not in (None, errno.EINVAL):
-            raise
-        raise InputError(
-            f"{label} is cut short or damaged. Delete it, and copy or download it again."
-        ) from error
+def files_in(path: PathLike, encoding_setting: str = "encoding") -> Iterator[list["File"]]:
+    """Gives the file at `path`, or the files in the folder or archive there.
+
+    Archives stay open until the `with` block ends. `encoding_setting` is the setting that an error
+    suggests if a file can't be decoded.
+    """
+    path = existing(path)
+    root = path if path.is_dir() else path.parent
+    with contextlib.ExitStack() as open_archives:
+        files = []
+        for file_path in paths_in(path):
+            file = File(
+                full_path=str(file_path),
+                name=PurePosixPath(file_path.relative_to(root).as_posix()),
+                open_raw=functools.partial(file_path.open, "rb"),
+                encoding_setting=encoding_setting,
+            )
+            files += _unpack(file, open_archives, _MAX_ARCHIVE_DEPTH)
+        require(files, f"{path} has no files in it.")
+        yield files
+
+
+@contextlib.contextmanager
+def one_file(path: PathLike, encoding_setting: str = "encoding") -> Iterator["File"]:
+    """Gives the file at `path`. A folder or archive there must hold exactly one file."""
+    with files_in(path, encoding_setting) as files:
+        require(
+            len(files) == 1,
+            f"{path} holds {len(files)} files, such as {files[0].name}. Give the path of one.",
+        )
+        yield files[0]
 
 
 def existing(path: PathLike) -> Path:
+    """Returns `path` with its ~ expanded, and refuses anything but an existing file or folder."""
     expanded = Path(path).expanduser()
     require(
         "://" not in str(path), f"{path} is an address. Download it, and give the path of the file."
@@ -166,89 +88,260 @@ def existing(path: PathLike) -> Path:
     return expanded
 
 
-def _without_clutter(names: Iterable[str]) -> list[str]:
-    def is_clutter(part: str) -> bool:
-        return part.startswith((".", "~$", "events.out.tfevents.")) or part in _CLUTTER
-
-    return [name for name in names if not any(map(is_clutter, PurePosixPath(name).parts))]
-
-
 def paths_in(path: Path) -> list[Path]:
-    """`path` itself, or the files below it in order of name, but for hidden ones and runs'."""
+    """Lists the files below the folder `path` in order of name, or `path` itself if it is a file.
+
+    Hidden files and the workdirs of runs are skipped. If `path` is itself a workdir, only the
+    results of its run are skipped.
+    """
     if not path.is_dir():
         return [path]
-    names, visited = [], set()
-    for name, subfolders, files in os.walk(path, followlinks=True):
-        folder = Path(name)
+    relative_paths = []
+    visited = set()
+    for folder_name, subfolders, file_names in os.walk(path, followlinks=True):
+        folder = Path(folder_name)
         is_workdir = archive.is_workdir(folder)
         # A link may lead back to a folder that has been read.
         if folder.resolve() in visited or (is_workdir and folder != path):
             subfolders.clear()
             continue
         visited.add(folder.resolve())
-        left_out = archive.RESULTS if is_workdir else ()
-        subfolders[:] = sorted(_without_clutter(set(subfolders).difference(left_out)))
-        within = folder.relative_to(path)
-        names += [(within / file).as_posix() for file in files if file not in left_out]
-    return [path / name for name in sorted(_without_clutter(names))]
-
-
-@contextlib.contextmanager
-def files_in(path: PathLike, encoding_setting: str = "encoding") -> Iterator[list[File]]:
-    """The file at `path`, or those in the folder or archive there."""
-    path = existing(path)
-    root = path if path.is_dir() else path.parent
-    with contextlib.ExitStack() as stack:
-        files = []
-        for found in paths_in(path):
-            name = PurePosixPath(found.relative_to(root).as_posix())
-            file = File(str(found), name, functools.partial(found.open, "rb"))
-            files += _unpacked(file, stack, depth=2)
-        require(files, f"{path} has no files in it.")
-        yield [dataclasses.replace(file, encoding_setting=encoding_setting) for file in files]
-
-
-def _unpacked(file: File, stack: contextlib.ExitStack, depth: int) -> list[File]:
-    if not (depth and file.name.name.lower().endswith(_ARCHIVES)):
-        return [file]
-    return [
-        each for member in _members(file, stack) for each in _unpacked(member, stack, depth - 1)
-    ]
-
-
-def _members(file: File, stack: contextlib.ExitStack) -> list[File]:
-    """The files in a zip or tar archive, which stays open as long as `stack` does."""
-    openers: dict[str, Callable[[], Any]]
-    with _naming_damage(file.label):
-        stream = stack.enter_context(file.open_raw())
-        if file.suffix == ".zip":
-            zipped = stack.enter_context(zipfile.ZipFile(stream))
-            require(
-                not any(member.flag_bits & 1 for member in zipped.infolist()),
-                f"{file} has a password. Unpack it first.",
-            )
-            require(
-                all(member.compress_type in _ZIP_METHODS for member in zipped.infolist()),
-                f"{file} uses Deflate64 or another method that Python lacks. Unpack it first.",
-            )
-            names = sorted(name for name in zipped.namelist() if not name.endswith("/"))
-            openers = {name: functools.partial(zipped.open, name) for name in names}
-        else:
-            # Left in stored order, because going back in a compressed tar means starting again.
-            tar = stack.enter_context(tarfile.open(fileobj=stream))  # noqa: SIM115
-            members = filter(tarfile.TarInfo.isfile, tar)
-            openers = {each.name: functools.partial(tar.extractfile, each) for each in members}
-    return [
-        File(f"{file}/{name}", PurePosixPath(name), openers[name])
-        for name in _without_clutter(openers)
-    ]
-
-
-@contextlib.contextmanager
-def one_file(path: PathLike, encoding_setting: str = "encoding") -> Iterator[File]:
-    with files_in(path, encoding_setting) as files:
-        require(
-            len(files) == 1,
-            f"{path} holds {len(files)} files, such as {files[0].name}. Give the path of one.",
+        results = archive.RESULTS if is_workdir else ()
+        # os.walk enters only the subfolders that stay in this list.
+        subfolders[:] = sorted(
+            name for name in subfolders if name not in results and not _is_clutter(name)
         )
-        yield files[0]
+        relative_folder = folder.relative_to(path)
+        for name in file_names:
+            if name not in results and not _is_clutter(name):
+                relative_paths.append((relative_folder / name).as_posix())
+    return [path / relative_path for relative_path in sorted(relative_paths)]
+
+
+def _is_clutter(relative_path: str) -> bool:
+    """Whether a file, or a folder on its path, is hidden or is some program's bookkeeping."""
+    return any(
+        name.startswith(_CLUTTER_PREFIXES) or name in _CLUTTER_NAMES
+        for name in PurePosixPath(relative_path).parts
+    )
+
+
+def _unpack(file: "File", open_archives: contextlib.ExitStack, max_depth: int) -> list["File"]:
+    """Returns the files in an archive, or `file` alone if it is not an archive.
+
+    Archives within archives are unpacked too, to `max_depth` levels in all.
+    """
+    is_archive = file.name.name.lower().endswith(_ARCHIVE_SUFFIXES)
+    if not is_archive or max_depth == 0:
+        return [file]
+    with _reporting_damage(file):
+        stream = open_archives.enter_context(file.open_raw())
+        if file.suffix == ".zip":
+            openers = _zip_openers(file, open_archives.enter_context(zipfile.ZipFile(stream)))
+        else:
+            tar = open_archives.enter_context(tarfile.open(fileobj=stream))  # noqa: SIM115
+            openers = _tar_openers(tar)
+    files = []
+    for name, open_member in openers.items():
+        if not _is_clutter(name):
+            member = File(
+                full_path=f"{file}/{name}",
+                name=PurePosixPath(name),
+                open_raw=open_member,
+                encoding_setting=file.encoding_setting,
+            )
+            files += _unpack(member, open_archives, max_depth - 1)
+    return files
+
+
+def _zip_openers(file: "File", zipped: zipfile.ZipFile) -> dict[str, Callable[[], Any]]:
+    """Maps the name of each file in a zip, in sorted order, to a function that opens the file."""
+    require(
+        not any(member.flag_bits & _ZIP_ENCRYPTED_FLAG for member in zipped.infolist()),
+        f"{file} has a password. Unpack it first.",
+    )
+    require(
+        all(member.compress_type in _ZIP_METHODS for member in zipped.infolist()),
+        f"{file} uses Deflate64 or another method that Python lacks. Unpack it first.",
+    )
+    names = sorted(name for name in zipped.namelist() if not name.endswith("/"))
+    return {name: functools.partial(zipped.open, name) for name in names}
+
+
+def _tar_openers(tar: tarfile.TarFile) -> dict[str, Callable[[], Any]]:
+    """Maps the name of each file in a tar to a function that opens the file.
+
+    The files keep their stored order, because going back in a compressed tar means starting again.
+    """
+    members = [member for member in tar if member.isfile()]
+    return {member.name: functools.partial(tar.extractfile, member) for member in members}
+
+
+# Reading one file
+
+_DECOMPRESSORS: dict[str, Callable[..., Any]] = {
+    ".gz": gzip.open,
+    ".bz2": bz2.open,
+    ".xz": lzma.open,
+}
+_NOT_TEXT_SUFFIXES = (
+    *(".xlsx", ".xls", ".ods", ".numbers", ".pdf", ".doc", ".docx", ".odt", ".rtf", ".epub"),
+    *(".parquet", ".feather", ".arrow", ".pkl", ".pickle", ".sqlite", ".7z", ".rar", ".zst"),
+)
+# What the decompressors and the readers of archives raise for damaged bytes.
+_DAMAGE_ERRORS = (
+    EOFError,
+    NotImplementedError,
+    OSError,
+    UnicodeDecodeError,
+    lzma.LZMAError,
+    tarfile.TarError,
+    zipfile.BadZipFile,
+    zlib.error,
+)
+
+_PIECE_CHARACTERS = 1 << 20
+# How far a piece of text may run on in search of a space, before punctuation will do instead.
+_CHARACTERS_TO_FIND_A_SPACE = MAX_TOKEN_CHARACTERS // 10
+
+
+@dataclasses.dataclass(frozen=True)
+class File:
+    """A file on disk or in an archive, compressed or not. It prints as its full path."""
+
+    full_path: str  # A file in an archive has a path such as "data.zip/a.txt".
+    name: PurePosixPath  # The path within its folder or archive.
+    open_raw: Callable[[], Any]  # Opens the bytes as they are stored, perhaps compressed.
+    encoding_setting: str = "encoding"  # The setting to suggest if the file can't be decoded.
+
+    def __str__(self) -> str:
+        return self.full_path
+
+    @property
+    def uncompressed_name(self) -> PurePosixPath:
+        """The name without its .gz, .bz2 or .xz."""
+        is_compressed = self.name.suffix.lower() in _DECOMPRESSORS
+        return self.name.with_suffix("") if is_compressed else self.name
+
+    @property
+    def suffix(self) -> str:
+        """The suffix that tells the format, in lower case: ".csv" for "shop.CSV.gz"."""
+        return self.uncompressed_name.suffix.lower()
+
+    @contextlib.contextmanager
+    def open_bytes(self) -> Iterator[IO[bytes]]:
+        """Opens the file's decompressed bytes."""
+        decompress = _DECOMPRESSORS.get(self.name.suffix.lower(), contextlib.nullcontext)
+        with _reporting_damage(self), self.open_raw() as raw, decompress(raw) as stream:
+            yield stream
+
+    @contextlib.contextmanager
+    def open_text(self, encoding: str, errors: str = "strict") -> Iterator[TextIO]:
+        """Opens the file's decoded text. `errors` is as in the built-in `open`."""
+        require(
+            self.suffix not in _NOT_TEXT_SUFFIXES,
+            f"{self} is not a text file. Unpack it, or save it as CSV, JSON Lines or plain text.",
+        )
+        with self.open_bytes() as stream:
+            try:
+                yield io.TextIOWrapper(stream, _codec_name(encoding), errors)
+            except UnicodeError as error:
+                raise self.encoding_error(encoding) from error
+
+    def read_text(self, encoding: str) -> str:
+        """Returns the whole text, which must be no longer than one record."""
+        with self.open_text(encoding) as stream:
+            text = stream.read(MAX_RECORD_CHARACTERS + 1)
+        if len(text) > MAX_RECORD_CHARACTERS:
+            raise self.too_long_error()
+        return text
+
+    def raw_lines(self, encoding: str, errors: str = "strict") -> Iterator[str]:
+        """Yields every line with its line break. An overlong line is refused before it is held."""
+        with self.open_text(encoding, errors) as stream:
+            number = 1
+            while line := stream.readline(MAX_RECORD_CHARACTERS + 1):
+                if len(line) > MAX_RECORD_CHARACTERS:
+                    raise self.too_long_error(f"line {number}")
+                yield line
+                number += 1
+
+    def lines(self, encoding: str) -> Iterator[tuple[int, str]]:
+        """Yields the number, from 1, and the stripped text of each line that is not blank."""
+        for number, line in enumerate(self.raw_lines(encoding), start=1):
+            if text := line.strip():
+                yield number, text
+
+    def line_pieces(self, encoding: str) -> Iterator[Piece]:
+        """Yields the lines in pieces of bounded size, each with whether it ends its line.
+
+        No piece ends within a token, so a line of any length can be tokenised piece by piece.
+        """
+        ends_line = True
+        with self.open_text(encoding) as stream:
+            while text := stream.readline(_PIECE_CHARACTERS):
+                if not text[-1].isspace():
+                    text += self._read_to_end_of_token(stream)
+                ends_line = text.endswith("\n")
+                yield text, ends_line
+        if not ends_line:
+            yield "\n", True
+
+    def _read_to_end_of_token(self, stream: TextIO) -> str:
+        """Reads through the next space, where any tokeniser can cut.
+
+        Text that goes on for long with no space is cut at punctuation instead.
+        """
+        characters = []
+        while character := stream.read(1):
+            characters.append(character)
+            if len(characters) > 2 * MAX_TOKEN_CHARACTERS:
+                require_short(["".join(characters)], self)  # Refuses a token that has no end.
+            if character.isspace():
+                break
+            if len(characters) > _CHARACTERS_TO_FIND_A_SPACE and not continues_token(character):
+                break
+        return "".join(characters)
+
+    def encoding_error(self, encoding: str) -> InputError:
+        """Returns the error to raise if this file is not text in `encoding`."""
+        return InputError(
+            f"{self} is not {encoding} text. Save it as UTF-8, or name its encoding, as in "
+            f"--config.data.{self.encoding_setting}=cp1252 (Windows) or =utf-16 (Excel's Unicode)."
+        )
+
+    def too_long_error(self, place: str = "") -> InputError:
+        """Returns the error to raise for an overlong record, at a `place` such as "line 3"."""
+        where = f"{self}, {place}" if place else str(self)
+        return InputError(
+            f"{where}: a record may have at most {MAX_RECORD_CHARACTERS:,} characters. "
+            "Split it into several."
+        )
+
+
+@functools.cache
+def _codec_name(encoding: str) -> str:
+    """Checks `encoding`. For UTF-8, returns the codec that also skips a byte-order mark."""
+    try:
+        "a".encode(encoding)  # Unlike codecs.lookup, this also rejects such codecs as "hex".
+    except LookupError:
+        raise InputError(
+            f"{encoding!r} is not an encoding. Try utf-8, utf-16, cp1252 or latin-1."
+        ) from None
+    return "utf-8-sig" if codecs.lookup(encoding).name == "utf-8" else encoding
+
+
+@contextlib.contextmanager
+def _reporting_damage(file: File) -> Iterator[None]:
+    """Turns an error that damaged bytes cause into an InputError that names `file`."""
+    try:
+        yield
+    except _DAMAGE_ERRORS as error:
+        # gzip and bz2 report damage as an OSError with no number, and a damaged zip can cause an
+        # invalid seek. Any other OSError is the system's, such as a denied permission.
+        is_system_error = isinstance(error, OSError) and error.errno not in (None, errno.EINVAL)
+        if is_system_error:
+            raise
+        raise InputError(
+            f"{file} is cut short or damaged. Delete it, and copy or download it again."
+        ) from error

@@ -1,7 +1,13 @@
-"""`load_corpus`: running text as token ids, streamed to the cache once and memory-mapped."""
+"""Loading the running text that a config's `data` section asks for.
+
+Begin at `load_corpus`. The text is streamed once into a file of token ids in the cache, which every
+later run memory-maps.
+"""
 
 import dataclasses
 from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 from ml_collections import ConfigDict
@@ -16,117 +22,161 @@ from embedcore.io.corpora import pieces
 from embedcore.io.tables import Reading
 from embedcore.tokenizer import Tokenizer
 from experiments.data import cache, layouts, sources
-from experiments.data.sources import Located, Source, locate
+from experiments.data.sources import Location, Source
+
+if TYPE_CHECKING:  # That module loads JAX, which is slow.
+    from mixtures.training.warm_start import Start
 
 __all__ = ["load_corpus"]
 
 _DATA_SETS = ("sample", "text8", "wikispeedia", "wikipedia")
+# With the tokeniser, these settings of `data` decide which tokens a file gives.
+_READING_SETTINGS = (
+    "min_count",
+    "encoding",
+    "text_columns",
+    "document",
+    "phrases",
+    "phrase_threshold",
+)
 
 
-def load_corpus(data: ConfigDict, default: str, start: object = None) -> tuple[Corpus, Source]:
+def load_corpus(
+    data: ConfigDict, default: str, start: "Start | None" = None
+) -> tuple[Corpus, Source]:
     """Reads `data.path`, or else the data set `data.name`, or else the data set `default`.
 
-    If `start` is a model, the text is read as it reads, and its words come first.
+    `start` is what the run is warm-started from. If that is a model, the text is tokenised as the
+    model's was, and the model's words come first in the vocabulary. A preview is printed.
     """
     require_at_least(1, **{"data.min_count": data.min_count})
     require_choice("data.document", data.document, ("line", "file"))
     require(data.text_columns, "data.text_columns must name at least one column.")
-    located = locate(data, default, _DATA_SETS)
-    name = located.data_set or str(located.paths[0])
-    model = start if start is not None and isinstance(start, mixtures.Model) else None
-    first = Tokenizer(data.tokenizer, strip_markup=data.strip_markup)
-    if model:
+    location = sources.locate(data, default, _DATA_SETS)
+    tokenizer = Tokenizer(data.tokenizer, strip_markup=data.strip_markup)
+
+    # Naming mixtures.Model loads JAX, as does the import below, so None is ruled out first.
+    if start is not None and isinstance(start, mixtures.Model):
+        from mixtures.training.warm_start import with_words_of
+
         require(
-            first.name == model.tokenizer.name,
-            f"start reads text by the tokeniser {model.tokenizer.name!r}, and so must this run. "
+            tokenizer.name == start.tokenizer.name,
+            f"start reads text by the tokeniser {start.tokenizer.name!r}, and so must this run. "
             "Leave out data.tokenizer.",
         )
-        first = dataclasses.replace(first, phrases=model.tokenizer.phrases)
-    least = 1 if model else data.min_count  # A model's own words stay, however rare they are here.
-    keys = ["min_count", "encoding", "text_columns", "document", "phrases", "phrase_threshold"]
-    options = {key: data[key] for key in keys} | {"tokenizer": first.to_json(), "least": least}
-    entry = cache.entry_path("corpora", located.paths, {**options, "data_set": located.data_set})
-    tokens_path = entry.with_suffix(".int32")
+        tokenizer = dataclasses.replace(tokenizer, phrases=start.tokenizer.phrases)
+        # No word is dropped yet, because the model's words stay however rare they are here.
+        corpus, entry = _load_cached(location, data, tokenizer, min_count=1)
+        corpus = with_words_of(start, corpus, data.min_count)
+    else:
+        corpus, entry = _load_cached(location, data, tokenizer, min_count=data.min_count)
 
-    def build() -> cache.Entry:
-        tokenizer, seen = first, _Seen()
-        if data.phrases:
-            texts = (text for text, _ in _Seen().pieces(located, data))
-            tokenizer = tokenizer.with_phrases(texts, data.min_count, data.phrase_threshold)
-        with replacing(tokens_path) as scratch, scratch.open("w+b") as store:
-            try:
-                text = seen.pieces(located, data)
-                words, counts, ends, gaps = encode(text, tokenizer, least, store, name)
-            except InputError:  # No clause occurs min_count times.
-                sources.warn_if_unspaced(" ".join(seen.sample))
-                raise
-        seen.reading.drop("documents with no word that is kept", seen.documents - len(ends))
-        tokens_hash = cache.sha256(tokens_path)
-        header = {
-            "words": words,
-            "tokenizer": tokenizer.to_json(),
-            "sha256": tokens_hash,
-            "fingerprint": cache.digest([words, ends, tokens_hash]),
-            "reading": vars(seen.reading),
-            "sample": seen.sample,
-        }
-        return header, {"counts": counts, "ends": ends, "gaps": gaps}
-
-    def is_whole(found: cache.Entry) -> bool:
-        has_parts = tokens_path.exists() and "gaps" in found[1]
-        return has_parts and cache.sha256(tokens_path) == found[0].get("sha256")
-
-    header, arrays = cache.cached(entry, located.paths, build, is_whole)
-    tokens = np.memmap(tokens_path, np.int32, "r")
-    tokenizer = Tokenizer.from_json(header["tokenizer"])
-    corpus = Corpus(
-        tuple(header["words"]),
-        tokens=tokens,
-        tokenizer=tokenizer,
-        read_with=read_with(data),
-        **arrays,
+    size = (
+        f"{len(corpus.tokens):,} tokens, {len(corpus.words):,} words, "
+        f"{len(corpus.ends):,} documents"
     )
-    if model:
-        from mixtures.training.warm_start import with_words_of  # It loads JAX.
-
-        corpus = with_words_of(model, corpus, data.min_count)
-    words, documents = len(corpus.words), len(corpus.ends)
-    size = f"{len(corpus.tokens):,} tokens, {words:,} words, {documents:,} documents"
-    source = located.announce(size, header["fingerprint"])
-    sources.show_reading(Reading(**header["reading"]))
-    sources.show_texts(header["sample"], tokenizer)
+    source = sources.announce(location, size, entry.header["fingerprint"])
+    sources.show_reading(Reading(**entry.header["reading"]))
+    sources.show_texts(entry.header["sample"], corpus.tokenizer)
     return corpus, source
 
 
-class _Seen:
-    """Reads the text with a progress bar, and notes what the preview shows."""
+def _load_cached(
+    location: Location, data: ConfigDict, tokenizer: Tokenizer, min_count: int
+) -> tuple[Corpus, cache.Entry]:
+    """Returns a corpus whose tokens are memory-mapped, and the cache entry that describes it."""
+    options = {key: data[key] for key in _READING_SETTINGS}
+    options.update(tokenizer=tokenizer.to_json(), least=min_count, data_set=location.data_set)
+    entry_path = cache.entry_path("corpora", location.paths, options)
+    tokens_path = entry_path.with_suffix(".int32")
 
-    def __init__(self) -> None:
-        self.reading, self.documents = Reading(), 0
-        self.sample: list[str] = []
+    def build() -> cache.Entry:
+        return _write_tokens(location, data, tokenizer, min_count, tokens_path)
 
-    def pieces(self, located: Located, data: ConfigDict) -> Iterator[Piece]:
-        has_text = False
+    def has_intact_tokens(entry: cache.Entry) -> bool:
+        return tokens_path.exists() and cache.sha256(tokens_path) == entry.header["sha256"]
+
+    entry = cache.load_or_build(entry_path, location.paths, build, is_valid=has_intact_tokens)
+    corpus = Corpus(
+        words=tuple(entry.header["words"]),
+        counts=entry.arrays["counts"],
+        tokens=np.memmap(tokens_path, np.int32, mode="r"),
+        ends=entry.arrays["ends"],
+        tokenizer=Tokenizer.from_json(entry.header["tokenizer"]),
+        gaps=entry.arrays["gaps"],
+        read_with=read_with(data),
+    )
+    return corpus, entry
+
+
+def _write_tokens(
+    location: Location, data: ConfigDict, tokenizer: Tokenizer, min_count: int, tokens_path: Path
+) -> cache.Entry:
+    """Writes the text's token ids to `tokens_path`, and returns an entry with all else about it."""
+    if data.phrases:
+        texts = (text for text, _ in _TextPass(location, data))
+        tokenizer = tokenizer.with_phrases(texts, data.min_count, data.phrase_threshold)
+
+    text_pass = _TextPass(location, data)
+    name = location.data_set or str(location.paths[0])
+    with replacing(tokens_path) as scratch, scratch.open("w+b") as store:
+        try:
+            words, counts, ends, gaps = encode(text_pass, tokenizer, min_count, store, name)
+        except InputError:
+            # In text with no spaces each clause is a word, so no word may reach min_count.
+            sources.warn_if_unspaced(" ".join(text_pass.sample))
+            raise
+    text_pass.reading.drop("documents with no word that is kept", text_pass.documents - len(ends))
+
+    tokens_hash = cache.sha256(tokens_path)
+    header = {
+        "words": words,
+        "tokenizer": tokenizer.to_json(),
+        "sha256": tokens_hash,
+        "fingerprint": cache.digest([words, ends, tokens_hash]),
+        "reading": vars(text_pass.reading),
+        "sample": text_pass.sample,
+    }
+    return cache.Entry(header, arrays={"counts": counts, "ends": ends, "gaps": gaps})
+
+
+class _TextPass:
+    """One pass over the text, in pieces. It draws a progress bar, and gathers the preview."""
+
+    def __init__(self, location: Location, data: ConfigDict) -> None:
+        self.location = location
+        self.data = data
+        self.reading = Reading()
+        self.documents = 0  # How many documents so far were not blank.
+        self.sample: list[str] = []  # The beginnings of the first pieces that were not blank.
+
+    def __iter__(self) -> Iterator[Piece]:
+        document_has_text = False
         with tqdm(
             desc="Reading", unit=" characters", unit_scale=True, leave=False, disable=None
         ) as bar:
-            for text, ends_document in self._read(located, data):
+            for text, ends_document in self._pieces():
                 bar.update(len(text))
                 if text and not text.isspace():
-                    has_text = True
+                    document_has_text = True
                     if len(self.sample) < sources.SAMPLE_TEXTS:
                         self.sample.append(text[: sources.SAMPLE_CHARACTERS])
-                if ends_document:
-                    self.documents, has_text = self.documents + has_text, False
+                if ends_document and document_has_text:
+                    self.documents += 1
+                    document_has_text = False
                 yield text, ends_document
 
-    def _read(self, located: Located, data: ConfigDict) -> Iterable[Piece]:
-        path = located.paths[0]
-        if located.data_set not in layouts.LAYOUTS:
+    def _pieces(self) -> Iterable[Piece]:
+        data = self.data
+        data_set = self.location.data_set
+        paths = self.location.paths
+        if data_set not in layouts.LAYOUTS:
             tokenizer = Tokenizer(data.tokenizer, strip_markup=data.strip_markup)
-            how = data.encoding, data.text_columns, data.document, tokenizer
-            return pieces(path, *how, self.reading)
-        self.reading.files += map(str, located.paths)
-        texts = layouts.read_layout(located.data_set, located.paths, data.encoding).texts
-        require(texts, f"{path} holds the word counts of {located.data_set}, not running text.")
-        return ((text, True) for text in texts or ())
+            return pieces(
+                paths[0], data.encoding, data.text_columns, data.document, tokenizer, self.reading
+            )
+        self.reading.files += [str(path) for path in paths]
+        texts = layouts.read_layout(data_set, paths, data.encoding).texts
+        if not texts:
+            raise InputError(f"{paths[0]} holds the word counts of {data_set}, not running text.")
+        return ((text, True) for text in texts)

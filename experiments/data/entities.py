@@ -1,9 +1,13 @@
-"""`load_entities`: the descriptions and labels that a config's `data` section asks for."""
+"""Loading the entities, with their descriptions and labels, that a config's `data` asks for.
+
+Begin at `load_entities`. A user's files go straight to `read_entities`. A named data set is parsed
+once, and is then read from the cache.
+"""
 
 import dataclasses
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 import scipy.sparse
@@ -13,160 +17,270 @@ from tqdm import tqdm
 from configs.common import read_with
 from embedcore.errors import require
 from embedcore.io import entity_files, wikipedia
-from embedcore.io.entities import Entities, with_vector_file
+from embedcore.io.entities import Entities, TableSettings, with_vector_file
 from embedcore.io.files import existing
-from embedcore.io.tables import Columns, Reading
+from embedcore.io.tables import Reading
 from embedcore.tokenizer import Tokenizer
-from experiments.data import cache, layouts
-from experiments.data import sources as preview
-from experiments.data.layouts import CATALOGUES, read_catalogue
-from experiments.data.sources import Located, Source, locate
+from experiments.data import cache, layouts, sources
+from experiments.data.sources import Location, Source
 from experiments.runs.console import can_redraw, waiting
 from facets.data import count_words
 
+if TYPE_CHECKING:  # The model loads JAX, which is slow.
+    from facets.model import Model
+
 __all__ = ["Entities", "load_entities", "word_counts"]
 
-_DATA_SETS = ("sample", *layouts.LAYOUTS, "wikipedia", *CATALOGUES)
-# Attributes that are left out unless `label_columns` names them.
-_ON_REQUEST = {"wikispeedia": {"category"}}
+_DATA_SETS = ("sample", *layouts.LAYOUTS, "wikipedia", *layouts.CATALOGUES)
+# Each data set's attributes that are left out unless `label_columns` names them.
+_ONLY_ON_REQUEST = {"wikispeedia": {"category"}}
+
+_Item = TypeVar("_Item")
 
 
-def load_entities(data: ConfigDict, default: str, start: Any = None) -> tuple[Entities, Source]:
+def load_entities(
+    data: ConfigDict, default: str, start: "Model | None" = None
+) -> tuple[Entities, Source]:
     """Reads `data.path`, or else the data set `data.name`, or else the data set `default`.
 
-    After the model `start`, a folder's files are named as its own were.
+    `start` is the model that the run is warm-started from, if any. The files of a folder are then
+    named as that model's were. A preview is printed.
     """
-    of_columns = {key: data[key] for key in Columns._fields if key in data}
-    columns = Columns(**of_columns)
-    entity_files.check_settings(columns, data.first_words, data.longest_articles)
-    located = locate(data, default, _DATA_SETS)
-    path = located.paths[0]
-    if name := located.data_set:
-        entities = _read_cached(located, data, columns)
-        has_texts = entities.texts or name == "wikipedia"
-        require(has_texts or not data.first_words, f"data.first_words needs texts, not {name}.")
-        entities = entities.with_tokenizer(_tokenizer(data))
-        entity_files.require_words(entities, path)
-        entities = with_vector_file(entities, columns.vectors)
-        if not located.is_stand_in:
-            entities = entity_files.with_chosen_labels(
-                entities, name, columns, _ON_REQUEST.get(name, ())
-            )
+    entity_files.check_settings(_table_settings(data), data.first_words, data.longest_articles)
+    location = sources.locate(data, default, _DATA_SETS)
+    if location.data_set:
+        entities = _load_data_set(location.data_set, location, data)
     else:
-        how = ["labels", "labels_encoding", "strip_markup", "first_words"]
-        settings = {"tokenizer": _tokenizer(data), **{key: data[key] for key in how}}
-        if start is not None and path.is_dir():
-            settings["folders"] = start.provenance.read_with.get("folders")
-        with waiting(f"Reading {path.name}"):
-            entities = entity_files.read_entities(path, **of_columns, **settings)
+        entities = _read_user_files(location.paths[0], data, start)
+    # What a reader found, such as another name column, overrides the config.
     entities = dataclasses.replace(entities, read_with={**read_with(data), **entities.read_with})
-    described_by = entities.texts or _as_arrays(entities.counts).values()
-    fingerprint = cache.digest([entities.names, entities.words, *described_by])
-    source = located.announce(f"{len(entities.names):,} entities", fingerprint)
-    preview.show_entities(entities)
+
+    size = f"{len(entities.names):,} entities"
+    source = sources.announce(location, size, _fingerprint(entities))
+    sources.show_entities(entities)
     return entities, source
 
 
-def _tokenizer(data: ConfigDict) -> Tokenizer:
-    how = {key: data[key] for key in ("strip_markup", "first_words", "language") if key in data}
-    return Tokenizer(data.tokenizer, **how)
+def word_counts(
+    entities: Entities, source: Source
+) -> tuple[scipy.sparse.csr_array, Sequence[str] | None]:
+    """Returns the matrix of counts, [entities, words], and the word of each column.
 
-
-def word_counts(entities: Entities, source: Source) -> tuple[Any, Sequence[str] | None]:
-    """The count matrix and its columns' words. Texts are tokenised once, until they change."""
-    if not (texts := entities.texts):
+    Texts are counted once, and their counts are cached until the texts change.
+    """
+    texts = entities.texts
+    if not texts:
         return entities.counts, entities.words
 
     def build() -> cache.Entry:
         counts, words = count_words(texts, tokenizer=entities.tokenizer)
-        return {"fingerprint": source.fingerprint, "words": words}, _as_arrays(counts)
+        header = {"fingerprint": source.fingerprint, "words": words}
+        return cache.Entry(header, _csr_to_arrays(counts))
 
-    path = cache.entry_path("counts", [], {"name": source.name, **entities.tokenizer.to_json()})
-    header, arrays = cache.cached(
-        path, [], build, lambda entry: entry[0]["fingerprint"] == source.fingerprint
+    def is_of_these_texts(entry: cache.Entry) -> bool:
+        return entry.header["fingerprint"] == source.fingerprint
+
+    options = {"name": source.name, **entities.tokenizer.to_json()}
+    path = cache.entry_path("counts", sources=[], options=options)
+    entry = cache.load_or_build(path, sources=[], build=build, is_valid=is_of_these_texts)
+    words = entry.header["words"]
+    return _csr_from_arrays(entry.arrays, shape=(len(texts), len(words))), words
+
+
+def _table_settings(data: ConfigDict) -> TableSettings:
+    return TableSettings(
+        name_column=data.name_column,
+        text_columns=data.text_columns,
+        label_columns=data.label_columns,
+        label_separators=data.label_separators,
+        coordinate_columns=data.coordinate_columns,
+        encoding=data.encoding,
+        vectors=data.get("vectors", ""),  # Not every config has this setting.
     )
-    return _from_arrays(arrays, len(texts), len(header["words"])), header["words"]
 
 
-def _read_cached(located: Located, data: ConfigDict, columns: Columns) -> Entities:
-    """Reading a Wikipedia dump, and then Wikidata's, takes hours. Each is cached on its own."""
-    name, path = str(located.data_set), located.paths[0]
-    options: dict[str, Any] = {"data_set": name, "encoding": data.encoding}
-    if name == "wikipedia":
-        options |= {
-            key: data[key]
-            for key in ["longest_articles", "first_words", "tokenizer", "strip_markup"]
-        }
+def _tokenizer(data: ConfigDict) -> Tokenizer:
+    return Tokenizer(
+        data.tokenizer,
+        strip_markup=data.strip_markup,
+        first_words=data.first_words,
+        language=data.get("language", ""),  # Not every config has this setting.
+    )
 
-    def read() -> Entities:
-        if name == "wikipedia":
-            pages = _with_progress(wikipedia.pages(path, data.strip_markup), path.name)
-            return wikipedia.read_longest(pages, data.longest_articles, _tokenizer(data))
-        with waiting(f"Reading {name}"):
-            if name == "sample":
-                return layouts.read_sections(path)
-            if name in CATALOGUES:
-                return read_catalogue(name, path)
-            return layouts.read_layout(name, located.paths, data.encoding)
 
-    entities = _cached(located.paths, options, read)
-    if not data.labels or located.is_stand_in:
-        return entities
+def _fingerprint(entities: Entities) -> str:
+    """Returns a digest of the names and descriptions. Labels make no difference to it."""
+    if entities.texts:
+        return cache.digest([entities.names, entities.words, *entities.texts])
+    return cache.digest([entities.names, entities.words, *_csr_to_arrays(entities.counts).values()])
 
-    def labelled() -> Entities:
-        return entity_files.with_label_file(
-            entities, path, data.labels, data.labels_encoding, columns, _with_progress
+
+def _read_user_files(path: Path, data: ConfigDict, start: "Model | None") -> Entities:
+    folders = None
+    if start is not None and path.is_dir():
+        folders = start.provenance.read_with.get("folders")
+    with waiting(f"Reading {path.name}"):
+        return entity_files.read_entities(
+            path,
+            name_column=data.name_column,
+            text_columns=data.text_columns,
+            label_columns=data.label_columns,
+            label_separators=data.label_separators,
+            coordinate_columns=data.coordinate_columns,
+            labels=data.labels,
+            encoding=data.encoding,
+            labels_encoding=data.labels_encoding,
+            strip_markup=data.strip_markup,
+            tokenizer=_tokenizer(data),
+            first_words=data.first_words,
+            folders=folders,
+            vectors=data.get("vectors", ""),
         )
 
-    if name != "wikipedia":
-        return labelled()
-    options |= columns._asdict() | {"labels_encoding": data.labels_encoding}
-    return _cached([path, existing(data.labels)], options, labelled)
+
+# Named data sets
 
 
-def _with_progress(items: Iterable[Any], name: str = "Wikidata") -> Iterable[Any]:
-    # These take hours, so a log file gets a line now and then.
-    seconds = 0.2 if can_redraw() else 60
-    return tqdm(items, name, unit_scale=True, leave=False, mininterval=seconds, delay=2)
+def _load_data_set(name: str, location: Location, data: ConfigDict) -> Entities:
+    """Loads a named data set, and applies the settings as `read_entities` would."""
+    settings = _table_settings(data)
+    path = location.paths[0]
+    if name == "wikipedia":
+        entities = _load_wikipedia(path, data)
+    else:
+        options = {"data_set": name, "encoding": data.encoding}
+        entities = _cached(
+            location.paths, options, lambda: _read_data_set(name, location.paths, data.encoding)
+        )
+        # A config's labels don't apply to the sample, if that only stands in for its data.
+        if data.labels and not location.is_stand_in:
+            entities = _with_label_file(entities, path, data)
+        require(
+            entities.texts or not data.first_words, f"data.first_words needs texts, not {name}."
+        )
+
+    entities = entities.with_tokenizer(_tokenizer(data))
+    entity_files.require_words(entities, path)
+    entities = with_vector_file(entities, settings.vectors)
+    if location.is_stand_in:
+        return entities
+    return entity_files.select_labels(entities, name, settings, _ONLY_ON_REQUEST.get(name, ()))
 
 
-def _as_arrays(counts: Any) -> dict[str, np.ndarray]:
-    indices, indptr = counts.indices.astype(np.int32), counts.indptr.astype(np.int64)
-    return {"data": counts.data, "indices": indices, "indptr": indptr}
+def _read_data_set(name: str, paths: Sequence[Path], encoding: str) -> Entities:
+    with waiting(f"Reading {name}"):
+        if name == "sample":
+            return layouts.read_sample_sections(paths[0])
+        if name in layouts.CATALOGUES:
+            return layouts.read_catalogue(name, paths[0])
+        return layouts.read_layout(name, paths, encoding)
 
 
-def _from_arrays(arrays: dict[str, np.ndarray], rows: int, columns: int) -> Any:
-    parts = arrays["data"], arrays["indices"], arrays["indptr"]
-    return scipy.sparse.csr_array(parts, (rows, columns))
+def _load_wikipedia(path: Path, data: ConfigDict) -> Entities:
+    """Loads a dump and its labels. Reading either takes hours, so each has its own cache entry."""
+    tokenizer = _tokenizer(data)
 
+    def count_articles() -> Entities:
+        articles = wikipedia.articles(path, translate_links=data.strip_markup)
+        articles_with_bar = _with_progress_bar(articles, path.name)
+        return wikipedia.count_longest(articles_with_bar, data.longest_articles, tokenizer)
 
-def _cached(sources: list[Path], options: dict[str, Any], read: Callable[[], Entities]) -> Entities:
-    def build() -> cache.Entry:
-        fields = dict(vars(read()))
-        del fields["tokenizer"], fields["read_with"], fields["vectors"], fields["label_places"]
-        fields["reading"] = vars(fields["reading"]) | {"files": list(map(str, sources))}
-        counts, coordinates = fields.pop("counts"), fields["coordinates"]
-        # As JSON, because an archive's arrays may not hold NaN.
-        fields["coordinates"] = None if coordinates is None else coordinates.tolist()
-        return fields, {} if counts is None else _as_arrays(counts)
-
-    header, arrays = cache.cached(cache.entry_path("entities", sources, options), sources, build)
-    names, words, counts = tuple(header["names"]), None, None
-    if arrays:
-        words = tuple(header["words"])
-        counts = _from_arrays(arrays, len(names), len(words))
-    attributes = {
-        attribute: [None if own is None else tuple(own) for own in classes]
-        for attribute, classes in header["labels"].items()
+    options = {
+        "data_set": "wikipedia",
+        "longest_articles": data.longest_articles,
+        "tokenizer": tokenizer.to_json(),
     }
-    coordinates = None if header["coordinates"] is None else np.array(header["coordinates"])
+    entities = _cached([path], options, count_articles)
+    if not data.labels:
+        return entities
+    label_options = {
+        **options,
+        **_table_settings(data)._asdict(),
+        "labels_encoding": data.labels_encoding,
+    }
+    return _cached(
+        [path, existing(data.labels)], label_options, lambda: _with_label_file(entities, path, data)
+    )
+
+
+def _with_label_file(entities: Entities, path: Path, data: ConfigDict) -> Entities:
+    return entity_files.with_label_file(
+        entities,
+        entities_path=path,
+        labels_path=data.labels,
+        labels_encoding=data.labels_encoding,
+        settings=_table_settings(data),
+        progress=lambda lines: _with_progress_bar(lines, "Wikidata"),
+    )
+
+
+def _with_progress_bar(items: Iterable[_Item], title: str) -> Iterable[_Item]:
+    # A dump takes hours, so even a log file, which can't be redrawn, gets a line now and then.
+    interval_seconds = 0.2 if can_redraw() else 60
+    return tqdm(items, title, unit_scale=True, leave=False, mininterval=interval_seconds, delay=2)
+
+
+# Entities in the cache
+
+
+def _cached(
+    paths: list[Path], options: dict[str, object], read: Callable[[], Entities]
+) -> Entities:
+    """Returns what `read` gives, from the cache unless the files at `paths` have changed."""
+    entry_path = cache.entry_path("entities", paths, options)
+    entry = cache.load_or_build(entry_path, paths, build=lambda: _to_entry(read(), paths))
+    return _from_entry(entry)
+
+
+def _to_entry(entities: Entities, paths: Sequence[Path]) -> cache.Entry:
+    reading = dataclasses.replace(entities.reading, files=[str(path) for path in paths])
+    header = {
+        "names": entities.names,
+        "texts": entities.texts,
+        "words": entities.words,
+        "labels": entities.labels,
+        "fixed_classes": entities.fixed_classes,
+        # These are in the header, because an entry's arrays may not hold NaN.
+        "coordinates": None if entities.coordinates is None else entities.coordinates.tolist(),
+        "reading": vars(reading),
+    }
+    arrays = {} if entities.counts is None else _csr_to_arrays(entities.counts)
+    return cache.Entry(header, arrays)
+
+
+def _from_entry(entry: cache.Entry) -> Entities:
+    header = entry.header
+    names = tuple(header["names"])
+    words = None
+    counts = None
+    if entry.arrays:
+        words = tuple(header["words"])
+        counts = _csr_from_arrays(entry.arrays, shape=(len(names), len(words)))
+    labels = {}
+    for attribute, column in header["labels"].items():
+        labels[attribute] = [None if classes is None else tuple(classes) for classes in column]
     return Entities(
-        names,
-        header["texts"],
-        counts,
-        words,
-        attributes,
-        header["fixed_classes"],
-        coordinates,
+        names=names,
+        texts=header["texts"],
+        counts=counts,
+        words=words,
+        labels=labels,
+        fixed_classes=header["fixed_classes"],
+        coordinates=None if header["coordinates"] is None else np.array(header["coordinates"]),
         reading=Reading(**header["reading"]),
     )
+
+
+def _csr_to_arrays(counts: scipy.sparse.csr_array) -> dict[str, np.ndarray]:
+    """Returns the arrays of a CSR matrix. Their order and dtypes are part of the fingerprint."""
+    return {
+        "data": counts.data,
+        "indices": counts.indices.astype(np.int32),
+        "indptr": counts.indptr.astype(np.int64),
+    }
+
+
+def _csr_from_arrays(
+    arrays: dict[str, np.ndarray], shape: tuple[int, int]
+) -> scipy.sparse.csr_array:
+    return scipy.sparse.csr_array((arrays["data"], arrays["indices"], arrays["indptr"]), shape)
