@@ -1,3 +1,5 @@
+"""Downloads, from a server on loopback."""
+
 import gzip
 import hashlib
 import http.server
@@ -34,7 +36,7 @@ class Handler(http.server.BaseHTTPRequestHandler):
 @pytest.fixture
 def server(data_folder, tmp_path, monkeypatch):
     monkeypatch.setenv("FACETMIX_CACHE", str(tmp_path / "cache"))
-    monkeypatch.setattr(downloads, "_unreachable_at", {})
+    monkeypatch.setattr(downloads, "_outages", {})
     monkeypatch.setattr("pooch.core.time.sleep", lambda _: None)
     with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         server.requests, server.closing = [], threading.Event()
@@ -71,10 +73,10 @@ def test_a_bad_download_leaves_nothing(route, checksum, reason, server, tmp_path
 
 @pytest.mark.parametrize("name", sources._DOWNLOADS)
 def test_every_data_set_is_checked(name, server, monkeypatch):
-    local = [(f"{server.url}/a.gz", checksum) for _, checksum in sources._DOWNLOADS[name]]
+    local = [download._replace(url=f"{server.url}/a.gz") for download in sources._DOWNLOADS[name]]
     monkeypatch.setitem(sources._DOWNLOADS, name, local)
     with pytest.raises(Unavailable, match="checksum is wrong"):
-        sources._paths_of(name)
+        sources._data_set_paths(name)
 
 
 def test_a_busy_server_is_tried_again(server):

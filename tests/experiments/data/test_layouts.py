@@ -1,15 +1,13 @@
-"""The named data sets, on small files in their layouts, and on gensim's real dump."""
-
-import json
+"""The published data sets of entities, on small files in their layouts."""
 
 import pytest
 
 from configs import locations
 from embedcore.errors import InputError
 from embedcore.tokenizer import tokenize
-from experiments.data.downloads import Unavailable
 from experiments.data.entities import load_entities
 from experiments.data.facet_inputs import build_data
+from tests.embedcore.io.conftest import bags_of
 
 ARTICLE = """   #copyright
 
@@ -44,36 +42,6 @@ BUILDINGS = {
 }
 
 
-def dump(*pages):
-    body = "".join(
-        f"<page><title>{title}</title><ns>{namespace}</ns><id>{n}</id>{extra}"
-        f"<revision><text>{text}</text></revision></page>"
-        for n, (title, namespace, extra, text) in enumerate(pages)
-    )
-    return (
-        '<mediawiki xmlns="http://www.mediawiki.org/xml/export-0.11/">'
-        f"<siteinfo><dbname>cywiki</dbname></siteinfo>{body}</mediawiki>"
-    )
-
-
-DUMP = dump(
-    ("Ffilm", 0, "", "'''Ffilm''' {{box|x=1}} [[Cymru|gymraeg]] dda dda"),
-    ("Byr", 0, "", "byr"),
-    ("Ann", 0, "", "Mae Ann yn canu"),
-    ("Anne", 0, '<redirect title="Ann"/>', "#AILGYFEIRIO [[Ann]]" + " hir" * 20),
-    ("Sgwrs:Ann", 1, "", "sgwrs " * 20),
-)
-
-
-def wikidata_item(title, **claims):
-    def claim(item):
-        return {"mainsnak": {"datavalue": {"value": {"id": item}}}, "rank": "normal"}
-
-    statements = {key: [*map(claim, items), {"mainsnak": {}}] for key, items in claims.items()}
-    sitelinks = {"cywiki": {"title": title}}
-    return json.dumps({"type": "item", "id": "Q1", "claims": statements, "sitelinks": sitelinks})
-
-
 @pytest.mark.parametrize("is_packed", [True, False])
 def test_wikispeedia_loses_its_banner_and_footer(
     is_packed, data_folder, write, entities_from, corpus_from
@@ -92,7 +60,7 @@ def test_wikispeedia_loses_its_banner_and_footer(
     assert corpus_from(name="wikispeedia").ends.tolist() == [4, 8]
 
 
-def test_buildings(data_folder, write, entities_from, corpus_from, bags_of):
+def test_buildings(data_folder, write, entities_from, corpus_from):
     path = write("data/buildings/building.tar.gz", BUILDINGS)
     for entities in [entities_from(name="buildings"), entities_from(path)]:
         assert bags_of(entities) == {
@@ -109,7 +77,7 @@ def test_buildings(data_folder, write, entities_from, corpus_from, bags_of):
         corpus_from(path)
 
 
-def test_movies(write, entities_from, bags_of):
+def test_movies(write, entities_from):
     files = {
         "filmNames.txt": "Up 2009\nLost 1950\nUp 2009\nUp again\nHeat 1995\n",
         "filmIds.txt": "7\n-1\n8\n7\n9\n",
@@ -163,11 +131,11 @@ FILMS = {
 @pytest.mark.parametrize(
     ("name", "files"),
     [
-        ("films", {name.replace("filmNames", "filmnames"): each for name, each in FILMS.items()}),
-        ("films", {name.replace(".txt", ".txt.gz"): each for name, each in FILMS.items()}),
+        ("films", {name.replace("filmNames", "filmnames"): text for name, text in FILMS.items()}),
+        ("films", {name.replace(".txt", ".txt.gz"): text for name, text in FILMS.items()}),
         ("films", {"unpacked": FILMS}),
         ("films", {"films.zip": FILMS}),
-        ("films.tar.gz", {f"films/{name}": each for name, each in FILMS.items()}),
+        ("films.tar.gz", {f"films/{name}": text for name, text in FILMS.items()}),
     ],
 )
 def test_a_layout_keeps_its_names_and_labels_however_it_is_packed(
@@ -201,7 +169,7 @@ def test_labels_and_tags_that_would_be_lost_are_refused(files, message, write, e
         entities_from(write("set", files))
 
 
-def test_place_types(data_folder, write, entities_from, bags_of):
+def test_place_types(data_folder, write, entities_from):
     names = ["bar", "ice rink", "lake", "moon"]
     files = {
         "placeNames.txt": "\n".join(names),
@@ -224,7 +192,7 @@ def test_place_types(data_folder, write, entities_from, bags_of):
         entities_from(name="place_types")
 
 
-def test_locations(write, entities_from, bags_of):
+def test_locations(write, entities_from):
     files = {
         "region_terms.txt": "10 1 2\n10 2 0.5\n11 2 1\n",
         "terms.txt": "1 riverbank2\n2 londonbridge\n",
@@ -239,7 +207,7 @@ def test_locations(write, entities_from, bags_of):
 
 
 @pytest.mark.parametrize("given", ["", "Data-sample", "Data-sample/textual_Features.txt"])
-def test_locations_as_published(given, write, entities_from, bags_of):
+def test_locations_as_published(given, write, entities_from):
     files = {
         "README.md": "A model of places.",
         "Data-sample/textual_Features.txt": "0 1990 2\r\n0  7  2.5e-1\r\n1\t7\t1.500\r\n2 7 1\r\n",
@@ -268,68 +236,28 @@ def test_the_locations_config_keeps_terms_that_have_no_word_vector(data_folder, 
     assert (data.words, data.coverage) == (("term1990", "term7"), 0)
 
 
-def test_a_dump_gives_its_longest_articles(write, entities_from, corpus_from, bags_of):
-    path = write("cywiki.xml.bz2", DUMP)
-    entities, source = entities_from(path, longest_articles=2, with_source=True)
-    assert source.name == "wikipedia"
-    assert bags_of(entities) == {
-        "Ann": {"mae": 1, "ann": 1, "yn": 1, "canu": 1},
-        "Ffilm": {"ffilm": 1, "gymraeg": 1, "dda": 2},
-    }
-    assert bags_of(entities_from(path, first_words=1))["Ann"] == {"mae": 1}
-    assert corpus_from(path).ends.tolist() == [4, 5, 9]
-    with pytest.raises(InputError, match="not a whole MediaWiki dump"):
-        entities_from(write("cut.xml", DUMP[:-40]))
+def test_clothes_get_a_kind_from_their_titles_and_lose_their_repeats(
+    data_folder, write, entities_from
+):
+    rows = ["Polo T-shirt,Soft, Red,", "Polo T-shirt,Soft, Blue,", "Laptop Bag,Big,,"]
+    header = "Product_Name,Description,Primary_Color,"
+    write("data/originals/myntra_products_catalog.csv", "\n".join([header, *rows]))
+    clothes = entities_from(name="clothes")
+    assert (clothes.names, clothes.texts) == (("1", "3"), ["Polo T-shirt. Soft", "Laptop Bag. Big"])
+    assert clothes.labels == {"colour": [("Red",), None], "kind": [("t-shirt",), None]}
 
 
-def test_a_dump_takes_attributes_from_wikidata_or_a_table(data_folder, write, entities_from):
-    write("data/wikipedia/cywiki-pages-articles.xml.bz2", DUMP)
-    items = [
-        wikidata_item("Ffilm", P31=["Q11424"], P495=["Q25", "Q145"], P21=["Q9"]),
-        wikidata_item("Ann", P31=["Q5"], P21=["Q6581072"]),
-        wikidata_item("Elsewhere", P31=["Q5"]),
-    ]
-    wikidata = write("latest-all.json.gz", "[\n" + ",\n".join(items) + "\n]\n")
-    for _ in ["read", "cached"]:
-        assert entities_from(name="wikipedia", labels=str(wikidata)).labels == {
-            "semantic_type": [("Q5",), None, ("Q11424",)],
-            "film_country": [None, None, ("Q145", "Q25")],
-            "gender": [("Q6581072",), None, None],
-        }
-    table = write("labels.tsv", "name\tkind\nByr\tstub\n")
-    assert entities_from(name="wikipedia", labels=str(table)).labels == {
-        "kind": [None, ("stub",), None]
+def test_a_site_of_two_regions_or_a_mixed_one_has_no_value(data_folder, write, entities_from):
+    rows = ['Mixed,Africa,Hill,"High, old"', 'Natural,"Africa,Arab States",Lake,Deep']
+    header = "category,region_en,name_en,short_description_en"
+    write("data/originals/whc-sites-2019.csv", "\n".join([header, *rows]))
+    assert entities_from(name="heritage").labels == {
+        "region": [("Africa",), None],
+        "category": [None, ("Natural",)],
     }
 
 
-def test_text8_is_read_from_the_data_folder(data_folder, write, corpus_from):
-    write("data/text8/text8.gz", " anarchism originated as a term")
-    corpus, source = corpus_from(default="text8", with_source=True)
-    assert (source.name, source.is_stand_in, len(corpus.tokens)) == ("text8", False, 5)
-
-
-def test_only_a_default_gives_way_to_the_sample(data_folder, corpus_from, entities_from, capsys):
-    corpus, source = corpus_from(default="text8", min_count=5, with_source=True)
-    assert (source.name, source.is_stand_in, len(corpus.ends)) == ("sample", True, 106)
-    notice = capsys.readouterr().err
-    assert "text8 is not available" in notice
-    assert str(data_folder / "text8" / "text8.gz") in notice
-
-    entities = entities_from(default="wikispeedia", label_columns=("genre",))
-    assert 700 < len(entities.names) < 850
-    assert "Anarchism: History" in entities.names
-    assert not any(name.endswith(("External links", "See also")) for name in entities.names)
-    assert min(len(tokenize(text)) for text in entities.texts) >= 50
-
-    with pytest.raises(Unavailable, match="text8.gz: no connection"):
-        corpus_from(name="text8", default="text8")
-    with pytest.raises(Unavailable, match="movies has no download"):
-        entities_from(default="movies")
-    assert not any(data_folder.iterdir())
-
-
-def test_a_wrong_name_lists_the_right_ones(write, corpus_from):
-    with pytest.raises(InputError, match="one of sample, text8, wikispeedia, wikipedia"):
-        corpus_from(name="text9")
-    with pytest.raises(InputError, match="Give it as --config.data.path"):
-        corpus_from(name=str(write("a.txt", "a")))
+def test_another_file_of_that_name_is_refused(data_folder, write, entities_from):
+    write("data/originals/PRDECT-ID.csv", "a,b\n1,2\n")
+    with pytest.raises(InputError, match="not the published indonesian"):
+        entities_from(name="indonesian")

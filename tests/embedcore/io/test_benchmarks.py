@@ -1,3 +1,5 @@
+"""Files of word pairs, as people and the authors of benchmarks save them."""
+
 import pytest
 
 from embedcore.errors import InputError
@@ -82,3 +84,10 @@ def test_spare_columns_are_told_apart_by_the_header(tmp_path, content):
 def test_two_columns_that_could_be_the_rating_are_refused(tmp_path):
     with pytest.raises(InputError, match="could be the rating: x, y"):
         read_pairs(saved(tmp_path, "id,a,b,x,y\n1,cat,dog,2,3\n"))
+
+
+def test_pairs_may_have_a_total_thousands_and_a_blank(write):
+    path = write("a.csv", 'word1,word2,score\na,b,"1,500"\nc,d,\ne,f,900\nTotal,,2400\n')
+    with pytest.warns(UserWarning, match="left out 2 totals or unrated pairs, from line 3"):
+        assert read_pairs(path).gold.tolist() == [1500, 900]
+    assert read_pairs(write("a.csv", "a\tb\t1,500\nc\td\t7,25\n")).gold.tolist() == [1.5, 7.25]
