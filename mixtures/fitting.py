@@ -196,11 +196,11 @@ def finish(
 
     if options.breadth:
         at_stage("learning the variances", 0)
-        kinds = entailment.find_kinds(params.means, data, counts, options.related)
+        kinds = entailment.find_kinds(params.means, data, counts)
         if earlier and earlier.kinds is not None:
             kinds = np.hstack([earlier.kinds, kinds])
         sizes = inventory and inventory.sizes
-        params = entailment.learn_variances(params, sizes, data.words, counts, kinds, options)
+        params = entailment.learn_variances(params, sizes, data.words, counts, kinds)
 
     read_with = {**(earlier.provenance.read_with if earlier else {}), **data.read_with}
     settings = settings_of(options, without=("energy_params",))

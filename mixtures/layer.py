@@ -1,4 +1,4 @@
-"""Words' mixtures as a layer of a flax network."""
+"""A flax layer that looks up words' mixtures, for use in a network of your own."""
 
 import math
 from collections.abc import Callable
@@ -12,12 +12,12 @@ from mixtures.model import Model
 
 
 class MixtureEmbed(nn.Module):
-    """Like `flax.linen.Embed`, but ids [...] give a Mixture with the leading axes [...].
+    """A layer like `flax.linen.Embed`, but ids [...] give a Mixture with the leading axes [...].
 
     Attributes:
         words: The size of the vocabulary. An id beyond it gives NaN.
-        components: For each word.
-        dim: Of each component.
+        components: The number of components for each word.
+        dim: The dimensions of each component.
         diagonal: Whether each dimension has its own variance.
         start: Returns the first parameters. By default the means are random.
 
@@ -36,18 +36,35 @@ class MixtureEmbed(nn.Module):
 
     @classmethod
     def from_model(cls, model: Model) -> "MixtureEmbed":
-        """A layer that starts as `model`, and takes the ids of `model.index`."""
+        """Returns a layer that starts as `model`, and takes its ids from `model.index`."""
         words, components, dim = model.params.means.shape
-        diagonal = model.params.log_variances.shape[-1] > 1
-        return cls(words, components, dim, diagonal, lambda: model.params)
+        return cls(
+            words=words,
+            components=components,
+            dim=dim,
+            diagonal=model.params.log_variances.shape[-1] > 1,
+            start=lambda: model.params,
+        )
 
     @nn.compact
     def __call__(self, ids: Int[Array, "..."]) -> Mixture:
+        if self.start is None:
+            init_logits = nn.initializers.zeros
+            init_means = nn.initializers.normal(1 / math.sqrt(self.dim))
+            init_log_variances = nn.initializers.zeros
+        else:
+            start = self.start()
+            init_logits = nn.initializers.constant(start.logits)
+            init_means = nn.initializers.constant(start.means)
+            init_log_variances = nn.initializers.constant(start.log_variances)
+
         shape = (self.words, self.components)
-        shapes = shape, (*shape, self.dim), (*shape, self.dim if self.diagonal else 1)
-        zeros = nn.initializers.zeros
-        makers = [zeros, nn.initializers.normal(1 / math.sqrt(self.dim)), zeros]
-        if self.start is not None:
-            makers = [nn.initializers.constant(field) for field in self.start()]
-        tables = map(self.param, Mixture._fields, makers, shapes)
-        return Mixture(*(jnp.take(table, ids, axis=0) for table in tables))
+        variance_count = self.dim if self.diagonal else 1
+        logits = self.param("logits", init_logits, shape)
+        means = self.param("means", init_means, (*shape, self.dim))
+        log_variances = self.param("log_variances", init_log_variances, (*shape, variance_count))
+        return Mixture(
+            logits=jnp.take(logits, ids, axis=0),
+            means=jnp.take(means, ids, axis=0),
+            log_variances=jnp.take(log_variances, ids, axis=0),
+        )

@@ -1,4 +1,9 @@
-"""The settings of a training run. The defaults are our recipe; `PAPER` is the paper's."""
+"""The settings of a training run. The defaults are our recipe, and `PAPER` is GM_KL's.
+
+Our recipe trains one Gaussian for each word, and afterwards *splits* the words that have several
+senses. A *use* is one occurrence of a word in the corpus, and its *use vector* describes the words
+around it. Splitting fits a mixture to each word's use vectors.
+"""
 
 import dataclasses
 from collections.abc import Callable
@@ -18,114 +23,166 @@ from mixtures import digests
 ENERGY_NAMES = ("gm_kl", "gm_kl_reverse", "w2gm", "w2g", "w2g_kl")  # See `log_energy`.
 ONE_COMPONENT_ENERGIES = ("w2g", "w2g_kl")
 
-# The options that only the splitting of words reads.
+# The options that have an effect only with `split=True`.
 OF_SPLIT = (
-    *("context_share", "substitutes", "min_uses", "most_uses", "network_uses"),
-    *("nearness_power", "beyond_repeat", "between_words", "sense_likeness", "sense_prior"),
-    *("vagueness", "use_variance", "half_trusted", "examples"),
+    "sense_likeness",
+    "min_uses",
+    "examples",
+    "context_share",
+    "substitutes",
+    "most_uses",
+    "network_uses",
+    "nearness_power",
+    "beyond_repeat",
+    "between_words",
+    "sense_prior",
+    "vagueness",
+    "use_variance",
+    "half_trusted",
 )
-OF_BREADTH = ("related", "frequency_prior", "prior_strength", "typical_variance", "variance_spread")
+_OF_ADAGRAD = ("learning_rate", "initial_accumulator", "variance_rate", "decay")
+_FEWEST_USES = 15  # The lowest value that `min_uses` and `most_uses` may have.
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True, eq=False)
 class Options:
-    """Hashable, so that it can be a static argument of `jax.jit`.
+    """The settings of `fit`, of which the first twelve matter most.
+
+    Options are hashable, so that they can be a static argument of `jax.jit`.
 
     Example:
         >>> Options(dim=50).split, Options.paper().split
         (True, False)
     """
 
-    # The model.
-    components: int = 5  # The most senses that a word can have.
-    split: bool = True  # Trains one Gaussian a word, and then splits the words that need it.
+    # --- The settings most worth changing ---
+
+    # The most senses that a word can have.
+    components: int = 5
+    # The dimensions of each component.
     dim: int = 100
-    covariance: str = "spherical"  # Or "diagonal".
-    energy: str | Callable[..., Any] = "gm_kl"  # See `log_energy`. Or f(word, context) -> log E.
-    # A tree of first values to train. The energy is then f(params, word, context).
-    energy_params: Any = None
-    separate_contexts: bool = True  # Contexts get a table of their own, of single Gaussians.
-
-    # The loss.
-    # "max_margin" gives each pair one negative. Or f(true log E, negatives' log E) -> its loss.
-    loss: str | Callable[..., Any] = "softmax"
-    margin: float = 1.0  # Of "max_margin".
-    negatives: int = 16  # Of any other loss. A run of 32 words shares them.
-    noise_exponent: float = 0.5  # Negatives are drawn by count to this power.
-
-    # The pairs.
-    max_repeats: int = 3  # Copies of a passage that count, so that footers teach little. 0 is all.
-    window: int = 10
-    window_shape: str = "linear"  # Weighs pairs by how often "dynamic" would draw them.
-    subsample: float = 2e-5
-    least_kept: float = 0.25  # `subsample` rises until it keeps this share of the tokens.
-
-    # The optimiser.
+    # True trains one Gaussian for each word, and then splits the words that have several senses.
+    # False trains all components from the start, as the papers do.
+    split: bool = True
+    # "spherical" gives a component one variance, and "diagonal" gives it one for each dimension.
+    covariance: str = "spherical"
+    # How well a word fits a context: one of `ENERGY_NAMES`, or f(word, context) -> log E.
+    energy: str | Callable[..., Any] = "gm_kl"
+    # The number of passes over the corpus.
     epochs: int = 6
-    optimizer: Any = None  # Any of optax's, in place of Adagrad. Its step costs the whole tables.
-    batch_words: int = 0  # Words a step, over all devices. 0 suits the back end.
+    # The number of context words on either side of a word.
+    window: int = 10
+    # word2vec's threshold t. A word of frequency f is kept with probability √(t/f) + t/f, and
+    # 0 keeps every token.
+    subsample: float = 2e-5
+    # Adagrad's learning rate.
     learning_rate: float = 0.1
-    variance_rate: float = 0.05  # Of the learning rate.
-    decay: bool = True  # The rate falls linearly to 0.
-    initial_accumulator: float = 1.0  # Adagrad's, for a summed loss.
-    initial_scale: float = 0.1  # Of the paper's U(±√(3/D)).
+    # The number of words in a step, over all devices. 0 chooses one that suits the device.
+    batch_words: int = 0
+    # Two senses merge if their cosine is above this. Raise it for more and finer senses.
+    sense_likeness: float = 0.5
+    # A word with fewer uses than this keeps one sense.
+    min_uses: int = 50
+
+    # --- The loss ---
+
+    # "softmax", the papers' "max_margin", or f(true log E, negatives' log E) -> a pair's loss.
+    loss: str | Callable[..., Any] = "softmax"
+    # The margin of "max_margin", which gives each pair one negative.
+    margin: float = 1.0
+    # The number of negatives for any other loss. Each run of 32 consecutive words shares them.
+    negatives: int = 16
+    # Negatives are drawn in proportion to their count to this power.
+    noise_exponent: float = 0.5
+    # True gives contexts a table of their own, of single Gaussians. False uses the words' table.
+    separate_contexts: bool = True
+    # A tree of parameters to train, at their first values. The energy is then
+    # f(params, word, context).
+    energy_params: Any = None
+
+    # --- The training pairs ---
+
+    # "dynamic" draws each word's window from 1 to `window`, as word2vec does. "linear" takes every
+    # pair, and weights it by how often "dynamic" would draw it.
+    window_shape: str = "linear"
+    # `subsample` doubles until it keeps this share of the tokens, as a small corpus needs.
+    least_kept: float = 0.25
+    # Only this many copies of a passage are kept, so that footers teach little. 0 keeps them all.
+    max_repeats: int = 3
+
+    # --- The optimiser, and the first parameters ---
+
+    # Any of optax's optimisers, in place of Adagrad. Each of its steps updates the whole tables.
+    optimizer: Any = None
+    # The variances' learning rate, as a share of `learning_rate`.
+    variance_rate: float = 0.05
+    # Whether the learning rate falls linearly to 0.
+    decay: bool = True
+    # The first value of Adagrad's accumulators, for a loss that is summed over the batch.
+    initial_accumulator: float = 1.0
+    # The first means are drawn from the paper's U(±√(3/D)), times this.
+    initial_scale: float = 0.1
+    # Every variance starts at `initial_variance`, and training keeps it between the other two.
     initial_variance: float = 0.05
     min_variance: float = 0.02
     max_variance: float = 5.0
 
-    # After training, the means are adjusted.
-    context_share: float = 0.25  # So much of a word's mean as a context is added to its own.
-    whitening: float = 0.1  # Centres the means, and divides by their covariance to this power.
-    substitutes: float = 0.8  # Weight in a word's mean of the words that have the same neighbours.
-    word_forms: float = 2.0  # How strongly forms of a word, such as plurals, pool their evidence.
+    # --- After training: the means and the variances ---
 
-    # With `split`, each use becomes a vector: see `mixtures.uses`.
-    min_uses: int = 50  # A rarer word keeps one sense.
-    most_uses: int = 384  # Of a word, drawn at random. More told senses apart no better.
-    network_uses: int = 1_300_000  # How many uses train the network.
-    nearness_power: float = 0.5  # A token counts by its distance to the power of minus this.
-    beyond_repeat: float = 0.25  # Scales a token that is nearer to another use of the same word.
-    between_words: float = 0.15  # In a corpus of few topics, whitening would erase the senses.
-
-    # Then a Gaussian mixture is fitted to each word's uses: see `mixtures.sense_mixture`.
-    sense_likeness: float = 0.5  # Senses more alike, by cosine, are one: raise it for more.
-    sense_prior: float = 0.06  # Keeps a name, as in "Citizen Kane", from being a sense.
-    vagueness: float = 0.16  # A word whose average use is about this short stays whole.
-    use_variance: float = 0.035  # Wider than EM finds, as a use's dimensions are not independent.
-    half_trusted: float = 12.0  # A context of so few known words is half as telling.
-    examples: int = 3  # Stretches of the corpus that are kept for each sense.
-
-    # With `breadth`, the variances learn which senses are broad: see `training.variances`.
+    # This share of a word's mean in the contexts' table is added to its mean in the words' table.
+    context_share: float = 0.25
+    # The means are centred, and divided by their covariance to this power. 0 leaves them alone,
+    # and 0.5 whitens them completely.
+    whitening: float = 0.1
+    # How far a word's mean turns towards the words that have the same immediate neighbours.
+    substitutes: float = 0.8
+    # How far the forms of a word, such as its singular and plural, turn towards each other.
+    word_forms: float = 2.0
+    # Whether the variances learn which senses are broad, for entailment. See `entailment.py`.
     breadth: bool = True
-    related: float = 0.3  # The least cosine of a pair that a phrase names, if it is to be believed.
-    frequency_prior: float = 0.2  # Breadth per unit of log count, before any phrase is seen.
-    prior_strength: float = 4.0  # In phrases, of which most are noise.
-    typical_variance: float = 1.0  # Summed over the dimensions, beside means of length 1.
-    variance_spread: float = 0.05  # Log variance per unit of breadth. More spoils KL as likeness.
+
+    # --- Splitting: the use vectors. See `senses/context_encoder.py`. ---
+
+    # The number of uses that train the network which guesses a word from its context.
+    network_uses: int = 1_300_000
+    # A context token at distance d from the word has the weight d ** -nearness_power.
+    nearness_power: float = 0.5
+    # This scales the weight of a context token that is nearer to another use of the same word.
+    beyond_repeat: float = 0.25
+    # Use vectors are whitened by the covariance within words, plus this share of the covariance
+    # between words. Without it, whitening would erase the senses in a corpus of few topics.
+    between_words: float = 0.15
+    # A context of this many known words gives a use vector of half the length, and a less sure tag.
+    half_trusted: float = 12.0
+
+    # --- Splitting: the mixture over a word's use vectors. See `senses/em.py`. ---
+
+    # EM sees at most this many of a word's uses, drawn at random. More told senses apart no better.
+    most_uses: int = 384
+    # Before two senses are compared, each gains this share of the word's average use. That keeps a
+    # name, as in "Citizen Kane", from becoming a sense.
+    sense_prior: float = 0.06
+    # A word whose average use vector is about this short occurs anywhere, and keeps one sense.
+    vagueness: float = 0.16
+    # The variance of every sense's density, which sets how sure the tags are. It is wider than EM
+    # finds, because a use vector's dimensions are not independent.
+    use_variance: float = 0.035
+    # The number of quotations from the corpus that are kept for each sense.
+    examples: int = 3
 
     @classmethod
     def paper(cls, **changes: Any) -> "Options":
-        """`PAPER`, GM_KL's settings, with any `changes`."""
+        """Returns `PAPER`, which holds GM_KL's settings, with any `changes`."""
         return dataclasses.replace(PAPER, **changes)
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, Options) and self._identity() == other._identity()
-
-    def __hash__(self) -> int:
-        return hash(self._identity())
-
-    def _identity(self) -> tuple[Any, ...]:
-        """`jit` compiles the energy's parameters in, so their values must tell options apart."""
-        values = vars(self) | {"energy_params": fingerprints.fingerprint(self.energy_params)}
-        return tuple(values.values())
 
     @property
     def trained_components(self) -> int:
+        """The number of components that each word has during training, before any splitting."""
         return 1 if self.split else self.components
 
     @property
     def equations(self) -> tuple[str, ...]:
-        """The names of the functions that these options train on."""
+        """The dotted names of the functions that these options train on."""
         names: tuple[str, ...] = digests.OF_STEP
         if self.split:
             names += digests.OF_SPLITTING
@@ -133,82 +190,120 @@ class Options:
             names += digests.OF_BREADTH
         return names
 
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Options) and self._hashable_values() == other._hashable_values()
+
+    def __hash__(self) -> int:
+        return hash(self._hashable_values())
+
+    def _hashable_values(self) -> tuple[object, ...]:
+        values = dict(vars(self))
+        # `jit` compiles the energy's parameters in, so their values must tell options apart.
+        values["energy_params"] = fingerprints.fingerprint(self.energy_params)
+        return tuple(values.values())
+
     def __post_init__(self) -> None:
-        numbers = {name: own for name, own in vars(self).items() if isinstance(own, int | float)}
+        self._check_choices()
+        self._check_numbers()
+        self._check_combinations()
+        self._refuse_unused()
 
-        def named(*names: str) -> dict[str, float]:
-            return {name: getattr(self, name) for name in names}
-
+    def _check_choices(self) -> None:
         require_choice("covariance", self.covariance, ("spherical", "diagonal"))
+        require_choice("window_shape", self.window_shape, ("linear", "dynamic"))
         if not callable(self.energy):
             require_choice("energy", self.energy, ENERGY_NAMES)
-            require(self.energy_params is None, "energy_params needs an energy of your own.")
         if not callable(self.loss):
             require_choice("loss", self.loss, ("softmax", "max_margin"))
-        require_choice("window_shape", self.window_shape, ("linear", "dynamic"))
+        if self.optimizer is not None:
+            require_optimizer(self.optimizer)
+
+    def _check_numbers(self) -> None:
+        for field in dataclasses.fields(self):
+            value = getattr(self, field.name)
+            if not isinstance(value, int | float):
+                continue
+            if field.name != "sense_likeness":  # A cosine may be negative.
+                require_at_least(0, **{field.name: value})
+            if field.type is int:
+                require(value == int(value), f"{field.name} must be a whole number, not {value}.")
+
         require_at_least(
-            0, **{name: own for name, own in numbers.items() if name != "sense_likeness"}
+            1,
+            components=self.components,
+            dim=self.dim,
+            negatives=self.negatives,
+            window=self.window,
+            epochs=self.epochs,
         )
-        for name, value in numbers.items():
-            if type(getattr(Options, name)) is int:
-                require(value == int(value), f"{name} must be a whole number, not {value}.")
-        require_at_least(1, **named("components", "dim", "negatives", "window", "epochs"))
-        require_at_least(15, **named("min_uses", "most_uses"))
-        require(self.examples <= self.most_uses, f"examples is at most most_uses={self.most_uses}.")
+        require_at_least(_FEWEST_USES, min_uses=self.min_uses, most_uses=self.most_uses)
+        require_positive(
+            learning_rate=self.learning_rate,
+            initial_accumulator=self.initial_accumulator,
+            initial_scale=self.initial_scale,
+            min_variance=self.min_variance,
+            max_variance=self.max_variance,
+            use_variance=self.use_variance,
+        )
         require(
             -1 <= self.sense_likeness <= 1,
             f"sense_likeness is a cosine, not {self.sense_likeness}.",
         )
-        require_positive(**named("learning_rate", "initial_accumulator", "initial_scale"))
-        require_positive(**named("min_variance", "max_variance", "use_variance"))
-        require_positive(**named("typical_variance", "variance_spread", "prior_strength"))
         require(self.least_kept < 1, f"least_kept is a share below 1, not {self.least_kept}.")
         require(self.whitening <= 0.5, f"whitening is complete at 0.5, not {self.whitening}.")
-        require(
-            self.energy not in ONE_COMPONENT_ENERGIES or self.trained_components == 1,
-            f"The energy {self.energy} needs components=1, not {self.components}.",
-        )
+
+    def _check_combinations(self) -> None:
+        if self.energy_params is not None:
+            require(callable(self.energy), "energy_params needs an energy of your own.")
+        if self.energy in ONE_COMPONENT_ENERGIES:
+            require(
+                self.trained_components == 1,
+                f"The energy {self.energy} needs components=1, not {self.components}.",
+            )
+        require(self.examples <= self.most_uses, f"examples is at most most_uses={self.most_uses}.")
         require(
             self.min_variance <= self.initial_variance <= self.max_variance,
             "The variances must be in order: min_variance ≤ initial_variance ≤ max_variance.",
         )
-        self._refuse_unused()
 
     def _refuse_unused(self) -> None:
-        require_defaults(self, () if self.split else OF_SPLIT, "with split=False")
-        require_defaults(self, () if self.breadth else OF_BREADTH, "with breadth=False")
-        unused = "negatives" if self.loss == "max_margin" else "margin"
-        require_defaults(self, [unused], "with this loss")
+        """Refuses an option that was changed, though the other options leave it with no effect."""
+        if not self.split:
+            require_defaults(self, OF_SPLIT, "with split=False")
+        if self.loss == "max_margin":
+            require_defaults(self, ["negatives"], "with this loss")
+        else:
+            require_defaults(self, ["margin"], "with this loss")
         if not self.separate_contexts:
             require_defaults(self, ["context_share"], "with separate_contexts=False")
         if self.optimizer is not None:
-            require_optimizer(self.optimizer)
-            for name in ("learning_rate", "initial_accumulator", "variance_rate", "decay"):
-                usual = getattr(Options, name), _PAPER[name]
-                require(getattr(self, name) in usual, f"{name} is Adagrad's, not your optimizer's.")
+            for name in _OF_ADAGRAD:
+                preset_values = (getattr(Options, name), _PAPER_SETTINGS[name])
+                is_unchanged = getattr(self, name) in preset_values
+                require(is_unchanged, f"{name} is Adagrad's, not your optimizer's.")
 
 
-# What the paper leaves open is as in word2gm's run on text8.
-_PAPER: dict[str, Any] = {
+# The settings that the paper leaves open are those of word2gm's run on text8.
+_PAPER_SETTINGS: dict[str, Any] = {
     "components": 2,
-    "split": False,
     "dim": 50,
+    "split": False,
     "covariance": "diagonal",
-    "separate_contexts": False,
+    "epochs": 10,
+    "subsample": 1e-5,
+    "learning_rate": 0.05,
     "loss": "max_margin",
     "noise_exponent": 0.75,
-    "max_repeats": 0,
+    "separate_contexts": False,
     "window_shape": "dynamic",
-    "subsample": 1e-5,
     "least_kept": 0.0,
-    "epochs": 10,
-    "learning_rate": 0.05,
+    "max_repeats": 0,
     "variance_rate": 1.0,
     "decay": False,
-    "initial_accumulator": 0.1 * 128**2,  # 0.1, for the mean loss of a batch of 128.
+    "initial_accumulator": 0.1 * 128**2,  # word2gm's 0.1 is for the mean loss of a batch of 128.
     "initial_scale": 1.0,
     "whitening": 0.0,
     "word_forms": 0.0,
     "breadth": False,
 }
-PAPER = Options(**_PAPER)
+PAPER = Options(**_PAPER_SETTINGS)

@@ -1,176 +1,220 @@
-"""A Model's fields in `model.npz`.
+"""Writes a Model's fields to `model.npz`, and reads them back.
 
-Format 1 has `counts`, a Mixture's three fields, and perhaps `specificity`. Format 2 adds the
-tokeniser, `kinds` and the inventory. With an inventory, the Mixture has a row for each sense.
-Format 3 holds no running text: the inventory's examples are in `model.examples.npz`. It adds
-the densities of unsplit words, the attention, the user's edits and any energy's parameters.
-Format 4 has the settings within a provenance, and lists the edits that were made since training.
+The file has a JSON header and named arrays. The Mixture of a split model is stored with one row for
+each sense, without its spare components. The file holds no running text: the senses' examples are
+beside it, in `model.examples.npz`. `legacy.py` describes the earlier formats.
 """
 
 import contextlib
 import zlib
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, TypedDict
 
 import jax
 import numpy as np
 
 from embedcore import archive
 from embedcore.errors import InputError, require
-from embedcore.legacy import stored_tokenizer
 from embedcore.provenance import Provenance
+from embedcore.tokenizer import Tokenizer
+from mixtures import legacy
 from mixtures.gaussians import Mixture
-from mixtures.senses.context_encoder import OFFSETS, Attention, ContextEncoder, Network, Projection
-from mixtures.senses.inventory import EXAMPLE_REACH, Inventory, in_use, padded
+from mixtures.senses.context_encoder import Attention, ContextEncoder, Network, Projection
+from mixtures.senses.inventory import EXAMPLE_REACH, Inventory, pad_components, sense_mask
 
 FORMAT_VERSION = 4
 
-_ENCODER_PARTS = {
-    "network": Network,
-    "topic": Projection,
-    "slot": Projection,
-    "attention": Attention,
-}
-# How format 2 read a use, and the variance at which Bayes' rule gives its tags.
-_FORMAT_2 = {
-    "attention_nearness": np.maximum(np.abs(OFFSETS), 1).astype(np.float32) ** -0.5,
-    "attention_beyond": np.float32(1),
-    "attention_half_trusted": np.float32(2),
-    "variance": np.float32(1 / 28),
-}
+_EXAMPLES_VERSION = 1
+_HEADER_BYTES = 1000  # Enough of an examples file to hold its header.
 
 
-def write(path: archive.PathLike, fields: Mapping[str, Any]) -> None:
-    params, inventory = fields["params"], fields["inventory"]
+class ModelFields(TypedDict):
+    """The fields of a `Model` that are stored, which are all but `use_encoder`."""
+
+    words: tuple[str, ...]
+    counts: np.ndarray
+    params: Mixture
+    provenance: Provenance
+    specificity: np.ndarray | None
+    tokenizer: Tokenizer
+    inventory: Inventory | None
+    kinds: np.ndarray | None
+    converged: bool | None
+    energy_params: Any
+    sense_names: Mapping[str, Mapping[int, str]]
+    merged: tuple[str, ...]
+    encoder_name: str
+    edits: tuple[str, ...]
+
+
+# Writing
+
+
+def write(path: archive.PathLike, fields: ModelFields) -> None:
+    """Writes a model atomically, and then any examples beside it."""
+    params = fields["params"]
+    inventory = fields["inventory"]
+    components = params.logits.shape[1]
+
+    arrays: dict[str, Any] = {
+        "counts": fields["counts"],
+        "specificity": fields["specificity"],
+        "kinds": fields["kinds"],
+    }
     header = {
         "words": fields["words"],
         "provenance": fields["provenance"].to_json(),
         "edits": fields["edits"],
         "tokenizer": fields["tokenizer"].to_json(),
         "converged": fields["converged"],
-        "components": params.logits.shape[1],
-        "sense_names": {word: list(own.items()) for word, own in fields["sense_names"].items()},
+        "components": components,
+        # As pairs, because JSON would turn a dict's integer keys into strings.
+        "sense_names": {word: list(names.items()) for word, names in fields["sense_names"].items()},
         "merged": fields["merged"],
         "encoder_name": fields["encoder_name"],
+        "energy_params": _move_leaves(fields["energy_params"], arrays),
     }
-    arrays = {name: fields[name] for name in ("counts", "specificity", "kinds")}
-    header["energy_params"] = _named(fields["energy_params"], arrays)
     if inventory is not None:
-        is_sense = in_use(np.asarray(inventory.sizes), header["components"])
+        is_sense = sense_mask(np.asarray(inventory.sizes), components)
         params = Mixture(*(np.asarray(field)[is_sense] for field in params))
-        arrays |= inventory._asdict()
-        parts = dict(zip(_ENCODER_PARTS, arrays.pop("encoder") or (), strict=False))
-        for name, part in (parts | {"external": arrays.pop("external")}).items():
-            arrays |= {
-                f"{name}_{key}": own for key, own in (part._asdict() if part else {}).items()
-            }
-    present = {name: array for name, array in arrays.items() if array is not None}
-    examples, beside = present.pop("examples", np.zeros(0)), examples_path(path)
+        arrays.update(_inventory_arrays(inventory))
+    arrays.update(params._asdict())
+    arrays = {name: array for name, array in arrays.items() if array is not None}
+
+    examples_path = _examples_path(path)
     require(
-        not beside.exists() or _is_of_examples(beside),
-        f"{beside} is not a model's examples, and saving would replace it. Move it away.",
+        not examples_path.exists() or _holds_examples(examples_path),
+        f"{examples_path} is not a model's examples, and saving would replace it. Move it away.",
     )
     with archive.saving(path, fields["edits"]):
-        archive.write(path, "mixtures", FORMAT_VERSION, header, present | params._asdict())
-        beside.unlink(missing_ok=True)
-        if examples.size:
-            stamp = {"model": _stamp(params.means)}
-            archive.write(beside, "examples", 1, stamp, {"examples": examples}, like=Path(path))
+        archive.write(path, "mixtures", FORMAT_VERSION, header, arrays)
+        examples_path.unlink(missing_ok=True)
+        if inventory is not None and inventory.examples.size:
+            archive.write(
+                examples_path,
+                "examples",
+                _EXAMPLES_VERSION,
+                header={"model": _checksum(params.means)},
+                arrays={"examples": inventory.examples},
+                like=Path(path),
+            )
 
 
-def examples_path(model: archive.PathLike) -> Path:
-    return Path(model).resolve().with_suffix(".examples.npz")
+def _inventory_arrays(inventory: Inventory) -> dict[str, Any]:
+    """Flattens an inventory, but for its examples. A nested array is named as "network_bias" is."""
+    arrays = inventory._asdict()
+    del arrays["examples"], arrays["encoder"], arrays["external"]
+    nested = {} if inventory.encoder is None else inventory.encoder._asdict()
+    if inventory.external is not None:
+        nested["external"] = inventory.external
+    for prefix, group in nested.items():
+        for name, array in group._asdict().items():
+            arrays[f"{prefix}_{name}"] = array
+    return arrays
 
 
-def _is_of_examples(path: Path) -> bool:
-    with path.open("rb") as file:  # The header comes first, so a file that is cut short has it.
-        return b'"kind": "examples"' in file.read(1000)
-
-
-def _stamp(means: np.ndarray) -> int:
-    return zlib.crc32(np.asarray(means).tobytes())
-
-
-def _examples(path: archive.PathLike, means: np.ndarray) -> np.ndarray:
-    """Those beside the model, unless they are missing, damaged or another model's."""
-    with contextlib.suppress(InputError, PermissionError):
-        header, arrays = archive.read(examples_path(path), "examples", 1)
-        if header["model"] == _stamp(means):
-            return arrays["examples"]
-    return np.zeros((len(means), 0, 2 * EXAMPLE_REACH + 1), np.int32)
-
-
-def read(path: archive.PathLike) -> dict[str, Any]:
-    header, arrays = archive.read(path, "mixtures", FORMAT_VERSION)
-    params, inventory = Mixture(*(arrays[field] for field in Mixture._fields)), None
-    if "sizes" in arrays:
-        examples = arrays["examples"] if "examples" in arrays else _examples(path, params.means)
-        params = padded(params, arrays["sizes"], header["components"])
-        arrays = _FORMAT_2 | {"is_fitted": arrays["sizes"] > 1} | arrays  # type: ignore[assignment]
-        parts = [_part(arrays, name, kind) for name, kind in _ENCODER_PARTS.items()]
-        fields: dict[str, Any] = {name: arrays.get(name) for name in Inventory._fields}
-        fields |= {"examples": examples, "external": _part(arrays, "external", Projection)}
-        fields["encoder"] = parts[0] and ContextEncoder(*parts)
-        inventory = Inventory(**fields)
-    return {
-        "words": tuple(header["words"]),
-        "provenance": Provenance.from_json(
-            header.get("provenance") or {"settings": header["settings"]}
-        ),
-        "edits": tuple(header["edits"]) if "edits" in header else _edits_shown(header, arrays),
-        "tokenizer": stored_tokenizer(header),
-        "converged": header.get("converged"),
-        "params": params,
-        "energy_params": _filled(header.get("energy_params"), arrays),
-        "sense_names": {word: dict(own) for word, own in header.get("sense_names", {}).items()},
-        "merged": tuple(header.get("merged", ())),
-        "encoder_name": header.get("encoder_name", ""),
-        "inventory": inventory,
-        **{name: arrays.get(name) for name in ("counts", "specificity", "kinds")},
-    }
-
-
-def _edits_shown(header: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> tuple[str, ...]:
-    """Before format 4, edits that came with `start` can't be told from the model's own."""
-    edited = {
-        "guessed words": [header["words"][row] for row in np.flatnonzero(arrays["counts"] == 0)],
-        "merged senses": header.get("merged", ()),
-        "named senses": list(header.get("sense_names", ())),
-    }
-    edits: tuple[str, ...] = ()
-    for kind, words in edited.items():
-        edits = noted(edits, kind, words[0]) if words else edits
-    return edits
-
-
-def _part(arrays: Mapping[str, np.ndarray], name: str, kind: Any) -> Any:
-    keys = [f"{name}_{field}" for field in kind._fields]
-    return kind(*(arrays[key] for key in keys)) if keys[0] in arrays else None
-
-
-def _named(tree: Any, arrays: dict[str, Any]) -> Any:
-    """`tree` as dicts and lists, with its leaves put in `arrays` and their names in their place."""
-    tree = tree._asdict() if hasattr(tree, "_asdict") else tree
+def _move_leaves(tree: Any, arrays: dict[str, Any]) -> Any:
+    """Adds a tree's leaves to `arrays`, and returns the tree as JSON, with names for its leaves."""
+    if tree is None:
+        return None
+    if hasattr(tree, "_asdict"):
+        tree = tree._asdict()
     if isinstance(tree, Mapping):
-        return {key: _named(own, arrays) for key, own in tree.items()}
+        return {key: _move_leaves(branch, arrays) for key, branch in tree.items()}
     if isinstance(tree, list | tuple):
-        return [_named(own, arrays) for own in tree]
-    if tree is not None:
-        arrays[name := f"energy_{len(arrays)}"] = tree
-        return name
-    return None
+        return [_move_leaves(branch, arrays) for branch in tree]
+    name = f"energy_{len(arrays)}"
+    arrays[name] = tree
+    return name
 
 
-def _filled(tree: Any, arrays: Mapping[str, np.ndarray]) -> Any:
-    return jax.tree.map(arrays.__getitem__, tree)
+# Reading
 
 
-# MERGED from mixtures/model.py
+def read(path: archive.PathLike) -> ModelFields:
+    """Reads the fields of a model of any format."""
+    stored_header, stored_arrays = archive.read(path, "mixtures", FORMAT_VERSION)
+    header = legacy.upgrade_header(stored_header, stored_arrays["counts"])
+    arrays = legacy.upgrade_arrays(stored_arrays)
+
+    params = Mixture(arrays["logits"], arrays["means"], arrays["log_variances"])
+    inventory = None
+    if "sizes" in arrays:
+        if "examples" not in arrays:
+            arrays["examples"] = _read_examples(path, params.means)
+        inventory = _read_inventory(arrays)
+        params = pad_components(params, inventory.sizes, header["components"])
+
+    return ModelFields(
+        words=tuple(header["words"]),
+        counts=arrays["counts"],
+        params=params,
+        provenance=Provenance.from_json(header["provenance"]),
+        specificity=arrays.get("specificity"),
+        tokenizer=Tokenizer.from_json(header["tokenizer"]),
+        inventory=inventory,
+        kinds=arrays.get("kinds"),
+        converged=header["converged"],
+        energy_params=jax.tree.map(lambda name: arrays[name], header["energy_params"]),
+        sense_names={word: dict(pairs) for word, pairs in header["sense_names"].items()},
+        merged=tuple(header["merged"]),
+        encoder_name=header["encoder_name"],
+        edits=tuple(header["edits"]),
+    )
 
 
-def noted(edits: tuple[str, ...], kind: str, word: str) -> tuple[str, ...]:
-    """`edits` with this one, unless they have one of its kind."""
-    if any(edit.startswith(kind) for edit in edits):
-        return edits
-    return (*edits, f"{kind}, as for {word!r}")
+def _read_inventory(arrays: Mapping[str, np.ndarray]) -> Inventory:
+    def group(prefix: str, names: tuple[str, ...]) -> dict[str, np.ndarray]:
+        return {name: arrays[f"{prefix}_{name}"] for name in names}
+
+    encoder = None
+    if "network_hidden" in arrays:
+        encoder = ContextEncoder(
+            network=Network(**group("network", Network._fields)),
+            topic=Projection(**group("topic", Projection._fields)),
+            slot=Projection(**group("slot", Projection._fields)),
+            attention=Attention(**group("attention", Attention._fields)),
+        )
+    external = None
+    if "external_matrix" in arrays:
+        external = Projection(**group("external", Projection._fields))
+    return Inventory(
+        sizes=arrays["sizes"],
+        examples=arrays["examples"],
+        centres=arrays["centres"],
+        is_fitted=arrays["is_fitted"],
+        variance=arrays["variance"],
+        encoder=encoder,
+        to_centre=arrays.get("to_centre"),
+        is_external=arrays.get("is_external"),
+        external=external,
+        external_spread=arrays.get("external_spread"),
+    )
+
+
+# The examples' file
+
+
+def _read_examples(model_path: archive.PathLike, sense_means: np.ndarray) -> np.ndarray:
+    """Reads a model's examples, or returns none if they are missing, damaged or another model's."""
+    with contextlib.suppress(InputError, PermissionError):
+        header, arrays = archive.read(_examples_path(model_path), "examples", _EXAMPLES_VERSION)
+        if header["model"] == _checksum(sense_means):
+            return arrays["examples"]
+    return np.zeros((len(sense_means), 0, 2 * EXAMPLE_REACH + 1), np.int32)
+
+
+def _examples_path(model_path: archive.PathLike) -> Path:
+    return Path(model_path).resolve().with_suffix(".examples.npz")
+
+
+def _holds_examples(path: Path) -> bool:
+    """Whether a file is some model's examples. The header comes first, so a cut file has it too."""
+    with path.open("rb") as file:
+        return b'"kind": "examples"' in file.read(_HEADER_BYTES)
+
+
+def _checksum(sense_means: np.ndarray) -> int:
+    """Returns the number by which an examples file names the model that it belongs to."""
+    return zlib.crc32(np.asarray(sense_means).tobytes())

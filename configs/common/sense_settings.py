@@ -1,4 +1,8 @@
-"""Between a config's sections and `mixtures.Options`."""
+"""Converts between `mixtures.Options` and a config for `experiments.gmkl`.
+
+A config holds the options in three sections. `model` has the model's shape and its energy. `finish`
+has the options that apply after training, so changing one does not retrain. `train` has the rest.
+"""
 
 from collections.abc import Mapping
 from typing import Any
@@ -7,23 +11,37 @@ from ml_collections import ConfigDict
 
 from configs import common
 from configs.common.tracking import tracked
-from mixtures.options import OF_BREADTH, OF_SPLIT, Options
+from mixtures.options import OF_SPLIT, Options
 
-_MODEL = ("components", "split", "dim", "covariance", "energy", "separate_contexts")
-_FINISH = ("whitening", "word_forms", *OF_SPLIT, "breadth", *OF_BREADTH)
+_MODEL_OPTIONS = ("components", "split", "dim", "covariance", "energy", "separate_contexts")
+_FINISH_OPTIONS = ("whitening", "word_forms", "breadth", *OF_SPLIT)
 
 
 def config_for(options: Options) -> ConfigDict:
-    """A gmkl config that trains on text8 with `options`."""
+    """Returns a config that trains on text8 with `options`."""
     return tracked(_sections(options), defaults=_sections(Options()))
 
 
+def options_of(config: ConfigDict) -> Options:
+    """Gathers the Options from a config's three sections."""
+    # `finish` also holds the encoder and its words, which are arguments of `fit` and not options.
+    finish = {name: config.finish[name] for name in _FINISH_OPTIONS}
+    return Options(**config.model, **config.train, **finish)
+
+
+def keys_of(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """Renames fields of `Options` to their keys in a config, as "dim" to "model.dim"."""
+    return {f"{_section_of(name)}.{name}": value for name, value in settings.items()}
+
+
 def _sections(options: Options) -> ConfigDict:
-    config, settings = common.corpus_config("text8"), dict(vars(options))
-    config.model = {name: settings.pop(name) for name in _MODEL}
-    config.finish = {name: settings.pop(name) for name in _FINISH}
-    config.finish.update(encoder="", words="")
-    config.train = settings
+    """Builds the whole config, without tracking which of its settings the user chose."""
+    config = common.corpus_config("text8")
+    config.model = {}
+    config.train = {}
+    config.finish = {"encoder": "", "words": ""}
+    for name, value in vars(options).items():
+        config[_section_of(name)][name] = value
     config.evaluation = {
         "baselines": (),
         "files": (),
@@ -36,12 +54,9 @@ def _sections(options: Options) -> ConfigDict:
     return config
 
 
-def keys_of(settings: Mapping[str, Any]) -> dict[str, Any]:
-    """Fields of `Options`, under the keys that they have in a config."""
-    section = dict.fromkeys(_MODEL, "model") | dict.fromkeys(_FINISH, "finish")
-    return {f"{section.get(name, 'train')}.{name}": value for name, value in settings.items()}
-
-
-def options_of(config: ConfigDict) -> Options:
-    finish = {name: config.finish[name] for name in _FINISH}
-    return Options(**config.model, **config.train, **finish)
+def _section_of(option: str) -> str:
+    if option in _MODEL_OPTIONS:
+        return "model"
+    if option in _FINISH_OPTIONS:
+        return "finish"
+    return "train"

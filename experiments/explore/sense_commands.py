@@ -30,10 +30,12 @@ def tag_file(
     overwrite: bool,
 ) -> str:
     """Writes a line for each row or line: `rock:1` for a split word, or in .jsonl every field."""
+    from mixtures.model import sense_table, text_reader  # It loads JAX.
+
     path = exports.writable(target, overwrite)
     is_json = path.suffix.lower() == ".jsonl"
     require(is_json or path.suffix.lower() == ".txt", f"{target} must end in .txt or .jsonl.")
-    split = model._split_sizes
+    split = sense_table(model).ambiguous_sizes
     opening, separator, closing = ("[", ", ", "]\n") if is_json else ("", " ", "\n")
 
     def written(token: str, sense: int | None, probability: float) -> str:
@@ -43,7 +45,8 @@ def tag_file(
 
     texts, tokens, is_open = 0, 0, False
     with replacing(path) as scratch, scratch.open("w", encoding="utf-8", newline="") as file:
-        for tags, ends_text in model._reader.tags(_pieces(model, source, text_column, encoding)):
+        text_pieces = _pieces(model, source, text_column, encoding)
+        for tags, ends_text in text_reader(model).tags(text_pieces):
             file.write(separator if is_open else opening)
             file.write(separator.join(itertools.starmap(written, tags)) + closing * ends_text)
             texts, tokens, is_open = texts + ends_text, tokens + len(tags), not ends_text
@@ -60,8 +63,10 @@ def encode_file(
     overwrite: bool,
 ) -> str:
     """Writes a vector for each row or line, under its number. A blank one has zeros."""
+    from mixtures.model import text_reader  # It loads JAX.
+
     path = exports.writable(target, overwrite)
-    vectors = model._reader.vectors(_pieces(model, source, text_column, encoding))
+    vectors = text_reader(model).text_vectors(_pieces(model, source, text_column, encoding))
     require(vectors.any(), f"{source} has no word that the model knows.")
     if path.suffix.lower() == ".npy":
         with replacing(path) as scratch, scratch.open("wb") as file:
@@ -75,8 +80,12 @@ def encode_file(
 def compare(
     model: "mixtures.Model", source: str, other: str, text_column: str, encoding: str, topn: int
 ) -> Answer:
-    sides = (_pieces(model, path, text_column, encoding) for path in (source, other))
-    shifts = model._compare(*sides, topn=topn)
+    from mixtures.model import sense_table, text_reader  # It loads JAX.
+    from mixtures.senses.compare import compare_corpora
+
+    source_tags = text_reader(model).tags(_pieces(model, source, text_column, encoding))
+    other_tags = text_reader(model).tags(_pieces(model, other, text_column, encoding))
+    shifts = compare_corpora(source_tags, other_tags, sense_table(model).ambiguous_sizes, topn)
     rows = [
         [
             word,

@@ -17,6 +17,7 @@ from experiments.views import page_data
 from experiments.views.page_data import cost, packed, packed_rows
 from mixtures import Model
 from mixtures.ellipses import DEVIATIONS, NEIGHBOURS
+from mixtures.model import sense_table, text_reader
 from mixtures.senses import context_encoder, inventory, tag
 
 _LEAST_COUNT = 40  # Of the word that the page opens on. A rarer one's neighbours are noise.
@@ -43,9 +44,9 @@ _SENTENCES = {
 def sense_data(model: Model, featured: Sequence[str]) -> dict[str, Any]:
     """As many of the commonest words as fit. The page opens on the first ambiguous of `featured`.
 
-    A cell is one row of the model's `SenseTable`: a sense, or a trained component.
+    A cell is one entry of the model's `SenseTable`: a sense, or a trained component.
     """
-    table, counts, senses = model._table, np.asarray(model.counts), model.inventory
+    table, counts, senses = sense_table(model), np.asarray(model.counts), model.inventory
     tagger = _split_tagger(senses) if senses else _trained_tagger(model)
     tagger = tagger if cost(tagger) < page_data.MAX_BYTES * _MOST_FOR_TAGGER else {}
     names = {word: dict(own) for word, own in model.sense_names.items()}
@@ -69,13 +70,13 @@ def sense_data(model: Model, featured: Sequence[str]) -> dict[str, Any]:
     words, sizes = [model.words[row] for row in rows], table.sizes[rows]
     digits = 2 if sum(costs) + numbers[rows].sum() <= room else 1
 
-    owners, components = np.nonzero(inventory.in_use(sizes, table.weights.shape[1]))
+    owners, components = np.nonzero(inventory.sense_mask(sizes, table.weights.shape[1]))
     cells = rows[owners], components
     if tagger and senses:
         tagger |= _of_words(senses, rows, tagger["frequentWords"], digits)
-        tagger["wordWeights"] = packed(model._lexicon.weights[rows], 2)
+        tagger["wordWeights"] = packed(text_reader(model).lexicon.weights[rows], 2)
     elif tagger:
-        tagger["wordWeights"] = packed(model._reader._disambiguator._informativeness[rows], 2)
+        tagger["wordWeights"] = packed(text_reader(model).trained_tagger.informativeness[rows], 2)
     first = max(sound or order[:1], key=lambda row: len(table.senses(row)) > 1)
     examples, reads = list(map(quoted, rows.tolist())), model.tokenizer
     on_page = set(words)
@@ -204,7 +205,7 @@ def _split_tagger(senses: inventory.Inventory) -> dict[str, Any]:
         "frequentWords": len(network.frequent) - 1,
         "reach": context_encoder.REACH,
         "near": context_encoder.NEAR.tolist(),
-        "topicWeight": context_encoder._TOPIC_WEIGHT,
+        "topicWeight": context_encoder.TOPIC_WEIGHT,
     }
 
 
@@ -215,7 +216,7 @@ def _of_words(
 
     The page holds that line in place of the centres, which saves a row for each word.
     """
-    owners, later = np.nonzero(inventory.in_use(senses.sizes[rows] - 1, senses.sizes.max()))
+    owners, later = np.nonzero(inventory.sense_mask(senses.sizes[rows] - 1, senses.sizes.max()))
     firsts = senses.first_centres[rows[owners]]
     first, own = senses.centres[firsts], senses.centres[firsts + later + 1]
     is_external = np.zeros(0) if senses.is_external is None else senses.is_external[rows]
@@ -229,13 +230,14 @@ def _of_words(
 
 def _trained_tagger(model: Model) -> dict[str, Any]:
     """For `trained_tagger.js`. The background's words may be too rare for the page to hold."""
-    table, background = model._table, model._reader._disambiguator._background
+    table = sense_table(model)
+    background = text_reader(model).trained_tagger.background_rows
     directions = unit_rows(table.params.means[background])
     return {
         "background": packed_rows(directions.reshape(-1, directions.shape[2]), 1),
         "backgroundWeights": packed(table.weights[background], 2),
         "backgroundWords": len(background),
-        "reach": tag._REACH,
-        "concentration": tag._CONCENTRATION,
-        "trust": tag._TRUST,
+        "reach": tag.TRAINED_REACH,
+        "concentration": tag.CONCENTRATION,
+        "trust": tag.TRUST,
     }

@@ -26,7 +26,7 @@ BLANK = -1  # No token. As an index, it picks the row of zeros that ends a table
 OFFSETS = np.arange(-REACH, REACH + 1)
 
 # Stored models depend on these two.
-_TOPIC_WEIGHT = 0.7  # Beside the slot, which sees the topic too.
+TOPIC_WEIGHT = 0.7  # Beside the slot, which sees the topic too.
 _HALF_WEIGHT_FREQUENCY = 3e-4  # Commoner words say less about the topic (Arora et al. 2017).
 _CHUNK = 1024  # Uses whose arrays stay in a CPU's cache.
 
@@ -147,7 +147,7 @@ def encode(encoder: ContextEncoder, lexicon: Lexicon, windows: Windows) -> Float
         slot = unit(slots(encoder.network, lexicon, windows, topic))
         known = jnp.sum(without_the_word(windows) != BLANK, axis=1, keepdims=True)
         trust = known / (known + encoder.attention.half_trusted + 1e-9)
-        return trust * unit(jnp.hstack([_TOPIC_WEIGHT * encoder.topic(topic), encoder.slot(slot)]))
+        return trust * unit(jnp.hstack([TOPIC_WEIGHT * encoder.topic(topic), encoder.slot(slot)]))
 
     def in_chunks(windows: Array) -> Array:
         chunks = windows.reshape(-1, np.gcd(len(windows), _CHUNK), windows.shape[1])

@@ -1,54 +1,198 @@
-"""The senses that splitting found: how many each word has, and their densities over its uses."""
+"""The sense inventory: which senses splitting found for each word, and what tagging needs.
+
+A *use* is one occurrence of a word, and its *use vector*, of F numbers, describes its context. Each
+sense has a Gaussian density over use vectors, whose mean is the sense's *centre*.
+
+Words have different numbers of senses, so senses are laid out in two ways. A *flat* table has one
+row for each sense, word after word. A *padded* table, such as `Model.params`, has the same number
+of components for every word, and those beyond a word's senses are *spare*.
+"""
 
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from jaxtyping import Bool, Float, Int
+from numpy.typing import ArrayLike
 
+from embedcore.arrays import unit_rows
 from embedcore.errors import require
 from mixtures.gaussians import Mixture
-from mixtures.senses.context_encoder import ContextEncoder, Projection
+from mixtures.senses.context_encoder import BLANK, ContextEncoder, Projection
 
 EXAMPLE_REACH = 10  # Tokens on either side of the word in an example.
-_SPARE_LOGIT = -1e4  # A weight of exactly 0, in a finite number.
-
-# From lists of tokens, and the place of a word in each, to [uses, any number].
-UseEncoder = Callable[[Sequence[Sequence[str]], Sequence[int]], Any]
+_SPARE_LOGIT = -1e4  # It gives a weight of exactly 0, yet is finite.
 
 
 class Inventory(NamedTuple):
-    """A word's senses are its first components, commonest first. The others have no weight."""
+    """The senses of every word. They are the word's first components, the commonest first."""
 
+    # Each word's number of senses.
     sizes: Int[np.ndarray, " words"]
-    examples: Int[np.ndarray, "senses examples 2*EXAMPLE_REACH+1"]  # Word by word. BLANK pads.
-    centres: Float[np.ndarray, "fitted_senses F"]  # Of length 1, for each sense of a fitted word.
+    # A flat table of quotations from the corpus, as token ids that BLANK pads.
+    examples: Int[np.ndarray, "senses examples 2*EXAMPLE_REACH+1"]
+    # A flat table of the centres, each of length 1, for the fitted words only.
+    centres: Float[np.ndarray, "fitted_senses F"]
+    # Whether a mixture was fitted to the word's uses. A rare word has none.
     is_fitted: Bool[np.ndarray, " words"]
-    variance: Float[Any, ""]  # Of every sense's density.
-    encoder: ContextEncoder | None = None  # None if the corpus was too small to split any word.
-    to_centre: Float[np.ndarray, "D F"] | None = None  # Guesses the other words' mean uses.
-    # The words whose uses the user's encoder reads, and the map from its vectors.
+    # The variance of every sense's density.
+    variance: Float[Any, ""]
+    # What makes use vectors, or None if the corpus was too small to split any word.
+    encoder: ContextEncoder | None = None
+    # A linear map that guesses the centre of a word that is not fitted, from the word's vector.
+    to_centre: Float[np.ndarray, "D F"] | None = None
+    # Whether the word's use vectors come from an external encoder, such as BERT.
     is_external: Bool[np.ndarray, " words"] | None = None
+    # The map from the external encoder's output to use vectors.
     external: Projection | None = None
-    external_spread: Float[np.ndarray, ""] | None = None  # 1 − the mean cosine of a word's uses.
+    # 1 − the mean cosine between the external use vectors of one word.
+    external_spread: Float[np.ndarray, ""] | None = None
 
     @property
     def first_centres(self) -> np.ndarray:
-        return first_rows(self.sizes * self.is_fitted)
+        """[words]: the row of `centres` at which each fitted word's senses start."""
+        return first_rows(np.where(self.is_fitted, self.sizes, 0))
 
 
 class Senses(NamedTuple):
-    """Those of one word."""
+    """The senses of one word, while an inventory is being built."""
 
-    shares: np.ndarray  # [senses]
+    shares: np.ndarray  # [senses]: each sense's share of the word's uses.
     centres: np.ndarray  # [senses, F]
     examples: np.ndarray | None  # [senses, examples, tokens]
-    offsets: Any  # [senses, D]: from the word's direction.
+    offsets: np.ndarray  # [senses, D]: each sense's mean, less the word's direction.
+
+
+# Flat and padded tables
+
+
+def first_rows(sizes: np.ndarray) -> np.ndarray:
+    """Returns the row at which each word starts, in a flat table of `sizes` rows a word."""
+    return np.cumsum(sizes) - sizes
+
+
+def sense_mask(sizes: np.ndarray, components: int) -> np.ndarray:
+    """Returns [words, components], which is True for a sense and False for a spare component."""
+    return np.arange(components) < sizes[:, None]
+
+
+def pad_components(senses: Mixture, sizes: np.ndarray, components: int) -> Mixture:
+    """Turns a flat table of senses into a padded one, [words, components, ...].
+
+    A spare component has no weight and repeats a sense, so that code which looks at every component
+    sees only senses. The commoner senses are repeated more, which brings a plain mean over the
+    components close to the weighted mean.
+    """
+    is_sense = sense_mask(sizes, components)
+    logits = np.full(is_sense.shape, _SPARE_LOGIT, np.float32)
+    logits[is_sense] = senses.logits
+    shares = np.exp(logits)
+
+    # Each spare component goes to the sense with the most share for each copy that it has so far,
+    # as seats do in the Sainte-Laguë method.
+    copies = is_sense.astype(np.float32)
+    copied_sense = np.tile(np.arange(components), (len(sizes), 1))  # [words, components]
+    for component in range(1, components):
+        rows = np.flatnonzero(sizes <= component)
+        chosen = (shares[rows] / (copies[rows] + 0.5)).argmax(axis=1)
+        copied_sense[rows, component] = chosen
+        copies[rows, chosen] += 1
+
+    flat_rows = first_rows(sizes)[:, None] + copied_sense
+    return Mixture(logits, senses.means[flat_rows], senses.log_variances[flat_rows])
+
+
+# Editing an inventory
+
+
+def merge_senses(
+    params: Mixture,
+    inventory: Inventory,
+    row: int,
+    shares: np.ndarray,
+    groups: Sequence[Sequence[int]],
+) -> tuple[Mixture, Inventory]:
+    """Returns copies of `params` and `inventory` in which one word has a sense for each group.
+
+    Args:
+        params: The padded table of all words.
+        inventory: Its inventory.
+        row: The word's row.
+        shares: The shares of the word's present senses, by which they are averaged.
+        groups: For each new sense, the numbers of the present senses that it joins.
+    """
+    old_size = inventory.sizes[row]
+
+    def average_by_group(table: np.ndarray) -> np.ndarray:
+        return np.stack([shares[group] @ table[group] / shares[group].sum() for group in groups])
+
+    def replace_rows(flat_table: np.ndarray, first: int, new_rows: np.ndarray) -> np.ndarray:
+        return np.concatenate([flat_table[:first], new_rows, flat_table[first + old_size :]])
+
+    new_senses = Mixture(
+        logits=np.log([shares[group].sum() for group in groups]),
+        means=average_by_group(params.means[row]),
+        log_variances=average_by_group(params.log_variances[row]),
+    )
+    new_word = pad_components(new_senses, np.array([len(groups)]), params.logits.shape[1])
+    new_params = Mixture(*(np.array(field) for field in params))
+    for field, word_field in zip(new_params, new_word, strict=True):
+        field[row] = word_field[0]
+
+    sizes = inventory.sizes.copy()
+    sizes[row] = len(groups)
+
+    first_centre = inventory.first_centres[row]
+    old_centres = inventory.centres[first_centre : first_centre + old_size]
+    centres = unit_rows(average_by_group(old_centres))
+
+    first_example = first_rows(inventory.sizes)[row]
+    old_examples = inventory.examples[first_example : first_example + old_size]
+    examples = np.stack([_interleave_examples(old_examples[group]) for group in groups])
+
+    return new_params, inventory._replace(
+        sizes=sizes,
+        examples=replace_rows(inventory.examples, first_example, examples),
+        centres=replace_rows(inventory.centres, first_centre, centres),
+    )
+
+
+def _interleave_examples(examples: np.ndarray) -> np.ndarray:
+    """Takes one sense's worth of examples from [senses, examples, tokens], from each in turn."""
+    _, count, tokens = examples.shape
+    interleaved = examples.swapaxes(0, 1).reshape(-1, tokens)
+    is_missing = np.all(interleaved == BLANK, axis=1)
+    return interleaved[np.argsort(is_missing, kind="stable")][:count]
+
+
+def append_unseen_words(inventory: Inventory, count: int) -> Inventory:
+    """Returns the inventory with `count` more words, each with one sense and no uses."""
+    is_external = inventory.is_external
+    if is_external is not None:
+        is_external = append_rows(is_external, count, fill=False)
+    return inventory._replace(
+        sizes=append_rows(inventory.sizes, count, fill=1),
+        examples=append_rows(inventory.examples, count, fill=BLANK),
+        is_fitted=append_rows(inventory.is_fitted, count, fill=False),
+        is_external=is_external,
+    )
+
+
+def append_rows(table: np.ndarray, count: int, fill: float) -> np.ndarray:
+    """Returns `table` with `count` more rows, which are full of `fill`."""
+    return np.concatenate([table, np.full((count, *table.shape[1:]), fill, table.dtype)])
+
+
+# External encoders
+
+# A function from lists of tokens, and the position of a word in each, to [uses, any width].
+UseEncoder = Callable[[Sequence[Sequence[str]], Sequence[int]], ArrayLike]
 
 
 def external_vectors(
     encode: UseEncoder, tokens: Sequence[Sequence[str]], positions: Sequence[int]
 ) -> np.ndarray:
+    """Calls the user's encoder, and checks that it returns a finite vector for each use."""
     vectors = np.asarray(encode(tokens, positions), np.float32)
     require(
         vectors.ndim == 2 and len(vectors) == len(tokens) and np.isfinite(vectors).all(),
@@ -59,35 +203,10 @@ def external_vectors(
 
 
 def as_tokens(windows: np.ndarray, words: Sequence[str]) -> tuple[list[list[str]], list[int]]:
-    """Windows of ids as a `UseEncoder` takes them."""
-    tokens = [[words[token] for token in window if token >= 0] for window in windows.tolist()]
-    return tokens, np.sum(windows[:, : windows.shape[1] // 2] >= 0, axis=1).tolist()
-
-
-def first_rows(sizes: np.ndarray) -> np.ndarray:
-    """Where each word's rows start in a table that has `sizes` rows for it."""
-    return np.cumsum(sizes) - sizes
-
-
-def in_use(sizes: np.ndarray, components: int) -> np.ndarray:
-    """[words, components]: which components are senses."""
-    return np.arange(components) < sizes[:, None]
-
-
-def padded(senses: Mixture, sizes: np.ndarray, components: int) -> Mixture:
-    """From a row for each sense to [words, components, ...].
-
-    A spare component repeats a sense, so that whatever looks at components sees only senses. The
-    commoner senses are repeated more, which brings a plain mean close to the weighted one.
-    """
-    is_sense, first = in_use(sizes, components), first_rows(sizes)
-    logits = np.full(is_sense.shape, _SPARE_LOGIT, np.float32)
-    logits[is_sense] = senses.logits
-    shares, copies = np.exp(logits), is_sense.astype(np.float32)
-    source = np.tile(np.arange(components), (len(sizes), 1))
-    for spare in range(1, components):
-        rows = np.flatnonzero(sizes <= spare)
-        source[rows, spare] = (shares[rows] / (copies[rows] + 0.5)).argmax(axis=1)
-        copies[rows, source[rows, spare]] += 1
-    rows = first[:, None] + source
-    return Mixture(logits, senses.means[rows], senses.log_variances[rows])
+    """Turns windows of token ids into lists of words, and the middle word's position in each."""
+    tokens = []
+    for window in windows.tolist():
+        tokens.append([words[token] for token in window if token >= 0])
+    left_halves = windows[:, : windows.shape[1] // 2]
+    positions = np.sum(left_halves >= 0, axis=1)
+    return tokens, positions.tolist()

@@ -27,9 +27,9 @@ from mixtures.senses.inventory import (
     as_tokens,
     external_vectors,
     first_rows,
-    padded,
+    pad_components,
 )
-from mixtures.senses.tag import Tagger
+from mixtures.senses.tag import SplitTagger
 
 MOST_WORDS = 50_000  # The commonest may be split. This bounds the time and the memory.
 _BATCH, _EXTERNAL_BATCH = 2**15, 2**10  # Uses at a time, on each device.
@@ -198,7 +198,7 @@ def random_examples(corpus: Corpus, sample: Sample, count: int) -> np.ndarray:
 
 
 def tagged_examples(
-    corpus: Corpus, sample: Sample, rows: np.ndarray, tagger: Tagger, count: int
+    corpus: Corpus, sample: Sample, rows: np.ndarray, tagger: SplitTagger, count: int
 ) -> np.ndarray:
     """[rows, components, count, tokens]: the surest uses here of senses found elsewhere."""
     positions, is_repeat = sample.of(rows, _TAGGED_USES)
@@ -295,7 +295,7 @@ def split_words(
     rows = np.array([row for row in settled if inventory.sizes[row] > 1 and can_tag[row]], int)
     if len(rows) and options.examples:
         encode: Any = external and external.encode
-        tagger = Tagger(corpus.words, inventory, lexicon, params.logits, lambda: encode)
+        tagger = SplitTagger(corpus.words, inventory, lexicon, params.logits, lambda: encode)
         examples = tagged_examples(corpus, sample, rows, tagger, options.examples)
         for row, first, own in zip(rows, first_rows(inventory.sizes)[rows], examples, strict=True):
             inventory.examples[first : first + inventory.sizes[row]] = own[: inventory.sizes[row]]
@@ -334,7 +334,7 @@ def _assembled(
         centres=np.vstack([np.zeros((0, 2 * options.dim)), *centres], dtype=np.float32),
         is_fitted=is_fitted,
     )
-    return padded(senses, sizes, options.components), inventory
+    return pad_components(senses, sizes, options.components), inventory
 
 
 def _fit_external(

@@ -1,9 +1,19 @@
-"""Which sense of a split word a use has: Bayes' rule on the word's mixture over its uses."""
+"""Tagging: which sense of a word its context calls for.
+
+`TextReader` is the entry point. It tags running text, and averages the tagged senses into a vector
+for each text. It leaves Bayes' rule to one of two taggers:
+
+- `SplitTagger`, for a model whose words were split, uses each word's mixture over its use vectors.
+- `TrainedTagger`, for components that were trained from the start, uses the context's word vectors.
+
+A *use* is one occurrence of a word. Its *window* is the rows of the known tokens around it, with
+the word in the middle, and BLANK where there is no token.
+"""
 
 import functools
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypeVar
 
 import jax
 import numpy as np
@@ -20,11 +30,316 @@ from mixtures.senses.inventory import Inventory, UseEncoder, as_tokens, external
 from mixtures.similarity import SenseTable
 from mixtures.training.batches import keep_probabilities, noise_probabilities, subsampling_threshold
 
-_FEW, _MANY = 16, 2048  # Uses at a time. Two sizes need little compiling.
+Tokens = Sequence[str]
+Tag = tuple[str, int | None, float]  # A token, its likeliest sense, and that sense's probability.
+
+# A text of any length arrives in pieces. Each comes with whether the text ends with it.
+Piece = tuple[Tokens, bool]
+TaggedPiece = tuple[list[Tag], bool]
 
 
-class Tagger:
-    """Its methods take the rows of n words, and the windows [n, 2·REACH + 1] around them."""
+class Use(NamedTuple):
+    """A word in a context."""
+
+    row: int  # The word's row in the model.
+    tokens: Tokens
+    position: int | None  # The word's place among the tokens, or None if it is not among them.
+
+
+class _Stretch(NamedTuple):
+    """Consecutive tokens of one text, few enough to be tagged at once."""
+
+    tokens: Tokens
+    core: slice  # The tokens to tag. Those outside it are only their context.
+    ends_text: bool
+
+
+class TextReader:
+    """Tags and encodes text with one model's senses.
+
+    Args:
+        rows: From each word to its row.
+        counts: Each word's count.
+        table: The model's senses.
+        inventory: The model's inventory, or None if its components were trained from the start.
+        load_encoder: Returns the external encoder. It is called only once a word needs that.
+    """
+
+    def __init__(
+        self,
+        rows: Mapping[str, int],
+        counts: np.ndarray,
+        table: SenseTable,
+        inventory: Inventory | None,
+        load_encoder: Callable[[], UseEncoder],
+    ) -> None:
+        self._rows = rows
+        self._counts = counts
+        self._table = table
+        self._inventory = inventory
+        self._load_encoder = load_encoder
+
+    @functools.cached_property
+    def lexicon(self) -> Lexicon:
+        """Each word's direction and its weight for rarity."""
+        return Lexicon.of(self._table.vectors, self._counts)
+
+    @functools.cached_property
+    def split_tagger(self) -> "SplitTagger":
+        require(self._inventory is not None, "Only a model with split=True has densities of uses.")
+        assert self._inventory is not None
+        return SplitTagger(
+            words=self._table.words,
+            inventory=self._inventory,
+            lexicon=self.lexicon,
+            logits=self._table.params.logits,
+            load_encoder=self._load_encoder,
+        )
+
+    @functools.cached_property
+    def trained_tagger(self) -> "TrainedTagger":
+        directions = self._table.directions.reshape(self._table.params.means.shape)
+        return TrainedTagger(directions, self._table.weights, self._counts)
+
+    # Running text
+
+    def tags(self, pieces: Iterable[Piece]) -> Iterator[TaggedPiece]:
+        """Tags every token. The result is cut into pieces of its own, of bounded size."""
+        for batch in _batches(_stretches(pieces)):
+            token_rows, _, probabilities = self._read_batch(batch)
+            senses = probabilities.argmax(axis=1).astype(object)
+            senses[token_rows == BLANK] = None
+            tokens = itertools.chain.from_iterable(stretch.tokens for stretch in batch)
+            tags = zip(tokens, senses.tolist(), probabilities.max(axis=1).tolist(), strict=True)
+            for stretch in batch:
+                stretch_tags = list(itertools.islice(tags, len(stretch.tokens)))
+                yield stretch_tags[stretch.core], stretch.ends_text
+
+    def text_vectors(self, pieces: Iterable[Piece]) -> np.ndarray:
+        """Returns [texts, D]: the direction of the weighted sum of each text's senses."""
+        dim = self._table.directions.shape[1]
+        stretch_sums = [np.zeros((0, dim), np.float32)]
+        ends_text = []
+        for batch in _batches(_stretches(pieces)):
+            stretch_sums.append(self._sum_senses(batch))
+            ends_text += [stretch.ends_text for stretch in batch]
+        starts_text = [True, *ends_text][:-1]
+        text_sums = np.add.reduceat(np.vstack(stretch_sums), np.flatnonzero(starts_text))
+        return unit_rows(text_sums).astype(np.float32)
+
+    def _sum_senses(self, batch: Sequence[_Stretch]) -> np.ndarray:
+        """Returns [stretches, D]: the senses' directions, weighted by probability and by rarity."""
+        token_rows, ends, probabilities = self._read_batch(batch)
+        for stretch, end in zip(batch, ends, strict=True):
+            of_stretch = probabilities[end - len(stretch.tokens) : end]
+            of_stretch[: stretch.core.start] = 0
+            of_stretch[stretch.core.stop :] = 0
+
+        positions, senses = np.nonzero(probabilities)
+        rows = token_rows[positions]
+        weights = probabilities[positions, senses] * self.lexicon.weights[rows]
+        stretch_numbers = ends.searchsorted(positions, side="right")
+        entries = self._table.first_entries[rows] + senses
+        shape = (len(batch), len(self._table.directions))
+        entry_weights = scipy.sparse.csr_array((weights, (stretch_numbers, entries)), shape)
+        return entry_weights @ self._table.directions
+
+    def _read_batch(self, batch: Sequence[_Stretch]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Joins the stretches, and finds the probabilities of each token's senses.
+
+        Returns:
+            The tokens' rows, the position at which each stretch ends, and the probabilities
+            [tokens, C], which are all 0 for an unknown token.
+        """
+        tokens = itertools.chain.from_iterable(stretch.tokens for stretch in batch)
+        token_rows = self._rows_of(tokens)
+        ends = np.cumsum([len(stretch.tokens) for stretch in batch])
+        if self._table.is_split:
+            return token_rows, ends, self._split_probabilities(token_rows, ends)
+        return token_rows, ends, self._trained_probabilities(token_rows, ends)
+
+    def _split_probabilities(self, token_rows: np.ndarray, ends: np.ndarray) -> np.ndarray:
+        # Training never saw the unknown words, so their neighbours close up here too.
+        known_positions = np.flatnonzero(token_rows != BLANK)
+        known_rows = token_rows[known_positions]
+        known_ends = known_positions.searchsorted(ends)
+        ambiguous = np.flatnonzero(self._table.sizes[known_rows] > 1)
+        windows = context_encoder.stretches(known_rows, known_ends, ambiguous)
+
+        probabilities = np.zeros((len(token_rows), self._components), np.float32)
+        probabilities[known_positions, 0] = 1
+        probabilities[known_positions[ambiguous]] = self.split_tagger.probabilities(windows)
+        return probabilities
+
+    def _trained_probabilities(self, token_rows: np.ndarray, ends: np.ndarray) -> np.ndarray:
+        probabilities = np.zeros((len(token_rows), self._components), np.float32)
+        for start, end in itertools.pairwise([0, *ends]):
+            stretch_rows = token_rows[start:end]
+            for position in np.flatnonzero(stretch_rows != BLANK).tolist():
+                row = stretch_rows[position]
+                senses = self._table.sense_of[row]
+                if np.all(senses == senses[0]):
+                    probabilities[start + position, senses[0]] = 1
+                    continue
+                first = max(0, position - TRAINED_REACH)
+                context = stretch_rows[first : position + TRAINED_REACH + 1]
+                by_component = self.trained_tagger.probabilities(row, context, position - first)
+                by_sense = np.bincount(senses, by_component, minlength=self._components)
+                probabilities[start + position] = by_sense
+        return probabilities
+
+    # Single uses
+
+    def probabilities(self, uses: Sequence[Use]) -> np.ndarray:
+        """Returns [uses, C]: the probability of each component of each use's word."""
+        probabilities = self._table.weights[[use.row for use in uses]].astype(np.float64)
+        if self._table.is_split:
+            ambiguous = [n for n, use in enumerate(uses) if self._table.sizes[use.row] > 1]
+            if ambiguous:
+                windows = self.windows([uses[n] for n in ambiguous])
+                probabilities[ambiguous] = self.split_tagger.probabilities(windows)
+        else:
+            for n, use in enumerate(uses):
+                context = self._rows_of(use.tokens)
+                probabilities[n] = self.trained_tagger.probabilities(use.row, context, use.position)
+        return probabilities / probabilities.sum(axis=1, keepdims=True)
+
+    def windows(self, uses: Sequence[Use]) -> Windows:
+        """Returns each use's window.
+
+        If the word is not among its tokens, the rarest of them fill the window, but for the places
+        right beside the word, whose order the network would read.
+        """
+        windows = np.full((len(uses), 2 * REACH + 1), BLANK, np.int32)
+        far_places = np.setdiff1d(np.arange(2 * REACH + 1), [REACH, *NEAR])
+        for window, use in zip(windows, uses, strict=True):
+            window[REACH] = use.row
+            token_rows = self._rows_of(use.tokens)
+            if use.position is None:
+                known_rows = _without_blanks(token_rows)
+                rarest = known_rows[top_k(self.lexicon.weights[known_rows], len(far_places))]
+                window[far_places[: len(rarest)]] = rarest
+            else:
+                before = _without_blanks(token_rows[: use.position])[-REACH:]
+                after = _without_blanks(token_rows[use.position + 1 :])[:REACH]
+                window[REACH - len(before) : REACH] = before
+                window[REACH + 1 : REACH + 1 + len(after)] = after
+        return windows
+
+    @property
+    def _components(self) -> int:
+        return self._table.weights.shape[1]
+
+    def _rows_of(self, tokens: Iterable[str]) -> np.ndarray:
+        """Looks up each token's row, with BLANK for an unknown one. `map` keeps the loop in C."""
+        return np.fromiter(map(self._rows.get, tokens, itertools.repeat(BLANK)), int)
+
+
+def _without_blanks(token_rows: np.ndarray) -> np.ndarray:
+    return token_rows[token_rows != BLANK]
+
+
+def locate_word(
+    tokenizer: Tokenizer, word: str, context: Text, position: int | None
+) -> tuple[Tokens, int | None]:
+    """Returns the context's tokens, with phrases joined, and the word's position among them.
+
+    Without a `position`, that is the word's first occurrence, or None if it has none.
+    """
+    is_string = isinstance(context, str)
+    tokens = tokenizer(context) if is_string else list(context)
+    if position is None:
+        if word not in tokens:
+            return tokens, None
+        position = tokens.index(word)
+    require(
+        position in range(len(tokens)),
+        f"position {position} is outside the context's {len(tokens)} tokens.",
+    )
+    if is_string:
+        return tokens, position
+    # Each side's phrases are joined apart, so that none swallows the word.
+    before = tokenizer(tokens[:position])
+    after = tokenizer(tokens[position + 1 :])
+    return [*before, tokens[position], *after], len(before)
+
+
+# Cutting texts, so that memory does not grow with their length
+
+_BATCH_TOKENS = 2**16
+_MARGIN = 1000  # Tokens of context. It is far more than a window, which skips the unknown ones.
+
+
+def _stretches(pieces: Iterable[Piece]) -> Iterator[_Stretch]:
+    """Recuts the pieces of texts into stretches of bounded size, with margins that overlap."""
+    tokens: list[str] = []
+    untagged = 0  # The position in `tokens` of the first one that is in no stretch's core yet.
+    for piece_tokens, ends_text in pieces:
+        tokens += piece_tokens
+        while len(tokens) - untagged > _BATCH_TOKENS + _MARGIN:
+            margin_start = max(0, untagged - _MARGIN)
+            core_end = untagged + _BATCH_TOKENS
+            yield _Stretch(
+                tokens=tokens[margin_start : core_end + _MARGIN],
+                core=slice(untagged - margin_start, core_end - margin_start),
+                ends_text=False,
+            )
+            untagged = core_end
+
+        no_longer_needed = max(0, untagged - _MARGIN)
+        tokens = tokens[no_longer_needed:]
+        untagged -= no_longer_needed
+        if ends_text:
+            yield _Stretch(tokens=tokens, core=slice(untagged, len(tokens)), ends_text=True)
+            tokens = []
+            untagged = 0
+
+
+def _batches(stretches: Iterable[_Stretch]) -> Iterator[list[_Stretch]]:
+    """Groups stretches into batches of about `_BATCH_TOKENS` tokens."""
+    batch = []
+    size = 0
+    for stretch in stretches:
+        batch.append(stretch)
+        size += len(stretch.tokens) + 1  # Empty texts must fill a batch too.
+        if size >= _BATCH_TOKENS:
+            yield batch
+            batch = []
+            size = 0
+    if batch:
+        yield batch
+
+
+def join_pieces(pieces: Iterable[TaggedPiece]) -> Iterator[list[Tag]]:
+    """Yields the tags of each whole text."""
+    text_tags: list[Tag] = []
+    for tags, ends_text in pieces:
+        text_tags += tags
+        if ends_text:
+            yield text_tags
+            text_tags = []
+
+
+# Tagging split words
+
+# Uses are sent to the device in batches of only two sizes, which need little compiling.
+_SMALL_BATCH = 16
+_LARGE_BATCH = 2048
+_MOST_SMALL_BATCHES = 4
+
+_Inputs = TypeVar("_Inputs")
+
+
+class SplitTagger:
+    """Applies Bayes' rule to a use vector x: p(sense c | x) ∝ p_c·N(x; centre_c, variance).
+
+    Args:
+        words: The vocabulary.
+        inventory: The senses' centres, and what makes use vectors.
+        lexicon: The words' directions and weights.
+        logits: [words, C]: the log of each sense's share p_c.
+        load_encoder: Returns the external encoder. It is called only once a word needs that.
+    """
 
     def __init__(
         self,
@@ -32,65 +347,79 @@ class Tagger:
         inventory: Inventory,
         lexicon: Lexicon,
         logits: np.ndarray,
-        use_encoder: Callable[[], UseEncoder],
+        load_encoder: Callable[[], UseEncoder],
     ) -> None:
-        self._words, self._inventory, self._logits = words, inventory, logits
-        self._lexicon, self._use_encoder = lexicon, use_encoder
-        self._first = inventory.first_centres
-        self._on_device = jax.device_put((inventory.encoder, lexicon))
+        self._words = words
+        self._inventory = inventory
+        self._lexicon = lexicon
+        self._logits = logits
+        self._load_encoder = functools.cache(load_encoder)
+        self._first_centres = inventory.first_centres
+        self._encoder_on_device = jax.device_put(inventory.encoder)
+        self._lexicon_on_device = jax.device_put(lexicon)
 
-    def vectors(self, windows: Windows) -> np.ndarray:
-        """[n, F + 1], of length 1. The last number is what a short context leaves unsaid."""
-        inventory = self._inventory
-        require(inventory.encoder is not None, "This model's corpus was too small to learn uses.")
-        vectors = _in_batches(
-            lambda part: _encode(*self._on_device, part), windows.astype(np.int32)
+    def probabilities(self, windows: Windows) -> np.ndarray:
+        """Returns [uses, C]. A use with no other known word around it gets the word's shares."""
+        probabilities = [np.zeros((0, self._logits.shape[1]), np.float32)]
+        for start in range(0, len(windows), _LARGE_BATCH):
+            batch = windows[start : start + _LARGE_BATCH]
+            rows = batch[:, REACH]
+            posteriors = _in_batches(_posteriors, (self.densities(rows), self.use_vectors(batch)))
+            context = context_encoder.without_the_word(batch)
+            is_alone = np.all(context == BLANK, axis=1, keepdims=True)
+            probabilities.append(np.where(is_alone, np.exp(self._logits[rows]), posteriors))
+        return np.vstack(probabilities)
+
+    def use_vectors(self, windows: Windows) -> np.ndarray:
+        """Returns [uses, F + 1], each of length 1.
+
+        A short context gives a short vector of F numbers, and the last number makes up its length.
+        """
+        require(
+            self._inventory.encoder is not None, "This model's corpus was too small to learn uses."
         )
-        if inventory.is_external is not None and inventory.external is not None:
-            own = np.flatnonzero(inventory.is_external[windows[:, context_encoder.REACH]])
-            if len(own):
-                found = external_vectors(self._use_encoder(), *as_tokens(windows[own], self._words))
-                centre, matrix = inventory.external
-                require(found.shape[1] == len(centre), "That is not the encoder that trained this.")
-                vectors[own] = unit_rows((found - centre) @ matrix)
-        return np.c_[vectors, np.sqrt(np.maximum(1 - np.sum(vectors**2, axis=1), 0))]
+        encode = functools.partial(_encode, self._encoder_on_device, self._lexicon_on_device)
+        vectors = _in_batches(encode, windows.astype(np.int32))
+
+        if self._inventory.is_external is not None and self._inventory.external is not None:
+            is_external = self._inventory.is_external[windows[:, REACH]]
+            if is_external.any():
+                vectors[is_external] = self._external_use_vectors(windows[is_external])
+
+        missing_lengths = np.sqrt(np.maximum(1 - np.sum(vectors**2, axis=1), 0))
+        return np.column_stack([vectors, missing_lengths])
+
+    def _external_use_vectors(self, windows: Windows) -> np.ndarray:
+        projection = self._inventory.external
+        assert projection is not None
+        tokens, positions = as_tokens(windows, self._words)
+        encoded = external_vectors(self._load_encoder(), tokens, positions)
+        require(
+            encoded.shape[1] == len(projection.centre), "That is not the encoder that trained this."
+        )
+        return unit_rows((encoded - projection.centre) @ projection.matrix)
 
     def densities(self, rows: np.ndarray) -> Mixture:
-        """[n, components, ...], in which a spare component has no weight."""
-        inventory, logits = self._inventory, self._logits[rows]
+        """Returns the words' mixtures over use vectors, [rows, C, ...], with spare components."""
+        inventory = self._inventory
+        logits = self._logits[rows]
         is_fitted = inventory.is_fitted[rows]
         require(
             is_fitted.all() or inventory.to_centre is not None,
             "This model has densities only for its words of several senses. Train it again.",
         )
+
+        # A spare component, which has no weight, repeats the word's last sense.
         senses = np.minimum(np.arange(logits.shape[1]), inventory.sizes[rows, None] - 1)
-        means = inventory.centres[np.where(is_fitted[:, None], self._first[rows, None] + senses, 0)]
+        centre_rows = np.where(is_fitted[:, None], self._first_centres[rows, None] + senses, 0)
+        centres = inventory.centres[centre_rows]  # [rows, C, F]
         if not is_fitted.all():
-            guessed = self._lexicon.directions[rows[~is_fitted]] @ inventory.to_centre
-            means[~is_fitted] = unit_rows(guessed)[:, None]
-        means = np.pad(means, [(0, 0), (0, 0), (0, 1)])
-        return Mixture(logits, means, np.full((*logits.shape, 1), np.log(inventory.variance), "f"))
+            guesses = self._lexicon.directions[rows[~is_fitted]] @ inventory.to_centre
+            centres[~is_fitted] = unit_rows(guesses)[:, None]
 
-    def probabilities(self, windows: Windows) -> np.ndarray:
-        """[n, components]. With no other known word around it, a use has the word's shares."""
-        parts = [np.zeros((0, self._logits.shape[1]), np.float32)]
-        for part in np.split(windows, range(_MANY, len(windows), _MANY)) if len(windows) else ():
-            rows = part[:, context_encoder.REACH]
-            posteriors = _in_batches(_posteriors, (self.densities(rows), self.vectors(part)))
-            is_alone = np.all(
-                context_encoder.without_the_word(part) == BLANK, axis=1, keepdims=True
-            )
-            parts.append(np.where(is_alone, np.exp(self._logits[rows]), posteriors))
-        return np.vstack(parts)
-
-
-def _in_batches(function: Callable[[Any], Any], inputs: Any) -> np.ndarray:
-    count = len(jax.tree.leaves(inputs)[0])
-    size, parts = _FEW if count <= 4 * _FEW else _MANY, []
-    for first in range(0, count, size):
-        rows = np.minimum(np.arange(first, first + size), count - 1)
-        parts.append(np.asarray(function(jax.tree.map(lambda x, at=rows: x[at], inputs))))
-    return np.concatenate(parts)[:count]
+        means = np.pad(centres, [(0, 0), (0, 0), (0, 1)])  # For a use vector's last number.
+        log_variances = np.full((*logits.shape, 1), np.log(inventory.variance), np.float32)
+        return Mixture(logits, means, log_variances)
 
 
 _encode = jax.jit(context_encoder.encode)
@@ -98,242 +427,83 @@ _encode = jax.jit(context_encoder.encode)
 
 @jax.jit
 def _posteriors(inputs: tuple[Mixture, jax.Array]) -> jax.Array:
-    return jax.nn.softmax(gaussians.joint_log_probs(*inputs))
+    densities, use_vectors = inputs
+    return jax.nn.softmax(gaussians.joint_log_probs(densities, use_vectors))
 
 
-# MERGED from mixtures/disambiguation.py
-# Which sense of a word its context calls for, by Bayes' rule over the words around it.
+def _in_batches(function: Callable[[_Inputs], jax.Array], inputs: _Inputs) -> np.ndarray:
+    """Applies a jitted function to a tree of arrays [n, ...], in batches of a fixed size."""
+    count = len(jax.tree.leaves(inputs)[0])
+    batch_size = _SMALL_BATCH if count <= _MOST_SMALL_BATCHES * _SMALL_BATCH else _LARGE_BATCH
+    results = []
+    for start in range(0, count, batch_size):
+        rows = np.minimum(np.arange(start, start + batch_size), count - 1)  # The last row pads.
+        batch = jax.tree.map(lambda array, rows=rows: array[rows], inputs)
+        results.append(np.asarray(function(batch)))
+    return np.concatenate(results)[:count]
 
 
-_CONCENTRATION = 4.0  # The log-likelihood that a unit of cosine is worth.
-_TRUST = 0.7  # With _CONCENTRATION, it gives the least log loss on WiC's train split.
-_REACH = 25  # Tokens on either side, which count for less with distance.
+# Tagging components that were trained from the start
+
+TRAINED_REACH = 25  # Tokens on either side, whose weight falls linearly with their distance.
+CONCENTRATION = 4.0  # κ, the log-likelihood that a unit of cosine is worth.
+TRUST = 0.7  # It scales the evidence. With κ, it gives the least log loss on WiC's train split.
+
 _BACKGROUND_WORDS = 512
-_SUBSAMPLE, _LEAST_KEPT = 1e-4, 0.4  # A word counts as often as this subsampling would keep it.
+_BACKGROUND_EXPONENT = 0.75
+# A context word counts as often as subsampling with these two settings would keep it.
+_SUBSAMPLE = 1e-4
+_LEAST_KEPT = 0.4
 
 
-class Disambiguator:
-    """p(context word | sense) ∝ count^0.75 · Σ_j q_j·exp(κ·cosine), over the word's senses j.
+class TrainedTagger:
+    """Applies Bayes' rule to the words around a use, taking them one at a time.
 
-    It uses the means' directions alone, so it serves every energy and every way of setting
-    the variances.
+        p(context word | component i) ∝ count^0.75 · Σ_j q_j·exp(κ·cosine_ij)
+
+    Here j runs over the context word's components, whose weights are q_j. Only the means'
+    directions count, so it serves every energy and every way of setting the variances.
+
+    Attributes:
+        informativeness: [words]: how much each word counts in a context. Common ones count little.
+        background_rows: A sample of words, which stands for the vocabulary in the normaliser.
     """
 
     def __init__(self, directions: np.ndarray, weights: np.ndarray, counts: np.ndarray) -> None:
-        self._directions, self._weights = directions, weights
+        self._directions = directions  # [words, C, D]
+        self._weights = weights  # [words, C]
         threshold = subsampling_threshold(counts, _SUBSAMPLE, _LEAST_KEPT)
-        self._informativeness = keep_probabilities(counts, threshold)
-        # Evenly spaced quantiles of count^0.75 stand for the vocabulary in the normaliser.
+        self.informativeness = keep_probabilities(counts, threshold)
+        # The sample is at evenly spaced quantiles of count^0.75.
         quantiles = (np.arange(_BACKGROUND_WORDS) + 0.5) / _BACKGROUND_WORDS
-        self._background = np.cumsum(noise_probabilities(counts, 0.75)).searchsorted(quantiles)
+        cumulative = np.cumsum(noise_probabilities(counts, _BACKGROUND_EXPONENT))
+        self.background_rows = cumulative.searchsorted(quantiles)
 
-    def probabilities(self, word: int, context: np.ndarray, position: int | None) -> np.ndarray:
-        """`context` holds the rows of the tokens, with -1 for unknown ones."""
+    def probabilities(self, row: int, context: np.ndarray, position: int | None) -> np.ndarray:
+        """Returns [C]: the probability of each component of the word in `row`.
+
+        Args:
+            row: The word's row.
+            context: The rows of the tokens, with BLANK for unknown ones.
+            position: The word's place in `context`. If it is None, all tokens are equally near.
+        """
         nearness = np.ones(len(context))
         if position is not None:
-            distance = np.abs(np.arange(len(context)) - position)
-            nearness = np.maximum(0, 1 - (distance - 1) / _REACH) * (distance > 0)
-        useful = (context >= 0) & (context != word) & (nearness > 0)
-        context, nearness = context[useful], nearness[useful]
+            distances = np.abs(np.arange(len(context)) - position)
+            nearness = np.maximum(0, 1 - (distances - 1) / TRAINED_REACH)
+            nearness[distances == 0] = 0
+        is_evidence = (context != BLANK) & (context != row) & (nearness > 0)
+        context_rows = context[is_evidence]
+        token_weights = nearness[is_evidence] * self.informativeness[context_rows]
 
-        normalizers = self._affinities(word, self._background).mean(1, keepdims=True)
-        log_likelihoods = np.log(self._affinities(word, context) / normalizers)
-        say = nearness * self._informativeness[context]
+        normalisers = self._affinities(row, self.background_rows).mean(axis=1, keepdims=True)
+        log_likelihoods = np.log(self._affinities(row, context_rows) / normalisers)  # [C, tokens]
         # The words of a text are far from independent, so their evidence grows as a square root.
-        evidence = _TRUST * log_likelihoods @ say / np.sqrt(1 + say.sum())
-        posterior = self._weights[word] * np.exp(evidence - evidence.max())
+        evidence = TRUST * log_likelihoods @ token_weights / np.sqrt(1 + token_weights.sum())
+        posterior = self._weights[row] * np.exp(evidence - evidence.max())
         return posterior / posterior.sum()
 
-    def _affinities(self, word: int, others: np.ndarray) -> np.ndarray:
-        cosines = np.einsum("id,wjd->iwj", self._directions[word], self._directions[others])
-        return np.sum(self._weights[others] * np.exp(_CONCENTRATION * cosines), axis=-1)
-
-
-# MERGED from mixtures/reading.py
-# Running text through a model: the sense of each token, and a vector for each text.
-
-
-Tag = tuple[str, int | None, float]  # A token, its likeliest sense, and that sense's probability.
-Tokens = Sequence[str]
-Piece = tuple[Tokens, bool]  # Some of a text's tokens, and whether it ends with them.
-
-_BATCH_TOKENS = 2**16
-_TRAINED_REACH = 25  # That of a Disambiguator.
-_MARGIN = 1000  # Tokens. Far more than a use's window, which skips the unknown ones.
-
-
-class Use(NamedTuple):
-    row: int  # Of the word.
-    tokens: Tokens
-    position: int | None  # None if the word is not among them.
-
-
-class _Stretch(NamedTuple):
-    tokens: Tokens
-    own: slice  # The rest is context.
-    ends_text: bool
-
-
-class Reader:
-    """Split words are read by their Tagger, and trained components by a Disambiguator."""
-
-    def __init__(
-        self,
-        rows: Mapping[str, int],
-        counts: np.ndarray,
-        table: SenseTable,
-        lexicon: Lexicon,
-        tagger: Tagger | None,
-    ) -> None:
-        self._rows, self._counts, self._table = rows, counts, table
-        self._lexicon, self._tagger = lexicon, tagger
-
-    def probabilities(self, found: Sequence[Use]) -> np.ndarray:
-        """[uses, components]"""
-        result = self._table.weights[[use.row for use in found]].astype(np.float64)
-        if not self._tagger:
-            for at, (row, tokens, position) in enumerate(found):
-                result[at] = self._disambiguator.probabilities(row, self._ids(tokens), position)
-        elif split := [at for at, use in enumerate(found) if self._table.sizes[use.row] > 1]:
-            result[split] = self._tagger.probabilities(self.windows([found[at] for at in split]))
-        return result / result.sum(axis=1, keepdims=True)
-
-    def windows(self, found: Sequence[Use]) -> context_encoder.Windows:
-        """A word that is not among its tokens has the rarest of them around it, at a distance."""
-        windows = np.full((len(found), 2 * REACH + 1), BLANK, np.int32)
-        far = np.setdiff1d(np.arange(2 * REACH + 1), [REACH, *NEAR])
-        for window, (row, tokens, position) in zip(windows, found, strict=True):
-            ids, window[REACH] = self._ids(tokens), row
-            if position is None:
-                known = ids[ids != BLANK]
-                rarest = known[top_k(self._lexicon.weights[known], len(far))]
-                window[far[: len(rarest)]] = rarest
-            else:
-                before, after = (own[own != BLANK] for own in (ids[:position], ids[position + 1 :]))
-                before, after = before[-REACH:], after[:REACH]
-                window[REACH - len(before) : REACH] = before
-                window[REACH + 1 :][: len(after)] = after
-        return windows
-
-    def tags(self, pieces: Iterable[Piece]) -> Iterator[tuple[list[Tag], bool]]:
-        """The tags of each stretch, and whether a text ends with it."""
-        for batch in _batches(_with_margins(pieces)):
-            ids, _, probabilities = self._read([each.tokens for each in batch])
-            senses = probabilities.argmax(axis=1).astype(object)
-            senses[ids == BLANK] = None
-            tokens = itertools.chain.from_iterable(each.tokens for each in batch)
-            tags = zip(tokens, senses.tolist(), probabilities.max(axis=1).tolist(), strict=True)
-            for each in batch:
-                yield list(itertools.islice(tags, len(each.tokens)))[each.own], each.ends_text
-
-    def vectors(self, pieces: Iterable[Piece]) -> np.ndarray:
-        table = self._table
-        parts, is_first = [np.zeros((0, table.directions.shape[1]), np.float32)], [True]
-        for batch in _batches(_with_margins(pieces)):
-            ids, ends, probabilities = self._read([each.tokens for each in batch])
-            for each, end in zip(batch, ends, strict=True):
-                stretch = probabilities[end - len(each.tokens) : end]
-                stretch[: each.own.start] = stretch[each.own.stop :] = 0
-            places, senses = np.nonzero(probabilities)
-            weights = probabilities[places, senses] * self._lexicon.weights[ids[places]]
-            cells = ends.searchsorted(places, side="right"), table.first[ids[places]] + senses
-            shape = len(batch), len(table.directions)
-            parts.append(scipy.sparse.csr_array((weights, cells), shape) @ table.directions)
-            is_first += [each.ends_text for each in batch]
-        sums = np.add.reduceat(np.vstack(parts), np.flatnonzero(is_first[:-1]))
-        return unit_rows(sums).astype(np.float32)
-
-    def _ids(self, tokens: Iterable[str]) -> np.ndarray:
-        return np.fromiter(map(self._rows.get, tokens, itertools.repeat(BLANK)), int)
-
-    def _read(self, batch: Sequence[Tokens]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The ids of all tokens, where each text ends, and [tokens, C] probabilities of senses."""
-        ids, ends = self._ids(itertools.chain(*batch)), np.cumsum([*map(len, batch)])
-        probabilities = np.zeros((len(ids), self._table.weights.shape[1]), np.float32)
-        read = self._read_split if self._tagger else self._read_trained
-        read(ids, ends, probabilities)
-        return ids, ends, probabilities
-
-    def _read_split(self, ids: np.ndarray, ends: np.ndarray, result: np.ndarray) -> None:
-        assert self._tagger
-        # Training never saw the unknown words, so their neighbours close up here too.
-        places = np.flatnonzero(ids != BLANK)
-        known, known_ends = ids[places], places.searchsorted(ends)
-        result[places, 0] = 1
-        ambiguous = np.flatnonzero(self._table.sizes[known] > 1)
-        windows = context_encoder.stretches(known, known_ends, ambiguous)
-        result[places[ambiguous]] = self._tagger.probabilities(windows)
-
-    def _read_trained(self, ids: np.ndarray, ends: np.ndarray, result: np.ndarray) -> None:
-        for first, end in zip([0, *ends], ends, strict=False):
-            for place in first + np.flatnonzero(ids[first:end] != BLANK):
-                senses = self._table.sense_of[ids[place]]
-                if np.all(senses == senses[0]):
-                    result[place, senses[0]] = 1
-                    continue
-                start = max(first, place - _TRAINED_REACH)
-                context = ids[start : min(end, place + _TRAINED_REACH + 1)]
-                own = self._disambiguator.probabilities(ids[place], context, int(place - start))
-                result[place] = np.bincount(senses, own, len(senses))
-
-    @functools.cached_property
-    def _disambiguator(self) -> Disambiguator:
-        table = self._table
-        directions = table.directions.reshape(table.params.means.shape)
-        return Disambiguator(directions, table.weights, self._counts)
-
-
-def located(
-    tokenizer: Tokenizer, word: str, context: Text, position: int | None
-) -> tuple[Tokens, int | None]:
-    """The context's tokens, with phrases joined, and the word's place among them."""
-    is_text = isinstance(context, str)
-    tokens = tokenizer(context) if is_text else list(context)
-    if position is None and word in tokens:
-        position = tokens.index(word)
-    require(
-        position is None or position in range(len(tokens)),
-        f"position {position} is outside the context's {len(tokens)} tokens.",
-    )
-    if position is not None and not is_text:
-        before, after = tokenizer(tokens[:position]), tokenizer(tokens[position + 1 :])
-        tokens, position = [*before, tokens[position], *after], len(before)
-    return tokens, position
-
-
-def whole_texts(stretches: Iterable[tuple[list[Tag], bool]]) -> Iterator[list[Tag]]:
-    text: list[Tag] = []
-    for tags, ends_text in stretches:
-        text += tags
-        if ends_text:
-            yield text
-            text = []
-
-
-def _with_margins(pieces: Iterable[Piece]) -> Iterator[_Stretch]:
-    """Cuts long texts into stretches, so that memory does not follow a text's length."""
-    tokens: list[str] = []
-    start = 0
-    for more, ends_text in pieces:
-        tokens += more
-        while len(tokens) - start > _BATCH_TOKENS + _MARGIN:
-            first, end = max(0, start - _MARGIN), start + _BATCH_TOKENS
-            yield _Stretch(tokens[first : end + _MARGIN], slice(start - first, end - first), False)
-            start = end
-        first = max(0, start - _MARGIN)
-        tokens, start = tokens[first:], start - first
-        if ends_text:
-            yield _Stretch(tokens, slice(start, len(tokens)), True)
-            tokens, start = [], 0
-
-
-def _batches(stretches: Iterable[_Stretch]) -> Iterator[list[_Stretch]]:
-    batch, size = [], 0
-    for stretch in stretches:
-        batch.append(stretch)
-        size += len(stretch.tokens) + 1
-        if size >= _BATCH_TOKENS:
-            yield batch
-            batch, size = [], 0
-    if batch:
-        yield batch
+    def _affinities(self, row: int, other_rows: np.ndarray) -> np.ndarray:
+        """Returns Σ_j q_j·exp(κ·cosine_ij), as [the word's components i, other words]."""
+        cosines = np.einsum("id,wjd->iwj", self._directions[row], self._directions[other_rows])
+        return np.sum(self._weights[other_rows] * np.exp(CONCENTRATION * cosines), axis=-1)

@@ -10,6 +10,7 @@ import numpy as np
 from embedcore.arrays import moderated, unit_rows
 from embedcore.corpus import Corpus, gaps_left
 from embedcore.errors import require
+from mixtures import legacy
 from mixtures.gaussians import Mixture
 from mixtures.model import Model
 from mixtures.options import OF_SPLIT, Options
@@ -31,11 +32,8 @@ def settings_of(start: Start) -> dict[str, Any]:
         return {"dim": _checked(start)[1].shape[1]}
     _, components, dim = start.params.means.shape
     names = {field.name for field in dataclasses.fields(Options)}
-    settings = {
-        name: value for name, value in start.provenance.plain_settings.items() if name in names
-    }
-    if "vagueness" not in start.settings:  # Before format 3 this meant something else.
-        settings.pop("sense_likeness", None)
+    stored = legacy.upgrade_settings(start.provenance.plain_settings)
+    settings = {name: value for name, value in stored.items() if name in names}
     if start.inventory is None:
         settings = {name: value for name, value in settings.items() if name not in OF_SPLIT}
     return settings | {"components": components, "dim": dim, "split": start.inventory is not None}
@@ -73,6 +71,7 @@ def started(state: State, corpus: Corpus, options: Options, start: Start) -> Sta
     words: Sequence[str]
     if isinstance(start, Model):
         start.provenance.require_functions_in(options)
+        legacy.warn_of_removed_options(start.settings)
         words, means, uses = start.words, start.params.means, start.counts
         if options.split or means.shape[1] != options.components:
             means = np.einsum("wc,wcd->wd", component_weights(start.params), means)[:, None]

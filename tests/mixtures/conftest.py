@@ -1,8 +1,10 @@
+from pathlib import Path
+
 import jax
 import numpy as np
 import pytest
 
-from mixtures import Corpus, Mixture, Options, fit, init, train
+from mixtures import Corpus, Mixture, Options, fit, init, load, train
 
 
 @pytest.fixture
@@ -47,3 +49,9 @@ def trained(topics, small):
     """The state that `split_model` was finished from."""
     *_, (state, _) = train(init(jax.random.key(0), topics, small), topics, small)
     return jax.device_get(state)
+
+
+@pytest.fixture(scope="session")
+def format_1_model():
+    """Four words, each with two trained components in three dimensions."""
+    return load(Path(__file__).with_name("model_v1.npz"))

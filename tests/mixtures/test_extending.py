@@ -10,7 +10,7 @@ import pytest
 from scipy import special, stats
 
 import mixtures
-from mixtures import InputError, Mixture, Options
+from mixtures import InputError, Options
 from mixtures.training.loss import run_loss
 from tests.mixtures.compiling import compile_quickly
 
@@ -130,11 +130,3 @@ def test_shapes_that_do_not_belong_together_are_refused(random_mixture):
             mixtures.kl_approx(f, wrong)
     with pytest.raises(InputError, match="x must have"):
         mixtures.log_prob(f, np.zeros((3, 1)))
-
-
-def test_a_model_passes_through_jit_and_starts_a_flax_layer(random_mixture):
-    model = mixtures.Model(tuple("abc"), np.array([9, 8, 7]), random_mixture(2, 3, words=(3,)))
-    assert jax.jit(lambda model: model)(model).most_similar("a") == model.most_similar("a")
-    layer, ids = mixtures.MixtureEmbed.from_model(model), np.array([model.index("b")])
-    found = layer.apply(layer.init(KEY, ids), ids)
-    np.testing.assert_equal(Mixture(*(np.asarray(x[0]) for x in found)), model.mixture("b"))

@@ -1,76 +1,18 @@
-from pathlib import Path
+"""What a Model does itself: reading queries, editing senses, and passing through JAX."""
 
+import jax
 import numpy as np
 import pytest
-from sklearn.metrics.pairwise import cosine_similarity
 
 import mixtures
-from mixtures import InputError
+from mixtures import InputError, Tokenizer, baselines
+
+STONY = "stone1 stone2 rock stone3"
+MUSICAL = "music1 music2 rock music3"
 
 
-@pytest.fixture(scope="module")
-def model():
-    return mixtures.load(Path(__file__).with_name("model_v1.npz"))
-
-
-def kl(model, a, b):
-    """Between spherical components, each a (word, sense), in float64."""
-    (mean_a, variance_a), (mean_b, variance_b) = (
-        (model.mixture(word).means[sense], np.exp(model.mixture(word).log_variances[sense, 0]))
-        for word, sense in (a, b)
-    )
-    ratio = np.float64(variance_a / variance_b)
-    return (3 * (ratio - 1 - np.log(ratio)) + np.sum((mean_a - mean_b) ** 2) / variance_b) / 2
-
-
-def test_format_1_opens_whole_and_survives_saving(model, tmp_path):
-    model.save(tmp_path / "new" / "again.npz")
-    for each in (model, mixtures.load(tmp_path / "new" / "again.npz")):
-        assert each.words == ("rock", "jazz", "granite", "камень")
-        assert (each.counts.tolist(), each.settings) == ([9, 7, 5, 5], {"dim": 3})
-        assert each.params.means[2].tolist() == [[0, 4, 3], [0, 3, 4]]
-        assert each.specificity[0].tolist() == [2, 3]
-        np.testing.assert_allclose(each.params.log_variances.ravel(), np.arange(8) / 10, rtol=1e-6)
-        np.testing.assert_allclose(np.exp(each.params.logits[0]), [0.75, 0.25], rtol=1e-6)
-
-
-def test_neighbours(model):
-    assert model.most_similar("Rock", sense=0, topn=1) == [("jazz", 0, pytest.approx(0.8))]
-    assert model.most_similar("rock", sense=1, topn=1) == [("granite", 0, pytest.approx(0.8))]
-    assert [word for word, *_ in model.most_similar("rock", topn=99)][2:] == ["камень"]
-    nearest = ("камень", 0, pytest.approx(-kl(model, ("rock", 1), ("камень", 0))))
-    assert model.most_similar("rock", 1, 1, metric="kl") == [nearest]
-
-
-def test_components_that_coincide_are_one_sense(model):
-    assert model.senses("rock") == pytest.approx({0: 0.75, 1: 0.25})
-    assert model.senses("КАМЕНЬ") == pytest.approx({1: 1.0})
-
-
-def test_ambiguity_weighs_distance_by_use_and_by_the_vaguer_sense(model):
-    squares = np.array([[4, 9], [1, 1], [1, 1], [1, 1]])
-    (first, score), (second, _) = model.most_ambiguous(2)
-    assert (first, second) == ("rock", "granite")
-    assert score == pytest.approx(2 * 0.75 * 0.25 * 4 / squares.mean())
-
-
-def test_similarities(model):
-    rock, granite = model.mixture("rock"), model.mixture("granite")
-    cosines = cosine_similarity(rock.means, granite.means)
-    expected = {
-        "AvgCos": cosines.mean(),
-        "max_cos": cosines.max(),
-        "KL_comp": -min(kl(model, ("rock", i), ("granite", j)) for i, j in np.ndindex(2, 2)),
-    }
-    for metric, score in expected.items():
-        assert model.similarity("rock", "granite", metric) == pytest.approx(score, rel=1e-5)
-    assert model.similarity("rock", ["granite", "камень"]) == pytest.approx([cosines.mean(), 0])
-    assert model.similarity([], []).shape == (0,)
-
-
-def test_a_context_of_unknown_words_leaves_the_weights(model):
-    assert model.disambiguate("rock", "xyzzy rock") == pytest.approx([0.75, 0.25])
-    assert model.disambiguate("rock", "") == pytest.approx([0.75, 0.25])
+def topics_of(matches):
+    return {word.rstrip("0123456789") for word, *_ in matches}
 
 
 @pytest.mark.parametrize(
@@ -83,20 +25,81 @@ def test_a_context_of_unknown_words_leaves_the_weights(model):
         (lambda model: model.disambiguate("rock", "a rock", position=2), "outside"),
     ],
 )
-def test_bad_questions_are_explained(model, ask, message):
+def test_bad_questions_are_explained(format_1_model, ask, message):
     with pytest.raises(InputError, match=message):
-        ask(model)
+        ask(format_1_model)
 
 
-def test_format_2_opens_whole():
-    model = mixtures.load(Path(__file__).with_name("model_v2.npz"))
-    assert model.words == ("rock", "jazz", "new_york") and "New York" in model
-    assert model.senses("rock") == pytest.approx({0: 0.75, 1: 0.25})
-    assert model.params.means[0].tolist() == [[1, 0], [0, 1], [1, 0]]
-    assert model.examples("rock") == {0: ["jazz rock"], 1: ["rock new_york"]}
-    _, vectors = mixtures.load_word_vectors(Path(__file__).with_name("model_v2.npz"))
-    np.testing.assert_allclose(vectors, [[0.75, 0.25], [1, 0], [0, 1]], rtol=1e-6)
-    assert (model.kinds.tolist(), model.converged) == ([[1], [0], [4]], True)
-    # Both views are the topic, so the use is at cosine 1 to one centre and 0 to the other.
-    odds = 0.25 / 0.75 * np.exp(28 / 3)
-    assert model.tag("Rock, New York")[0] == ("rock", 1, pytest.approx(odds / (1 + odds), 1e-5))
+def test_a_vector_serves_where_a_word_does(split_model):
+    model = split_model
+    vector = 3 * model.vector("food1")
+    assert [w for w, *_ in model.most_similar(vector, topn=4)][1:] == [
+        w for w, *_ in model.most_similar("food1", topn=3)
+    ]
+    assert model.similarity(vector, ["food2"]) == pytest.approx(model.similarity("food1", "food2"))
+    assert topics_of(model.analogy("food1", "sport1", model.vector("food2"), 3)) == {"sport"}
+    for wrong in (vector[:3], 0 * vector, np.nan * vector):
+        with pytest.raises(InputError, match="vector"):
+            model.most_similar(wrong)
+
+
+def test_an_analogy_skips_mere_forms_unless_it_is_about_forms():
+    words = {"man": (1, 0), "mans": (1, 0.1), "woman": (1, 0.2), "king": (0, 1), "kings": (0, 1.1)}
+    words["queen"] = (0.3, 1)
+    model = baselines.as_model([*words], np.float32([*words.values()]))
+    assert model.analogy("man", "woman", "king")[0][0] == "queen"
+    assert model.analogy("man", "mans", "king")[0][0] == "kings"
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("  The ROCK, the  rock!", ["The", "ROCK", "the", "rock"]),
+        ("İyi ﬁsh Cafe\u0301 😀 Straße", ["İyi", "ﬁsh", "Cafe\u0301", "Straße"]),
+        ("<p class='rock'>Rock &amp; <b>caf&eacute;</b></p>", ["Rock", "caf&eacute;"]),
+        ("in New\r\n York now", ["in", "New\r\n York", "now"]),
+        ("", []),
+    ],
+)
+def test_offsets_are_into_the_text_as_given(text, expected):
+    plain = baselines.as_model(["rock", "new_york"], np.eye(2, dtype="f"))
+    tokenizer = Tokenizer(phrases=frozenset({("new", "york")}))
+    model = mixtures.Model(plain.words, plain.counts, plain.params, tokenizer=tokenizer)
+    tags = model.tag(text, offsets=True)
+    assert [text[start:end] for *_, start, end in tags] == expected
+    assert [tag[:3] for tag in tags] == model.tag(text)
+
+
+def test_names_and_merges_are_saved_and_leave_the_first_model_alone(split_model, tmp_path):
+    named = split_model.name("Rock", {0: "=first", 1: "second"})
+    named.merge("rock", [1, 0]).save(tmp_path / "model.npz")
+    merged = mixtures.load(tmp_path / "model.npz")
+    assert merged.senses("rock") == pytest.approx({0: 1}) and len(named.senses("rock")) == 2
+    assert merged.sense_names == {"rock": {0: "=first, second"}} and not split_model.sense_names
+    assert merged.tag(STONY)[2] == merged.tag(MUSICAL)[2] == ("rock", 0, 1)
+    assert {"stone" in text for text in merged.examples("rock")[0]} == {True, False}
+    np.testing.assert_allclose(merged.vector("rock"), named.vector("rock"), atol=1e-5)
+    for word in ("food1", split_model.words[-1]):
+        assert merged.examples(word) == named.examples(word)
+        np.testing.assert_equal(merged.density(word), named.density(word))
+    assert len(merged.edits) == 2 and not named.name("rock", {0: "", 1: ""}).sense_names
+
+
+@pytest.mark.parametrize(
+    ("edit", "message"),
+    [
+        (lambda model: model.merge("rock", [0, 0]), "two senses"),
+        (lambda model: model.merge("rock", [0, 2]), "no sense 2"),
+        (lambda model: model.name("food1", {1: "x"}), "no sense 1"),
+        (lambda model: model.name("rock", {0: "x", 1: "x"}), "share a name"),
+        (lambda model: model.name("rokc", {0: "x"}), "Close matches"),
+    ],
+)
+def test_bad_edits_are_explained(split_model, edit, message):
+    with pytest.raises(InputError, match=message):
+        edit(split_model)
+
+
+def test_a_model_passes_through_jit(random_mixture):
+    model = mixtures.Model(tuple("abc"), np.array([9, 8, 7]), random_mixture(2, 3, words=(3,)))
+    assert jax.jit(lambda model: model)(model).most_similar("a") == model.most_similar("a")

@@ -1,4 +1,4 @@
-"""The mixture over a word's uses: its EM, its number of senses, and the answers that it gives."""
+"""The mixture over a word's uses: its EM, and its number of senses."""
 
 import jax
 import numpy as np
@@ -6,10 +6,10 @@ import pytest
 from scipy.special import logsumexp, softmax
 from scipy.stats import multivariate_normal
 
-import mixtures
 from embedcore.arrays import unit_rows
 from embedcore.device_arrays import device_mesh
 from mixtures import Options
+from mixtures.model import text_reader
 from mixtures.senses import context_encoder, em, split
 
 fit_senses = jax.jit(em.fit_senses, static_argnums=2)
@@ -78,37 +78,10 @@ def test_noise_does_not_part_two_samples_of_one_sense():
     assert em.likeness(senses, Options(sense_prior=0, vagueness=0))[0, 1] > 0.92
 
 
-@pytest.mark.parametrize("text", ["stone1 rock", "music1 stone2 rock stone3 music4 music5"])
-def test_tags_and_novelty_come_from_the_density(split_model, text):
-    f, use = split_model.density("rock"), split_model.use_vector("rock", text)
-    expected = joint(softmax(f.logits), f.means, np.exp(f.log_variances[0, 0]), use)
-    assert softmax(f.logits) == pytest.approx([*split_model.senses("rock").values()])
-    assert split_model.disambiguate("rock", text)[:2] == pytest.approx(softmax(expected), abs=1e-4)
-    assert split_model.novelty("rock", text) == pytest.approx(-logsumexp(expected), abs=1e-3)
-    assert mixtures.log_prob(f, use) == pytest.approx(logsumexp(expected), abs=1e-3)
-
-
-@pytest.mark.parametrize(("word", "usual"), [("rock", "stone"), ("sport1", "sport")])
-def test_a_use_among_other_words_is_novel(split_model, word, usual):
-    novel, known = (f"{t}2 {t}3 {word} {t}4 {t}5" for t in ("food", usual))
-    assert split_model.novelty(word, novel) > split_model.novelty(word, known) + 1
-
-
-def test_two_uses_side_by_side_have_their_own_senses(split_model):
-    tags = split_model.tag("stone1 stone2 rock stone3 stone4 music1 music2 rock music3 music4")
-    assert {tags[2][1], tags[7][1]} == {0, 1}
-
-
-def test_a_longer_context_is_surer(split_model):
-    texts = ["rock stone1", "stone2 stone3 stone4 stone5 rock stone1 stone6 stone7"]
-    short, long = (split_model.disambiguate("rock", text).max() for text in texts)
-    assert 0.5 < short < long
-
-
 @pytest.mark.parametrize("platform", ["tpu", "cuda"])
 def test_finishing_lowers_for_accelerators(split_model, small, platform, monkeypatch):
     monkeypatch.setattr(jax, "default_backend", lambda: platform)
-    encoder, lexicon = split_model.inventory.encoder, split_model._lexicon
+    encoder, lexicon = split_model.inventory.encoder, text_reader(split_model).lexicon
     windows, passages = (
         np.zeros((8, 384, 2 * context_encoder.REACH + 1), "i"),
         np.zeros((8, 384), "i"),

@@ -137,25 +137,6 @@ def test_text_without_contexts_is_refused(texts, message):
         mixtures.fit(KEY, texts)
 
 
-@pytest.mark.parametrize(
-    "setting",
-    [
-        *(
-            {"components": 0},
-            {"dim": 2.5},
-            {"covariance": "full"},
-            {"energy": "w2g", "split": False},
-        ),
-        *({"learning_rate": float("nan")}, {"min_variance": 0.0}, {"max_variance": 0.01}),
-        *({"subsample": -1.0}, {"whitening": 0.6}, {"sense_likeness": 2.0}, {"min_uses": 3}),
-    ],
-    ids=str,
-)
-def test_a_bad_setting_is_named(setting):
-    with pytest.raises(InputError, match=next(iter(setting))):
-        Options(**setting)
-
-
 def test_the_log_follows_the_components_within_an_epoch_and_a_stalled_fit_says_so(topics):
     options = Options.paper(dim=8, window=1, subsample=0.0, epochs=1, initial_accumulator=1e12)
     key = jax.random.key(0)

@@ -20,7 +20,7 @@ from mixtures.senses.context_encoder import (
     Network,
     Projection,
 )
-from mixtures.senses.inventory import Inventory, padded
+from mixtures.senses.inventory import Inventory, pad_components
 from tests.experiments.views.browsing import ENTER, MARKUP, PHONE, assert_ranks_as, report_of
 
 
@@ -47,7 +47,7 @@ def split_model():
     return mixtures.Model(
         words,
         random.integers(50, 5000, len(words)) * np.where(np.arange(len(words)) == 9, 9000, 1),
-        padded(senses, sizes, 5),
+        pad_components(senses, sizes, 5),
         tokenizer=Tokenizer(phrases=frozenset({("new", "york")})),
         inventory=Inventory(sizes, examples, centres, sizes > 1, np.float32(0.03), encoder),
     )
