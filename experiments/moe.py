@@ -100,7 +100,7 @@ def run_cell(config: ConfigDict, workdir: PathLike, is_alone: bool = False) -> f
         else:
             model = load_model(folder.path)
 
-        shown = [name for name in shown if name in model._entity_rows]
+        shown = [name for name in shown if name in model.entities]
         tables = [facet_run.words_table(model), facet_run.neighbours_table(model, shown)]
         run_data = facet_run.RunData(entities, source, data, unseen)
         score_tables, metrics = facet_run.score_run(model, run_data, config, options, folder)

@@ -132,7 +132,7 @@ def _of_facets(run: Run, model: facets.Model, runs: Sequence[Run], request: Requ
     from experiments.data.entities import load_entities
     from experiments.data.facet_inputs import without_rows
     from experiments.scoring import facet_scores
-    from facets.model import with_rows
+    from facets.model import origins_of, select_entities
 
     earlier = run.config or next((each.config for each in runs if each.config), {})
     config = _facets_config(run, earlier, request.flags)
@@ -150,14 +150,15 @@ def _of_facets(run: Run, model: facets.Model, runs: Sequence[Run], request: Requ
         rows,
         f"{run.path} has none of the entities of {source.name}, such as {entities.names[0]!r}.",
     )
+    origins = origins_of(model)
     labels = {
         column: [classes[row] for row in rows]
         for column, classes in entities.labels.items()
-        if model._facet_for(column) not in model._given_columns
+        if origins.facet_for(column) not in origins.given
     }
     names = tuple(entities.names[row] for row in rows)
     labelled = facets.Entities(names, labels=labels, fixed_classes=entities.fixed_classes)
-    model = with_rows(model, [model._entity_rows[name] for name in names])
+    model = select_entities(model, names)
     scorer = facet_scores.Scorer(labelled, source.name, config.evaluation)
     records = scorer.of_models(THIS_MODEL, run.seed, [model]) + scorer.of_chance(run.seed)
     scored_with = {"evaluation": config.evaluation.to_dict()} if run.config else {}

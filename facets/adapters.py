@@ -1,4 +1,4 @@
-"""Entities' facets as a layer of someone else's flax network."""
+"""Facets in other libraries: `FacetEmbed` is for flax, and `FacetTransformer` for scikit-learn."""
 
 import numbers
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -9,29 +9,34 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int
+from scipy import sparse
 from sklearn.base import BaseEstimator, TransformerMixin
-from sklearn.utils import check_random_state
+from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted, check_non_negative, validate_data
 
 from embedcore.errors import require
-from facets.data import Data, WordVectors, is_matrix
+from facets.counts import is_matrix
+from facets.data import Data, WordVectors
 from facets.fitting import fit
 from facets.model import Model
 from facets.options import Options
 
 
 class FacetEmbed(nn.Module):
-    """Looks up entities' facets: rows [...] to vectors [..., K, d]. An unknown row gives NaN.
+    """A flax layer that looks up entities' facets, from rows [...] to vectors [..., K, d].
+
+    A row beyond the last entity gives NaN.
 
     Attributes:
-        num_entities: N.
-        num_facets: K.
+        num_entities: N, the number of entities.
+        num_facets: K, the number of facets.
         features: d, the dimensions of each facet.
-        embedding_init: Makes the parameter "embedding", [N, K, d].
-        trainable: Whether gradients reach it.
+        embedding_init: The initialiser of the parameter "embedding", [N, K, d].
+        trainable: Whether gradients reach that parameter.
 
     Example:
-        >>> layer, rows = FacetEmbed(num_entities=10, num_facets=2, features=3), jnp.array([7])
+        >>> layer = FacetEmbed(num_entities=10, num_facets=2, features=3)
+        >>> rows = jnp.array([7])
         >>> layer.apply(layer.init(jax.random.key(0), rows), rows).shape
         (1, 2, 3)
     """
@@ -39,32 +44,35 @@ class FacetEmbed(nn.Module):
     num_entities: int
     num_facets: int
     features: int
-    embedding_init: Callable[..., Any] = nn.initializers.normal(0.1)
+    embedding_init: Callable[..., Array] = nn.initializers.normal(0.1)
     trainable: bool = True
 
     @classmethod
     def from_model(cls, model: Model, **keywords: Any) -> "FacetEmbed":
-        """A layer that starts from a trained model. Row i is `model.entities[i]`."""
-        count = len(model.facet_names)
-        table = model.vectors.reshape(len(model.entities), count, -1)
-        return cls(*table.shape, embedding_init=lambda *_: jnp.asarray(table), **keywords)
+        """Returns a layer that starts from a trained model. Row i is `model.entities[i]`."""
+        table = model.vectors.reshape(len(model.entities), len(model.facet_names), -1)
+        num_entities, num_facets, features = table.shape
+
+        def trained_vectors(*_key_and_shape: object) -> Array:
+            return jnp.asarray(table)
+
+        return cls(num_entities, num_facets, features, embedding_init=trained_vectors, **keywords)
 
     @nn.compact
     def __call__(self, rows: Int[Array, "*batch"]) -> Float[Array, "*batch K d"]:
         shape = (self.num_entities, self.num_facets, self.features)
         table = self.param("embedding", self.embedding_init, shape)
-        return jnp.take(table if self.trainable else jax.lax.stop_gradient(table), rows, axis=0)
-
-
-# MERGED from facets/transformer.py
-# Facets as a step of a scikit-learn Pipeline.
+        if not self.trainable:
+            table = jax.lax.stop_gradient(table)
+        return jnp.take(table, rows, axis=0)
 
 
 class FacetTransformer(TransformerMixin, BaseEstimator):
-    """Embeds texts, or rows of counts, with the default recipe. `model_` is the fitted Model.
+    """A scikit-learn transformer that embeds texts, or rows of counts, by the default algorithm.
 
-    The arguments are those of `Options` and `Data`. Seeds and word vectors need words: texts, or a
-    DataFrame of counts whose columns they name. `random_state` is as in scikit-learn.
+    The arguments are those of `Options` and `Data`, and `random_state` is as in scikit-learn. Seeds
+    and word vectors refer to words, so they need texts, or a DataFrame of counts whose columns are
+    named by their words. After `fit`, `model_` is the trained `Model`.
     """
 
     def __init__(
@@ -84,67 +92,95 @@ class FacetTransformer(TransformerMixin, BaseEstimator):
         self.min_count = min_count
         self.random_state = random_state
 
-    def fit(self, X: Any, y: Any = None) -> "FacetTransformer":
+    def fit(self, X: Any, y: object = None) -> "FacetTransformer":
+        """Trains a model on `X`, which holds texts or counts. `y` is ignored."""
         options = Options(experts=self.experts, total_dim=self.total_dim, seeds=self.seeds or {})
-        settings: Any = {"min_count": self.min_count, "word_vectors": self.word_vectors}
-        if _is_texts(X):
-            data = Data.from_texts(X, **settings)
-            for of_counts in ("n_features_in_", "feature_names_in_"):
-                self.__dict__.pop(of_counts, None)
+        if _holds_texts(X):
+            data = Data.from_texts(X, min_count=self.min_count, word_vectors=self.word_vectors)
+            # An earlier fit on counts would have left these, and they describe only a matrix.
+            self.__dict__.pop("n_features_in_", None)
+            self.__dict__.pop("feature_names_in_", None)
         else:
-            counts = self._counts(X, reset=True)
-            data = Data.from_counts(counts, words=self._column_names(), **settings)
-        seed = self.random_state
-        if not isinstance(seed, numbers.Integral):
-            seed = check_random_state(seed).randint(2**31)
-        self.model_ = fit(jax.random.key(seed), data, options)  # type: ignore[arg-type]
+            counts = self._checked_counts(X, is_fitting=True)
+            data = Data.from_counts(
+                counts,
+                words=self._column_names(),
+                min_count=self.min_count,
+                word_vectors=self.word_vectors,
+            )
+        self.model_ = fit(self._random_key(), data, options)
         return self
 
-    def fit_transform(self, X: Any, y: Any = None) -> np.ndarray:
-        """Reads `X` once, so it may be a generator."""
+    def fit_transform(self, X: Any, y: object = None) -> np.ndarray:
+        """Trains a model on `X`, and returns its vectors. `X` may be a generator."""
         return self.fit(X, y).model_.vectors.copy()
 
     def transform(self, X: Any) -> np.ndarray:
+        """Returns the vectors of new texts, or of counts with the columns that `fit` was given."""
         check_is_fitted(self)
-        if _is_texts(X):
+        if _holds_texts(X):
             return self.model_.transform(X)
         require(
             hasattr(self, "n_features_in_"),
             "transform needs what fit was given: texts, or a matrix with the same columns.",
         )
-        column = {name: index for index, name in enumerate(self._column_names())}
-        kept = [column[word] for word in self.model_.words]
-        return self.model_.transform(self._counts(X, reset=False)[:, kept])
+        counts = self._checked_counts(X, is_fitting=False)
+        # The model lacks the columns that `min_count` dropped.
+        column_by_word = {word: column for column, word in enumerate(self._column_names())}
+        kept_columns = [column_by_word[word] for word in self.model_.words]
+        return self.model_.transform(counts[:, kept_columns])
 
-    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+    def get_feature_names_out(self, input_features: object = None) -> np.ndarray:
+        """Returns a name such as "colour:0" for each column of the output."""
         check_is_fitted(self)
-        axes = range(self.model_.facet(0).shape[1])
-        names = [f"{facet}:{axis}" for facet in self.model_.facet_names for axis in axes]
+        facet_dim = self.model_.facet(0).shape[1]
+        names = []
+        for facet in self.model_.facet_names:
+            names += [f"{facet}:{axis}" for axis in range(facet_dim)]
         return np.array(names, object)
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = tags.input_tags.positive_only = tags.input_tags.string = True
+        tags.input_tags.sparse = True
+        tags.input_tags.positive_only = True
+        tags.input_tags.string = True
         tags.transformer_tags.preserves_dtype = ["float32"]
         return tags
 
-    def _counts(self, X: Any, reset: bool) -> Any:
-        least = self.min_count if reset else 1
-        counts = validate_data(self, X, reset=reset, accept_sparse="csr", ensure_min_samples=least)
+    def _checked_counts(self, X: Any, is_fitting: bool) -> np.ndarray | sparse.csr_array:
+        """Checks a matrix as scikit-learn does. When fitting, it also records the columns."""
+        counts = validate_data(
+            self,
+            X,
+            reset=is_fitting,
+            accept_sparse="csr",
+            ensure_min_samples=self.min_count if is_fitting else 1,
+        )
         check_non_negative(counts, "FacetTransformer")
         return counts
 
     def _column_names(self) -> list[str]:
-        return list(map(str, getattr(self, "feature_names_in_", range(self.n_features_in_))))
+        """Returns the names of the columns that `fit` was given, or else their numbers."""
+        names = getattr(self, "feature_names_in_", range(self.n_features_in_))
+        return [str(name) for name in names]
+
+    def _random_key(self) -> Array:
+        if isinstance(self.random_state, numbers.Integral):
+            return jax.random.key(int(self.random_state))
+        return jax.random.key(check_random_state(self.random_state).randint(2**31))
 
 
-def _is_texts(X: Any) -> bool:
-    """Whether `X` is meant as texts or lists of tokens. Anything else is checked as counts."""
+def _holds_texts(X: Any) -> bool:
+    """Returns whether `X` is meant as texts or as lists of tokens, as opposed to counts."""
     if len(getattr(X, "shape", ())) == 2:
         return not is_matrix(X)
+    # An iterator can be read only once. A string or a dict gets the error message for texts.
     if isinstance(X, Iterator | str | Mapping):
         return True
     if not np.iterable(X):
         return False
-    cells = (cell for row in X for cell in (row if isinstance(row, list | tuple) else [row]))
-    return any(isinstance(cell, str) for cell in cells)
+    for row in X:
+        cells = row if isinstance(row, list | tuple) else [row]
+        if any(isinstance(cell, str) for cell in cells):
+            return True
+    return False

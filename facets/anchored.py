@@ -129,6 +129,10 @@ def _lengths(residuals: EntityTable, softness: Float[Array, " K"]) -> Float[Arra
 # Its entity vectors are each entity's context: what the whole of its text is about.
 
 
+# An entity weighs 1 / (this + its relative fitted energy), so no entity's weight is unbounded.
+_WEIGHT_FLOOR = 0.2
+# The squared singular value that noise alone would give, in units of a row's squared length.
+_NOISE_LEVEL = 2.0
 _LEAST_KEPT = 0.02  # Of the last squared singular value, so that `denoise` loses no dimension.
 
 
@@ -164,7 +168,7 @@ def entity_weights(fit: Factors, has_words: Float[Array, " N"], options: Options
         return has_words
     entities, words = fit
     energy = has_words * jnp.sum(entities @ (words.T @ words) * entities, axis=1) + 1e-20
-    weights = has_words / (energy * has_words.sum() / energy.sum() + options.weight_floor)
+    weights = has_words / (energy * has_words.sum() / energy.sum() + _WEIGHT_FLOOR)
     return weights * has_words.sum() / weights.sum()
 
 
@@ -186,10 +190,7 @@ def signal_shares(
     `mass` is the sum of the squared targets. A fit that explains nearly all of it has no noise.
     """
     noise = (
-        options.denoise
-        * options.noise_level
-        * jnp.clip(4 * (mass - jnp.sum(spectrum**2)), 0, mass)
-        / rows
+        options.denoise * _NOISE_LEVEL * jnp.clip(4 * (mass - jnp.sum(spectrum**2)), 0, mass) / rows
     )
     of_last = jnp.minimum(noise / spectrum[-1] ** 2, 1 - _LEAST_KEPT)
     return jnp.sqrt(1 - of_last * (spectrum[-1] / spectrum) ** 2)
@@ -202,6 +203,11 @@ def signal_shares(
 # vectors belong to the facet too, and which seed a word is nearest says which value it stands for.
 
 
+_REACH = 400  # At most this many words count as near a facet's seeds. The rounds add others.
+# In logits per unit of cosine: how firmly a word chooses the seed whose value it stands for.
+_VALUE_SHARPNESS = 10.0
+# Scales the cosines of a word that has no pre-trained vector, since its inferred one is less sure.
+_INFERRED_TRUST = 0.7
 _UNUSED = 1e-10  # A mean mass below this is rounding.
 
 
@@ -218,12 +224,10 @@ class Vocabulary(NamedTuple):
     mass: Float[Array, " V"]  # Σ_i t[i,j]². It is 0 for a word that only pads.
 
 
-def seed_cosines(
-    seeds: Int[Array, "seeds words"], words: Vocabulary, options: Options
-) -> Float[Array, "V seeds"]:
+def seed_cosines(seeds: Int[Array, "seeds words"], words: Vocabulary) -> Float[Array, "V seeds"]:
     """Each seed is its words' columns, the rarest first, padded with −1. Padding is far away."""
     centres = unit(jnp.sum(words.points[seeds] * (seeds >= 0)[..., None], axis=1))
-    trust = jnp.where(words.is_inferred, options.inferred_trust, 1)[:, None]
+    trust = jnp.where(words.is_inferred, _INFERRED_TRUST, 1)[:, None]
     is_seed = jnp.arange(len(words.points))[:, None] == seeds[:, 0]
     cosines = jnp.where(is_seed, 1, words.points @ centres.T * trust)
     return jnp.where((seeds[:, 0] >= 0) & (words.mass > 0)[:, None], cosines, -1e4)
@@ -234,13 +238,13 @@ def around_seeds(
 ) -> Anchor:
     """`share` is how much of each word is left to this facet."""
     count, closest = jnp.sum(words.mass > 0), jnp.maximum(cosines.max(axis=-1), -1)
-    reach = jnp.minimum(jnp.minimum(options.reach, -(-count // options.experts)), count - 1)
-    edge = jax.lax.top_k(closest, min(options.reach + 1, len(closest)))[0][reach]
+    reach = jnp.minimum(jnp.minimum(_REACH, -(-count // options.experts)), count - 1)
+    edge = jax.lax.top_k(closest, min(_REACH + 1, len(closest)))[0][reach]
     edge = jnp.minimum(edge, 0.99)
     nearness = share * jnp.maximum(closest - edge, 0) / (1 - edge)
     is_real = cosines.max(axis=0) > 0
     even = is_real / jnp.maximum(is_real.sum(), 2)
-    leanings = jax.nn.softmax(options.value_sharpness * cosines, axis=-1) - even
+    leanings = jax.nn.softmax(_VALUE_SHARPNESS * cosines, axis=-1) - even
     return Anchor(_with_detail(nearness[:, None] * leanings, nearness, words), nearness)
 
 

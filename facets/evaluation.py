@@ -23,7 +23,7 @@ from sklearn.tree import DecisionTreeClassifier
 
 from embedcore.arrays import top_k, unit_rows
 from embedcore.errors import require, require_at_least, require_choice
-from facets.data import checked_counts
+from facets.counts import checked_counts
 from facets.labels import Label, classes_of
 from facets.model import Model
 from facets.query.similarity import induction_query, nearest_points

@@ -19,11 +19,12 @@ from embedcore.device_arrays import AXIS, CAREFUL_COMPILING, REPLICATED, device_
 from embedcore.errors import DivergenceError, InputError, require
 from embedcore.fingerprints import edits
 from embedcore.progress import STALLED, Progress, has_stalled
+from facets import legacy
 from facets.counts import fingerprint, inverse_frequency, make_targets
 from facets.data import Data
 from facets.fast.sparse_matmul import Room, resized, room_for
 from facets.labels import Label
-from facets.model import Model
+from facets.model import Model, warm_start_of
 from facets.options import AnyOptions, Options, PaperOptions
 from facets.training import anchored, paper
 from facets.training.finish import build_model, given_columns
@@ -105,7 +106,7 @@ def init(key: Array, data: Data, options: AnyOptions) -> State:
     derived = np.pad(axes.T * spectrum, [(0, 0), (0, options.total_dim - len(spectrum))])
     sources: list[Any] = [data.word_vectors, derived, np.ones(len(derived), bool)]
     if isinstance(options, Options):
-        sources += [anchored.word_order(data), options.count_weight]
+        sources.append(anchored.word_order(data))
     inputs = gate_inputs(*sources)
     return state._replace(gate_inputs=jax.device_get(inputs))
 
@@ -300,11 +301,14 @@ def _check(data: Data, options: AnyOptions) -> None:
     """Refuses now what would fail during training, or after it."""
     if data.start is not None and isinstance(options, Options):
         data.start.provenance.require_functions_in(options)
-        experts, total_dim = data.start._sizes
+        earlier = warm_start_of(data.start)
+        experts = earlier.experts
+        total_dim = earlier.fold_in.total_dim
         require(
             (options.experts, options.total_dim) == (experts, total_dim),
             f"start has experts={experts} and total_dim={total_dim}, and so must this fit.",
         )
+        legacy.warn_of_removed_options(data.start.provenance.settings)
     given_columns(data, options)
     learned = data.start.facet_names[: options.experts] if data.start else ()
     for name in set(data.given_values).intersection([*options.named_facets(data.taught), *learned]):

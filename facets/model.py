@@ -1,93 +1,94 @@
-"""A trained model and its queries. In NumPy, so that it loads and answers at once."""
+"""`Model` is a trained set of facets, with the queries that it answers and the edits that it takes.
+
+Begin with `Model.most_similar`. The methods check their arguments, and leave the computing to
+`facets.query`. All of it is NumPy, so a model loads and answers without waiting for JAX.
+
+Only this file reads a model's private fields. The functions at the end give other files what they
+need of them.
+"""
 
 import dataclasses
 import functools
+import inspect
 import math
 import numbers
+import types
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 import wrapt
+from numpy.typing import ArrayLike
+from scipy import sparse
 
-from embedcore import archive
+from embedcore.archive import PathLike
 from embedcore.arrays import top_k, unit_rows
 from embedcore.cells import NameIndex, Place, name_key
-from embedcore.errors import UnknownNameError, require, require_at_least
-from embedcore.io import Entities
-from embedcore.io.tables import column_key
+from embedcore.errors import InputError, UnknownNameError, require, require_at_least
+from embedcore.io import Entities, read_entities
 from embedcore.tokenizer import Tokenizer
-from facets import storage
-from facets.data import Provenance, checked_entities, columns_by_row, places_of, require_one_order
-from facets.labels import check_facet_name, chosen_rows
-from facets.query import fold_in
-from facets.query.explain import KeyWords, top_columns
-from facets.query.fold_in import FoldIn, Texts
-from facets.query.given_columns import Column
-from facets.query.similarity import (
-    Neighbours,
-    Ranking,
-    Scorer,
-    Weights,
-    directions,
-    induction_query,
-    nearest_rows,
-)
-from facets.query.thesaurus import Thesaurus
+from facets import labels, storage
+from facets.counts import checked_vectors
+from facets.query import explain, similarity
+from facets.query.explain import KeyWords, Likeness
+from facets.query.fold_in import FoldIn
+from facets.query.given_columns import Column, Origins, Values, append_given_facets
+from facets.query.similarity import FacetWeight, Induction, Neighbours, Query, Ranking
+from facets.query.vocabulary import Texts, Thesaurus, WordIndex
+from facets.storage import Provenance
 
-WEAK_SUPPORT = 0.35  # A facet with less `support` is called weak.
-_SILENT = 0.25  # The most that a facet scores for an entity that says nothing of it.
+WEAK_SUPPORT = 0.35  # A facet with less `support` than this is called weak.
+_INDUCED_WORDS = 10  # `induce` returns this many words.
 
-Facet = int | str
+Facet = int | str  # A facet's index or its name.
 Facets = Facet | Mapping[Facet, float] | None  # One facet, weights for several, or the full space.
-
-
-class Likeness(NamedTuple):
-    """How two entities compare in one facet. Each list has its weightiest word first."""
-
-    similarity: float  # Their cosine, scaled down if either says nothing of the facet.
-    words: list[str]  # The facet's words that both have.
-    only_first: list[str]
-    only_second: list[str]
-
-
-class Induction(NamedTuple):
-    """The answer of `Model.induce`. Each list has its best first."""
-
-    matches: Ranking  # The other entities.
-    facets: Ranking  # Every facet's name, with its share of the decision. The shares sum to 1.
-    words: Ranking  # The words that describe what the examples have in common.
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
 class Model:
-    """K small vector spaces over N entities. Get one from `fit` or `load`.
+    """K small vector spaces, the facets, over N entities. Get a model from `fit` or `load`.
 
-    Wherever a method takes a facet, it takes its index or its name. An entity with no known word
-    has a vector of zeros, and no query returns it. A model is a pytree of its arrays.
+    Wherever a method takes a facet, it takes the facet's index or its name. The facets are in the
+    order seeded, taught, discovered, given. An entity with no known word has a vector of zeros, and
+    no query returns it. A model is a JAX pytree of its arrays.
+
+    Attributes:
+        entities: The names of the N entities.
+        words: The V words of the vocabulary.
+        facet_names: The names of the K facets.
+        vectors: [N, D]: each entity's K facets of d dimensions, side by side.
+        word_vectors: [V, D]: the same for each word.
+        gate: [K, V]: each word's probability of belonging to each facet.
+        errors: [K, V]: ε, each facet's error in predicting each word. For the default method, it
+            is a share of the word's squared targets.
+        tokenizer: What splits new texts and queries into words.
+        seeds: For each facet, those of the user's seeds that the vocabulary had.
+        converged: Whether EM had settled when training ended, or None if that was not measured.
+        provenance: What the model was trained with.
+        edits: What `add`, `remove` and `rename` have changed since training.
     """
 
     entities: tuple[str, ...]
     words: tuple[str, ...]
     facet_names: tuple[str, ...]
-    vectors: np.ndarray  # [N, total_dim]: the facets side by side
-    word_vectors: np.ndarray  # [V, total_dim]: likewise
-    gate: np.ndarray  # [K, V]: each word's probability of belonging to each facet
-    errors: np.ndarray  # [K, V]: ε; by default as a share of the word's squared targets
-    _salience: np.ndarray  # [V]: breaks the ties between words of which the gate is sure
-    _encoder: FoldIn
+    vectors: np.ndarray
+    word_vectors: np.ndarray
+    gate: np.ndarray
+    errors: np.ndarray
+    _salience: np.ndarray  # [V]: ranks the words of which the gate is equally sure.
+    _fold_in: FoldIn
     tokenizer: Tokenizer = Tokenizer()
-    seeds: tuple[tuple[str, ...], ...] = ()  # For each facet, the user's seeds that were known.
-    converged: bool | None = None  # Whether EM had settled; None if that was not measured.
+    seeds: tuple[tuple[str, ...], ...] = ()
+    converged: bool | None = None
     provenance: Provenance = Provenance()
-    edits: tuple[str, ...] = ()  # What `add`, `remove` and `rename` have changed since training.
-    # Older models lack these.
+    edits: tuple[str, ...] = ()
+    # A model of an early format lacks these. `facets.query.explain` defines the first three.
     _key_words: KeyWords | None = None
-    _claims: Any = None  # [learned facets, V]: from 0 to 1, how surely a word speaks of a facet
-    _presence: Any = None  # [N, learned facets]: the same for the entities
-    _given: tuple[Column, ...] = ()  # Of the last facets.
-    _anchors: Any = None  # [learned facets, V, d + 1], for a fit that starts from this model
-    _named: int = 0  # How many facets, from the first, were seeded or taught.
+    _claims: np.ndarray | None = None  # [learned facets, V]
+    _presence: np.ndarray | None = None  # [N, learned facets]
+    _given: tuple[Column, ...] = ()  # One for each given facet.
+    _anchors: np.ndarray | None = None  # [learned facets, V, d + 1]: for a warm start.
+    _named_count: int = 0  # How many facets were seeded or taught.
     _thesaurus: Thesaurus | None = None
 
     def __repr__(self) -> str:
@@ -96,12 +97,122 @@ class Model:
             f"{len(self.facet_names)} facets in {self.vectors.shape[1]} dimensions>"
         )
 
+    # Similar entities
+
+    def most_similar(
+        self,
+        entity: Any,
+        facet: Facets = None,
+        topn: int = 10,
+        *,
+        among: Iterable[Any] | None = None,
+    ) -> Ranking:
+        """Returns the nearest entities by cosine: in one facet, in several, or in the full space.
+
+        Args:
+            entity: A name; a list of names, which stands for their mean; or a vector, either of the
+                full space or of the one facet asked for.
+            facet: A facet, or weights for several: {"colour": 1, "kind": -1} asks for the same
+                colour and another kind. The score is the weighted sum of the cosines. A facet with
+                a negative weight counts only where its cosine is positive. If the entity has no
+                word of a facet, its cosines there are scaled by as little as a quarter.
+            topn: How many entities to return.
+            among: The names of the entities that may be returned, or a mask over `entities`.
+        """
+        return self._nearest(self._query(entity, facet), facet, topn, among)
+
+    def search(
+        self,
+        text: str,
+        facet: Facets = None,
+        topn: int = 10,
+        *,
+        among: Iterable[Any] | None = None,
+    ) -> Ranking:
+        """Returns the entities nearest to a free text. The other arguments are `most_similar`'s.
+
+        A word that the model lacks counts as the model's nearest words, by the gate's vectors.
+        """
+        embedded = self._embed(self._word_index.count_query(text), own_vectors=None, given={})
+        require(
+            embedded.vectors.any(), f"The model knows no word of {text[:80]!r}. Try commoner words."
+        )
+        presence = explain.presence_in_all_facets(
+            embedded.presence, embedded.vectors, len(self.facet_names)
+        )
+        return self._nearest(Query(embedded.vectors[0], presence[0]), facet, topn, among)
+
+    def neighbours(
+        self, facet: Facets = None, topn: int = 10, *, among: Iterable[Any] | None = None
+    ) -> Neighbours:
+        """Returns `most_similar` for every entity at once, using bounded memory."""
+        require_at_least(1, topn=topn)
+        candidates = np.flatnonzero(self._returnable(among))
+        indices, scores = similarity.nearest_rows(
+            self.vectors, self._full_presence, self._weights(facet), candidates, topn
+        )
+        return Neighbours(self.entities, indices, scores)
+
+    def induce(self, examples: Sequence[str], topn: int = 10) -> Induction:
+        """Finds the facets in which `examples` agree, and ranks the other entities by them."""
+        require(not isinstance(examples, str) and len(examples), "Give a list of example entities.")
+        rows = sorted({self._described_row(entity) for entity in examples})
+        facet_count = len(self.facet_names)
+        examples_by_facet = unit_rows(self.vectors[rows]).reshape(len(rows), facet_count, -1)
+        direction, facet_shares = similarity.induction_query(examples_by_facet)
+        query = Query(direction.ravel(), presence=np.ones(facet_count), rows=rows)
+
+        # A word's score is its product with the query in each facet, weighted by the gate.
+        words_by_facet = self.word_vectors.reshape(len(self.words), facet_count, -1)
+        word_scores = np.einsum("vkd,kd,kv->v", words_by_facet, direction, self.gate)
+        return Induction(
+            matches=self._nearest(query, facet=None, topn=topn, among=None),
+            facets=_ranking(self.facet_names, facet_shares, facet_count),
+            words=_ranking(self.words, word_scores, _INDUCED_WORDS),
+        )
+
+    def explain(self, first: str, second: str, topn: int = 5) -> dict[str, Likeness]:
+        """Returns, for each facet, two entities' cosine and the words that are behind it.
+
+        The words are among the facet's 256 top words. A model of format 1 gives no words.
+        """
+        rows = [self._described_row(first), self._described_row(second)]
+        confidences = similarity.confidence(self._full_presence[rows]).min(axis=0)
+        likenesses = {}
+        for facet, name in enumerate(self.facet_names):
+            first_direction, second_direction = unit_rows(self.facet(facet)[rows])
+            likenesses[name] = explain.compare(
+                similarity=float(confidences[facet] * np.dot(first_direction, second_direction)),
+                first_words=self._key_words_in(facet, rows[0]),
+                second_words=self._key_words_in(facet, rows[1]),
+                topn=topn,
+            )
+        return likenesses
+
+    def index_vectors(self) -> np.ndarray:
+        """Returns the rows [N, D] for an inner-product index. Each facet has length 1, or is 0."""
+        facet_columns = [self._columns(name) for name in self.facet_names]
+        return similarity.unit_facets(self.vectors, facet_columns)
+
+    def query_vector(self, entity: Any, facet: Facets = None) -> np.ndarray:
+        """Returns a vector [D] whose products with `index_vectors` are `most_similar`'s scores.
+
+        There are two differences. A negative weight also rewards a negative cosine. And with no
+        `facet`, the product is the mean of the facets' cosines.
+        """
+        query = self._query(entity, facet)
+        if facet is None:
+            facet = dict.fromkeys(self.facet_names, 1 / len(self.facet_names))
+        return similarity.inner_product_query(query, self._weights(facet))
+
+    # The facets and their words
+
     def facet(self, facet: Facet) -> np.ndarray:
-        """The entities' vectors in one facet: [N, d]."""
+        """Returns the entities' vectors in one facet, [N, d]."""
         return self.vectors[:, self._columns(facet)]
 
     def facet_index(self, facet: Facet) -> int:
-        """The index of a facet given by its name, or as 2, "2" or "facet 2"."""
+        """Returns the index of a facet that is given by its name, or as 2, "2" or "facet 2"."""
         if facet in self.facet_names:
             return self.facet_names.index(facet)
         digits = str(facet).removeprefix("facet ")
@@ -111,123 +222,77 @@ class Model:
         raise UnknownNameError(f"Unknown facet {facet!r}. The facets are {known}.")
 
     def support(self) -> dict[str, float]:
-        """For each facet, the share of the entities whose own words speak of it.
+        """Returns, for each facet, the share of the entities that have a word belonging to it.
 
-        Such a word is near the facet's seeds, and its entities agree there. Under about a third,
-        the texts say too little for the facet to mean much. For a given facet it is the share that
-        have a value.
+        Such a word is near the facet's seeds, and the entities that have it agree in the facet.
+        With a support under about a third, the texts say too little for the facet to mean much. A
+        given facet's support is the share of the entities that have a value.
         """
         require(self._presence is not None, "This model of 0.1 has no support. Train it again.")
-        return dict(zip(self.facet_names, np.mean(self._says == 1, axis=0).tolist(), strict=True))
+        shares = np.mean(self._full_presence == 1, axis=0)
+        return dict(zip(self.facet_names, shares.tolist(), strict=True))
 
-    def most_similar(
-        self, entity: Any, facet: Facets = None, topn: int = 10, *, among: Any = None
-    ) -> Ranking:
-        """The nearest entities by cosine, in one facet, in several, or in the full space.
+    def top_words(self, facet: Facet, topn: int = 10) -> Ranking:
+        """Returns the words that a facet is about, most salient first, with their gate values."""
+        gate = self.gate[self.facet_index(facet)]
+        columns = explain.top_columns(gate, self._salience, topn)
+        return [(self.words[column], float(gate[column])) for column in columns]
 
-        Args:
-            entity: A name; a list of names, which stands for their mean; or a vector, of the full
-                space or of the one facet asked for.
-            facet: A facet, or weights for several. {"colour": 1, "kind": -1} asks for the same
-                colour and another kind. The score is the weighted sum of the cosines, in which a
-                facet with a negative weight counts only where its cosine is positive. A facet of
-                which the entity says nothing counts for as little as a quarter.
-            among: The names of the entities that may be returned, or a mask over `entities`.
-        """
-        query, says, rows = fold_in.query(self, entity, facet)
-        return self._best_entities(self._scores(query, facet, says), topn, rows, among)
+    def best_modelled_words(self, facet: Facet, topn: int = 10) -> Ranking:
+        """Returns the words whose use a facet predicts best, with their `errors`."""
+        index = self.facet_index(facet)
+        errors = self.errors[index]
+        scores = -errors
+        if self._fold_in.has_one_space:
+            # Under the default method every facet fits some words well, so the gate counts too.
+            scores = self.gate[index] * (1 - errors)
+        return [(self.words[column], float(errors[column])) for column in top_k(scores, topn)]
 
-    def neighbours(self, facet: Facets = None, topn: int = 10, *, among: Any = None) -> Neighbours:
-        """`most_similar` for every entity at once, in bounded memory."""
-        require_at_least(1, topn=topn)
-        candidates = np.flatnonzero(self._allowed(among))
-        trust = self._trust(self._says, facet)
-        found = nearest_rows(self.vectors, self._weights(facet), trust, candidates, topn)
-        return Neighbours(self.entities, *found)
+    def rank_by_word(self, word: str, facet: Facet | None = None, topn: int = 10) -> Ranking:
+        """Returns the entities furthest along a word's vector, by default in the word's facet."""
+        word_row = self._word_index.column_of(word)
+        if facet is None:
+            facet = int(self.gate[:, word_row].argmax())
+        columns = self._columns(facet)
+        scores = self.vectors[:, columns] @ self.word_vectors[word_row, columns]
+        return _ranking(self.entities, np.where(self._returnable(None), scores, -np.inf), topn)
 
-    def search(
-        self, text: str, facet: Facets = None, topn: int = 10, *, among: Any = None
-    ) -> Ranking:
-        """The entities nearest to a free text. The other arguments are `most_similar`'s.
-
-        A word that the entities lack stands for their nearest words, by the gate's vectors.
-        """
-        rows = fold_in.embed(self, fold_in.query_counts(self, text))
-        require(
-            rows.vectors.any(), f"The model knows no word of {text[:80]!r}. Try commoner words."
-        )
-        says = self._with_given(rows.presence, rows.vectors)[0]
-        return self._best_entities(self._scores(rows.vectors[0], facet, says), topn, among=among)
-
-    def index_vectors(self) -> np.ndarray:
-        """[N, D]: the rows for an inner-product index. Each facet has length 1, or is zero."""
-        return directions(self.vectors, self._weights(dict.fromkeys(self.facet_names, 1)))
-
-    def query_vector(self, entity: Any, facet: Facets = None) -> np.ndarray:
-        """[D]: its products with `index_vectors` are the scores of `most_similar`.
-
-        But a negative weight also rewards a negative cosine, and with no `facet` the product is
-        the mean of the facets' cosines.
-        """
-        (query, says, _), count = fold_in.query(self, entity, facet), len(self.facet_names)
-        weights: Any = dict.fromkeys(self.facet_names, 1 / count) if facet is None else facet
-        vector, trust = np.zeros_like(query), self._trust(says[None], weights)[0]
-        for (columns, weight), own in zip(self._weights(weights), trust, strict=True):
-            vector[columns] += weight * own * unit_rows(query[columns])
-        return vector
-
-    def explain(self, first: str, second: str, topn: int = 5) -> dict[str, Likeness]:
-        """Why two entities are alike or not: for each facet, their cosine and the words behind it.
-
-        The words are among the facet's 256 top words. A model of format 1 gives none.
-        """
-        rows, likenesses = [self._described_row(name) for name in (first, second)], {}
-        for facet, name in enumerate(self.facet_names):
-            one, other = (self._words_of(row, facet) for row in rows)
-            trust = self._trust(self._says[rows], facet).min()
-            similarity = float(trust * np.dot(*unit_rows(self.facet(facet)[rows])))
-            likenesses[name] = Likeness(
-                similarity,
-                [word for word in one if word in other][:topn],
-                [word for word in one if word not in other][:topn],
-                [word for word in other if word not in one][:topn],
-            )
-        return likenesses
-
-    def induce(self, examples: Sequence[str], topn: int = 10) -> Induction:
-        """Finds the facets in which `examples` agree, and ranks the other entities by them."""
-        require(not isinstance(examples, str) and len(examples), "Give a list of example entities.")
-        rows = sorted({self._described_row(entity) for entity in examples})
-        count = len(self.facet_names)
-        query, shares = induction_query(unit_rows(self.vectors[rows]).reshape(len(rows), count, -1))
-        by_facet = self.word_vectors.reshape(len(self.words), count, -1)
-        evidence = np.einsum("vkd,kd,kv->v", by_facet, query, self.gate)
-        return Induction(
-            matches=self._best_entities(self._scores(query.ravel(), None), topn, without=rows),
-            facets=_ranking(self.facet_names, shares, count),
-            words=_ranking(self.words, evidence, 10),
-        )
+    # New entities, and edits
 
     def transform(
-        self, texts: Texts | None, *, vectors: Any = None, given: Any = None
+        self,
+        texts: Texts | None,
+        *,
+        vectors: ArrayLike | None = None,
+        given: Mapping[str, Iterable[Any]] | None = None,
     ) -> np.ndarray:
-        """[rows, D] for new entities, from their texts or counts with a column for each of `words`.
+        """Returns the vectors [rows, D] of new entities, without retraining.
 
-        A training entity gets its own vectors again; after Adagrad, the optimum of its loss.
+        A training entity's text gives that entity's vectors again. After training by Adagrad, it
+        gives the optimum of the entity's loss instead.
 
         Args:
-            texts: None if the model was trained on vectors alone.
+            texts: Their texts, or their counts with a column for each of `words`. None if the model
+                was trained on vectors alone.
             vectors: Their own embeddings [rows, F], if the model was trained with those.
-            given: For each given facet, a list of their values. Without it, that facet is zero.
+            given: For each given facet, a list of their values. A facet that is left out is zero.
         """
-        counts, vectors = fold_in.inputs(self, texts, vectors)
-        places = [Place(f"Row {row}") for row in range(counts.shape[0])] if given else []
-        values = fold_in.given_values(self, given or {}, places)
-        return fold_in.embed(self, counts, vectors, values).vectors
+        counts, own_vectors = self._checked_descriptions(texts, vectors)
+        values = {}
+        if given:
+            places = [Place(f"Row {row}") for row in range(counts.shape[0])]
+            values = origins_of(self).read_given(given, places)
+        return self._embed(counts, own_vectors, values).vectors
 
-    def read(self, path: archive.PathLike, **changes: Any) -> Entities:
-        """The entities at `path`, read as the model's own were, but for any `changes`."""
-        return fold_in.read(self, path, changes)
+    def read(self, path: PathLike, **changes: Any) -> Entities:
+        """Reads the entities at `path` as the model's own were read, apart from any `changes`."""
+        recorded = dict(self.provenance.read_with)
+        recorded.update(vars(self.tokenizer), tokenizer=self.tokenizer)
+        parameters = inspect.signature(read_entities).parameters
+        keywords = {name: value for name, value in recorded.items() if name in parameters}
+        keywords["label_columns"] = list(origins_of(self).given_sources.values())
+        keywords.update(changes)
+        return read_entities(path, **keywords)
 
     def add(
         self,
@@ -235,339 +300,426 @@ class Model:
         names: Iterable[str] | None = None,
         *,
         replace: bool = False,
-        vectors: Any = None,
+        vectors: ArrayLike | None = None,
         given: Mapping[str, Mapping[Any, Any]] | None = None,
     ) -> "Model":
-        """A new model with more entities, embedded by `transform`. Nothing is retrained.
+        """Returns a new model with more entities, embedded as by `transform`. Nothing is retrained.
 
         Args:
-            texts: As for `transform`, or what `read` gives.
-            names: By default they are numbered on from the highest number that the model has had.
-            replace: An entity whose name is taken takes the other's row. It needs a known word.
+            texts: As for `transform`, or the entities that `read` returns.
+            names: By default, the numbers that follow the highest that has ever named an entity.
+            replace: Whether an entity may take the row of an existing one with the same name. Its
+                text then needs a known word.
             vectors: As for `transform`.
-            given: As for `fit`. An entity that is replaced keeps the values that are left out.
+            given: As for `fit`. A replaced entity keeps the given values that are left out.
         """
-        return add(self, texts, names, replace, vectors, given or {})
+        require(not isinstance(names, str), "Give a list of names, not one string.")
+        labels.require_one_order(texts, names, vectors)
+        counts, own_vectors = self._checked_descriptions(texts, vectors)
+        require(
+            own_vectors is not None or self._fold_in.vector_size == 0,
+            "This model was trained with the entities' own vectors. Give them, or zeros for none.",
+        )
+        new_names = self._names_to_add(texts, names, counts.shape[0], replace)
+        replaced = [name for name in new_names if name in self._entity_rows]
+        added = [name for name in new_names if name not in self._entity_rows]
+        require(
+            replace or not replaced,
+            f"The model already has {len(replaced):,} of the names, such as {replaced[:1]}. "
+            "Add only new entities, or ask to replace them.",
+        )
+
+        origins = origins_of(self)
+        if isinstance(texts, Entities):
+            places = labels.places_of(texts.names, texts.label_places)
+            given_cells = origins.given_cells_in(texts)
+        else:
+            places = labels.places_of(new_names, {})
+            given_cells = {}
+        given_cells.update(labels.columns_by_row(given or {}, new_names))
+        embedded = self._embed(counts, own_vectors, origins.read_given(given_cells, places))
+        for name, vector, place in zip(new_names, embedded.vectors, places, strict=True):
+            if name in self._entity_rows:
+                self._complete_replacement(name, vector, place)
+
+        # Append every new row. Then each replacement moves into the row of its namesake.
+        longer = self._with_more_rows(new_names, embedded, counts)
+        last_row_by_name = {name: row for row, name in enumerate(longer.entities)}
+        changed = tuple(dict.fromkeys([*self.provenance.changed, *new_names]))
+        return dataclasses.replace(
+            longer._select_rows(list(last_row_by_name.values())),
+            provenance=dataclasses.replace(self.provenance, changed=changed),
+            edits=(*self.edits, *_edit_note(added, "added"), *_edit_note(replaced, "replaced")),
+        )
 
     def remove(self, names: Iterable[str]) -> "Model":
-        """A new model without these entities. The others keep their vectors."""
-        return remove(self, names)
+        """Returns a new model without these entities. The others keep their vectors."""
+        require(not isinstance(names, str), "Give a list of names, not one string.")
+        removed = {self.entities[self._entity_rows[name]] for name in names}
+        require(len(removed) < len(self.entities), "That would remove every entity.")
+        if not removed:
+            return self
+        kept_rows = [row for row, name in enumerate(self.entities) if name not in removed]
+        # Not even the provenance or the notes of earlier edits keep a removed name.
+        provenance = dataclasses.replace(
+            self.provenance,
+            changed=tuple(name for name in self.provenance.changed if name not in removed),
+            last_number=self._last_number(),
+        )
+        edits = (*_notes_without(removed, self.edits), f"{len(removed):,} removed")
+        return dataclasses.replace(self._select_rows(kept_rows), provenance=provenance, edits=edits)
 
     def rename(self, names: Mapping[Facet, str]) -> "Model":
-        """A new model in which some facets have other names, as in {0: "kind"}."""
-        return rename(self, names)
+        """Returns a new model in which some facets have other names, as in {0: "kind"}."""
+        new_names = list(self.facet_names)
+        for facet, name in names.items():
+            labels.check_facet_name(name)
+            new_names[self.facet_index(facet)] = name
+        require(
+            len(set(new_names)) == len(new_names), f"Two facets would share a name: {new_names}."
+        )
+        edits = list(self.edits)
+        for old_name, new_name in zip(self.facet_names, new_names, strict=True):
+            if old_name != new_name:
+                edits.append(f"{old_name!r} renamed {new_name!r}")
+        return dataclasses.replace(self, facet_names=tuple(new_names), edits=tuple(edits))
 
-    def top_words(self, facet: Facet, topn: int = 10) -> Ranking:
-        """The words that a facet is about, the weightiest first, with their gate probabilities."""
-        gate = self.gate[self.facet_index(facet)]
-        best = top_columns(gate, self._salience, topn)
-        return [(self.words[word], float(gate[word])) for word in best]
+    def save(self, path: PathLike) -> None:
+        """Writes the model atomically, with no pickle. `facets.load` reads it."""
+        fields = {}
+        for field in dataclasses.fields(Model):
+            fields[field.name.removeprefix("_")] = getattr(self, field.name)
+        storage.write(path, storage.StoredModel(**fields))
 
-    def best_modelled_words(self, facet: Facet, topn: int = 10) -> Ranking:
-        """The words whose use a facet predicts best, with their `errors`."""
-        index = self.facet_index(facet)
-        scores = -self.errors[index]
-        if self._encoder.is_shared:  # Every facet fits some words well, so the gate counts too.
-            scores = self.gate[index] * (1 + scores)
-        return [(self.words[word], float(self.errors[index, word])) for word in top_k(scores, topn)]
+    # Helpers of the queries
 
-    def rank_by_word(self, word: str, facet: Facet | None = None, topn: int = 10) -> Ranking:
-        """The entities furthest along a word's direction (e·w), by default in its own facet."""
-        spelt = word if word in self._word_rows else self.tokenizer.normalize(str(word))
-        index = self._stem_rows.get(self.tokenizer.stem(spelt))
-        index = self._word_rows[spelt] if index is None else index
-        columns = self._columns(int(self.gate[:, index].argmax()) if facet is None else facet)
-        scores = self.vectors[:, columns] @ self.word_vectors[index, columns]
-        return self._best_entities(scores, topn)
+    def _query(self, entity: Any, facet: Facets) -> Query:
+        """Reads the `entity` of `most_similar`: a name, a list of names or a vector."""
+        is_one_name = isinstance(entity, str) or not np.iterable(entity)
+        items = labels.as_array([entity] if is_one_name else entity)
+        require(items.size, "Give an entity, a list of entities or a vector.")
+        if self._is_vector(items):
+            total_dim = self.vectors.shape[1]
+            if items.size == total_dim or isinstance(facet, Mapping):
+                columns = slice(None)
+            else:
+                columns = self._columns(facet)
+            return similarity.query_from_numbers(items, columns, total_dim, len(self.facet_names))
+        rows = [self._described_row(name) for name in items.ravel().tolist()]
+        return Query(
+            vector=unit_rows(self.vectors[rows]).mean(axis=0),
+            presence=self._full_presence[rows].mean(axis=0),
+            rows=rows,
+        )
 
-    def save(self, path: archive.PathLike) -> None:
-        """Writes the model atomically, with no pickle. `load` reads it."""
-        storage.write(path, self)
+    def _is_vector(self, items: np.ndarray) -> bool:
+        """Returns whether a query's `items` are meant as a vector, as opposed to names."""
+        if items.dtype.kind != "f":
+            return False
+        if items.size in (self.vectors.shape[1], self._facet_dim):
+            return True
+        # Whole floats may be ids: pandas stores a column of ids as floats if it has a gap.
+        return any(self._entity_rows.find(item) is None for item in items.flat)
+
+    def _nearest(
+        self, query: Query, facet: Facets, topn: int, among: Iterable[Any] | None
+    ) -> Ranking:
+        weights = self._weights(facet)
+        if isinstance(facet, Mapping):
+            scorer = similarity.Scorer(self.vectors, weights)
+            scores = scorer(query.vector[None], query.presence[None])[0]
+        else:
+            scores = similarity.scores_in_one_space(
+                self.vectors, self._squared_lengths, query, weights[0]
+            )
+        scores = np.where(self._returnable(among), scores, -np.inf)
+        scores[list(query.rows)] = -np.inf
+        return _ranking(self.entities, scores, topn)
+
+    def _weights(self, facet: Facets) -> list[FacetWeight]:
+        """Reads the `facet` of `most_similar`: None, one facet, or weights for several."""
+        if facet is None:
+            return [FacetWeight(facet=None, columns=slice(None), weight=1.0)]
+        weights = facet if isinstance(facet, Mapping) else {self.facet_index(facet): 1.0}
+        are_finite = all(
+            isinstance(weight, numbers.Real) and math.isfinite(weight)
+            for weight in weights.values()
+        )
+        require(
+            are_finite and any(weights.values()),
+            f"The facets' weights must be finite numbers, and not all 0: {dict(weights)}.",
+        )
+        return [
+            FacetWeight(self.facet_index(name), self._columns(name), float(weight))
+            for name, weight in weights.items()
+        ]
+
+    def _columns(self, facet: Facet | None) -> slice:
+        """Returns the columns of `vectors` that a facet has. None stands for the full space."""
+        if facet is None:
+            return slice(None)
+        first_column = self.facet_index(facet) * self._facet_dim
+        return slice(first_column, first_column + self._facet_dim)
+
+    def _returnable(self, among: Iterable[Any] | None) -> np.ndarray:
+        """Returns [N]: whether a query may return each entity."""
+        is_described = self._squared_lengths.sum(axis=0) > 0
+        if among is None:
+            return is_described
+        return is_described & labels.entity_mask(among, self._entity_rows)
+
+    def _described_row(self, entity: str) -> int:
+        """Returns an entity's row, and refuses an entity whose vector is zero."""
+        row = self._entity_rows[entity]
+        require(self.vectors[row].any(), f"{entity!r} has no known word, so it has no neighbours.")
+        return row
+
+    def _key_words_in(self, facet: int, row: int) -> list[str]:
+        if self._key_words is None:
+            return []
+        columns = self._key_words.in_facet(row, facet, self.gate, self._salience)
+        return [self.words[column] for column in columns]
+
+    # Helpers of `transform` and the edits
+
+    def _checked_descriptions(
+        self, texts: Texts | None, vectors: ArrayLike | None
+    ) -> tuple[sparse.csr_array, np.ndarray | None]:
+        """Returns new entities' counts in the model's words, and their own vectors if given."""
+        if vectors is None and isinstance(texts, Entities):
+            vectors = texts.vectors
+        if not self._word_index.has_words:
+            require(vectors is not None, "This model was trained on vectors alone. Give vectors=.")
+            # As in `Data.from_vectors`, each entity that has a vector has the placeholder word.
+            texts = checked_vectors(vectors).any(axis=1, keepdims=True)
+        if texts is None:
+            raise InputError("This model reads texts. Give one for each entity, or ''.")
+        counts = self._word_index.count(texts)
+        if vectors is None:
+            return counts, None
+        own_vectors = checked_vectors(vectors, counts.shape[0])
+        require(
+            own_vectors.shape[1] == self._fold_in.vector_size,
+            f"The vectors have {own_vectors.shape[1]} numbers, and the model's had "
+            f"{self._fold_in.vector_size or 'none'}.",
+        )
+        return counts, own_vectors
+
+    def _embed(
+        self, counts: sparse.csr_array, own_vectors: np.ndarray | None, given: Mapping[str, Values]
+    ) -> "_NewRows":
+        """Folds new entities into the learned facets, and appends their given facets."""
+        columns = origins_of(self).given
+        for name, values in given.items():
+            columns[name] = columns[name].with_new_classes(name, values)
+        learned = self._fold_in.encode(counts, own_vectors)
+        presence = None
+        if self._claims is not None:
+            presence = explain.learned_presence(counts, self._claims, own_vectors)
+        return _NewRows(
+            vectors=append_given_facets(learned, self._learned_count, columns, given),
+            presence=presence,
+            given=tuple(columns.values()),
+        )
+
+    def _names_to_add(
+        self, texts: Texts | None, names: Iterable[object] | None, count: int, replace: bool
+    ) -> tuple[str, ...]:
+        """Returns the new entities' names: the caller's, their table's, or else unused numbers."""
+        if names is None:
+            if isinstance(texts, Entities) and texts.read_with.get("name_column") != "":
+                names = texts.names
+            else:
+                require(not replace, "To replace entities, give their names.")
+                # The entities of a table that has no names are named by their row numbers.
+                row_numbers = texts.names if isinstance(texts, Entities) else range(1, count + 1)
+                last_number = self._last_number()
+                names = [last_number + int(number) for number in row_numbers]
+        checked_names = labels.checked_entities(names, count, "texts")
+        return labels.spelled_as_known(checked_names, self.entities, self._entity_rows)
+
+    def _last_number(self) -> int:
+        """Returns the highest number that has ever been the name of an entity, or 0."""
+        keys = (name_key(name) for name in self.entities)
+        numbers_in_use = [int(key) for key in keys if key.isdecimal()]
+        return max([self.provenance.last_number, *numbers_in_use])
+
+    def _complete_replacement(self, name: str, vector: np.ndarray, place: Place) -> None:
+        """Checks an entity's new `vector`, and fills its empty given facets from the old vector."""
+        old_vector = self.vectors[self._entity_rows[name]]
+        require(
+            vector.any() or not old_vector.any(),
+            f"{place}: the new text of {name!r} has no word that the model knows, so "
+            "the entity would lose its vector. Give its whole text, or remove the entity.",
+        )
+        for facet in self.facet_names[self._learned_count :]:
+            columns = self._columns(facet)
+            if not vector[columns].any():
+                vector[columns] = old_vector[columns]
+
+    def _with_more_rows(
+        self, names: tuple[str, ...], new_rows: "_NewRows", counts: sparse.csr_array
+    ) -> "Model":
+        presence = None
+        if self._presence is not None and new_rows.presence is not None:
+            presence = np.vstack([self._presence, new_rows.presence])
+        return dataclasses.replace(
+            self,
+            entities=self.entities + names,
+            vectors=np.vstack([self.vectors, new_rows.vectors]),
+            _presence=presence,
+            _key_words=None if self._key_words is None else self._key_words.with_more_rows(counts),
+            _given=new_rows.given,
+        )
+
+    def _select_rows(self, rows: Sequence[int]) -> "Model":
+        return dataclasses.replace(
+            self,
+            entities=tuple(self.entities[row] for row in rows),
+            vectors=self.vectors[rows],
+            _presence=None if self._presence is None else self._presence[rows],
+            _key_words=None if self._key_words is None else self._key_words.select_rows(rows),
+        )
+
+    # Values that follow from the fields
+
+    @property
+    def _facet_dim(self) -> int:
+        return self.vectors.shape[1] // len(self.facet_names)
+
+    @property
+    def _learned_count(self) -> int:
+        return len(self.facet_names) - len(self._given)
 
     @functools.cached_property
     def _entity_rows(self) -> NameIndex:
         return NameIndex(self.entities, "entity", "Names are case-sensitive.")
 
     @functools.cached_property
-    def _word_rows(self) -> NameIndex:
-        return NameIndex(self.words, "word", "Stop words and those under min_count are left out.")
+    def _word_index(self) -> WordIndex:
+        return WordIndex(self.words, self.tokenizer, self._thesaurus)
 
     @functools.cached_property
     def _squared_lengths(self) -> np.ndarray:
-        blocks = self.vectors.reshape(len(self.entities), len(self.facet_names), -1)
-        return np.einsum("nkd,nkd->kn", blocks, blocks)
+        """[K, N]: the squared length of each facet of each entity."""
+        by_facet = self.vectors.reshape(len(self.entities), len(self.facet_names), -1)
+        return np.einsum("nkd,nkd->kn", by_facet, by_facet)
 
     @functools.cached_property
-    def _stem_rows(self) -> dict[str, int]:
-        return {self.tokenizer.stem(word): row for row, word in enumerate(self.words)}
-
-    @functools.cached_property
-    def _says(self) -> np.ndarray:
-        """[N, K]: from 0 to 1, how surely each entity speaks of each facet."""
-        return self._with_given(self._presence, self.vectors)
-
-    @property
-    def _sizes(self) -> tuple[int, int]:
-        """The learned facets' number, and their dimensions together."""
-        return len(self.facet_names) - len(self._given), len(self._encoder.entity_map)
-
-    @property
-    def _given_by_name(self) -> dict[str, Column]:
-        return dict(zip(self.facet_names[self._sizes[0] :], self._given, strict=True))
-
-    @property
-    def _given_columns(self) -> dict[str, str]:
-        """For each given facet, the column that its values come from."""
-        columns = dict(zip(self.facet_names, self.provenance.columns, strict=False))
-        return {name: columns.get(name) or name for name in self._given_by_name}
-
-    def _facet_for(self, column: str) -> str:
-        """Today's name of the facet that a column taught or gave. Any other name stays."""
-        if column not in self.facet_names:
-            for name, source in zip(self.facet_names, self.provenance.columns, strict=False):
-                if source and column_key(source) == column_key(column):
-                    return name
-        return column
-
-    def _column_of(self, word: str) -> int | None:
-        """The place in `words` of a token, which a user's own list may have in another case."""
-        tokenizer = self.tokenizer
-        if tokenizer.is_stop(word):
-            return None
-        spelt = word if word in self._word_rows else tokenizer.normalize(word)
-        return self._stem_rows.get(tokenizer.stem(spelt))
-
-    @property
-    def _vector_size(self) -> int:
-        centre = self._encoder.feature_centre
-        return 0 if centre is None else len(centre)
-
-    def _with_given(self, presence: Any, vectors: np.ndarray) -> np.ndarray:
-        says = vectors.reshape(len(vectors), len(self.facet_names), -1).any(axis=2).astype("f")
-        if presence is not None:
-            says[:, : presence.shape[1]] = presence
-        return says
-
-    def _trust(self, says: np.ndarray, facet: Facets) -> np.ndarray:
-        """[queries, weights]: what each query's positive weights are multiplied by."""
-        if facet is None:
-            return np.ones((len(says), 1), np.float32)
-        weights = facet if isinstance(facet, Mapping) else {facet: 1}
-        trust = _SILENT + (1 - _SILENT) * says[:, list(map(self.facet_index, weights))]
-        return np.where(np.array([*weights.values()]) > 0, trust, 1).astype(np.float32)
-
-    def _described_row(self, entity: str) -> int:
-        row = self._entity_rows[entity]
-        require(self.vectors[row].any(), f"{entity!r} has no known word, so it has no neighbours.")
-        return row
-
-    def _columns(self, facet: Facet | None) -> slice:
-        if facet is None:
-            return slice(None)
-        size, index = self.vectors.shape[1] // len(self.facet_names), self.facet_index(facet)
-        return slice(index * size, (index + 1) * size)
-
-    def _weights(self, facet: Facets) -> Weights:
-        if not isinstance(facet, Mapping):
-            return [(self._columns(facet), 1.0)]
-        weights = list(facet.values())
-        require(
-            all(isinstance(each, numbers.Real) and math.isfinite(each) for each in weights)
-            and any(weights),
-            f"The facets' weights must be finite numbers, and not all 0: {dict(facet)}.",
-        )
-        return [(self._columns(name), float(weight)) for name, weight in facet.items()]
-
-    def _scores(self, query: np.ndarray, facet: Facets, says: Any = None) -> np.ndarray:
-        weights = self._weights(facet)
-        trust = self._trust((np.ones(len(self.facet_names)) if says is None else says)[None], facet)
-        if isinstance(facet, Mapping):
-            return Scorer(self.vectors, weights)(query[None], trust)[0]
-        # With the lengths kept, a plain query reads the vectors only once.
-        columns, squares = self._columns(facet), self._squared_lengths
-        squares = squares.sum(axis=0) if facet is None else squares[self.facet_index(facet)]
-        products = self.vectors[:, columns] @ (trust[0] * unit_rows(query[columns]))
-        return products / np.sqrt(np.maximum(squares, 1e-30))
-
-    def _allowed(self, among: Any) -> np.ndarray:
-        """[N]: whether a query may return each entity."""
-        described = self._squared_lengths.sum(axis=0) > 0
-        return described if among is None else described & chosen_rows(among, self._entity_rows)
-
-    def _best_entities(
-        self, scores: np.ndarray, topn: int, without: Sequence[int] = (), among: Any = None
-    ) -> Ranking:
-        scores = np.where(self._allowed(among), scores, -np.inf)
-        scores[list(without)] = -np.inf
-        return _ranking(self.entities, scores, topn)
-
-    def _words_of(self, row: int, facet: int) -> list[str]:
-        """An entity's words in a facet, the weightiest first."""
-        if self._key_words is None:
-            return []
-        words = self._key_words.words(row)
-        words = words[self.gate[:, words].argmax(axis=0) == facet]
-        return [self.words[word] for word in words[np.argsort(-self._salience[words])]]
+    def _full_presence(self) -> np.ndarray:
+        """[N, K]: each entity's presence in every facet, the given facets included."""
+        return explain.presence_in_all_facets(self._presence, self.vectors, len(self.facet_names))
 
 
-# A model is asked without JAX, which is slow to import. It must be a pytree whenever JAX comes.
-wrapt.register_post_import_hook(lambda _: storage.register_pytrees(Model), "jax")
-
-
-def load(path: archive.PathLike) -> Model:
+def load(path: PathLike) -> Model:
     """Reads a model that `Model.save` wrote, in this release or an earlier one."""
-    return Model(**storage.read(path))
+    stored = storage.read(path)
+    fields = {}
+    for field in dataclasses.fields(Model):
+        fields[field.name] = getattr(stored, field.name.removeprefix("_"))
+    return Model(**fields)
+
+
+class _NewRows(NamedTuple):
+    """What a model keeps of some new entities."""
+
+    vectors: np.ndarray  # [rows, D]
+    presence: np.ndarray | None  # [rows, learned facets]
+    given: tuple[Column, ...]  # The model's given facets, with any classes that the rows brought.
 
 
 def _ranking(names: Sequence[str], scores: np.ndarray, topn: int) -> Ranking:
     return [(names[index], float(scores[index])) for index in top_k(scores, topn)]
 
 
-# MERGED from facets/editing.py
-# Changes to a trained model's entities and names. Each gives a new Model.
+def _edit_note(names: Sequence[str], verb: str) -> list[str]:
+    """Returns a note for `Model.edits`, such as ["2 added, such as 'hat'"], or [] for no names."""
+    if not names:
+        return []
+    return [f"{len(names):,} {verb}, such as {names[0]!r}"]
 
 
-def add(
-    model: Any,
-    texts: fold_in.Texts | None,
-    names: Iterable[str] | None,
-    replace: bool,
-    vectors: Any,
-    given: Mapping[str, Mapping[Any, Any]],
-) -> Any:
-    require(not isinstance(names, str), "Give a list of names, not one string.")
-    require_one_order(texts, names, vectors)
-    counts, vectors = fold_in.inputs(model, texts, vectors)
-    require(
-        vectors is not None or not model._vector_size,
-        "This model was trained with the entities' own vectors. Give them, or zeros for none.",
-    )
-    added = _names_of(model, texts, names, counts.shape[0], replace)
-    # The rows of those that are replaced: among the new entities, and in the model.
-    replaced = {
-        row: model._entity_rows[n] for row, n in enumerate(added) if n in model._entity_rows
-    }
-    taken = [added[row] for row in replaced]
-    require(
-        replace or not taken,
-        f"The model already has {len(taken):,} of the names, such as {taken[:1]}. "
-        "Add only new entities, or ask to replace them.",
-    )
-    places = places_of(added, {})
-    if isinstance(texts, Entities):
-        places = places_of(texts.names, texts.label_places)
-    values = fold_in.given_values(
-        model, _cells_in(texts, model) | columns_by_row(given, added), places
-    )
-    new = fold_in.embed(model, counts, vectors, values)
-    for row, old_row in replaced.items():
-        require(
-            new.vectors[row].any() or not model.vectors[old_row].any(),
-            f"{places[row]}: the new text of {added[row]!r} has no word that the model knows, so "
-            "the entity would lose its vector. Give its whole text, or remove the entity.",
-        )
-        for facet in model._given_by_name:
-            columns = model._columns(facet)
-            if not new.vectors[row, columns].any():
-                new.vectors[row, columns] = model.vectors[old_row, columns]
-
-    words = model._key_words
-    if words is not None:
-        words = words._replace(
-            bits=np.vstack([words.bits, KeyWords.of(counts, words.columns).bits])
-        )
-    changed = tuple(dict.fromkeys([*model.provenance.changed, *added]))
-    longer = dataclasses.replace(
-        model,
-        entities=model.entities + added,
-        vectors=np.vstack([model.vectors, new.vectors]),
-        provenance=dataclasses.replace(model.provenance, changed=changed),
-        _presence=None if new.presence is None else np.vstack([model._presence, new.presence]),
-        _key_words=words,
-        _given=tuple(new.given.values()),
-    )
-    size = len(model.entities)
-    rows = dict(model._entity_rows) | {name: size + row for row, name in enumerate(added)}
-    fresh = [name for name in added if name not in model._entity_rows]
-    return with_rows(longer, list(rows.values()), _edit(fresh, "added") + _edit(taken, "replaced"))
+def _notes_without(names: Iterable[str], notes: Sequence[str]) -> list[str]:
+    """Returns the notes of `Model.edits`, less their examples where those are among `names`."""
+    examples = tuple(f", such as {name!r}" for name in names)
+    return [note.partition(", such as")[0] if note.endswith(examples) else note for note in notes]
 
 
-def _names_of(model: Any, texts: Any, names: Any, count: int, replace: bool) -> tuple[str, ...]:
-    """Those of the new entities. One that the model has is spelt as it is there."""
-    is_read = isinstance(texts, Entities)
-    if names is None and is_read and texts.read_with.get("name_column") != "":
-        names = texts.names
-    elif names is None:
-        require(not replace, "To replace entities, give their names.")
-        numbers = map(int, texts.names) if is_read else range(1, count + 1)
-        last = _last_number(model)
-        names = [last + number for number in numbers]
-    names = checked_entities(names, count, "texts")
-    rows = map(model._entity_rows.find, names)
-    spelt = [
-        name if row is None else model.entities[row] for name, row in zip(names, rows, strict=True)
-    ]
-    require(len(set(spelt)) == count, "Two of the names are ways to write one entity's. Keep one.")
-    return tuple(spelt)
+# The fields of a model and of its parts that hold names or settings, and not arrays.
+_STATIC_FIELDS = {
+    "entities", "words", "facet_names", "tokenizer", "seeds", "converged", "provenance", "edits",
+    "_named_count", "target", "biases", "zero_weight", "regularization", "normalize",
+    "edited_equations", "classes", "unit", "has_decimal_commas",
+}  # fmt: skip
 
 
-def _last_number(model: Any) -> int:
-    numbers = (int(key) for key in map(name_key, model.entities) if key.isdecimal())
-    return max([model.provenance.last_number, *numbers])
+def _register_pytrees(jax: types.ModuleType) -> None:
+    """Makes a model a pytree whose leaves are its arrays."""
+    for cls in (Model, FoldIn, KeyWords, Column, Thesaurus):
+        fields = dataclasses.fields(cls)
+        static = [field.name for field in fields if field.name in _STATIC_FIELDS]
+        arrays = [field.name for field in fields if field.name not in _STATIC_FIELDS]
+        jax.tree_util.register_dataclass(cls, data_fields=arrays, meta_fields=static)
 
 
-def remove(model: Any, names: Iterable[str]) -> Any:
-    require(not isinstance(names, str), "Give a list of names, not one string.")
-    gone = {model.entities[model._entity_rows[name]] for name in names}
-    require(len(gone) < len(model.entities), "That would remove every entity.")
-    if not gone:
-        return model
-    # Not even the record of the edits keeps a removed name.
-    endings = tuple(f", such as {name!r}" for name in gone)
-    edits = [own.split(", such")[0] if own.endswith(endings) else own for own in model.edits]
-    provenance = dataclasses.replace(
-        model.provenance,
-        changed=tuple(name for name in model.provenance.changed if name not in gone),
-        last_number=_last_number(model),
-    )
-    smaller = with_rows(model, [row for row, n in enumerate(model.entities) if n not in gone])
-    return dataclasses.replace(
-        smaller, edits=(*edits, f"{len(gone):,} removed"), provenance=provenance
+# JAX is slow to import, and queries don't need it. So registering waits until JAX is imported.
+wrapt.register_post_import_hook(_register_pytrees, "jax")
+
+
+# What other files need of a model's private fields
+
+
+def origins_of(model: Model) -> Origins:
+    """Returns which of a model's facets are named or given, and from which columns."""
+    sources = dict.fromkeys(model.facet_names, "")
+    sources.update(zip(model.facet_names, model.provenance.columns, strict=False))
+    given_names = model.facet_names[model._learned_count :]
+    return Origins(
+        named=model.facet_names[: model._named_count],
+        given=dict(zip(given_names, model._given, strict=True)),
+        sources=sources,
     )
 
 
-def rename(model: Any, names: Mapping[Any, str]) -> Any:
-    renamed = list(model.facet_names)
-    for facet, name in names.items():
-        check_facet_name(name)
-        renamed[model.facet_index(facet)] = name
-    require(len(set(renamed)) == len(renamed), f"Two facets would share a name: {renamed}.")
-    pairs = zip(model.facet_names, renamed, strict=True)
-    edits = (*model.edits, *(f"{old!r} renamed {new!r}" for old, new in pairs if old != new))
-    return dataclasses.replace(model, facet_names=tuple(renamed), edits=edits)
+class WarmStart(NamedTuple):
+    """What a new fit takes from the model that it starts from."""
+
+    experts: int  # The number of learned facets.
+    fold_in: FoldIn
+    word_index: WordIndex
+    anchors: np.ndarray | None  # [experts, V, d + 1], with the nearness last. None before format 3.
+    thesaurus: Thesaurus | None  # None if the model had no pre-trained word vectors.
 
 
-def with_rows(model: Any, rows: Sequence[int], edits: Sequence[str] = ()) -> Any:
-    words = model._key_words
-    return dataclasses.replace(
-        model,
-        entities=tuple(model.entities[row] for row in rows),
-        vectors=model.vectors[rows],
-        _presence=None if model._presence is None else model._presence[rows],
-        _key_words=words and words._replace(bits=words.bits[rows]),
-        edits=(*model.edits, *edits),
+def warm_start_of(model: Model) -> WarmStart:
+    """Returns the parameters that a fit needs in order to continue from `model`."""
+    return WarmStart(
+        experts=model._learned_count,
+        fold_in=model._fold_in,
+        word_index=model._word_index,
+        anchors=model._anchors,
+        thesaurus=model._thesaurus,
     )
 
 
-def _cells_in(texts: Any, model: Any) -> dict[str, list[Any]]:
-    """The columns of a table that are the model's given facets."""
-    labels = {column_key(key): own for key, own in getattr(texts, "labels", {}).items()}
-    return {
-        facet: labels[column_key(column)]
-        for facet, column in model._given_columns.items()
-        if column_key(column) in labels
-    }
+class Evidence(NamedTuple):
+    """What a report needs in order to rank and explain entities as the model does."""
+
+    support: dict[str, float]  # As from `Model.support`, but empty if the model stored none.
+    confidence: np.ndarray  # [N, K]: the factor that scales each entity's cosines in each facet.
+    key_words: KeyWords  # It has no words if the model stored none.
 
 
-def _edit(names: Sequence[str], verb: str) -> list[str]:
-    return [f"{len(names):,} {verb}, such as {name!r}" for name in names[:1]]
+def evidence_of(model: Model) -> Evidence:
+    """Returns how much the entities' descriptions say about each facet, and in which words."""
+    no_words = KeyWords(np.zeros(0, int), np.zeros((len(model.entities), 0), np.uint8))
+    return Evidence(
+        support={} if model._presence is None else model.support(),
+        confidence=similarity.confidence(model._full_presence),
+        key_words=no_words if model._key_words is None else model._key_words,
+    )
+
+
+def select_entities(model: Model, names: Iterable[str]) -> Model:
+    """Returns a model of only these entities, in this order, for scoring. It records no edit."""
+    return model._select_rows([model._entity_rows[name] for name in names])

@@ -1,97 +1,169 @@
-"""A Model's fields in `model.npz`.
+"""Writes a model to `model.npz`, and reads it back.
 
-Format 2 added the tokeniser, the seeds, anchored experts and the key words. Format 3 added the
-naming, the edits, the support, given facets, entities' own vectors, the anchors and the thesaurus.
-Format 4 has the provenance in the naming's place, and the units of given facets.
+`StoredModel` lists what the file holds, and `write` and `read` convert between the two. The file is
+flat: each entry is a NumPy array or a value in a JSON header. An object with several fields is
+stored as several entries, such as "encoder.idf". `facets.legacy` reads the earlier formats.
 """
 
 import dataclasses
-from typing import Any
+from collections.abc import Mapping
+from typing import Any, NamedTuple, TypeVar
 
-from embedcore import archive
+import numpy as np
+
+from embedcore import archive, provenance
 from embedcore.errors import InputError
 from embedcore.tokenizer import Tokenizer
 from facets import legacy
-from facets.data import Provenance
 from facets.query.explain import KeyWords
 from facets.query.fold_in import FoldIn
 from facets.query.given_columns import Column
-from facets.query.thesaurus import Thesaurus
+from facets.query.vocabulary import Thesaurus
 
 FORMAT_VERSION = 4
 
-_NAMES = ("entities", "words", "facet_names")
-_ARRAYS = ("vectors", "word_vectors", "gate", "errors", "_salience")
-_LATER_ARRAYS = ("_claims", "_presence", "_anchors")
+_Group = TypeVar("_Group", FoldIn, KeyWords, Thesaurus, Column)
 
 
-def write(path: archive.PathLike, model: Any) -> None:
-    plain = (*_NAMES, *_ARRAYS, *_LATER_ARRAYS, "seeds", "converged", "edits", "_named")
-    parts = {name.lstrip("_"): getattr(model, name) for name in plain}
-    parts["tokenizer"] = model.tokenizer.to_json()
-    parts["provenance"] = model.provenance.to_json()
-    for field in dataclasses.fields(FoldIn):
-        parts[f"encoder.{field.name}"] = getattr(model._encoder, field.name)
-    groups = {"mentions": model._key_words, "thesaurus": model._thesaurus}
-    groups |= {f"given{number}": column for number, column in enumerate(model._given)}
-    for name, group in groups.items():
-        parts |= {f"{name}.{key}": part for key, part in (group._asdict() if group else {}).items()}
-    arrays = {name: part for name, part in parts.items() if hasattr(part, "shape")}
-    header = {name: part for name, part in parts.items() if name not in arrays}
+@dataclasses.dataclass(frozen=True)
+class Provenance(provenance.Provenance):
+    """Records what a model of facets was trained with, so that a warm start can inherit it.
+
+    The base class holds the settings. The field names are part of the stored format.
+    """
+
+    # These two have an item for each facet, by position, so renaming a facet changes neither.
+    columns: tuple[str, ...] = ()  # The table's column that taught or gave the facet, or "".
+    excluded: tuple[tuple[str, ...], ...] = ()  # The words that the facet must not take.
+    # The entities whose labels taught this model or an earlier one, as the marks of
+    # `facets.labels`. Marks are hashes, so the name of a removed entity is not kept here.
+    teachers: tuple[int, ...] = ()
+
+    # These two record changes since training. A warm start reads its entities afresh, and so does
+    # not inherit them.
+    changed: tuple[str, ...] = ()  # The entities that `Model.add` added or replaced.
+    last_number: int = 0  # The highest number that has named an entity, even a removed one.
+
+
+class StoredModel(NamedTuple):
+    """The fields of a `Model`, which describes each of them, with no underscores in their names."""
+
+    entities: tuple[str, ...]
+    words: tuple[str, ...]
+    facet_names: tuple[str, ...]
+    vectors: np.ndarray
+    word_vectors: np.ndarray
+    gate: np.ndarray
+    errors: np.ndarray
+    salience: np.ndarray
+    fold_in: FoldIn
+    tokenizer: Tokenizer
+    seeds: tuple[tuple[str, ...], ...]
+    converged: bool | None
+    provenance: Provenance
+    edits: tuple[str, ...]
+    key_words: KeyWords | None
+    claims: np.ndarray | None
+    presence: np.ndarray | None
+    given: tuple[Column, ...]
+    anchors: np.ndarray | None
+    named_count: int
+    thesaurus: Thesaurus | None
+
+
+def write(path: archive.PathLike, model: StoredModel) -> None:
+    """Writes a model atomically, in today's format."""
+    entries: dict[str, Any] = {
+        "entities": model.entities,
+        "words": model.words,
+        "facet_names": model.facet_names,
+        "vectors": model.vectors,
+        "word_vectors": model.word_vectors,
+        "gate": model.gate,
+        "errors": model.errors,
+        "salience": model.salience,
+        "claims": model.claims,
+        "presence": model.presence,
+        "anchors": model.anchors,
+        "seeds": model.seeds,
+        "converged": model.converged,
+        "edits": model.edits,
+        "named": model.named_count,
+        "tokenizer": model.tokenizer.to_json(),
+        "provenance": model.provenance.to_json(),
+    }
+    entries.update(_group_entries("encoder", model.fold_in))
+    entries.update(_group_entries("mentions", model.key_words))
+    entries.update(_group_entries("thesaurus", model.thesaurus))
+    for number, column in enumerate(model.given):
+        entries.update(_group_entries(f"given{number}", column))
+
+    arrays = {key: value for key, value in entries.items() if hasattr(value, "shape")}
+    header = {key: value for key, value in entries.items() if key not in arrays}
     with archive.saving(path, model.edits):
         archive.write(path, "facets", FORMAT_VERSION, header, arrays)
 
 
-def read(path: archive.PathLike) -> dict[str, Any]:
+def read(path: archive.PathLike) -> StoredModel:
+    """Reads a model of today's format or of any earlier one."""
     header, arrays = archive.read(path, "facets", FORMAT_VERSION)
-    parts: dict[str, Any] = header | arrays
-
-    def group(name: str, kind: Any) -> Any:
-        if f"{name}.{kind._fields[0]}" not in parts:
-            return None
-        own = (parts[key] for field in kind._fields if (key := f"{name}.{field}") in parts)
-        return kind(*(tuple(each) if isinstance(each, list) else each for each in own))
-
     try:
-        parts = legacy.in_format_4(parts)
-        encoder = {key[8:]: part for key, part in parts.items() if key.startswith("encoder.")}
-        given = (group(f"given{number}", Column) for number in range(len(parts["facet_names"])))
-        return {
-            **{name: tuple(parts[name]) for name in _NAMES},
-            **{name: parts[name.lstrip("_")] for name in _ARRAYS},
-            **{name: parts.get(name.lstrip("_")) for name in _LATER_ARRAYS},
-            "_encoder": FoldIn(**encoder),
-            "tokenizer": Tokenizer.from_json(parts["tokenizer"]),
-            "seeds": tuple(map(tuple, parts["seeds"])),
-            "converged": parts.get("converged"),
-            "provenance": Provenance.from_json(parts["provenance"]),
-            "edits": tuple(parts["edits"]),
-            "_key_words": group("mentions", KeyWords),
-            "_given": tuple(filter(None, given)),
-            "_named": parts["named"],
-            "_thesaurus": group("thesaurus", Thesaurus),
-        }
+        return _model_from(legacy.in_format_4(header | arrays))
     except (KeyError, TypeError) as error:
         raise InputError(f"{path} is damaged ({error}). Copy or train it again.") from error
 
 
-def register_pytrees(model: type) -> None:
-    """Names and settings are static, and the rest is arrays."""
-    from jax.tree_util import register_dataclass, register_pytree_node
+def _model_from(entries: Mapping[str, Any]) -> StoredModel:
+    fold_in = _read_group(entries, "encoder", FoldIn)
+    if fold_in is None:
+        raise KeyError("encoder")
+    given = []
+    for number in range(len(entries["facet_names"])):
+        column = _read_group(entries, f"given{number}", Column)
+        if column is not None:
+            given.append(column)
+    return StoredModel(
+        entities=tuple(entries["entities"]),
+        words=tuple(entries["words"]),
+        facet_names=tuple(entries["facet_names"]),
+        vectors=entries["vectors"],
+        word_vectors=entries["word_vectors"],
+        gate=entries["gate"],
+        errors=entries["errors"],
+        salience=entries["salience"],
+        fold_in=fold_in,
+        tokenizer=Tokenizer.from_json(entries["tokenizer"]),
+        seeds=tuple(tuple(words) for words in entries["seeds"]),
+        converged=entries.get("converged"),
+        provenance=Provenance.from_json(entries["provenance"]),
+        edits=tuple(entries["edits"]),
+        key_words=_read_group(entries, "mentions", KeyWords),
+        claims=entries.get("claims"),
+        presence=entries.get("presence"),
+        given=tuple(given),
+        anchors=entries.get("anchors"),
+        named_count=entries["named"],
+        thesaurus=_read_group(entries, "thesaurus", Thesaurus),
+    )
 
-    names = [*_NAMES, "tokenizer", "seeds", "converged", "provenance", "edits", "_named"]
-    settings = ["target", "biases", "zero_weight", "regularization", "normalize"]
-    settings += ["edited_equations"]
-    for cls, static in [(model, names), (FoldIn, settings)]:
-        arrays = [field.name for field in dataclasses.fields(cls) if field.name not in static]
-        register_dataclass(cls, arrays, static)
-    register_pytree_node(
-        Column,
-        lambda column: ([column.table], (column.classes, *column[2:])),
-        lambda static, arrays: Column(static[0], arrays[0], *static[1:]),
-    )
-    register_pytree_node(
-        Thesaurus,
-        lambda thesaurus: ([thesaurus.vectors], thesaurus.words),
-        lambda words, arrays: Thesaurus(words, *arrays),
-    )
+
+def _group_entries(name: str, group: _Group | None) -> dict[str, Any]:
+    """Returns each field of a dataclass as an entry "name.field". None gives no entries."""
+    if group is None:
+        return {}
+    fields = dataclasses.fields(group)
+    return {f"{name}.{field.name}": getattr(group, field.name) for field in fields}
+
+
+def _read_group(entries: Mapping[str, Any], name: str, cls: type[_Group]) -> _Group | None:
+    """Returns the dataclass that `_group_entries` stored as `name`, or None if there is none.
+
+    A field that an earlier format did not store gets its default.
+    """
+    fields: dict[str, Any] = {}
+    for key, value in entries.items():
+        group_name, _, field_name = key.partition(".")
+        if group_name == name:
+            is_tuple = isinstance(value, list)  # JSON stores a tuple as a list.
+            fields[field_name] = tuple(value) if is_tuple else value
+    return cls(**fields) if fields else None

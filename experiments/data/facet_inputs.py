@@ -27,7 +27,9 @@ from experiments.data.vectors import default_gate_vectors, load_word_vectors
 from experiments.runs.console import waiting
 from experiments.runs.recorded import equations_input, open_start
 from facets import Data, Model
-from facets.data import NoWordCovered, WordVectors, places_of
+from facets.data import NoWordCovered, WordVectors
+from facets.labels import places_of
+from facets.model import origins_of
 from facets.query.given_columns import read_column
 
 DERIVED = "corpus"  # The value of `gate.vectors` that asks for no pre-trained vectors.
@@ -215,7 +217,10 @@ def show_given(entities: Entities, config: ConfigDict, start: Model | None) -> N
     """Says how each given column is read, or refuses it."""
     places = places_of(entities.names, entities.label_places)
     for column, cells in _columns(entities, config, "given").items():
-        earlier = start._given_by_name.get(start._facet_for(column)) if start else None
+        earlier = None
+        if start is not None:
+            origins = origins_of(start)
+            earlier = origins.given.get(origins.facet_for(column))
         print(f"Given: {column}, {read_column(column, cells, places, earlier).summary()}.")
 
 

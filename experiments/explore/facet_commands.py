@@ -11,7 +11,7 @@ from embedcore.io.files import one_file
 from experiments.explore import exports
 from experiments.explore.exports import Answer, Command
 from experiments.runs.console import Table
-from facets.model import WEAK_SUPPORT
+from facets.model import WEAK_SUPPORT, evidence_of
 
 if TYPE_CHECKING:
     import facets
@@ -21,7 +21,7 @@ _FULL_SPACE = "full space"
 
 def support_of(model: "facets.Model") -> dict[str, float]:
     """Empty for a model of 0.1."""
-    return {} if model._presence is None else model.support()
+    return evidence_of(model).support
 
 
 def weak_notes(support: Mapping[str, float]) -> list[str]:

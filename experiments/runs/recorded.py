@@ -6,7 +6,7 @@ import json
 import math
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from ml_collections import ConfigDict
@@ -20,6 +20,9 @@ from embedcore.errors import require
 from experiments.legacy import EQUATIONS, UNEDITED, migrated
 from experiments.runs import checkpoints
 from experiments.runs.contents import load_model, model_file, require_no_strangers
+
+if TYPE_CHECKING:
+    import facets
 
 FORMAT_VERSION = 3  # Of config.json and metrics.json.
 
@@ -200,15 +203,17 @@ def _reading(start: Any) -> dict[str, Any]:
     return {f"data.{name}": value for name, value in reading.items()}
 
 
-def _of_facets(start: Any, of_its_run: dict[str, Any]) -> dict[str, Any]:
+def _of_facets(start: "facets.Model", of_its_run: dict[str, Any]) -> dict[str, Any]:
+    from facets.model import origins_of, warm_start_of
     from facets.training.warm_start import settings_of
 
     read_with = start.provenance.read_with
     # A model has the name of its file of word vectors, and only its workdir has the path.
-    word_vectors = read_with.get("word_vectors", "" if start._thesaurus else "corpus")
+    had_pretrained_vectors = warm_start_of(start).thesaurus is not None
+    word_vectors = read_with.get("word_vectors", "" if had_pretrained_vectors else "corpus")
     return {
         **facet_settings.keys_of(settings_of(start)),
-        "model.given": list(start._given_columns.values()),
+        "model.given": list(origins_of(start).given_sources.values()),
         "gate.vectors": of_its_run.get("gate.vectors", word_vectors),
         "gate.drop_uncovered": read_with.get("drop_uncovered", False),
     }
@@ -222,9 +227,9 @@ def _of_older_run(settings: dict[str, Any]) -> dict[str, Any]:
     return {f"data.{name}": value for name, value in common.read_with(data).items()}
 
 
-def _taught_by_all(start: Any) -> Any:
+def _taught_by_all(start: "facets.Model") -> "facets.Model":
     """Before format 4, a model did not record which of its entities taught it."""
-    from facets.data import name_marks
+    from facets.labels import name_marks
 
     teachers = tuple(name_marks(start.entities).tolist())
     return dataclasses.replace(

@@ -35,7 +35,7 @@ from experiments.scoring.records import THIS_MODEL, Record, StoredScores
 from experiments.scoring.verdicts import verdict_tables
 from facets import Data, Model, baselines, digests
 from facets.evaluation import Embedding
-from facets.model import with_rows
+from facets.model import select_entities
 from facets.options import AnyOptions, PaperOptions
 from facets.training.paper import why_not_als
 from facets.training.supervision import seed_columns
@@ -60,7 +60,7 @@ def in_common(model: Model, data: Data, unseen: Entities) -> tuple[Model, Data, 
     """Each with only the entities that the model has as the data describes them, for scoring."""
     trained = set(model.entities).difference(model.provenance.changed)
     rows = [row for row, name in enumerate(data.entities) if name in trained]
-    model = with_rows(model, [model._entity_rows[data.entities[row]] for row in rows])
+    model = select_entities(model, [data.entities[row] for row in rows])
     if len(rows) == len(data.entities):
         return model, data, unseen
 
@@ -251,7 +251,7 @@ class Baselines:
         with contextlib.redirect_stdout(io.StringIO()):  # The run has said how its data was read.
             data = build_data(self._entities, self._source, config)
         model = facets.fit(jax.random.key(seed), data.words_alone(), options_of(config))
-        return with_rows(model, [model._entity_rows[name] for name in self._scorer.names])
+        return select_entities(model, self._scorer.names)
 
     def _facets_from_lsa(self, seed: int) -> list[Record]:
         """LSA gets the seeds or labels that the model got, and k-means stands for discovery."""

@@ -33,6 +33,7 @@ from facets.evaluation import (
     make_triples,
     preferences,
 )
+from facets.model import origins_of
 
 MEAN_F1, INDUCTION, SWITCH, MAP = "Mean F1", "Induction", "Switch accuracy", "MAP"
 ALWAYS_YES = "Always yes"
@@ -115,7 +116,7 @@ class Scorer:
         if len(candidates) > 1:
             return scored
         (model,) = candidates
-        for name in model.facet_names[: model._named]:
+        for name in origins_of(model).named:
             alone = Embedding.from_vectors(model.facet(name))
             for attribute, task in self.tasks.items():
                 by_class = self._induction(alone, task)

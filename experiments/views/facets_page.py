@@ -16,6 +16,7 @@ from experiments.runs.console import Table
 from experiments.views import page_data
 from experiments.views.page_data import cost, packed
 from facets import Model, maps
+from facets.model import evidence_of, origins_of
 
 _MOST_ATTRIBUTES = 20
 _SHAPES, _FILLED_SHAPES = 10, 5  # As legend.js draws them. The rest are hollow.
@@ -34,7 +35,7 @@ def given_of(model: Model, column: str) -> list[int]:
     """The facet that is this label column, if any is."""
     return [
         model.facet_index(name)
-        for name, source in model._given_columns.items()
+        for name, source in origins_of(model).given_sources.items()
         if column_key(source) == column_key(column)
     ]
 
@@ -57,10 +58,11 @@ def facet_data(model: Model, entities: Entities | None, examples: Sequence[str])
     count, dim = len(model.facet_names), model.vectors.shape[1]
     is_described = np.asarray(model.vectors.any(axis=1))
     undescribed = [model.entities[row] for row in np.flatnonzero(~is_described)]
-    columns = np.zeros(0, int) if model._key_words is None else model._key_words.columns
+    evidence = evidence_of(model)
+    columns = evidence.key_words.columns
     data: dict[str, Any] = {
         "facets": model.facet_names,
-        "learned": count - len(model._given),
+        "learned": count - len(origins_of(model).given),
         "words": [model.words[column] for column in columns],
         "wordFacets": model.gate[:, columns].argmax(axis=0).tolist(),
         "stopWords": sorted(model.tokenizer.stop_words),
@@ -97,7 +99,7 @@ def facet_data(model: Model, entities: Entities | None, examples: Sequence[str])
         data["index"] = _index(counts, entities.words or (), room)
 
     blocks = model.vectors[rows].reshape(len(rows), count, dim // count)
-    trust = model._trust(model._says[rows], dict.fromkeys(model.facet_names, 1))
+    trust = evidence.confidence[rows]
     places = np.full((1, 2), np.nan) if coordinates is None else coordinates[rows]
     # Failing an example, the page opens on an entity of which every facet has something to say.
     evenness = unit_rows(np.linalg.norm(blocks, axis=2)).min(axis=1) + trust.sum(axis=1)
@@ -109,7 +111,7 @@ def facet_data(model: Model, entities: Entities | None, examples: Sequence[str])
         "first": first[0] if first else None,
         "vectors": page_data.packed_rows(blocks.reshape(-1, dim // count), digits),
         "trust": packed(trust, 2),
-        "mentions": page_data.packed_bits(_mentions(model, rows)),
+        "mentions": page_data.packed_bits(evidence.key_words.has_word(rows)),
         "texts": data.get("texts"),
         "index": data.get("index"),
         "layouts": [packed(layout, 2) for layout in on_every_core(maps.layout, spaces)],
@@ -123,7 +125,8 @@ def _attribute(model: Model, name: str, labels: Sequence[Classes]) -> dict[str, 
     sizes = collections.Counter(each for own in labels for each in own or ())
     kept = dict(sizes.most_common(_MOST_CLASSES))
     rank = {each: index for index, each in enumerate(kept)}
-    given = [(at, model._given_by_name[model.facet_names[at]]) for at in given_of(model, name)]
+    given_facets = origins_of(model).given
+    given = [(at, given_facets[model.facet_names[at]]) for at in given_of(model, name)]
     scales = [
         {"facet": at, "ends": c.table[0, [0, -1]].tolist()} for at, c in given if c.is_numeric
     ]
@@ -187,13 +190,6 @@ def _index(counts: sparse.csr_array, words: Sequence[str], room: int) -> dict[st
         "ends": packed(cells.searchsorted(counts.indptr[1:]), 4),
         "isWhole": bool(count == len(order)),
     }
-
-
-def _mentions(model: Model, rows: Sequence[int]) -> np.ndarray:
-    """Which entity has which of the words that `Model.explain` can give as reasons."""
-    if model._key_words is None:
-        return np.zeros((len(rows), 0), np.uint8)
-    return np.unpackbits(model._key_words.bits[rows], axis=1, count=len(model._key_words.columns))
 
 
 # MERGED from experiments/views/following.py

@@ -20,7 +20,7 @@ from experiments.scoring import verdicts
 from experiments.views import page_data
 from experiments.views.facets_page import facet_data, following_tables, given_of, labels_of
 from experiments.views.page_data import phases
-from facets.model import WEAK_SUPPORT
+from facets.model import WEAK_SUPPORT, evidence_of, origins_of
 
 __all__ = ["write_report"]
 
@@ -82,13 +82,14 @@ def write_report(
 def _about_facets(
     model: facets.Model, settings: Mapping[str, Any], entities: Entities | None
 ) -> dict[str, Any]:
-    support = {} if model._presence is None else model.support()
+    support = evidence_of(model).support
+    given_facets = origins_of(model).given
     cards = [
         {
             "name": name,
             "seeds": seeds,
             "top": [word for word, _ in model.top_words(name, _TOP_WORDS)],
-            "column": model._given_by_name.get(name),
+            "column": given_facets.get(name),
             "support": support.get(name),
             "is_weak": support.get(name, 1) < WEAK_SUPPORT,
         }

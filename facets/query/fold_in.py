@@ -1,329 +1,291 @@
-"""From counts to entity vectors, with the words' parameters held fixed.
+"""Folds new entities into a trained model: finds their vectors with the words' parameters fixed.
 
-It is NumPy, so that a query needs no JAX. A model that was trained on edited equations calls those
-equations instead.
+Begin with `FoldIn.encode`. It first solves a ridge regression for each entity, as a step of
+alternating least squares does. For the paper's method, the solutions are the facets. For the
+default method, the solution is the entity's "context", its vector in the starting fit. The experts
+of `facets.anchored` are then evaluated and blended with the context, as in
+`facets.training.add_context`.
+
+The code is NumPy, so that a query needs no JAX. A model that was trained on edited equations calls
+those equations instead.
+
+Shapes: V words; K learned facets of d dimensions, D in all; entities' own vectors of F numbers.
 """
 
 import dataclasses
 import functools
-import inspect
 import itertools
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
-from embedcore.archive import PathLike
-from embedcore.arrays import moderated, unit_rows
-from embedcore.cells import Place
+from embedcore.arrays import unit_rows
 from embedcore.errors import require
 from embedcore.fingerprints import edits
-from embedcore.io import Entities, read_entities
-from embedcore.tokenizer import Text
 from facets.counts import features_of, make_targets
-from facets.data import NO_TEXT, checked_counts, checked_vectors, count_words, is_matrix, regrouped
 from facets.digests import OF_EXPERTS, OF_POSITIONS
-from facets.labels import as_array
-from facets.query.explain import presence
-from facets.query.given_columns import Column, Values, read_column
 
-# The objective's s, as a share of an expert's mean squared length. It is no option, because stored
-# models depend on it.
+# The s of `facets.anchored.positions`, as a share of an expert's mean squared length. It must not
+# change, because stored models depend on it.
 EXPERT_SOFTNESS = 0.5
+
+
+class _NormalEquations(NamedTuple):
+    """The parts of each space's ridge regression that all entities share. It has P unknowns."""
+
+    features: np.ndarray  # [spaces, V, P]: the word vectors, with a column of ones for a bias.
+    weighted_features: np.ndarray  # [spaces, V, P]: the same, times each word's weight.
+    gram: np.ndarray  # [spaces, P, P]: the left-hand side for an entity that has no words.
+    right_side: np.ndarray  # [spaces, P]: the right-hand side for an entity that has no words.
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class FoldIn:
-    """Holds the experts that read the cells: the starting fit, or the paper's K."""
+    """All the parameters that turn an entity's counts into its vectors in the learned facets.
 
-    target: str
-    biases: bool
-    zero_weight: float
-    regularization: float
-    normalize: bool
+    A "space" is one factorisation of the targets. The default method has a single space, its
+    starting fit, and the paper's method has one for each expert. The field names are part of the
+    stored format.
+    """
+
+    # The ridge regression in each space.
+    target: str  # "log" or "tfidf", as in `make_targets`; or "own loss" after a user's `cell_loss`.
+    biases: bool  # Whether an entity has a bias in each space.
+    zero_weight: float  # The weight of a word that the entity lacks.
+    regularization: float  # The ridge penalty.
+    normalize: bool  # Whether `normalized` changes anything.
     idf: np.ndarray  # [V]
-    word_vectors: np.ndarray  # [experts, V, dimensions of each]
-    word_biases: np.ndarray  # [experts, V]
-    word_weights: np.ndarray  # [experts, V]
-    entity_map: np.ndarray  # [D, D]: from those experts' vectors, joined, to the facets'
-    centre: Any = None  # [D]; `calibrated` sets it and the next.
-    softness: Any = None  # [K]
-    # With anchored experts, `entity_map` gives only the context, which `blend` joins to them.
-    expert_words: Any = None  # [K, V, d]
-    expert_offsets: Any = None  # [side features, D]: what is added to the sums of those
-    blend: Any = None  # [2D + 1, D]: from the context, the experts and a constant
-    # For entities that have vectors of their own, of F numbers.
-    feature_centre: Any = None  # [F]
-    feature_axes: Any = None  # [F, E]
-    joining: Any = None  # [D + E, D]
-    estimate_maps: Any = None  # [K, F, d]
-    edited_equations: str = ""  # Of those that this class stands in for, when it was trained.
+    word_vectors: np.ndarray  # [spaces, V, dimensions of a space]
+    word_biases: np.ndarray  # [spaces, V]
+    word_weights: np.ndarray  # [spaces, V]
+    entity_map: np.ndarray  # [D, D]: from the solutions, side by side, to the facets or context.
+
+    # For `normalized`. `calibrated` sets both.
+    centre: np.ndarray | None = None  # [D]
+    softness: np.ndarray | None = None  # [K]: is added to each facet's squared length.
+
+    # Only for the default method.
+    expert_words: np.ndarray | None = None  # [K, V, d]: an expert sums these over the words.
+    expert_offsets: np.ndarray | None = None  # [side features, D]: what is added to those sums.
+    blend: np.ndarray | None = None  # [2D + 1, D]: from the context, experts and 1 to the facets.
+
+    # Only for entities that have vectors of their own.
+    feature_centre: np.ndarray | None = None  # [F]
+    feature_axes: np.ndarray | None = None  # [F, E]: the vectors' leading principal axes.
+    joining: np.ndarray | None = None  # [D + E, D]: from the words' context and those axes.
+    estimate_maps: np.ndarray | None = None  # [K, F, d]: from a vector to a taught facet's classes.
+
+    # Which of the equations that this class reproduces had been edited when the model was trained.
+    edited_equations: str = ""
 
     @property
-    def is_shared(self) -> bool:
+    def has_one_space(self) -> bool:
+        """Whether all the facets come from one factorisation, as in the default method."""
         return len(self.word_vectors) == 1
 
+    @property
+    def total_dim(self) -> int:
+        """D, the dimensions of all the learned facets together."""
+        return len(self.entity_map)
+
+    @property
+    def vector_size(self) -> int:
+        """F, the length of the entities' own vectors. It is 0 if they had none."""
+        return 0 if self.feature_centre is None else len(self.feature_centre)
+
     def encode(self, counts: sparse.csr_array, vectors: np.ndarray | None = None) -> np.ndarray:
-        """[rows, D]. A row with no counts and no vector gets zeros."""
+        """Returns the vectors [rows, D] of entities with these counts and these own vectors.
+
+        An entity with no word and no vector of its own gets zeros.
+        """
         require(
             self.target != "own loss",
             "This model was trained with a cell_loss, so it can't embed a new text. Train again.",
         )
-        self._require_its_equations()
-        targets, described = make_targets(counts, self.target, self.idf), np.diff(counts.indptr) > 0
-        is_plain = self.edited_equations and self.blend is None
-        raw = self._plain_fold_in(counts, targets) if is_plain else self.folded_in(targets)
-        raw = raw @ self.entity_map
+        self._require_the_same_edits()
+        targets = make_targets(counts, self.target, self.idf)
+        is_described = np.diff(counts.indptr) > 0
+
         if self.blend is not None:
-            features = np.zeros((len(raw), np.size(self.feature_centre)), np.float32)
+            raw = self._blended_facets(targets, vectors)
             if vectors is not None:
-                features = features_of(vectors, self.feature_centre)
-                described |= vectors.any(axis=1)
-            context, side = self.context(raw, features)
-            sums = np.stack([targets @ table for table in self.expert_words], axis=1)
-            if self.expert_offsets is not None:
-                sums += (side @ self.expert_offsets).reshape(sums.shape)
-            raw = (
-                np.hstack([context, *self.positions(sums).swapaxes(0, 1)]) @ self.blend[:-1]
-                + self.blend[-1]
-            )
-        return self.normalized((raw * described[:, None]).astype(np.float32))
+                is_described |= vectors.any(axis=1)
+        elif self.edited_equations:
+            raw = self._minimise_edited_loss(counts, targets) @ self.entity_map
+        else:
+            raw = self.least_squares_vectors(targets) @ self.entity_map
+        return self.normalized((raw * is_described[:, None]).astype(np.float32))
 
-    def positions(self, sums: np.ndarray) -> np.ndarray:
-        """`homogeneity.positions`, for sums [N, K, d] whose mean squared length is 1."""
-        if self.edited_equations:
-            from facets import anchored
-
-            softness: Any = np.full(sums.shape[1], EXPERT_SOFTNESS, np.float32)
-            return np.asarray(anchored.positions(sums, softness))  # type: ignore[arg-type]
-        return sums / np.sqrt(np.sum(sums**2, axis=-1, keepdims=True) + EXPERT_SOFTNESS)
-
-    def _require_its_equations(self) -> None:
+    def _require_the_same_edits(self) -> None:
+        """Refuses to go further unless any edits that trained the model are loaded now."""
         if not self.edited_equations:
             return
-        loaded = edits(OF_EXPERTS if self.blend is None else OF_POSITIONS)
         remedy = "Load that same edit."
-        if self.blend is not None:  # The others have no plain form for a single new entity.
+        if self.blend is None:
+            loaded_edits = edits(OF_EXPERTS)
+        else:
+            # The default's other equations have no form that applies to a single new entity.
+            loaded_edits = edits(OF_POSITIONS)
             remedy += " Of the default's equations, only an edit to positions can be followed."
         require(
-            self.edited_equations == loaded,
+            self.edited_equations == loaded_edits,
             f"This model was trained with an edited {self.edited_equations}, so it can't embed a "
             f"new text. {remedy}",
         )
 
-    def _plain_fold_in(self, counts: sparse.csr_array, targets: sparse.csr_array) -> np.ndarray:
-        from facets.fast import als
+    # The ridge regression
 
-        words = self.word_vectors, self.word_biases, self.word_weights
-        guess = self._fold_in(targets)
-        solved = als.plain_fold_in(counts, guess, *words, self.zero_weight, self.regularization)
-        return solved[..., :-1].reshape(len(solved), -1)
+    def least_squares_vectors(self, targets: sparse.csr_array) -> np.ndarray:
+        """Returns [rows, D]: the entity vectors that best predict `targets`, space by space."""
+        space_dim = self.word_vectors.shape[-1]
+        without_biases = self._solve(targets)[..., :space_dim]
+        return without_biases.reshape(-1, self.total_dim)
 
-    def context(self, of_words: np.ndarray, features: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The entities' contexts, and all that their experts read besides their words."""
-        context = unit_rows(of_words)
-        constants: list[Any] = [np.ones((len(context), 1), np.float32)]
-        if self.joining is not None:
-            constants += [context.any(axis=1, keepdims=True)]
-            context = unit_rows(np.hstack([context, features @ self.feature_axes]) @ self.joining)
-        estimates = [] if self.estimate_maps is None else features @ self.estimate_maps
-        return context, np.hstack([context, *estimates, *constants])
+    def _solve(self, targets: sparse.csr_array) -> np.ndarray:
+        """Returns [rows, spaces, P]: each entity's vector, and then any bias, in each space."""
+        shared = self._normal_equations
+        if self.zero_weight == 1:
+            # Every word has the same weight whether or not it occurs, so one inverse serves all.
+            products = np.stack([targets @ features for features in shared.weighted_features])
+            right_sides = products + shared.right_side[:, None]  # [spaces, rows, P]
+            return (right_sides @ np.linalg.inv(shared.gram)).swapaxes(0, 1)
 
-    def folded_in(self, targets: sparse.csr_array) -> np.ndarray:
-        """[rows, D]: the entity vectors that best predict `targets`, expert by expert."""
-        vectors = self._fold_in(targets)[..., : self.word_vectors.shape[-1]]
-        return vectors.reshape(-1, len(self.entity_map))
-
-    def calibrated(self, raw: np.ndarray, count: int, evening: float) -> "FoldIn":
-        """This encoder with the centre and the `count` facets' lengths of the training entities."""
-        points = unit_rows(raw)
-        # Counting one entity more keeps identical entities from vanishing.
-        centre = (points.sum(axis=0, dtype=np.float64) / (len(points) + 1)).astype(np.float32)
-        squares = _squared_lengths(points - centre, count).mean(axis=0)
-        softness = evening * squares + 1e-6  # Or an empty facet's rounding would be blown up.
-        return dataclasses.replace(self, centre=centre, softness=softness)
-
-    def normalized(self, raw: np.ndarray) -> np.ndarray:
-        """Evens out the facets, softly: one in which an entity is faint is not blown up."""
-        if not self.normalize:
-            return raw
-        points = (unit_rows(raw) - self.centre) * raw.any(axis=1, keepdims=True)
-        lengths = np.sqrt(_squared_lengths(points, len(self.softness)) + self.softness)
-        return unit_rows(points / lengths.repeat(len(self.centre) // len(self.softness), axis=1))
+        # The shared equations count every word as absent. Each entity corrects them for its words.
+        extra_weight = 1 - self.zero_weight
+        solutions = np.empty((targets.shape[0], *shared.right_side.shape))
+        for row, (start, end) in enumerate(itertools.pairwise(targets.indptr)):
+            words = targets.indices[start:end]
+            weighted = shared.weighted_features[:, words].swapaxes(1, 2)  # [spaces, P, words]
+            gram = shared.gram + extra_weight * weighted @ shared.features[:, words]
+            residuals = targets.data[start:end] - extra_weight * self.word_biases[:, words]
+            right_side = weighted @ residuals[..., None] + shared.right_side[..., None]
+            solutions[row] = np.linalg.solve(gram, right_side)[..., 0]
+        return solutions
 
     @functools.cached_property
-    def _system(self) -> tuple[np.ndarray, ...]:
-        """Features, weighted features, and both sides of the equations of an empty row."""
+    def _normal_equations(self) -> _NormalEquations:
         features = self.word_vectors.astype(np.float64)
         if self.biases:
             features = np.dstack([features, np.ones_like(self.word_biases)])
         weighted = features * self.word_weights[..., None]
         gram = self.zero_weight * weighted.swapaxes(1, 2) @ features
-        right = -self.zero_weight * np.einsum("kvp,kv->kp", weighted, self.word_biases)
-        return features, weighted, gram + self.regularization * np.eye(gram.shape[-1]), right
-
-    def _fold_in(self, targets: sparse.csr_array) -> np.ndarray:
-        """ALS's update of the entities, row by row: [rows, experts, dimensions and bias]."""
-        features, weighted, gram, empty = self._system
-        if self.zero_weight == 1:
-            rights = np.stack([targets @ table for table in weighted]) + empty[:, None]
-            return (rights @ np.linalg.inv(gram)).swapaxes(0, 1)
-        extra = 1 - self.zero_weight
-        solved = np.empty((targets.shape[0], *empty.shape))
-        for row, (start, end) in enumerate(itertools.pairwise(targets.indptr)):
-            words = targets.indices[start:end]
-            own = weighted[:, words].swapaxes(1, 2)
-            shifted = targets.data[start:end] - extra * self.word_biases[:, words]
-            right = own @ shifted[..., None] + empty[..., None]
-            solved[row] = np.linalg.solve(gram + extra * own @ features[:, words], right)[..., 0]
-        return solved
-
-
-def _squared_lengths(points: np.ndarray, count: int) -> np.ndarray:
-    blocks = points.reshape(len(points), count, points.shape[1] // count)
-    return np.einsum("nkd,nkd->nk", blocks, blocks)
-
-
-# MERGED from facets/reading.py
-# How a trained model reads new entities and queries: as it read its own.
-
-
-Texts: TypeAlias = Iterable[Text] | Entities | sparse.sparray | np.ndarray
-
-
-class Rows(NamedTuple):
-    vectors: np.ndarray  # [rows, D]
-    presence: np.ndarray | None  # [rows, learned facets]
-    given: dict[str, Column]  # The model's, with any new classes.
-
-
-def read(model: Any, path: PathLike, changes: Mapping[str, Any]) -> Entities:
-    keywords = inspect.signature(read_entities).parameters
-    known = {**model.provenance.read_with, **vars(model.tokenizer), "tokenizer": model.tokenizer}
-    how = {name: value for name, value in known.items() if name in keywords}
-    how["label_columns"] = list(model._given_columns.values())
-    return read_entities(path, **(how | dict(changes)))
-
-
-def inputs(model: Any, texts: Texts | None, vectors: Any) -> tuple[sparse.csr_array, Any]:
-    """The counts in the model's words, and the checked vectors."""
-    if vectors is None and isinstance(texts, Entities):
-        vectors = texts.vectors
-    if model.words == (NO_TEXT,):
-        require(vectors is not None, "This model was trained on vectors alone. Give vectors=.")
-        texts = checked_vectors(vectors).any(axis=1, keepdims=True)
-    require(texts is not None, "This model reads texts. Give one for each entity, or ''.")
-    counts, size = _counts(model, texts), model._vector_size
-    if vectors is not None:
-        vectors = checked_vectors(vectors, counts.shape[0])
-        require(
-            vectors.shape[1] == size,
-            f"The vectors have {vectors.shape[1]} numbers, and the model's had {size or 'none'}.",
+        return _NormalEquations(
+            features=features,
+            weighted_features=weighted,
+            gram=gram + self.regularization * np.eye(gram.shape[-1]),
+            right_side=-self.zero_weight * np.einsum("kvp,kv->kp", weighted, self.word_biases),
         )
-    return counts, vectors
+
+    def _minimise_edited_loss(
+        self, counts: sparse.csr_array, targets: sparse.csr_array
+    ) -> np.ndarray:
+        """Returns [rows, D]: the entity vectors that minimise an edited `expert_loss`."""
+        from facets.fast import als  # It loads JAX, which only an edited model needs.
+
+        solutions = als.plain_fold_in(
+            counts,
+            first_guess=self._solve(targets),
+            word_vectors=self.word_vectors,
+            word_biases=self.word_biases,
+            gate=self.word_weights,
+            zero_weight=self.zero_weight,
+            ridge=self.regularization,
+        )
+        without_biases = solutions[..., :-1]
+        return without_biases.reshape(len(solutions), -1)
+
+    # The default method's experts
+
+    def _blended_facets(self, targets: sparse.csr_array, vectors: np.ndarray | None) -> np.ndarray:
+        """Returns [rows, D]: each entity's context and its experts' positions, blended."""
+        assert self.expert_words is not None and self.blend is not None
+        if vectors is None:
+            features = np.zeros((targets.shape[0], self.vector_size), np.float32)
+        else:
+            assert self.feature_centre is not None
+            features = features_of(vectors, self.feature_centre)
+        word_context = self.least_squares_vectors(targets) @ self.entity_map
+        context, side_features = self.context(word_context, features)
+
+        sums = np.stack([targets @ words for words in self.expert_words], axis=1)  # [rows, K, d]
+        if self.expert_offsets is not None:
+            sums += (side_features @ self.expert_offsets).reshape(sums.shape)
+        positions = self.positions(sums).reshape(len(sums), self.total_dim)
+
+        weights = self.blend[:-1]
+        intercept = self.blend[-1]
+        return np.hstack([context, positions]) @ weights + intercept
+
+    def context(
+        self, word_context: np.ndarray, features: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Returns the entities' contexts [rows, D], and their side features.
+
+        The side features are all that the experts read apart from the words: the context, the
+        classes that an entity's own vector predicts, a constant, and whether it has any words.
+
+        Args:
+            word_context: [rows, D]: the context that the entities' words alone give.
+            features: [rows, F]: the entities' own vectors, from `features_of`.
+        """
+        context = unit_rows(word_context)
+        indicators: list[np.ndarray] = [np.ones((len(context), 1), np.float32)]
+        if self.joining is not None:
+            has_words = np.asarray(context.any(axis=1, keepdims=True))
+            indicators.append(has_words)
+            reduced_features = features @ self.feature_axes
+            context = unit_rows(np.hstack([context, reduced_features]) @ self.joining)
+        class_estimates = []
+        if self.estimate_maps is not None:
+            class_estimates = list(features @ self.estimate_maps)  # K arrays of [rows, d].
+        return context, np.hstack([context, *class_estimates, *indicators])
+
+    def positions(self, sums: np.ndarray) -> np.ndarray:
+        """Computes `facets.anchored.positions` for sums [rows, K, d] of mean squared length 1."""
+        if self.edited_equations:
+            from facets import anchored  # It loads JAX, which only an edited model needs.
+
+            softness = np.full(sums.shape[1], EXPERT_SOFTNESS, np.float32)
+            return np.asarray(anchored.positions(sums, softness))  # type: ignore[arg-type]
+        return sums / np.sqrt(np.sum(sums**2, axis=-1, keepdims=True) + EXPERT_SOFTNESS)
+
+    # Normalisation
+
+    def normalized(self, raw: np.ndarray) -> np.ndarray:
+        """Centres the vectors, evens out their facets' lengths, and scales each row to length 1.
+
+        The evening out is soft: a facet of length x gets the length x / √(x² + softness). So a
+        facet in which an entity is faint stays faint. A row of zeros stays zero.
+        """
+        if not self.normalize:
+            return raw
+        assert self.centre is not None and self.softness is not None
+        facet_count = len(self.softness)
+        centred = (unit_rows(raw) - self.centre) * raw.any(axis=1, keepdims=True)
+        soft_lengths = np.sqrt(_squared_lengths(centred, facet_count) + self.softness)
+        facet_dim = len(self.centre) // facet_count
+        return unit_rows(centred / soft_lengths.repeat(facet_dim, axis=1))
+
+    def calibrated(self, raw: np.ndarray, facet_count: int, evening: float) -> "FoldIn":
+        """Returns a copy that has the `centre` and `softness` of the training entities.
+
+        Args:
+            raw: [N, D]: the training entities' vectors, before `normalized`.
+            facet_count: K.
+            evening: A facet's softness, as a share of its mean squared length.
+        """
+        directions = unit_rows(raw)
+        # Counting one entity more keeps identical entities from vanishing when they are centred.
+        total = directions.sum(axis=0, dtype=np.float64)
+        centre = (total / (len(directions) + 1)).astype(np.float32)
+        mean_squares = _squared_lengths(directions - centre, facet_count).mean(axis=0)
+        # Without the small constant, the rounding errors in an empty facet would be blown up.
+        softness = evening * mean_squares + 1e-6
+        return dataclasses.replace(self, centre=centre, softness=softness)
 
 
-def given_values(
-    model: Any, given: Mapping[str, Any], places: Sequence[Place]
-) -> dict[str, Values]:
-    """Reads a list of values for each of some given facets, by its name or by its column's."""
-    columns, values = model._given_by_name, {}
-    for name, cells in given.items():
-        facet, cells = model._facet_for(name), list(cells)
-        require(facet in columns, f"{name!r} is none of the given facets: {list(columns)}.")
-        require(len(cells) == len(places), f"{name!r} needs a value, or None, for each entity.")
-        values[facet] = read_column(name, cells, places, columns[facet])
-    return values
-
-
-def embed(
-    model: Any,
-    counts: sparse.csr_array,
-    vectors: Any = None,
-    given: Mapping[str, Values] | None = None,
-) -> Rows:
-    columns, given = model._given_by_name, given or {}
-    for name, values in given.items():
-        columns[name] = columns[name].extended(name, values)
-    learned = model._encoder.encode(counts, vectors)
-    says = None if model._claims is None else presence(counts, model._claims, vectors)
-    return Rows(with_columns(learned, model._sizes[0], columns, given), says, columns)
-
-
-def with_columns(
-    learned: np.ndarray, count: int, columns: Mapping[str, Column], values: Mapping[str, Values]
-) -> np.ndarray:
-    """The `count` learned facets, and then the given ones, each as long as an average facet.
-
-    An entity with no word and no vector stays zero throughout. With only its price to go by, it
-    would be a near neighbour of everything at that price.
-    """
-    dim, blocks = learned.shape[1] // count, [learned]
-    scales = learned.any(axis=1, keepdims=True) / np.float32(count**0.5)
-    for name, column in columns.items():
-        cells = values[name].cells if name in values else [None] * len(learned)
-        blocks.append(column.encode(cells, dim) * scales)
-    return np.hstack(blocks)
-
-
-def query(model: Any, given: Any, facet: Any) -> tuple[np.ndarray, np.ndarray, list[int]]:
-    """The vector [D] that `given` stands for, how surely it speaks of each facet, and its rows."""
-    listed = as_array([given] if isinstance(given, str) or not np.iterable(given) else given)
-    require(listed.size, "Give an entity, a list of entities or a vector.")
-    # A few whole floats are ids, as pandas gives them from a column that has a gap.
-    sizes = model.vectors.shape[1], model.facet(0).shape[1]
-    are_ids = listed.size not in sizes and None not in map(model._entity_rows.find, listed.flat)
-    if listed.dtype.kind != "f" or are_ids:
-        rows = [model._described_row(name) for name in listed.ravel().tolist()]
-        return unit_rows(model.vectors[rows]).mean(axis=0), model._says[rows].mean(axis=0), rows
-    vector = part = np.zeros(model.vectors.shape[1], np.float32)
-    if listed.size != len(vector) and not isinstance(facet, Mapping):
-        part = vector[model._columns(facet)]
-    require(
-        listed.size == len(part) and np.isfinite(listed).all() and listed.any(),
-        f"A query vector is {len(vector)} finite numbers, or {model.facet(0).shape[1]} for one "
-        f"facet, and not all 0. This has the shape {listed.shape}.",
-    )
-    part[:] = moderated(listed.ravel())
-    return vector, np.ones(len(model.facet_names)), []
-
-
-def query_counts(model: Any, text: str) -> sparse.csr_array:
-    """One row, in which the thesaurus's stand-ins count for the words that the model lacks."""
-    require(model.words != (NO_TEXT,), "This model was trained on vectors alone, and has no words.")
-    counts = np.zeros((1, len(model.words)), np.float32)
-    for word, times in model.tokenizer.bag(text).items():
-        if (column := model._stem_rows.get(model.tokenizer.stem(word))) is not None:
-            counts[0, column] += times
-        elif model._thesaurus:
-            for column, weight in model._thesaurus.stand_ins(model.tokenizer.lower(word)).items():
-                counts[0, column] += times * weight
-    return sparse.csr_array(counts)
-
-
-def in_words_of(model: Any, counts: sparse.csr_array, words: Sequence[str]) -> sparse.csr_array:
-    return regrouped(counts, columns_in(model, words), len(model.words))
-
-
-def columns_in(model: Any, words: Sequence[str]) -> np.ndarray:
-    """The model's column for each word, or −1."""
-    columns = (model._column_of(word) for word in words)
-    return np.array([-1 if column is None else column for column in columns], int)
-
-
-def _counts(model: Any, texts: Any) -> sparse.csr_array:
-    if isinstance(texts, Entities) and texts.counts is not None:
-        own = texts.with_tokenizer(model.tokenizer)
-        return in_words_of(model, sparse.csr_array(own.counts), own.words or ())
-    texts = texts.texts or () if isinstance(texts, Entities) else texts
-    if not is_matrix(texts):
-        return in_words_of(model, *count_words(texts, model.tokenizer, model._word_rows))
-    counts, headings = checked_counts(texts), list(map(str, getattr(texts, "columns", ())))
-    if sorted(headings) == sorted(model.words):  # A DataFrame may have them in any order.
-        return in_words_of(model, counts, headings)
-    require(
-        counts.shape[1] == len(model.words),
-        f"The counts have {counts.shape[1]} columns, for the model's {len(model.words)} words.",
-    )
-    return counts
+def _squared_lengths(vectors: np.ndarray, facet_count: int) -> np.ndarray:
+    """Returns [rows, K]: the squared length of each facet of each vector."""
+    by_facet = vectors.reshape(len(vectors), facet_count, vectors.shape[1] // facet_count)
+    return np.einsum("nkd,nkd->nk", by_facet, by_facet)

@@ -75,12 +75,13 @@ def blend(
     parts = np.hstack([context, encoder.positions(sums).reshape(len(sums), -1)])[described]
     # Counting one entity more keeps identical entities from vanishing.
     centre = parts.sum(axis=0) / np.float32(len(parts) + 1)
-    earlier = None if data.start is None else warm_start.vectors(data)[described]
+    earlier = None if data.start is None else warm_start.vectors(data.start, data)[described]
     matrix = _blending_map(parts - centre, experts.is_discovered, earlier, options)
     raw = np.zeros((len(described), options.total_dim), np.float32)
     raw[described] = (parts - centre) @ matrix
     matrix = np.vstack([matrix, -centre @ matrix])
-    return dataclasses.replace(encoder, expert_offsets=np.float32(offsets), blend=matrix), raw
+    offsets = offsets.astype(np.float32)
+    return dataclasses.replace(encoder, expert_offsets=offsets, blend=matrix), raw
 
 
 def _blending_map(

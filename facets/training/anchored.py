@@ -44,6 +44,21 @@ from facets.training.supervision import (
 )
 
 _EXCLUDED = 1e3  # A cost that no word can pay.
+_DISCOVERY_COST = 0.2  # Added to a word's cost in a discovered facet, so named facets choose first.
+_PRIOR_CELLS = 30.0  # A pseudo-count of entities, which shrinks a rare word's centroid towards 0.
+# After a warm start, each epoch of the starting fit but the first keeps this share of the last
+# epoch's word vectors, so that the new model stays near the earlier one.
+_INERTIA = 0.9
+# The ridge penalty for predicting a facet from the context, relative to its mean variance.
+_CONTEXT_RIDGE = 1.0
+# In logits per unit of cosine: how firmly a word chooses among the seeded facets. It is high,
+# because a word such as "denim" is near "blue" as well as "jeans".
+_FACET_SHARPNESS = 20.0
+_ANCHOR_WEIGHT = 2.0  # Of a named facet's anchors, so that they outweigh the words that it gains.
+# When a named facet is finished, only this share of what its rivals predict of it is subtracted.
+_NAMED_RESIDUAL = 0.25
+# A word surely belongs to a facet once √nearness times the length of its centroid reaches this.
+_LEAST_CLAIM = 0.125
 
 
 class Constants(NamedTuple):
@@ -98,7 +113,7 @@ def init(rng: np.random.Generator, data: Data, options: Options) -> State:
     shape = state.start.entity_vectors.shape
     entities: Any = rng.standard_normal(shape, np.float32) * shape[0] ** -0.5
     if data.start is not None:  # A little noise lets the fit find what is new.
-        entities = 0.01 * entities + warm_start.starting_entities(data)
+        entities = 0.01 * entities + warm_start.starting_entities(data.start, data)
     params, optimizer = random_gate(rng, state.gate_inputs.shape[1], options)
     fields: dict[str, Any] = {"fingerprint": fingerprint(data.counts), "change": np.float32(1)}
     start = state.start._replace(entity_vectors=entities)
@@ -134,10 +149,10 @@ def prepare(data: Data, options: Options, mesh: Mesh, room: Room | None = None) 
     ones, has_words = np.ones(len(data.entities), np.float32), np.diff(data.counts.indptr) > 0
     totals, mass = ones @ targets, ones @ with_values(targets, targets.data**2)
     # Among few entities every word is rare, and must still be able to join a facet.
-    prior = min(options.prior_cells, has_words.sum() / 10) * totals.sum() / targets.nnz
+    prior = min(_PRIOR_CELLS, has_words.sum() / 10) * totals.sum() / targets.nnz
 
     said, order = supervise(data, targets, options), word_order(data)
-    yielding = said.is_discovered * (not said.is_discovered.all()) * options.discovery_cost
+    yielding = said.is_discovered * (not said.is_discovered.all()) * _DISCOVERY_COST
     costs = options.word_cost + yielding[:, None] + _EXCLUDED * said.is_excluded
     families = None
     if len(said.seeds) < options.experts:
@@ -153,7 +168,7 @@ def prepare(data: Data, options: Options, mesh: Mesh, room: Room | None = None) 
     arrays = [resize(each, n) for each in (data.described, has_words, embeddings)]
     arrays += [resize(mass, v), resize(totals + prior, v), resize(costs, options.experts, v)]
     arrays += [resize(data.word_vectors, v), resize(order, v)]
-    arrays += [np.array(0 if data.start is None else options.inertia)]
+    arrays += [np.array(0 if data.start is None else _INERTIA)]
     whole = (*(each.astype(np.float32) for each in arrays), said, families)
     targets.resize((n, v))
     return Batch(
@@ -181,12 +196,10 @@ def begin(state: State, batch: Batch, options: Options) -> tuple[State, None]:
     joining, context = _context(state.start.entity_vectors @ entity_map, batch, options)
 
     derived = basis.word_vectors * jnp.sqrt(basis.spectrum) * kept
-    inputs = gate_inputs(
-        batch.word_vectors, derived, batch.mass > 0, batch.word_order, options.count_weight
-    )
+    inputs = gate_inputs(batch.word_vectors, derived, batch.mass > 0, batch.word_order)
     is_inferred = ~batch.word_vectors.any(axis=1) & batch.word_vectors.any()
     anchored = _anchors(Vocabulary(unit(inputs), is_inferred, batch.mass), context, batch, options)
-    predictor = Predictor.of(context, jnp.ones((1, context.shape[1]), bool), options.context_ridge)
+    predictor = Predictor.of(context, jnp.ones((1, context.shape[1]), bool), _CONTEXT_RIDGE)
     constants = state.constants._replace(
         entity_map=entity_map,
         joining=joining,
@@ -237,7 +250,7 @@ def finish(state: State, data: Data, options: Options) -> Fitted:
     require(state.constants.softness.any(), "This state has no experts yet. Train it further.")
     fixed, discovered = state.constants, is_discovered(data, options)
     sums, words = np.array(state.sums), np.array(_word_vectors(state))
-    for facet, share in enumerate(np.where(discovered, 1, options.named_residual).tolist()):
+    for facet, share in enumerate(np.where(discovered, 1, _NAMED_RESIDUAL).tolist()):
         weights = share * fixed.rivals.inverses[facet] @ (fixed.rivals.features.T @ sums[:, facet])
         sums[:, facet] -= fixed.rivals.features @ weights
         words[:, facet] -= fixed.rival_words.reshape(len(words), -1) @ weights
@@ -251,7 +264,7 @@ def finish(state: State, data: Data, options: Options) -> Fitted:
     gate = shares / (shares.sum(axis=0) + 1e-37)
     weights = np.sum(gate * np.minimum(shares, 1) * lengths**2, axis=0)
     salience = np.float32(weights * np.sqrt(document_frequency(data.counts)))
-    claims = np.minimum(np.sqrt(nearness) * lengths / options.least_claim, 1)
+    claims = np.minimum(np.sqrt(nearness) * lengths / _LEAST_CLAIM, 1)
     kept = np.dstack([fixed.anchors.vectors, nearness])
     return Fitted(
         encoder, raw, gate, salience, claims, anchors=kept, named=int(np.sum(~discovered))
@@ -332,12 +345,12 @@ def _anchors(words: Vocabulary, context: Array, batch: Batch, options: Options) 
             vectors = jnp.hstack([anchor.vectors, taught.vectors])
             anchor = Anchor(vectors, jnp.maximum(anchor.nearness, taught.nearness))
         anchor = anchors.reduced(anchor, words.mass, dim)
-        return anchor._replace(vectors=options.anchor_weight * anchor.vectors)
+        return anchor._replace(vectors=_ANCHOR_WEIGHT * anchor.vectors)
 
     found = Anchor(jnp.zeros((0, len(words.mass), dim)), jnp.zeros((0, len(words.mass))))
     if len(said.seeds):
-        cosines = jax.vmap(lambda own: anchors.seed_cosines(own, words, options))(said.seeds)
-        shares = jax.nn.softmax(options.facet_sharpness * cosines.max(axis=-1).clip(-1), axis=0)
+        cosines = jax.vmap(lambda own: anchors.seed_cosines(own, words))(said.seeds)
+        shares = jax.nn.softmax(_FACET_SHARPNESS * cosines.max(axis=-1).clip(-1), axis=0)
         found = jax.lax.map(of_named, (cosines, shares, said.evidence, allowed))
     if len(said.inherited):
         earlier = said.inherited * allowed[..., None]

@@ -24,6 +24,14 @@ from facets.fast.sparse_matmul import Matrix
 from facets.options import Options
 from facets.query.fold_in import EXPERT_SOFTNESS
 
+_CANDIDATES = 3000  # Only this many of the commonest words are clustered, in quadratic memory.
+_FAMILY_SIZE = 150  # The most words in a family: about the countries and their adjectives.
+_SMALLEST_FAMILY = 6  # A smaller cluster is mostly the forms and synonyms of one word.
+_FAMILY_GROWTH = 1.3  # A cluster this much larger than a family within it is another family.
+_DISCOVERED_SEEDS = 10  # This many of a chosen family's most informative words become its seeds.
+_EVENNESS_POWER = 2.0  # In a family's merit. At 1, part of a family can beat the whole family.
+_TOPIC_WEIGHT = 0.5  # The length of the topic facet's anchors, relative to a family's.
+_TOPIC_YIELD = 0.7  # How far the topic facet's anchors shrink for words near the other facets.
 _FAMILIES = 640  # The evenest are kept. A fixed number needs no compiling for other data.
 
 
@@ -51,14 +59,14 @@ def find_families(
     frequency = np.where(
         suitable | (suitable.mean() < 0.2), document_frequency(data.counts), -np.inf
     )
-    columns = top_k(frequency, options.candidates)
+    columns = top_k(frequency, _CANDIDATES)
     cells = targets[:, columns].T.tocsr()
     points = points[columns] if points.size else _from_counts(cells)
     points = unit_rows(points - points.mean(axis=0))
 
     fair_share = max(len(columns) // options.experts, 2)
-    fewest = min(options.smallest_family, max(fair_share // 2, 2))
-    most = min(options.family_size, 2 * fair_share, len(columns) - 1)
+    fewest = min(_SMALLEST_FAMILY, max(fair_share // 2, 2))
+    most = min(_FAMILY_SIZE, 2 * fair_share, len(columns) - 1)
     distances = 1 - (points @ points.T)[np.triu(np.ones((len(points),) * 2, bool), 1)]
     clusters, last_kept, found = [[row] for row in range(len(points))], [0] * len(points), []
     for one, other, *_ in (
@@ -66,12 +74,12 @@ def find_families(
     ):
         clusters.append(cluster := clusters[one] + clusters[other])
         last_kept.append(max(last_kept[one], last_kept[other]))
-        if fewest <= len(cluster) <= most and len(cluster) > options.family_growth * last_kept[-1]:
+        if fewest <= len(cluster) <= most and len(cluster) > _FAMILY_GROWTH * last_kept[-1]:
             found.append(cluster)
             last_kept[-1] = len(cluster)
 
     membership = np.zeros((max(len(found), _FAMILIES), len(points)), np.float32)
-    members = np.full((len(membership), options.family_size), -1, np.int32)
+    members = np.full((len(membership), _FAMILY_SIZE), -1, np.int32)
     for row, cluster in enumerate(found):
         membership[row, cluster], members[row, : len(cluster)] = 1, columns[cluster]
     uses = sparse.csr_array(membership) @ cells
@@ -104,7 +112,7 @@ def discover(
     centres = jnp.einsum("fm,fmp->fp", weights, points) / (weights.sum(1, keepdims=True) + 1e-30)
     values = unit(points - centres[:, None]) * is_member[..., None]
     mass = jnp.sum(words.mass[members] * is_member, axis=1)
-    merit = families.evenness**options.evenness_power * families.tightness / (mass + 1e-9)
+    merit = families.evenness**_EVENNESS_POWER * families.tightness / (mass + 1e-9)
 
     def beyond(rest: Float[Array, "N D"], anchor: Anchor) -> Float[Array, "N D"]:
         """What is left of the context, once this facet has predicted what it can."""
@@ -122,7 +130,7 @@ def discover(
         lengths = jnp.linalg.norm(means, axis=1)
         lengths /= lengths.max() + 1e-30
         vectors = anchored.of_unit_mass(means * lengths[:, None] ** 2, words.mass)
-        return Anchor(vectors * jnp.sqrt(words.mass @ lengths**2) * options.topic_weight, lengths)
+        return Anchor(vectors * jnp.sqrt(words.mass @ lengths**2) * _TOPIC_WEIGHT, lengths)
 
     def choose(carry: Any, _: None) -> tuple[Any, tuple[Anchor, Array]]:
         rest, taken, is_free, has_topic = carry
@@ -130,8 +138,8 @@ def discover(
         told = jnp.sum(jnp.einsum("fmd,fmp->fdp", profiles, values) ** 2, axis=(1, 2))
         best = jnp.argmax(told * merit)
         strengths = jnp.where(is_member[best], jnp.sum(profiles[best] ** 2, axis=-1), -1)
-        order = jax.lax.top_k(strengths, min(options.discovered_seeds, options.family_size))[1]
-        cosines = anchored.seed_cosines(members[best, order, None], words, options)
+        order = jax.lax.top_k(strengths, _DISCOVERED_SEEDS)[1]
+        cosines = anchored.seed_cosines(members[best, order, None], words)
         family = anchored.around_seeds(cosines, 1 - taken, words, options)
         family = anchored.reduced(family, words.mass, dim)
 
@@ -146,5 +154,5 @@ def discover(
     first = rest, named.nearness.max(axis=0, initial=0), is_member, jnp.bool(False)
     count = options.experts - len(named.nearness)
     (_, taken, *_), (found, is_topic) = jax.lax.scan(choose, first, length=count)
-    left = (1 - options.topic_yield * is_topic[:, None] * jnp.sqrt(taken)).clip(0)
+    left = (1 - _TOPIC_YIELD * is_topic[:, None] * jnp.sqrt(taken)).clip(0)
     return Anchor(found.vectors * left[..., None] ** 2, found.nearness * left)

@@ -10,18 +10,24 @@ from embedcore.errors import InputError
 from embedcore.fingerprints import edits
 from embedcore.provenance import settings_of
 from facets.counts import make_targets, with_values
-from facets.data import Data, Provenance
-from facets.model import Model
+from facets.data import Data
+from facets.model import Model, origins_of
 from facets.options import AnyOptions, Options
-from facets.query.explain import KeyWords, presence, top_columns
-from facets.query.fold_in import FoldIn, with_columns
-from facets.query.given_columns import Column
+from facets.query.explain import KeyWords, learned_presence, top_columns
+from facets.query.fold_in import FoldIn
+from facets.query.given_columns import Column, append_given_facets
+from facets.storage import Provenance
 from facets.training.discovery import is_filler
 from facets.training.supervision import exclusions, facet_names, seed_columns
 
 _NAMING_WORDS, _NAMES_AMONG = 3, 30
 _SAME_VALUE = 0.8  # Two words at such a cosine in a facet say the same, as "shoe" and "lace" do.
 _KEY_WORDS = 256  # Of each facet, for `Model.explain`.
+_TOLERANCE = 0.05  # EM has converged if its last round moved less than this share of the words.
+# Normalizing turns a facet's length x into x / √(x² + this · the mean of x²). So the facets even
+# out, and yet a facet in which an entity is faint stays faint.
+_EVENING = 0.3
+_PAPER_EVENING = 1.0  # The same for the paper's method, which normalizes only if asked to.
 
 
 class Fitted(NamedTuple):
@@ -37,10 +43,11 @@ class Fitted(NamedTuple):
 
 def build_model(fitted: Fitted, data: Data, options: AnyOptions, change: float) -> Model:
     count, dim = options.experts, options.total_dim // options.experts
-    encoder = fitted.encoder.calibrated(fitted.raw[data.described], count, options.evening)
+    evening = _EVENING if isinstance(options, Options) else _PAPER_EVENING
+    encoder = fitted.encoder.calibrated(fitted.raw[data.described], count, evening)
     learned = encoder.normalized(fitted.raw * data.described[:, None])
     columns = given_columns(data, options)
-    vectors = with_columns(learned, count, columns, data.given_values)
+    vectors = append_given_facets(learned, count, columns, data.given_values)
     word_vectors, errors = fitted.own_words or _regress_words(data, encoder, learned, count)
     extra = [(0, len(columns)), (0, 0)]
 
@@ -60,15 +67,15 @@ def build_model(fitted: Fitted, data: Data, options: AnyOptions, change: float) 
         tokenizer=data.tokenizer,
         provenance=_provenance(data, options, names),
         seeds=tuple(seeds.get(name, ()) for name in names),
-        converged=bool(change < options.tolerance) if options.tolerance else None,
+        converged=bool(change < _TOLERANCE),
         _salience=fitted.salience,
-        _encoder=encoder,
+        _fold_in=encoder,
         _key_words=KeyWords.of(data.counts, np.unique(np.concatenate(ranked))),
         _claims=fitted.claims,
-        _presence=presence(data.counts, fitted.claims, data.vectors),
+        _presence=learned_presence(data.counts, fitted.claims, data.vectors),
         _given=tuple(columns.values()),
         _anchors=None if fitted.anchors is None else fitted.anchors.astype(np.float16),
-        _named=fitted.named,
+        _named_count=fitted.named,
         _thesaurus=data.thesaurus,
     )
 
@@ -93,13 +100,15 @@ def _provenance(data: Data, options: AnyOptions, names: Sequence[str]) -> Proven
 
 def given_columns(data: Data, options: AnyOptions) -> dict[str, Column]:
     """After `start`, its own come first and keep their coordinates."""
-    columns = {} if data.start is None else data.start._given_by_name
+    columns = {} if data.start is None else origins_of(data.start).given
     for name in columns.keys() - data.given_values.keys():
         raise InputError(f"start has the given facet {name!r}. Give its values again.")
     dim = options.total_dim // options.experts
     for name, own in data.given_values.items():
-        is_known = name in columns
-        columns[name] = columns[name].extended(name, own) if is_known else Column.of(name, own, dim)
+        if name in columns:
+            columns[name] = columns[name].with_new_classes(name, own)
+        else:
+            columns[name] = Column.of(name, own, dim)
     return columns
 
 

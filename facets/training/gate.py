@@ -14,6 +14,9 @@ from facets.moe_glove import GateParams, gate_loss, gate_probabilities
 from facets.options import AnyOptions
 
 _FEWEST_BATCHES = 16  # In an epoch, so that a small vocabulary gets enough steps too.
+# With no pre-trained vectors: the weight of the vectors from the counts, beside those from word
+# order. It is under 1, because word order is what puts "red" near "blue".
+_COUNT_WEIGHT = 0.6
 
 
 def init_gate(key: Array, inputs: int, options: AnyOptions) -> GateParams:
@@ -95,7 +98,6 @@ def gate_inputs(
     derived: Float[Array, "V D"],
     is_word: Bool[Array, " V"],
     word_order: Float[Array, "V C"] | None = None,
-    derived_weight: float = 1,
 ) -> Float[Array, "V inputs"]:
     """Centred word vectors of one length, from `pretrained` where it has any.
 
@@ -105,7 +107,7 @@ def gate_inputs(
     """
     vectors = unit(unit(derived) - unit(derived).sum(axis=0) / is_word.sum()) * is_word[:, None]
     if word_order is not None and word_order.shape[1]:
-        vectors = unit(jnp.hstack([word_order, derived_weight * vectors]))
+        vectors = unit(jnp.hstack([word_order, _COUNT_WEIGHT * vectors]))
     if pretrained.shape[1]:
         covered = jnp.any(pretrained != 0, axis=1, keepdims=True)
         # Counting one word more keeps a lone covered word from vanishing.

@@ -12,8 +12,14 @@ from embedcore.cells import NameIndex
 from embedcore.errors import UnknownNameError, require
 from facets.counts import document_frequency
 from facets.data import Data
-from facets.options import Options, Seeds
+from facets.model import origins_of, warm_start_of
+from facets.options import Options, WordsByFacet
 from facets.training import warm_start
+
+_TAUGHT_RIDGE = 0.25  # The penalty of the regression from a labelled entity's words to its classes.
+# In that regression, the weight of the sum of the words' pre-trained vectors, beside the words
+# themselves. That sum carries the labels over to words that no labelled entity has.
+_TAUGHT_VECTOR_WEIGHT = 1.5
 
 
 class Supervision(NamedTuple):
@@ -42,8 +48,8 @@ def facet_names(data: Data, options: Options) -> list[str]:
 
 
 def is_discovered(data: Data, options: Options) -> np.ndarray:
-    named = len(facet_names(data, options)) if data.start is None else data.start._named
-    return np.arange(options.experts) >= named
+    named = facet_names(data, options) if data.start is None else origins_of(data.start).named
+    return np.arange(options.experts) >= len(named)
 
 
 def exclusions(data: Data, options: Options) -> dict[str, tuple[str, ...]]:
@@ -94,7 +100,7 @@ def supervise(data: Data, targets: sparse.csr_array, options: Options) -> Superv
     estimates = data.features @ (maps if has_estimates(data) else maps[:0])
     inherited = np.zeros((0, len(data.words), dim + 1))
     if data.start is not None:
-        inherited = warm_start.anchors(data)
+        inherited = warm_start.anchors(data.start, data)
         inherited[[name in options.named_facets(data.taught) for name in names]] = 0
     arrays = seeds, evidence, np.float32(estimates), np.float32(inherited)
     return Supervision._make([*arrays, is_excluded(data, options), is_discovered(data, options)])
@@ -104,8 +110,10 @@ def estimate_maps(data: Data, options: Options) -> np.ndarray:
     """[K, features, d]: for each taught facet, a ridge regression from the entities' vectors."""
     features, dim = data.features, options.total_dim // options.experts
     maps = np.zeros((options.experts, features.shape[1], dim), np.float32)
-    if data.start is not None and data.start._encoder.estimate_maps is not None:
-        maps[:] = data.start._encoder.estimate_maps
+    if data.start is not None:
+        earlier_maps = warm_start_of(data.start).fold_in.estimate_maps
+        if earlier_maps is not None:
+            maps[:] = earlier_maps
     for name, labels in data.taught.items() if features.size else ():
         from sklearn.linear_model import RidgeCV
 
@@ -145,9 +153,9 @@ def _evidence(data: Data, targets: sparse.csr_array, facet: str, options: Option
         words = cells @ sparse.diags_array(importance)
         sums = words @ vectors
         word_scale = (words.power(2).sum() / len(classes) + 1e-20) ** -0.5
-        sum_scale = options.taught_vector_weight * (sums.var(axis=0).sum() + 1e-12) ** -0.5
+        sum_scale = _TAUGHT_VECTOR_WEIGHT * (sums.var(axis=0).sum() + 1e-12) ** -0.5
         features = sparse.hstack([words * word_scale, sparse.csr_array(sums * sum_scale)], "csr")
-        weights = Ridge(options.taught_ridge, solver="sparse_cg").fit(features, classes).coef_
+        weights = Ridge(_TAUGHT_RIDGE, solver="sparse_cg").fit(features, classes).coef_
         of_words, of_sums = np.split(np.atleast_2d(weights).T, [len(vectors)])
         return importance[:, None] * (of_words * word_scale + vectors @ of_sums * sum_scale)
 
@@ -172,7 +180,7 @@ def centred_directions(vectors: np.ndarray) -> np.ndarray:
 # From the seeds that a user typed to columns of the vocabulary.
 
 
-def seed_columns(data: Data, seeds: Seeds) -> dict[str, dict[str, list[int]]]:
+def seed_columns(data: Data, seeds: WordsByFacet) -> dict[str, dict[str, list[int]]]:
     """For each seed of each facet, the columns of its known words, the rarest first.
 
     A phrase has several. A seed has none if any of its words is unknown, stop words aside.
@@ -194,7 +202,7 @@ def seed_columns(data: Data, seeds: Seeds) -> dict[str, dict[str, list[int]]]:
     return {name: {seed: find(seed) for seed in own} for name, own in seeds.items()}
 
 
-def unknown_seeds(data: Data, seeds: Seeds) -> dict[str, list[str]]:
+def unknown_seeds(data: Data, seeds: WordsByFacet) -> dict[str, list[str]]:
     """The seeds that the vocabulary lacks, for each facet that has any."""
     unknown = {
         name: [seed for seed, columns in own.items() if not columns]

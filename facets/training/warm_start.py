@@ -5,45 +5,53 @@ from typing import Any
 
 import numpy as np
 
+from facets import legacy
 from facets.counts import make_targets
 from facets.data import Data
-from facets.model import Model
+from facets.model import Model, warm_start_of
 from facets.options import Options
-from facets.query.fold_in import columns_in, in_words_of
 
 
 def settings_of(start: Model) -> dict[str, Any]:
-    """The options that trained it. Its anchors stand for its seeds."""
-    experts, total_dim = start._sizes
-    names = {field.name for field in dataclasses.fields(Options)}
-    recorded = start.provenance.plain_settings.items()
-    settings = {name: value for name, value in recorded if name in names}
-    return settings | {"experts": experts, "total_dim": total_dim}
+    """Returns the options that trained `start`, apart from its seeds, for which its anchors stand.
+
+    A stored setting that is no longer an option is left out. `legacy.warn_of_removed_options` tells
+    the user if that changes its value.
+    """
+    option_names = {field.name for field in dataclasses.fields(Options)}
+    recorded = start.provenance.plain_settings
+    settings = {name: value for name, value in recorded.items() if name in option_names}
+    earlier = warm_start_of(start)
+    settings.update(experts=earlier.experts, total_dim=earlier.fold_in.total_dim)
+    return settings
 
 
-def starting_entities(data: Data) -> np.ndarray:
-    """[N, D]: the entities in the earlier starting fit."""
-    encoder, counts = data.start._encoder, in_words_of(data.start, data.counts, data.words)
-    return encoder.folded_in(make_targets(counts, encoder.target, encoder.idf)).astype(np.float32)
+def starting_entities(start: Model, data: Data) -> np.ndarray:
+    """Returns [N, D]: the entities of `data`, folded into the starting fit of `start`."""
+    earlier = warm_start_of(start)
+    counts = earlier.word_index.recount(data.counts, data.words)
+    targets = make_targets(counts, earlier.fold_in.target, earlier.fold_in.idf)
+    return earlier.fold_in.least_squares_vectors(targets).astype(np.float32)
 
 
-def anchors(data: Data) -> np.ndarray:
-    """[K, V, d + 1]: the earlier anchors, with their nearness last. New words have none."""
-    model = data.start
-    table = model._anchors
-    if table is None:  # Formats 1 and 2 kept only the finished word vectors.
-        words = model._encoder.expert_words
-        if words is None:
-            words = np.stack(np.split(model.word_vectors, len(model.gate), axis=1))
-            words = words * model.gate[..., None]
-        lengths = np.linalg.norm(words, axis=-1, keepdims=True)
-        table = np.dstack([2 * words, lengths]) / (lengths.max(axis=1, keepdims=True) + 1e-30)
-    columns = columns_in(model, data.words)
-    return table[:, columns].astype(np.float32) * (columns >= 0)[:, None]
+def anchors(start: Model, data: Data) -> np.ndarray:
+    """Returns [K, V, d + 1]: the anchors of `start` for the words of `data`, nearness last.
+
+    A word that `start` lacks gets zeros.
+    """
+    earlier = warm_start_of(start)
+    table = earlier.anchors
+    if table is None:
+        table = legacy.inferred_anchors(
+            earlier.fold_in.expert_words, start.word_vectors, start.gate
+        )
+    columns = earlier.word_index.columns_of(data.words)
+    is_known = columns >= 0
+    return table[:, columns].astype(np.float32) * is_known[:, None]
 
 
-def vectors(data: Data) -> np.ndarray:
-    """[N, D]: where the earlier model puts the entities, in the facets that it learned."""
-    return data.start._encoder.encode(
-        in_words_of(data.start, data.counts, data.words), data.vectors
-    )
+def vectors(start: Model, data: Data) -> np.ndarray:
+    """Returns [N, D]: where `start` puts the entities of `data`, in its learned facets."""
+    earlier = warm_start_of(start)
+    counts = earlier.word_index.recount(data.counts, data.words)
+    return earlier.fold_in.encode(counts, data.vectors)
