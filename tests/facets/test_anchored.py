@@ -12,6 +12,7 @@ import facets
 from embedcore.errors import InputError
 from facets import counts as targets
 from facets.anchored import of_unit_mass
+from facets.training import anchored
 
 KEY = jax.random.key(0)
 
@@ -34,7 +35,7 @@ def test_a_round_and_its_objective_are_those_of_dense_algebra(planted, options, 
     counts, (before, after) = planted.data.counts, states[options.start_epochs :][:2]
     idf, fixed = targets.inverse_frequency(counts), after.constants
     t = targets.make_targets(counts[:300], "tfidf", idf).toarray().astype(np.float64)
-    n = t.sum(axis=0) + options.prior_cells * t.sum() / counts.nnz
+    n = t.sum(axis=0) + anchored._PRIOR_CELLS * t.sum() / counts.nnz
 
     def hat(features, ridge):
         gram = features.T @ features
@@ -42,7 +43,7 @@ def test_a_round_and_its_objective_are_those_of_dense_algebra(planted, options, 
         return features @ np.linalg.solve(gram, features.T)
 
     eye = np.eye(300)
-    context = options.context_weight * hat(fixed.context.features[:300], options.context_ridge)
+    context = options.context_weight * hat(fixed.context.features[:300], anchored._CONTEXT_RIDGE)
     rivals = 0, hat(fixed.rivals.features[:300, :5], options.rival_ridge)
     maps = [(eye - rival) @ (eye - 1 / 300 + context) @ t for rival in rivals]
 
@@ -162,8 +163,8 @@ def test_support_is_the_share_that_speaks_and_the_silent_have_no_close_neighbour
 
 def test_a_fit_says_whether_it_converged(planted, options, states):
     assert facets.finish(states[-1], planted.data, options).converged is True
-    strict = dataclasses.replace(options, tolerance=float(states[-1].change))
-    assert facets.finish(states[-1], planted.data, strict).converged is False
+    unsettled = states[-1]._replace(change=np.float32(0.051))
+    assert facets.finish(unsettled, planted.data, options).converged is False
 
 
 def test_finish_refuses_other_data_other_options_and_an_untrained_state(planted, options, states):

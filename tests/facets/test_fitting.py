@@ -115,8 +115,6 @@ def test_the_programs_that_training_runs_lower_for_accelerators(options, monkeyp
         (facets.Options, {"seeds": {"2": "x"}}, "index"),
         (facets.Options, {"seeds": {"a": []}}, "no seed words"),
         (facets.Options, {"seeds": {"a": "x"}, "exclude": {"a": "X"}}, "both has and excludes"),
-        (facets.Options, {"denoise": False, "noise_level": 1}, "no effect"),
-        (facets.Options, {"normalize": False, "evening": 1}, "no effect"),
         (facets.Options, {"gate": len, "gate_hidden": 1}, "no effect"),
         (facets.Options.paper, {"solver": "sgd"}, "adagrad, als"),
         (facets.Options.paper, {"solver": "als"}, "zero_weight must be 1"),

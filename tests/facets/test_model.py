@@ -1,83 +1,82 @@
-"""What a trained model answers, and how it is stored."""
+"""A model's queries and edits, and how it refuses bad ones."""
 
-import functools
-from pathlib import Path
-from types import SimpleNamespace
+import subprocess
+import sys
 
 import jax
 import numpy as np
-import pandas as pd
 import pytest
-from scipy import sparse
-from sklearn.base import clone
 from sklearn.metrics.pairwise import cosine_similarity
-from sklearn.utils.estimator_checks import check_estimator
-from sklearn.utils.extmath import safe_sparse_dot
 
 import facets
-import facets.adapters
 from embedcore.errors import InputError
-from facets.query.fold_in import FoldIn
-
-
-def rows(ranking):
-    return [int(name[1:]) for name, _ in ranking]
 
 
 def facet_of(model, word):
     return int(model.gate[:, model.words.index(word)].argmax())
 
 
-@pytest.mark.parametrize("facet", [None, 1, "1", "facet 1"])
-def test_neighbours_are_the_best_cosines(model, facet):
-    vectors = model.vectors if facet is None else model.vectors[:, 5:]
-    cosines = cosine_similarity(vectors)[7]
-    found = model.most_similar("e7", facet, topn=1000)
-    assert sorted(rows(found)) == [row for row in range(300) if row != 7]
-    scores = [score for _, score in found]
-    np.testing.assert_allclose(scores, cosines[rows(found)], atol=1e-5)
-    assert scores == sorted(scores, reverse=True)
-
-
-def test_a_training_text_gives_its_own_vectors(planted, model):
-    np.testing.assert_allclose(model.transform(planted.texts), model.vectors, atol=1e-3)
-    np.testing.assert_allclose(model.transform(planted.data.counts), model.vectors, atol=1e-3)
-    assert not model.vectors[-1].any() and model.transform([]).shape == (0, 10)
-
-
-@pytest.mark.parametrize("alpha", [0.0, 0.3, 1.0])
-def test_folding_in_is_weighted_ridge_regression(alpha):
-    rng = np.random.default_rng(0)
-    words, biases, gate = rng.normal(size=(2, 9, 2)), rng.normal(size=(2, 9)), rng.random((2, 9))
-    counts = np.array([0, 3, 1, 0, 8, 2, 0, 0, 5.0])
-    tables = np.ones(9), words, biases, gate, np.eye(4), np.zeros(4), np.ones(2)
-    found = FoldIn("log", True, alpha, 0.1, False, *tables).encode(sparse.csr_array([counts]))
-    for k in range(2):
-        roots = np.sqrt(gate[k] * np.where(counts, 1, alpha))
-        design = np.r_[np.c_[words[k], np.ones(9)] * roots[:, None], 0.1**0.5 * np.eye(3)]
-        wanted = np.r_[(np.log(np.maximum(counts, 1)) - biases[k]) * roots, np.zeros(3)]
-        expected = np.linalg.lstsq(design, wanted)[0][:2]
-        np.testing.assert_allclose(found[0, 2 * k : 2 * k + 2], expected, atol=1e-5)
-
-
-def test_induction_finds_the_facet_that_the_examples_share(planted, model):
-    colour, place = (classes[:300] for classes in planted.labels.values())
-    examples = [np.flatnonzero((place == 2) & (colour == each))[0] for each in range(5)]
-    induced = model.induce([f"e{row}" for row in examples], topn=30)
-    assert (place[rows(induced.matches)] == 2).all()
-    assert not set(examples) & set(rows(induced.matches))
-    name, share = induced.facets[0]
-    assert model.facet_index(name) == facet_of(model, "place2w0") and share > 0.9
-    assert all(word.startswith("place2") for word, _ in induced.words)
-    assert len(model.induce(["e0"]).matches) == 10
+def test_a_query_may_be_a_vector_or_several_entities(planted, model):
+    alone = planted.rows(model.most_similar("e7", 1, 5))
+    for vector in (model.vectors[7], model.facet(1)[7], model.vectors[7].tolist()):
+        assert planted.rows(model.most_similar(vector, 1, 6)) == [7, *alone]
+    cosines = cosine_similarity(model.vectors, model.vectors[[3, 4]].mean(0, keepdims=True))[:, 0]
+    expected = [row for row in np.argsort(-cosines) if row not in (3, 4)]
+    assert planted.rows(model.most_similar(["e3", "e4"])) == expected[:10]
 
 
 def test_words_and_texts_as_queries(planted, model):
     facet, place = facet_of(model, "place3w0"), planted.labels["place"]
-    assert (place[rows(model.rank_by_word("Place3w0"))] == 3).all()
-    assert (place[rows(model.search("Colour1w2, place3w4!", facet))] == 3).all()
+    assert (place[planted.rows(model.rank_by_word("Place3w0"))] == 3).all()
+    assert (place[planted.rows(model.search("Colour1w2, place3w4!", facet))] == 3).all()
     for ranking in (model.top_words(facet), model.best_modelled_words(facet)):
         assert len(ranking) == 10 and all(word.startswith("place") for word, _ in ranking)
+
+
+def test_added_entities_answer_like_the_others(planted, named, tmp_path):
+    grown = named.add(iter([planted.texts[7], "unheardof"]), ["copy", 5])
+    grown.save(tmp_path / "model.npz")
+    grown = facets.load(tmp_path / "model.npz")
+    assert grown.entities[-2:] == ("copy", "5") and len(named.entities) == 301
+    assert grown.facet_names == named.facet_names
+    np.testing.assert_array_equal(grown.vectors[:301], named.vectors)
+    assert grown.most_similar("e7", topn=1) == [("copy", pytest.approx(1, abs=1e-3))]
+    likeness = grown.explain("copy", "e7")["place"]
+    assert likeness.words and not likeness.only_first
+
+
+def test_a_removed_entity_leaves_no_trace_and_the_others_stay(model, tmp_path):
+    model.add(["place1w1"], ["secret"]).remove(iter(["e3", "secret"])).save(tmp_path / "m.npz")
+    smaller = facets.load(tmp_path / "m.npz")
+    assert b"secret" not in (tmp_path / "m.npz").read_bytes() and "e3" not in smaller.entities
+    np.testing.assert_array_equal(smaller.vectors, np.delete(model.vectors, 3, axis=0))
+    assert smaller.explain("e7", "e8") == model.explain("e7", "e8") and smaller.edits
+
+
+def test_a_replaced_entity_keeps_its_row_and_takes_its_new_text(planted, model):
+    changed = model.add([planted.texts[7], planted.texts[8]], ["e3", "new"], replace=True)
+    assert changed.entities == (*model.entities, "new")
+    np.testing.assert_allclose(changed.vectors[[3, -1]], model.vectors[[7, 8]], atol=1e-3)
+    np.testing.assert_array_equal(changed.vectors[4:-1], model.vectors[4:])
+    assert not any(likeness.only_first for likeness in changed.explain("e3", "e7").values())
+
+
+def test_a_model_passes_through_jit(shop):
+    np.testing.assert_array_equal(jax.jit(lambda model: model.facet(1))(shop), shop.facet(1))
+    assert jax.device_get(jax.device_put(shop)).most_similar("e7") == shop.most_similar("e7")
+
+
+def test_asking_a_stored_model_loads_no_slow_library(shop, tmp_path):
+    shop.save(tmp_path / "shop.npz")
+    program = """
+import sys, facets
+model = facets.load(sys.argv[1]).add(["place1w1"], ["new"])
+model.most_similar("new"), model.search("colour1w1"), model.explain("e1", "new")
+print(*sys.modules)
+"""
+    command = [sys.executable, "-c", program, tmp_path / "shop.npz"]
+    loaded = subprocess.check_output(command, text=True).split()
+    assert "facets.model" in loaded and not {"jax", "flax", "sklearn"} & set(loaded)
 
 
 @pytest.mark.parametrize(
@@ -100,73 +99,42 @@ def test_bad_queries_are_explained(model, method, arguments, message):
         getattr(model, method)(*arguments)
 
 
-def test_a_saved_model_answers_the_same(planted, model, tmp_path):
-    model.save(tmp_path / "model.npz")
-    loaded = facets.load(tmp_path / "model.npz")
-    assert loaded.induce(["e1", "e2"]) == model.induce(["e1", "e2"])
-    assert loaded.top_words(0) == model.top_words(0)
-    np.testing.assert_array_equal(loaded.transform(planted.texts), model.transform(planted.texts))
+@pytest.mark.parametrize(
+    ("ask", "message"),
+    [
+        (lambda model: model.most_similar("e1", {}), "not all 0"),
+        (lambda model: model.most_similar("e1", {0: np.nan}), "finite"),
+        (lambda model: model.most_similar("e1", {"size": 1}), "Unknown facet"),
+        (lambda model: model.most_similar(np.ones(7)), "10 finite numbers"),
+        (lambda model: model.most_similar([]), "Give an entity"),
+        (lambda model: model.most_similar("e1", among="e2"), "list of names"),
+        (lambda model: model.most_similar("e1", among=["x"]), "Unknown entity"),
+        (lambda model: model.most_similar("e1", among=[True]), "1 flags"),
+        (lambda model: model.add(["a"], ["e1"]), "already has 1"),
+        (lambda model: model.add(["a", "b"], ["x"]), "1 names of entities for 2 texts"),
+        (lambda model: model.rename({0: "a", 1: "a"}), "share a name"),
+        (lambda model: model.rename({0: "1"}), "index"),
+    ],
+)
+def test_bad_requests_are_explained(model, ask, message):
+    with pytest.raises(InputError, match=message):
+        ask(model)
 
 
-def test_a_model_of_format_version_1_opens():
-    model = facets.load(Path(__file__).with_name("model_v1.npz"))
-    assert model.facet_names == ("place", "facet 1") and model.vectors.shape == (12, 6)
-    np.testing.assert_allclose(
-        model.transform(["wine grape rome italy"])[0], model.vectors[1], atol=1e-3
-    )
-    assert model.most_similar("wine of rome", "place", 1)[0][0].endswith("of rome")
-
-
-def test_the_transformer_embeds_texts_and_counts(planted, model):
-    data = planted.data
-    settings = {"experts": 2, "total_dim": 10, "word_vectors": (data.words, data.word_vectors)}
-    transformer = clone(facets.FacetTransformer(**settings))
-    np.testing.assert_allclose(transformer.fit_transform(planted.texts), model.vectors, atol=1e-3)
-    assert transformer.get_feature_names_out()[5] == f"{model.facet_names[1]}:0"
-    with pytest.raises(InputError, match="what fit was given"):
-        transformer.transform(data.counts)
-
-    # More dimensions than entities, and a column that min_count drops.
-    counts = np.array([[1, 2, 0, 7], [0, 1, 1, 0], [3, 0, 1, 0]])
-    transformer = facets.FacetTransformer(experts=2, total_dim=8).fit(counts)
-    assert np.isfinite(transformer.model_.vectors).all()
-    np.testing.assert_allclose(transformer.transform(counts), transformer.model_.vectors, atol=0.01)
-
-
-def test_the_transformer_takes_generators_named_columns_and_any_random_state(planted, model):
-    data = planted.data
-    vectors = (data.words, data.word_vectors)
-    transformer = facets.FacetTransformer(2, 10, word_vectors=vectors, random_state=None)
-    assert transformer.fit_transform(iter(planted.texts)).shape == (301, 10)
-    with pytest.raises(InputError, match="Text 0 is a NoneType"):
-        transformer.fit([None, *planted.texts])
-
-    table = pd.DataFrame(data.counts.toarray(), columns=data.words)
-    found = transformer.set_params(random_state=0).fit_transform(table)
-    np.testing.assert_allclose(found, model.vectors, atol=1e-3)
-    with pytest.raises(ValueError, match="same order"):
-        transformer.transform(table.iloc[:, ::-1])
-
-
-def test_the_transformer_passes_scikit_learns_checks(monkeypatch):
-    def linear_model(_, data, options):
-        """The checks use dozens of shapes, and a real fit would compile for each."""
-        axes = np.ones((len(data.words), 2), np.float32).cumsum(axis=0)
-        transform = functools.partial(safe_sparse_dot, b=axes)
-        vectors = transform(data.counts)
-        return SimpleNamespace(words=data.words, transform=transform, vectors=vectors)
-
-    monkeypatch.setattr(facets.adapters, "fit", linear_model)
-    check_estimator(facets.FacetTransformer(), on_skip=None)
-
-
-def test_a_model_keeps_its_tokeniser(planted, options, tmp_path):
-    data = planted.data
-    words = [f"C++{word}" for word in data.words]
-    texts = [[f"C++{word}" for word in text.split()] for text in planted.texts]
-    data = facets.Data.from_texts(texts, word_vectors=(words, data.word_vectors))
-    facets.fit(jax.random.key(0), data, options).save(tmp_path / "model.npz")
-    model = facets.load(tmp_path / "model.npz")
-    np.testing.assert_allclose(
-        model.transform([" ".join(texts[7])])[0], model.vectors[7], atol=1e-3
-    )
+@pytest.mark.parametrize(
+    ("edit", "message"),
+    [
+        (lambda model: model.remove(["e1", "E2"]), "Close matches: 'e2'"),
+        (lambda model: model.remove("e1"), "list of names"),
+        (lambda model: model.remove(model.entities), "every entity"),
+        (lambda model: model.add(["a"], replace=True), "give their names"),
+        (lambda model: model.add(["a", "b"], ["e1", "e1"], replace=True), "named 'e1'"),
+        (lambda model: model.add([None], ["e1"], replace=True), "NoneType"),
+        (lambda model: model.query_vector("e1", {"size": 1}), "Unknown facet"),
+    ],
+)
+def test_a_bad_edit_is_refused_and_changes_nothing(model, edit, message):
+    before = jax.tree.map(np.copy, model)
+    with pytest.raises(InputError, match=message):
+        edit(model)
+    jax.tree.map(np.testing.assert_array_equal, model, before)
