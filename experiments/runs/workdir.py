@@ -8,7 +8,7 @@ import shutil
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import jax
 import numpy as np
@@ -33,6 +33,12 @@ from experiments.runs.recorded import (
     is_under,
     plain,
 )
+
+if TYPE_CHECKING:
+    import facets
+    import mixtures
+
+_Model = TypeVar("_Model", "facets.Model", "mixtures.Model")
 
 History = list[dict[str, Any]]
 
@@ -292,7 +298,7 @@ class Workdir:
         run = [self._shaping, self._run["data"]["fingerprint"], losses, jax.device_count()]
         return keeper(self._checkpoints, digest(run))
 
-    def save_model(self, model: Any, history: History) -> Any:
+    def save_model(self, model: _Model, history: History) -> _Model:
         """Writes a new model at once, and returns it as written. The run has yet to `publish`."""
         provenance = dataclasses.replace(model.provenance, run=self._digest)
         model = dataclasses.replace(model, provenance=provenance)
@@ -341,9 +347,9 @@ class Workdir:
 
     def publish(
         self,
-        model: Any,
+        model: _Model,
         tables: Sequence[Table] = (),
-        report: Callable[[Path, Any, dict[str, Any], dict[str, Any]], object] | None = None,
+        report: Callable[[Path, _Model, dict[str, Any], dict[str, Any]], object] | None = None,
         **more_metrics: Any,
     ) -> None:
         """Writes the scores. `report` is called with the path, model, config and metrics."""

@@ -6,7 +6,7 @@ import itertools
 import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import jinja2
 
@@ -22,6 +22,9 @@ from experiments.views.facets_page import facet_data, following_tables, given_of
 from experiments.views.page_data import phases
 from facets.model import WEAK_SUPPORT, evidence_of, origins_of
 
+if TYPE_CHECKING:
+    import mixtures
+
 __all__ = ["write_report"]
 
 _TOP_WORDS, _HINTS = 20, 3
@@ -34,7 +37,7 @@ _LISTINGS = ("Facets", "Neighbours", "Neighbours of each sense")
 
 def write_report(
     workdir_path: PathLike,
-    model: Any,
+    model: "facets.Model | mixtures.Model",
     config: Mapping[str, Any],
     metrics: Mapping[str, Any],
     entities: Entities | None = None,
