@@ -39,7 +39,7 @@ lint: $(INSTALLED)
 # For contributors who have changed an equation, and its fast form to match. See docs/layout.md.
 equations: $(INSTALLED)
 	$(BIN)/python -c "import embedcore.fingerprints, facets.digests, mixtures.digests; \
-	embedcore.fingerprints.record(facets.digests.ALL); embedcore.fingerprints.record(mixtures.digests.ALL)"
+	embedcore.fingerprints.record_digests(facets.digests.ALL); embedcore.fingerprints.record_digests(mixtures.digests.ALL)"
 
 $(INSTALLED): setup.py
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("facetmix needs Python 3.11 or newer, as in: make demo PYTHON=python3.12")'

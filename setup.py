@@ -17,10 +17,11 @@ setup(
     packages=find_namespace_packages(
         include=[*PACKAGES, *(f"{name}.*" for name in PACKAGES)], exclude=["*.__pycache__"]
     ),
-    package_data={"": ["*.html", "*.css", "*.js", "*.tsv", "*.json", "*.ipynb", "*.txt"]},
+    package_data={"": ["*.html", "*.css", "*.js", "*.tsv", "*.json", "*.ipynb", "*.pyi", "*.txt"]},
     # No lower bound is above the version on Colab, so installing there replaces nothing.
     install_requires=[
         "absl-py>=1.4",
+        "cyclopts>=4.0",
         "flax>=0.11.2",
         "gensim>=4.4; python_version < '3.14'",  # It has no wheel for 3.14.
         "jax>=0.7.2",
@@ -42,6 +43,7 @@ setup(
         "pyarrow>=18",
         "regex>=2024.4.16",
         "requests>=2.31",
+        "rich>=13.6",
         "scikit-learn>=1.6",
         "scipy>=1.14",
         "snowballstemmer>=2.2",

@@ -25,13 +25,21 @@ from numpy.lib.npyio import NpzFile
 from numpy.typing import ArrayLike
 
 from embedcore.errors import DivergenceError, InputError, require
-from embedcore.lock import editing
+from embedcore.lock import locking_folder_of
 
 PathLike = str | os.PathLike[str]
 
 # The errors that reading a damaged .npz file can raise. Which one is raised depends on the field
 # of the zip that the damage falls in.
-DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, KeyError, ValueError, TypeError, RuntimeError)
+DAMAGED_NPZ_ERRORS = (
+    zipfile.BadZipFile,
+    zlib.error,
+    EOFError,
+    KeyError,
+    ValueError,
+    TypeError,
+    RuntimeError,
+)
 
 
 # Archives
@@ -60,13 +68,13 @@ def write(
             raise DivergenceError(f"{path} was not written: the model's {name} are not finite.")
     full_header = dict(header, kind=kind, format_version=version, arrays=list(arrays))
     header_bytes = np.frombuffer(json.dumps(full_header).encode(), np.uint8)
-    with replacing(path, like) as scratch, scratch.open("wb") as file:
+    with atomic_write(path, like) as scratch, scratch.open("wb") as file:
         np.savez(file, header=header_bytes, **numpy_arrays)
 
 
 def read(path: PathLike, kind: str, version: int) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
     """Returns the header and arrays of an archive of `kind`, whose format is `version` or older."""
-    require_whole(path)
+    require_intact(path)
     with _open_archive(path) as (header, npz):
         header.pop("arrays", None)
         stored_kind = header["kind"]
@@ -83,7 +91,7 @@ def read(path: PathLike, kind: str, version: int) -> tuple[dict[str, Any], dict[
     return header, arrays
 
 
-def header_of(path: PathLike) -> dict[str, Any]:
+def read_header(path: PathLike) -> dict[str, Any]:
     """Returns an archive's header without reading its arrays.
 
     The header's "kind" names the package that wrote a model: "facets" or "mixtures".
@@ -94,7 +102,7 @@ def header_of(path: PathLike) -> dict[str, Any]:
         return header
 
 
-def require_whole(path: PathLike) -> None:
+def require_intact(path: PathLike) -> None:
     """Raises an InputError unless an archive has all of its arrays, with correct checksums."""
     with _open_archive(path) as (header, npz):
         assert npz.zip is not None  # It is None only after the file is closed.
@@ -107,7 +115,7 @@ def require_whole(path: PathLike) -> None:
 def _open_archive(path: PathLike) -> Iterator[tuple[dict[str, Any], NpzFile]]:
     """Yields an archive's header and its open zip file.
 
-    Any error in `DAMAGE` becomes an InputError, including one that the caller's block raises.
+    Any error in `DAMAGED_NPZ_ERRORS` becomes an InputError, including one that the caller's block raises.
     """
     require(Path(path).is_file(), f"There is no model at {path}.")
     try:
@@ -116,7 +124,7 @@ def _open_archive(path: PathLike) -> Iterator[tuple[dict[str, Any], NpzFile]]:
             yield header, npz
     except PermissionError:
         raise
-    except (*DAMAGE, OSError) as error:
+    except (*DAMAGED_NPZ_ERRORS, OSError) as error:
         raise InputError(
             f"{path} is cut short, damaged or not a facetmix model. Copy it again, or repeat the "
             "command that trained it, which writes it again from its checkpoint."
@@ -130,7 +138,7 @@ _OWNER_ONLY = 0o600
 
 
 @contextlib.contextmanager
-def replacing(path: PathLike, like: Path | None = None) -> Iterator[Path]:
+def atomic_write(path: PathLike, like: Path | None = None) -> Iterator[Path]:
     """Yields a scratch path, which atomically replaces `path` if the block succeeds.
 
     A symbolic link at `path` is followed. An existing file keeps its permissions, and a new file
@@ -160,7 +168,7 @@ def replacing(path: PathLike, like: Path | None = None) -> Iterator[Path]:
 
 def write_json(path: Path, content: object) -> None:
     """Writes `content` as indented JSON, atomically."""
-    with replacing(path) as scratch:
+    with atomic_write(path) as scratch:
         scratch.write_text(json.dumps(content, indent=1) + "\n")
 
 
@@ -174,7 +182,7 @@ def _copy_permissions(source: Path, destination: Path) -> None:
 # Workdirs
 
 # The files and folders that a run writes. Readers skip them when a workdir lies in a data folder.
-RESULTS = (
+RUN_FILE_NAMES = (
     "model.npz",
     "config.json",
     "metrics.json",
@@ -185,7 +193,7 @@ RESULTS = (
     "tensorboard",
 )
 # Every JSON file that a run writes begins with these bytes.
-RESULT_START = b'{\n "format_version": '
+RUN_JSON_PREFIX = b'{\n "format_version": '
 # Every report has this part of its content security policy near its beginning.
 _REPORT_MARK = b"content=\"default-src 'none'; script-src 'unsafe-inline'; style-src 'unsafe-in"
 # A file is recognised by this many of its first bytes.
@@ -195,7 +203,7 @@ _TRAINING_METRICS = ("format_version", "data", "inputs", "history")
 
 
 @contextlib.contextmanager
-def saving(path: PathLike, edits: Sequence[str]) -> Iterator[None]:
+def saving_model(path: PathLike, edits: Sequence[str]) -> Iterator[None]:
     """Wraps the saving of a model to `path`, so that no result outlives the model it describes.
 
     If `path` is a workdir's model, the workdir is locked during the block, and its report and
@@ -209,7 +217,7 @@ def saving(path: PathLike, edits: Sequence[str]) -> Iterator[None]:
     if model_file.name != "model.npz":
         yield
         return
-    with editing(model_file):
+    with locking_folder_of(model_file):
         yield
         config = _read_run_json(folder / "config.json")
         if config is not None:
@@ -229,10 +237,10 @@ def is_workdir(folder: Path) -> bool:
 
 def is_report(path: Path) -> bool:
     """Returns whether `path` is an HTML report that facetmix wrote."""
-    return _REPORT_MARK in start_of(path)
+    return _REPORT_MARK in read_first_bytes(path)
 
 
-def start_of(path: Path) -> bytes:
+def read_first_bytes(path: Path) -> bytes:
     """Returns the first bytes of a file, by which our files are told from a user's.
 
     A path that can't be read gives a placeholder, so that it is not mistaken for an empty file.
@@ -259,7 +267,7 @@ def _delete_scores_and_report(folder: Path) -> None:
 
 
 def _is_run_json(path: Path) -> bool:
-    return start_of(path).startswith(RESULT_START)
+    return read_first_bytes(path).startswith(RUN_JSON_PREFIX)
 
 
 def _read_run_json(path: Path) -> dict[str, Any] | None:

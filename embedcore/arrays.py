@@ -26,7 +26,7 @@ def unit_rows(vectors: np.ndarray) -> np.ndarray:
     return vectors / np.where(norms > 0, norms, 1)
 
 
-def moderated(vectors: np.ndarray) -> np.ndarray:
+def to_safe_float32(vectors: np.ndarray) -> np.ndarray:
     """Converts `vectors` to float32, rescaling any whose squares would overflow or underflow.
 
     This is for a user's vectors of which only the directions matter. A very long or very short
@@ -71,7 +71,7 @@ _Result = TypeVar("_Result")
 _MAX_THREADS = 4  # More threads would only wait for the interpreter's lock.
 
 
-def ahead(
+def prefetch_map(
     work: Callable[[_Item], _Result], items: Iterable[_Item], threads: int = _MAX_THREADS
 ) -> Iterator[_Result]:
     """Yields `work(item)` for each item in order, while `threads` threads prefetch the next ones.
@@ -91,7 +91,7 @@ def ahead(
         pool.shutdown(cancel_futures=True)
 
 
-def on_every_core(work: Callable[[_Item], _Result], items: Iterable[_Item]) -> Iterator[_Result]:
+def parallel_map(work: Callable[[_Item], _Result], items: Iterable[_Item]) -> Iterator[_Result]:
     """Yields `work(item)` for each item in order, with a thread for each core, up to four.
 
     This is for work that consists of small matrix products. BLAS's own threads would only slow
@@ -102,4 +102,4 @@ def on_every_core(work: Callable[[_Item], _Result], items: Iterable[_Item]) -> I
 
     threads = min(joblib.cpu_count(), _MAX_THREADS)
     with threadpool_limits(1, "blas"):
-        yield from ahead(work, items, threads)
+        yield from prefetch_map(work, items, threads)

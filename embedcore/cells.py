@@ -20,10 +20,10 @@ from typing import NamedTuple
 import numpy as np
 
 from embedcore.errors import InputError, UnknownNameError, require
-from embedcore.markup import unescaped, without_colours
+from embedcore.markup import decode_html_entities, without_ansi_colours
 
 # The ways in which spreadsheets, databases and pandas write that a cell has no value.
-MISSING = re.compile(
+MISSING_VALUE = re.compile(
     r"""  \#?n/a | n\.a\. | \#na | <na> | -?nan | nat | null
         | \\n              # A database dump's \N
         | \#[a-z/0]+[!?]   # A spreadsheet's error, such as #DIV/0!
@@ -82,7 +82,7 @@ def as_name(value: object) -> str:
     text = as_text(value)
     if isinstance(value, float | np.floating):  # One missing id makes pandas store all as floats.
         return text.removesuffix(".0")
-    line = re.sub(r"[\s\x00-\x1f]+", " ", without_colours(text)).strip()
+    line = re.sub(r"[\s\x00-\x1f]+", " ", without_ansi_colours(text)).strip()
     # Encoding replaces lone surrogates, which are not valid text.
     return unicodedata.normalize("NFC", line).encode(errors="replace").decode()
 
@@ -173,10 +173,10 @@ _COMMAND_LINE_ITEM = re.compile(r"""\s*(?:"([^"]*)"|'([^']*)'|([^,]*?))\s*(?:,|$
 _ONE_PAIR_OF_BRACKETS = re.compile(r"[(\[]([^()\[\]]*)[)\]]")
 
 
-def listed(typed: str) -> list[str]:
+def split_comma_list(typed: str) -> list[str]:
     """Splits a list that was typed on a command line at its commas. Quotes protect a comma.
 
-    >>> listed('Title, Body (HTML),"Size, cm"'), listed("[a,b]")
+    >>> split_comma_list('Title, Body (HTML),"Size, cm"'), split_comma_list("[a,b]")
     (['Title', 'Body (HTML)', 'Size, cm'], ['a', 'b'])
     """
     bracketed = _ONE_PAIR_OF_BRACKETS.fullmatch(typed)
@@ -237,17 +237,17 @@ def _matched_group(match: re.Match[str]) -> str:
 _RECORD_LITERAL = re.compile(r"""\[?\{\s*(['"]).*?\1\s*:.*""", re.DOTALL)
 
 
-def classes_in(label: object, separators: str = LABEL_SEPARATORS) -> list[str] | None:
+def parse_label(label: object, separators: str = LABEL_SEPARATORS) -> list[str] | None:
     """Returns the classes that an entity's label names.
 
     None means that the label is missing, and [] that the entity is known to be in no class.
 
-    >>> classes_in("hat|gift"), classes_in("['a; b']"), classes_in("N/A"), classes_in([])
+    >>> parse_label("hat|gift"), parse_label("['a; b']"), parse_label("N/A"), parse_label([])
     (['hat', 'gift'], ['a; b'], None, [])
     """
     items: Sequence[object]
     if isinstance(label, str):
-        label = unescaped(label).strip()
+        label = decode_html_entities(label).strip()
         items = _split_label(label, separators)
     elif isinstance(label, Collection) and not isinstance(label, bytes | dict):
         items = list(label)
@@ -263,15 +263,15 @@ def classes_in(label: object, separators: str = LABEL_SEPARATORS) -> list[str] |
 
     classes = []
     for item in items:
-        name = as_name(unescaped(item) if isinstance(item, str) else item)
-        if not MISSING.fullmatch(name):
+        name = as_name(decode_html_entities(item) if isinstance(item, str) else item)
+        if not MISSING_VALUE.fullmatch(name):
             classes.append(name)
     if items and not classes:  # Every item was a missing value.
         return None
     return classes
 
 
-def spelled_alike(labels: Sequence[list[str] | None]) -> list[list[str] | None]:
+def unify_class_spellings(labels: Sequence[list[str] | None]) -> list[list[str] | None]:
     """Gives each class its commonest spelling, so that Food, food and FOOD become one class.
 
     Each label is a list of classes, or None if it is missing. The lists come back sorted.
@@ -314,7 +314,7 @@ def _split_at(text: str, separators: str) -> list[str]:
 # Numbers. The decimal mark is "." in some countries and "," in others, so 1.200 is ambiguous.
 
 
-class Place(NamedTuple):
+class CellLocation(NamedTuple):
     """The location of a cell, and what its table implies about the decimal mark."""
 
     description: str  # Error messages show this, as in "wines.csv, row 2".
@@ -325,7 +325,7 @@ class Place(NamedTuple):
         return self.description
 
 
-def numbers_in(places: Mapping[str, Place]) -> dict[str, float]:
+def parse_number_column(places: Mapping[str, CellLocation]) -> dict[str, float]:
     """Parses the cells of one column, and returns the value of each text that is a number.
 
     The mark in an ambiguous text, such as 1.200 or 1,200, is a decimal mark if the column's other
@@ -337,10 +337,10 @@ def numbers_in(places: Mapping[str, Place]) -> dict[str, float]:
     """
     candidates_by_text = {}
     for text in places:
-        candidates = readings(text)
+        candidates = values_by_decimal_mark(text)
         if candidates:
             candidates_by_text[text] = candidates
-    proven_marks = decimal_marks(candidates_by_text)
+    proven_marks = proven_decimal_marks(candidates_by_text)
 
     numbers = {}
     for text, candidates in candidates_by_text.items():
@@ -360,10 +360,10 @@ def numbers_in(places: Mapping[str, Place]) -> dict[str, float]:
     return numbers
 
 
-def readings(text: str) -> dict[str, float]:
+def values_by_decimal_mark(text: str) -> dict[str, float]:
     """Returns the value of `text` under each decimal mark with which it is a valid number.
 
-    >>> readings("1.200"), readings("1.250,75"), readings("soon")
+    >>> values_by_decimal_mark("1.200"), values_by_decimal_mark("1.250,75"), values_by_decimal_mark("soon")
     ({'.': 1.2, ',': 1200.0}, {',': 1250.75}, {})
     """
     plain_text = unicodedata.normalize("NFKC", text).replace("\N{MINUS SIGN}", "-")
@@ -375,14 +375,14 @@ def readings(text: str) -> dict[str, float]:
     return values
 
 
-def decimal_marks(texts: Collection[str]) -> set[str]:
+def proven_decimal_marks(texts: Collection[str]) -> set[str]:
     """Returns the marks that some text proves to be decimal marks.
 
     For example, 2,5 and 1.200.000 each prove the comma, since they are numbers only with it.
     """
     marks: set[str] = set()
     for text in texts:
-        candidates = readings(text)
+        candidates = values_by_decimal_mark(text)
         if len(candidates) == 1:
             marks.update(candidates.keys())
     return marks

@@ -1,6 +1,6 @@
 """A text corpus as an array of token ids. Begin with `Corpus.from_texts`.
 
-`encode` turns text into ids in bounded memory, and `without_repeats` removes boilerplate.
+`encode_corpus` turns text into ids in bounded memory, and `without_repeats` removes boilerplate.
 
 A *piece* is a part of a document that ends between two tokens. Readers give long documents in
 pieces, so that no document needs to fit in memory. A *gap* is a position in the tokens just before
@@ -20,9 +20,9 @@ from typing import IO, TYPE_CHECKING, Any, BinaryIO, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from embedcore.arrays import ahead
+from embedcore.arrays import prefetch_map
 from embedcore.errors import require
-from embedcore.tokenizer import Text, Tokenizer, as_tokenizer, checked_texts, require_short
+from embedcore.tokenizer import Text, Tokenizer, as_tokenizer, checked_texts, require_short_tokens
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -109,7 +109,7 @@ class Corpus:
         """
         tokenizer = as_tokenizer(tokenizer)
         store = io.BytesIO()
-        encoded = encode(pieces, tokenizer, min_count, store, name)
+        encoded = encode_corpus(pieces, tokenizer, min_count, store, name)
         return cls(
             words=encoded.words,
             counts=encoded.counts,
@@ -120,7 +120,7 @@ class Corpus:
             read_with={"min_count": int(min_count)},
         )
 
-    def with_gaps(self, windows: np.ndarray, positions: np.ndarray) -> np.ndarray:
+    def mark_gaps(self, windows: np.ndarray, positions: np.ndarray) -> np.ndarray:
         """Inserts the id GAP into windows of tokens, wherever the corpus left words out.
 
         A window keeps its width and its middle token, so each GAP pushes an outer token out.
@@ -160,7 +160,7 @@ _DROPPED = -1  # This is the final id of a word that is too rare to keep.
 
 
 class _Encoded(NamedTuple):
-    """The fields of a Corpus that `encode` computes, apart from the tokens."""
+    """The fields of a Corpus that `encode_corpus` computes, apart from the tokens."""
 
     words: tuple[str, ...]
     counts: np.ndarray
@@ -183,7 +183,7 @@ class _Batch(NamedTuple):
     fragments: _Fragments | None  # This is None if the texts must be tokenised whole.
 
 
-def encode(
+def encode_corpus(
     pieces: Iterable[_TextPiece], tokenizer: Tokenizer, min_count: int, store: BinaryIO, name: str
 ) -> _Encoded:
     """Writes a Corpus's `tokens` to `store`, and returns its `words`, `counts`, `ends` and `gaps`.
@@ -195,7 +195,7 @@ def encode(
     """
     all_words, counts, ends = _write_provisional_ids(pieces, tokenizer, store, name)
     require(all_words, f"{name} has no words.")
-    require_short(all_words, name)
+    require_short_tokens(all_words, name)
 
     vocabulary_size = np.count_nonzero(counts >= min_count)
     require(
@@ -238,7 +238,7 @@ def _write_provisional_ids(
     counts = np.zeros(0, np.int64)
     document_ends = []
     tokens_written = 0
-    for batch in ahead(prepare, _group_pieces(pieces), _SPLITTING_THREADS):
+    for batch in prefetch_map(prepare, _group_pieces(pieces), _SPLITTING_THREADS):
         if batch.fragments is None:
             ids, piece_ends = _ids_of_tokens(list(map(tokenizer, batch.texts)), id_of_word)
         else:
@@ -343,7 +343,7 @@ def _ids_of_fragments(
 # Dropping tokens
 
 
-def gaps_left(dropped: np.ndarray, earlier: ArrayLike = ()) -> np.ndarray:
+def gaps_after_dropping(dropped: np.ndarray, earlier: ArrayLike = ()) -> np.ndarray:
     """Returns a Corpus's `gaps` after the tokens at the sorted positions `dropped` are removed.
 
     `earlier` holds the gaps that the corpus had before.
@@ -378,7 +378,7 @@ class _FilteringWriter:
         ends = _values_between(self._old_ends, start + 1, stop + 1) - start
         gaps = _values_between(self._old_gaps, start, stop) - start
         self._ends_by_block.append(self.tokens_written + ends - dropped.searchsorted(ends))
-        self._gaps_by_block.append(self.tokens_written + gaps_left(dropped, gaps))
+        self._gaps_by_block.append(self.tokens_written + gaps_after_dropping(dropped, gaps))
 
         kept = block[~is_dropped]
         self._store.seek(_TOKEN_BYTES * self.tokens_written)
@@ -405,9 +405,9 @@ def _values_between(sorted_values: np.ndarray, low: int, high: int) -> np.ndarra
 
 # Removing boilerplate, such as footers, templates and copied passages
 
-PASSAGE = 8  # A passage is this many tokens in a row, which seldom recur by chance.
+PASSAGE_TOKENS = 8  # A passage is this many tokens in a row, which seldom recur by chance.
 # Repeats are counted within blocks of 2**_PLACE_BITS tokens (4M), which bounds the memory.
-_PLACE_BITS = 22
+_POSITION_BITS = 22
 _HASH_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)  # It is odd, so multiplying loses no bits.
 
 # The results of `_remove_repeats`, by corpus and limit. `train` and `finish` both need the result,
@@ -435,7 +435,7 @@ def without_repeats(corpus: Corpus, most: int) -> Corpus:
 
 def _remove_repeats(corpus: Corpus, max_repeats: int) -> Corpus | None:
     """Returns a copy of the corpus without its surplus passages, or None if it has none."""
-    block_size = 2**_PLACE_BITS
+    block_size = 2**_POSITION_BITS
     counts = np.zeros_like(corpus.counts)
     is_on_disk = isinstance(corpus.tokens, np.memmap)
     with tempfile.TemporaryFile() if is_on_disk else io.BytesIO() as store:
@@ -467,7 +467,7 @@ def _is_in_surplus_copy(tokens: np.ndarray, ends: np.ndarray, max_repeats: int) 
 
     # A key is a passage's hash in the high bits, and its start in the low bits. So one sort brings
     # the copies of each passage together, in their order in the text.
-    start_bits = np.uint64(_PLACE_BITS)
+    start_bits = np.uint64(_POSITION_BITS)
     keys = np.sort(((_passage_hashes(tokens)[starts] >> start_bits) << start_bits) | starts)
     hashes = keys >> start_bits
     is_boundary = np.concatenate([[True], hashes[1:] != hashes[:-1], [True]])
@@ -476,25 +476,25 @@ def _is_in_surplus_copy(tokens: np.ndarray, ends: np.ndarray, max_repeats: int) 
 
     # A copy is surplus if the key `allowed_copies` places before it is of the same passage.
     is_surplus_key = hashes[allowed_copies:] == hashes[:-allowed_copies]
-    surplus_starts = keys[allowed_copies:][is_surplus_key] % np.uint64(2**_PLACE_BITS)
-    for offset in range(PASSAGE):
+    surplus_starts = keys[allowed_copies:][is_surplus_key] % np.uint64(2**_POSITION_BITS)
+    for offset in range(PASSAGE_TOKENS):
         is_surplus[surplus_starts + offset] = True
     return is_surplus
 
 
 def _passage_starts(token_count: int, ends: np.ndarray) -> np.ndarray:
     """Returns the positions, as uint64, at which a whole passage fits within one document."""
-    fits = np.arange(token_count) <= token_count - PASSAGE
-    for distance_to_end in range(1, PASSAGE):
+    fits = np.arange(token_count) <= token_count - PASSAGE_TOKENS
+    for distance_to_end in range(1, PASSAGE_TOKENS):
         fits[ends[ends >= distance_to_end] - distance_to_end] = False
     return np.flatnonzero(fits).astype(np.uint64)
 
 
 def _passage_hashes(tokens: np.ndarray) -> np.ndarray:
     """Returns a 64-bit polynomial hash of the passage that starts at each position."""
-    passage_count = len(tokens) - PASSAGE + 1
+    passage_count = len(tokens) - PASSAGE_TOKENS + 1
     hashes = np.ones(passage_count, np.uint64)
-    for offset in range(PASSAGE):
+    for offset in range(PASSAGE_TOKENS):
         hashes += tokens[offset : offset + passage_count].view(np.uint32)
         hashes *= _HASH_MULTIPLIER
     return hashes

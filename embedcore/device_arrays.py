@@ -15,13 +15,13 @@ from jaxtyping import Array, Float, Int, PyTree
 
 AXIS = "devices"
 REPLICATED = PartitionSpec()
-SPLIT = PartitionSpec(AXIS)
+SPLIT_BY_ROWS = PartitionSpec(AXIS)
 
 # The `compiler_options` of `jax.jit` for a program that holds a researcher's own equations.
 # On a CPU, XLA hands sums over broadcast arrays to its library YNNPACK. In jaxlib 0.10.2 that gets
 # some of them wrong, with no error: mapping the experts' loss over words and entities is one case.
 # Our own programs are tested against NumPy, but an untested program must do without YNNPACK.
-CAREFUL_COMPILING = {"xla_disable_hlo_passes": "dot-library-rewriter"}
+SAFE_COMPILER_OPTIONS = {"xla_disable_hlo_passes": "dot-library-rewriter"}
 
 
 # Devices and hosts
@@ -33,7 +33,7 @@ def device_mesh(count: int = 0) -> Mesh:
     return Mesh(np.array(devices), (AXIS,), axis_types=(AxisType.Auto,))
 
 
-def place(tree: PyTree, mesh: Mesh, spec: PartitionSpec) -> PyTree:
+def to_devices(tree: PyTree, mesh: Mesh, spec: PartitionSpec) -> PyTree:
     """Copies a tree of arrays to the devices of `mesh`, sharded by `spec`.
 
     Every host must hold the whole of each array.
@@ -86,13 +86,17 @@ def from_first_process(tree: PyTree) -> PyTree:
     return jax.tree.map(restore_dtype, received_tree, local_tree)
 
 
-def by_rows(function: Callable[..., PyTree], mesh: Mesh) -> Callable[..., PyTree]:
+def jit_sharded_by_rows(function: Callable[..., PyTree], mesh: Mesh) -> Callable[..., PyTree]:
     """Compiles `function(shared, rows)` so that each device of `mesh` takes a share of the rows.
 
     `shared` is replicated on every device. `rows` and the result are split along their first axis.
     """
     sharded = jax.shard_map(
-        function, mesh=mesh, in_specs=(REPLICATED, SPLIT), out_specs=SPLIT, check_vma=False
+        function,
+        mesh=mesh,
+        in_specs=(REPLICATED, SPLIT_BY_ROWS),
+        out_specs=SPLIT_BY_ROWS,
+        check_vma=False,
     )
     return jax.jit(sharded)
 
@@ -104,7 +108,7 @@ _MIN_RELATIVE_EIGENVALUE = 1e-7  # In float32, an eigenvalue this far below the 
 _MIN_RIDGE = 1e-12
 
 
-def unit(vectors: Float[Array, "*rows D"]) -> Float[Array, "*rows D"]:
+def l2_normalize(vectors: Float[Array, "*rows D"]) -> Float[Array, "*rows D"]:
     """Scales `vectors` to length 1 along the last axis. Zero vectors stay zero."""
     squared_norms = jnp.sum(vectors**2, axis=-1, keepdims=True)
     return vectors * jax.lax.rsqrt(squared_norms + _TINY)
@@ -136,7 +140,7 @@ def ridge_inverse(gram: Float[Array, "D D"], ridge: float | Array) -> Float[Arra
 _GROUP_SIZE = 128  # One matrix product computes the running totals of this many rows.
 
 
-def add_sorted(
+def scatter_add_sorted(
     table: Float[Array, "rows ..."], ids: Int[Array, " n"], values: Float[Array, "n ..."]
 ) -> Float[Array, "rows ..."]:
     """Returns `table.at[ids].add(values)` for sorted `ids`. Ids beyond the table are dropped.

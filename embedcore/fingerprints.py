@@ -8,7 +8,7 @@ A *digest* identifies the source of one of our own equations. A fast implementat
 kernel or a solver, may replace only the equations that it was tested against. So each library
 records the digest of every equation in its `digests.json`, and compares those with the functions
 that are loaded. Digests ignore comments, docstrings and annotations, and are the same in every
-version of Python. Begin with `edits`.
+version of Python. Begin with `describe_edits`.
 
 Both sorts are stored, so a change to what is hashed, or to its order or nesting, would make
 existing runs look changed.
@@ -32,9 +32,9 @@ from typing import Any
 
 import numpy as np
 
-# A description begins with PREFIX. It ends with UNCHECKED if no fingerprint could be computed.
-PREFIX = "<function "
-UNCHECKED = "unchecked>"
+# A description begins with the prefix. It ends with the suffix if it has no fingerprint.
+DESCRIPTION_PREFIX = "<function "
+UNCHECKED_SUFFIX = "unchecked>"
 
 # Code is a library's, and not the user's, if the name of its file begins with one of these.
 LIBRARY_PATHS = (
@@ -68,17 +68,17 @@ def describe(function: object) -> str:
     The fingerprint covers the function's code, and the values and helpers that the code uses. What
     an installed library exports is identified by its name. An object that a library built, such as
     `optax.adam(0.1)`, is identified by the values in it. If a value can't be read, the text ends in
-    `UNCHECKED` instead of a fingerprint.
+    `UNCHECKED_SUFFIX` instead of a fingerprint.
     """
     try:
-        return f"{PREFIX}{name_of(function)}, {fingerprint(function)}>"
+        return f"{DESCRIPTION_PREFIX}{function_name(function)}, {fingerprint(function)}>"
     except _Unreadable:
-        return f"{PREFIX}{name_of(function)}, {UNCHECKED}"
+        return f"{DESCRIPTION_PREFIX}{function_name(function)}, {UNCHECKED_SUFFIX}"
 
 
 def is_description(value: object) -> bool:
     """Returns whether a stored setting is the text that `describe` gives for a function."""
-    return isinstance(value, str) and value.startswith(PREFIX)
+    return isinstance(value, str) and value.startswith(DESCRIPTION_PREFIX)
 
 
 def is_function(value: object) -> bool:
@@ -87,7 +87,7 @@ def is_function(value: object) -> bool:
     return callable(value) or is_optimizer
 
 
-def name_of(function: object) -> str:
+def function_name(function: object) -> str:
     """Returns the name of a function, of the function in a partial, or of an object's class."""
     unwrapped = function.func if isinstance(function, functools.partial) else function
     return getattr(unwrapped, "__name__", type(unwrapped).__name__)
@@ -269,7 +269,7 @@ _IGNORED_SYNTAX = ("annotation", "returns", "type_comment", "kind")
 _last_seen_digests: dict[str, str] = {}
 
 
-def edits(names: Sequence[str]) -> str:
+def describe_edits(names: Sequence[str]) -> str:
     """Returns a text that lists the edited equations, or "" if none is edited.
 
     `names` are the dotted names of functions in one library. The functions that they call are
@@ -295,7 +295,7 @@ def edited_functions(names: Sequence[str]) -> list[str]:
     return edited
 
 
-def record(names: Sequence[str]) -> None:
+def record_digests(names: Sequence[str]) -> None:
     """Writes `digests.json`, which declares that the fast code matches the loaded equations.
 
     `make equations` calls this.

@@ -39,8 +39,8 @@ def stop_list(name_or_words: str | Collection[str]) -> Collection[str]:
     if not name:
         return ()
     require(
-        is_list_name(name),
-        f"stop_words is a list of words, or one of {', '.join(list_names())}, "
+        is_stop_list_name(name),
+        f"stop_words is a list of words, or one of {', '.join(stop_list_names())}, "
         f"not {name_or_words!r}.",
     )
     if name in _bundled_languages():
@@ -59,18 +59,18 @@ def stop_list(name_or_words: str | Collection[str]) -> Collection[str]:
     return ENGLISH_STOP_WORDS.difference(_ENGLISH_CONTENT_WORDS.split()) | contractions
 
 
-def list_names() -> list[str]:
+def stop_list_names() -> list[str]:
     """Returns the names of the stop lists, without the old ones that end in "_v1"."""
     return sorted([*_bundled_languages(), "english", "scikit-learn"])
 
 
-def is_list_name(name: str) -> bool:
+def is_stop_list_name(name: str) -> bool:
     """Returns whether `name` is that of a stop list, including an old one such as "spanish_v1"."""
     lowered = name.lower()
-    return lowered in list_names() or lowered.removesuffix("_v1") in _bundled_languages()
+    return lowered in stop_list_names() or lowered.removesuffix("_v1") in _bundled_languages()
 
 
-def likeliest_list(frequency: Mapping[str, int]) -> set[str]:
+def guess_stop_words(frequency: Mapping[str, int]) -> set[str]:
     """Guesses a corpus's language from its words' counts, and returns that language's stop words.
 
     The result is the list of the package `stop_words` that covers the most tokens. These lists are

@@ -13,7 +13,13 @@ from typing import Any
 
 import numpy as np
 
-from embedcore.fingerprints import LIBRARY_PATHS, PREFIX, UNCHECKED, name_of, names_in
+from embedcore.fingerprints import (
+    DESCRIPTION_PREFIX,
+    LIBRARY_PATHS,
+    UNCHECKED_SUFFIX,
+    function_name,
+    names_in,
+)
 from embedcore.tokenizer import Tokenizer
 
 
@@ -41,13 +47,13 @@ def describe(function: Callable[..., Any]) -> str:
 
     That hash missed the values in a library's closures. It serves only to recognise old runs.
     """
-    name = name_of(function)
+    name = function_name(function)
     try:
         content = _plain_content(function, enclosing_ids=set())
     except _Unreadable:
-        return f"{PREFIX}{name}, {UNCHECKED}"
+        return f"{DESCRIPTION_PREFIX}{name}, {UNCHECKED_SUFFIX}"
     short_hash = hashlib.sha256(repr(content).encode()).hexdigest()[:12]
-    return f"{PREFIX}{name}, {short_hash}>"
+    return f"{DESCRIPTION_PREFIX}{name}, {short_hash}>"
 
 
 def _plain_content(value: object, enclosing_ids: set[int]) -> list[object]:

@@ -94,7 +94,7 @@ class Lock:
 
 
 @contextlib.contextmanager
-def editing(model_file: Path) -> Iterator[None]:
+def locking_folder_of(model_file: Path) -> Iterator[None]:
     """Locks the folder of `model_file` during the block, unless this thread holds that lock."""
     folder = model_file.resolve().parent
     if (folder, threading.get_ident()) in _held:

@@ -1,7 +1,7 @@
 """Cleans raw text before it is tokenised, so that it gives no false words.
 
-`visible_text` removes HTML, escaped line breaks and a terminal's colour codes. `without_addresses`
-removes web addresses. `with_whole_words` rejoins words that were hyphenated at the end of a line.
+`visible_text` removes HTML, escaped line breaks and a terminal's colour codes. `blank_web_addresses`
+removes web addresses. `rejoin_hyphenated_words` rejoins words that were hyphenated at the end of a line.
 
 Most texts need none of this, so each step first makes a quick search for a sign that it is needed.
 """
@@ -57,13 +57,13 @@ def visible_text(text: str) -> str:
             text = re.sub(r"\\+[nrt]", " ", text)
         if "<" in text and _SIGN_OF_HTML.search(text):
             text = _strip_html(text)
-        text = unescaped(text)
+        text = decode_html_entities(text)
         if text == previous:
             break
-    return without_colours(text)
+    return without_ansi_colours(text)
 
 
-def unescaped(text: str) -> str:
+def decode_html_entities(text: str) -> str:
     """Decodes HTML entities such as `&amp;`.
 
     Unlike a browser, this needs the semicolon, so `&copy=1` in a web address stays as it is.
@@ -73,7 +73,7 @@ def unescaped(text: str) -> str:
     return _ENTITY.sub(lambda entity: html.unescape(f"&{entity[1]}"), text)
 
 
-def without_colours(text: str) -> str:
+def without_ansi_colours(text: str) -> str:
     """Removes the ANSI escape codes that colour text in a terminal."""
     if "\x1b" not in text:
         return text
@@ -166,10 +166,10 @@ _ADDRESS = regex.compile(
 )
 
 
-def without_addresses(text: str) -> str:
+def blank_web_addresses(text: str) -> str:
     """Replaces each web address by as many spaces, so that the other words keep their offsets.
 
-    >>> without_addresses("See https://example.org/a?utm_source=b, or amazon.com").split()
+    >>> blank_web_addresses("See https://example.org/a?utm_source=b, or amazon.com").split()
     ['See', 'or', 'amazon.com']
     """
     if "://" not in text and not _SIGN_OF_HOST.search(text):
@@ -194,10 +194,10 @@ _FINAL_HYPHEN = regex.compile(rf"(?r)\p{{L}}{_HYPHEN}{_LINE_BREAK}\Z")
 _COMMON_WORDS = 10_000
 
 
-def with_whole_words(text: str) -> str:
+def rejoin_hyphenated_words(text: str) -> str:
     """Rejoins the words that were hyphenated at the end of a line. A compound keeps its hyphen.
 
-    >>> with_whole_words("a well-\\nknown com-\\nmittee").split()
+    >>> rejoin_hyphenated_words("a well-\\nknown com-\\nmittee").split()
     ['a', 'well-', 'known', 'committee']
     """
     if not _SIGN_OF_BREAK.search(text):

@@ -86,7 +86,7 @@ def named_colours(classes: Sequence[str]) -> dict[str, str]:
     }
 
 
-def distance(first: str, second: str) -> float:
+def colour_distance(first: str, second: str) -> float:
     """Returns the Euclidean distance between two colours, in RGB channels from 0 to 255."""
     return math.dist(_channels(first), _channels(second))
 
@@ -170,7 +170,7 @@ def set_title(axes: "Axes", title: str) -> None:
     axes.set_title(title, loc="left", color=INK, fontsize=11, fontweight="bold", parse_math=False)
 
 
-def bars(axes: "Axes", ranking: Sequence[tuple[str, float]], colour: str) -> None:
+def draw_bars(axes: "Axes", ranking: Sequence[tuple[str, float]], colour: str) -> None:
     """Draws a horizontal bar for each pair of a name and a score, with the first at the top."""
     names = [name for name, _ in ranking]
     scores = [score for _, score in ranking]
@@ -180,7 +180,7 @@ def bars(axes: "Axes", ranking: Sequence[tuple[str, float]], colour: str) -> Non
     axes.invert_yaxis()
 
 
-def as_map(axes: "Axes") -> None:
+def style_as_map(axes: "Axes") -> None:
     """Styles a panel for a 2-D projection, with equal scales, a full frame and no ticks."""
     axes.set(xticks=[], yticks=[])
     axes.set_aspect("equal", "datalim")

@@ -2,7 +2,7 @@
 
 A trainer yields a `Progress` after each *unit* of training: an epoch for facets, and a chunk of
 steps for mixtures. The caller may save a checkpoint then. The work after training runs in named
-stages, and takes the callbacks in `Stages`.
+stages, and takes the callbacks in `StageCallbacks`.
 """
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -32,7 +32,7 @@ class Progress(NamedTuple):
 
 # Detecting a run that learned nothing
 
-STALLED = (
+STALLED_WARNING = (
     "The loss has hardly left its start, so the model has learned little. Give it more data or "
     "epochs, or a higher learning rate. The pilot configs suit a small data set."
 )
@@ -52,19 +52,19 @@ def has_stalled(losses: Sequence[float]) -> bool:
 # The stages after training
 
 # A callback that takes the name of the current stage, and the fraction of it that is done.
-AtStage = Callable[[str, float], object]
+StageCallback = Callable[[str, float], object]
 
 
 def ignore_stage(stage: str, share: float) -> None:
-    """Reports nothing. This is the default for `Stages.report`."""
+    """Reports nothing. This is the default for `StageCallbacks.report`."""
 
 
 def keep_nothing(name: str, compute: Callable[[], Iterable[ArrayLike]]) -> list[Any]:
-    """Computes a stage's arrays without storing them. This is the default for `Stages.keep`."""
+    """Computes a stage's arrays without storing them. This is the default for `StageCallbacks.keep`."""
     return [np.asarray(array) for array in compute()]
 
 
-class Stages(NamedTuple):
+class StageCallbacks(NamedTuple):
     """The callbacks by which long work shows its progress, and resumes after an interruption.
 
     Attributes:
@@ -73,5 +73,5 @@ class Stages(NamedTuple):
             If there are none, it returns those of `compute()`, and may store them.
     """
 
-    report: AtStage = ignore_stage
+    report: StageCallback = ignore_stage
     keep: Callable[[str, Callable[[], Any]], list[Any]] = keep_nothing

@@ -48,7 +48,7 @@ class Provenance:
             if not fingerprints.is_description(value)
         }
 
-    def require_functions_in(self, options: object) -> None:
+    def require_user_functions(self, options: object) -> None:
         """Raises an InputError if `options` lacks a user's function that trained this model.
 
         A model can't store a function, and a warm start without it would change the objective.
@@ -62,7 +62,7 @@ class Provenance:
                 )
 
 
-def settings_of(options: object, *, without: tuple[str, ...]) -> dict[str, Any]:
+def storable_settings(options: object, *, without: tuple[str, ...]) -> dict[str, Any]:
     """Returns an Options' fields as `Provenance.settings` holds them, except those in `without`."""
     settings = {}
     for name, value in vars(options).items():

@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
-from embedcore.device_arrays import add_sorted
+from embedcore.device_arrays import scatter_add_sorted
 
 _INT32_LIMIT = 2**31
 
@@ -36,7 +36,7 @@ def update_rows(
         rate: The learning rate.
         limits: The lowest and highest values, to which the updated rows are clipped.
     """
-    distinct_ids, summed = sum_repeats(ids, gradients, padding=len(table))
+    distinct_ids, summed = sum_by_id(ids, gradients, padding=len(table))
     # Write, then read: reading the old accumulator as well would make XLA copy all of it.
     accumulator = accumulator.at[distinct_ids].add(summed**2, mode="drop")
     change = -rate * summed * jax.lax.rsqrt(take_rows(accumulator, distinct_ids))
@@ -47,7 +47,7 @@ def update_rows(
     return table.at[distinct_ids].set(new_rows, mode="drop"), accumulator
 
 
-def sum_repeats(
+def sum_by_id(
     ids: Int[Array, " n"], gradients: Float[Array, "n ..."], padding: int
 ) -> tuple[Int[Array, " n"], Float[Array, "n ..."]]:
     """Returns the distinct ids in ascending order, and the sum of each one's gradients.
@@ -68,7 +68,7 @@ def sum_repeats(
         return sums.at[slots].add(gradients)
 
     def sum_in_sorted_order() -> Array:
-        return add_sorted(jnp.zeros_like(gradients), sorted_slots, gradients[order])
+        return scatter_add_sorted(jnp.zeros_like(gradients), sorted_slots, gradients[order])
 
     summed = jax.lax.platform_dependent(cpu=sum_in_given_order, default=sum_in_sorted_order)
     return distinct_ids, summed

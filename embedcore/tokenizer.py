@@ -4,7 +4,7 @@ A model stores its tokeniser, and reads all later text as it read its training t
 a named tokeniser must never change.
 
 After the class come the checks on a caller's texts (`checked_texts`), and the character offsets of
-tokens (`spans`).
+tokens (`token_offsets`).
 """
 
 import collections
@@ -122,7 +122,7 @@ class Tokenizer:
         """Rejoins hyphenated words and blanks web addresses, if this tokeniser does so."""
         if self.name != "words":
             return text
-        return markup.without_addresses(markup.with_whole_words(text))
+        return markup.blank_web_addresses(markup.rejoin_hyphenated_words(text))
 
     def _fold_spelling(self, text: str) -> str:
         """Lower-cases `text` and writes its letters plainly, as far as this tokeniser does so."""
@@ -146,13 +146,13 @@ class Tokenizer:
         """Lower-cases a word by the rules of this tokeniser's language, and composes accents."""
         if self.language == "turkish":
             word = word.replace("I", "ı")
-        return normalize(word)
+        return lower_and_compose(word)
 
     def stem(self, token: str) -> str:
         """Returns a token's stem, or the token itself if this tokeniser has no language."""
         return stem(token, self.language) if self.language else token
 
-    def key(self, word: str) -> str:
+    def stem_key(self, word: str) -> str:
         """Returns a word's lower-case stem, which its capitalised and inflected forms share."""
         return self.stem(self.lower(word))
 
@@ -171,7 +171,7 @@ class Tokenizer:
 
         stop_tokens: Iterable[str]
         if self.name == "whitespace":  # These tokens keep their case, so each is checked.
-            stop_tokens = [token for token in counts if self.is_stop(token)]
+            stop_tokens = [token for token in counts if self.is_stop_word(token)]
         else:
             stop_tokens = self._stop_tokens & counts.keys()
         for token in stop_tokens:
@@ -181,7 +181,7 @@ class Tokenizer:
             return +counts  # A Counter's unary plus drops the counts that fell to 0 or below.
         return counts
 
-    def is_stop(self, word: str) -> bool:
+    def is_stop_word(self, word: str) -> bool:
         """Returns whether `word` is a stop word, in any case and with either apostrophe."""
         if not self._stop_tokens:
             return False
@@ -328,7 +328,7 @@ _DECORATION = regex.compile(
 )
 
 
-def normalize(text: str) -> str:
+def lower_and_compose(text: str) -> str:
     """Lower-cases `text` and composes its accents."""
     # Soft hyphens are invisible, and Python lower-cases a Turkish İ to an i with a second dot.
     return unicodedata.normalize("NFC", text).replace("\xad", "").replace("İ", "i").lower()
@@ -405,7 +405,7 @@ def checked_texts(
     return all_texts, tokenizer
 
 
-def require_short(tokens: Iterable[str], where: object) -> None:
+def require_short_tokens(tokens: Iterable[str], where: object) -> None:
     """Raises an InputError if a token is absurdly long. The message calls the source `where`."""
     longest = max(tokens, key=len, default="")
     require(
@@ -489,7 +489,7 @@ _RAW_WORD_BY_WHITESPACE = regex.compile(r"\S+")
 _LETTERS_OUTSIDE_ENTITY = regex.compile(r"&#?\w+;(*SKIP)(*F)|[^\W_]+")
 
 
-def spans(tokenizer: Tokenizer, text: str) -> list[_Span]:
+def token_offsets(tokenizer: Tokenizer, text: str) -> list[_Span]:
     """Returns the (start, end) offsets in `text` of each token of `tokenizer(text)`.
 
     Tokenising changes the text's length, so the offsets are found separately, by tokenising each
@@ -518,7 +518,7 @@ def _guess_words_and_spans(tokenizer: Tokenizer, text: str) -> tuple[list[str], 
     if has_markup:
         text = _HTML_MARKUP.sub(lambda tag: " " * len(tag[0]), text)
     if tokenizer.name == "words":
-        text = markup.without_addresses(text)
+        text = markup.blank_web_addresses(text)
 
     pattern = _RAW_WORD_BY_WHITESPACE if tokenizer.name == "whitespace" else _RAW_WORD
     words = []

@@ -31,13 +31,13 @@ from threadpoolctl import threadpool_limits
 import facets
 import mixtures
 from configs import text8, wiki
-from embedcore.device_arrays import SPLIT, device_mesh, place
+from embedcore.device_arrays import SPLIT_BY_ROWS, device_mesh, to_devices
 from embedcore.errors import require, require_choice
-from embedcore.io.files import existing
+from embedcore.io.files import existing_path
 from experiments.data.corpora import load_corpus
 from experiments.data.entities import load_entities
 from experiments.data.facet_inputs import build_data
-from experiments.data.sources import locate
+from experiments.data.sources import locate_data
 from experiments.runs.cli import short_errors
 from experiments.runs.console import Table
 from experiments.runs.devices import start_jax
@@ -150,10 +150,10 @@ def machine_ceilings() -> Figures:
     """A large float32 product at full precision, and a large copy, on all devices at once."""
     mesh, device = device_mesh(), jax.local_devices()[0]
     side, length = (1024, 2**25) if device.platform == "cpu" else (8192, 2**28)
-    squares = place(np.ones((mesh.size, side, side), np.float32), mesh, SPLIT)
+    squares = to_devices(np.ones((mesh.size, side, side), np.float32), mesh, SPLIT_BY_ROWS)
     product = jax.jit(lambda x: jnp.matmul(x, x, precision="highest"))
     # Donated, or the time would be that of mapping fresh memory.
-    stream = [place(np.ones((mesh.size, length), np.float32), mesh, SPLIT)]
+    stream = [to_devices(np.ones((mesh.size, length), np.float32), mesh, SPLIT_BY_ROWS)]
     increment = jax.jit(lambda x: x + 1, donate_argnums=0)
 
     def sweep() -> jax.Array:
@@ -193,7 +193,7 @@ def data_setting(data: str) -> str:
 
 def default_data() -> str:
     """wikispeedia, or `sample` if that can't be had."""
-    return str(locate(text8.get_config().data, "wikispeedia", ["wikispeedia"]).data_set)
+    return str(locate_data(text8.get_config().data, "wikispeedia", ["wikispeedia"]).data_set)
 
 
 def load(data: str) -> mixtures.Corpus:
@@ -661,7 +661,7 @@ def main(argv: Sequence[str] | None = None) -> None:
         require(arguments.shrink > 0, "--shrink must be 1 or more.")
         require(arguments.table or not arguments.label_columns, "--label_columns needs --table.")
         if arguments.table:
-            arguments.table = existing(arguments.table)
+            arguments.table = existing_path(arguments.table)
             is_json = ".jsonl" in arguments.table.suffixes
             require(is_json, "--table must be a .jsonl file, which the LSA script can read.")
         if parts != ["scale"] and not (arguments.corpus and arguments.entities):

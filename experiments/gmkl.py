@@ -18,11 +18,11 @@ import mixtures
 from configs.common.sense_settings import keys_of, options_of
 from configs.common.tracking import fill_unset
 from embedcore.archive import PathLike
-from embedcore.fingerprints import edits
+from embedcore.fingerprints import describe_edits
 from embedcore.io.benchmarks import LabelledUses, read_words
-from embedcore.io.vectors import is_model
+from embedcore.io.vectors import is_stored_model
 from embedcore.progress import has_stalled
-from experiments.data.benchmarks import benchmarks_of
+from experiments.data.benchmarks import benchmarks_for_config
 from experiments.data.cache import digest, file_digest
 from experiments.data.sources import Source
 from experiments.data.vectors import load_word_vectors
@@ -80,13 +80,12 @@ def run_cell(config: ConfigDict, workdir: PathLike, is_alone: bool = False) -> "
     with waiting("Loading the libraries"):
         from experiments.data.corpora import load_corpus
         from experiments.runs.recorded import with_recorded_settings
-
         from experiments.scoring.sense_run import check_settings
 
     config, start = with_start(with_recorded_settings(config, workdir), workdir)
     check_settings(config)  # A bad setting is refused before the corpus is read.
     if isinstance(start, mixtures.Model):
-        start.provenance.require_functions_in(options_of(config))
+        start.provenance.require_user_functions(options_of(config))
     corpus, source = load_corpus(config.data, config.data.default, start)
     return train(config, workdir, corpus, source, start, is_alone)
 
@@ -111,7 +110,7 @@ def with_start(config: ConfigDict, workdir: PathLike) -> tuple[ConfigDict, Start
     if not config.start:
         return config, None
     path = Path(config.start).expanduser()
-    if is_model(path) or path.is_dir() or path.suffix == ".npz":
+    if is_stored_model(path) or path.is_dir() or path.suffix == ".npz":
         return config, open_start(config, workdir)
     vectors = load_word_vectors(config.start, config.data.encoding)
     fill_unset(config, keys_of(settings_of(vectors)))
@@ -137,7 +136,7 @@ def train(
         "start": _content_of(start),
         "evaluation.content": file_digest(own_files),
         "finish.words": "" if words is None else f"a list ({digest(words)})",
-        **equations_input(edits(options.equations)),
+        **equations_input(describe_edits(options.equations)),
     }
     trained_by = announce_equations(
         options.equations, digests.ALL, "the kernel", why_not_the_kernel(options)
@@ -147,7 +146,7 @@ def train(
     ) as folder:
         if folder.is_finished:
             return load_model(folder.path)
-        benchmarks = benchmarks_of(config) if config.evaluate else None
+        benchmarks = benchmarks_for_config(config) if config.evaluate else None
         if benchmarks:
             _require_targets([benchmarks.senses[path] for path in evaluation.senses], corpus)
         if folder.history is None:

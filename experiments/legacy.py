@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from embedcore.languages import is_list_name
+from embedcore.languages import is_stop_list_name
 from mixtures.options import OF_SPLIT
 
 EQUATIONS, UNEDITED = "the equations' source", "unedited"  # An input of a run, and its usual value.
@@ -37,7 +37,7 @@ def migrated(record: dict[str, Any], version: int) -> dict[str, Any]:
 
 def _as_it_was(stop_list: Any) -> Any:
     """Up to format 2, a language's name stood for a list that had content words too."""
-    return f"{stop_list}_v1" if is_list_name(f"{stop_list}_v1".lower()) else stop_list
+    return f"{stop_list}_v1" if is_stop_list_name(f"{stop_list}_v1".lower()) else stop_list
 
 
 def _migrate_senses(config: dict[str, Any]) -> None:
@@ -45,7 +45,6 @@ def _migrate_senses(config: dict[str, Any]) -> None:
     train["max_repeats"] = 0
     unused = ["sense_likeness", "negatives" if train["loss"] == "max_margin" else "margin"]
     unused += [] if model.setdefault("split", False) else OF_SPLIT
-    unused += [] if model["separate_contexts"] else ["context_share"]
     for name in unused:  # Today's options would refuse them. The first had another meaning.
         (train if name in train else finish).pop(name, None)
     if model["split"]:  # A setting that a run lacks would not count as changed.

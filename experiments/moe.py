@@ -53,7 +53,7 @@ def run_cell(config: ConfigDict, workdir: PathLike, is_alone: bool = False) -> f
         import jax
 
         from experiments.data import facet_inputs
-        from experiments.data.entities import load_entities, word_counts
+        from experiments.data.entities import cached_word_counts, load_entities
         from experiments.data.facet_inputs import build_data, inputs_of, with_start
         from experiments.runs.contents import load_model
         from experiments.runs.devices import require_memory
@@ -70,7 +70,7 @@ def run_cell(config: ConfigDict, workdir: PathLike, is_alone: bool = False) -> f
     options = options_of(config)
     facet_run.check_settings(config)
     if earlier is not None:
-        earlier.provenance.require_functions_in(options)
+        earlier.provenance.require_user_functions(options)
     entities, source = load_entities(config.data, config.data.default, earlier)
     data, unseen = facet_inputs.teach(
         build_data(entities, source, config, earlier), entities, config
@@ -113,7 +113,7 @@ def run_cell(config: ConfigDict, workdir: PathLike, is_alone: bool = False) -> f
 
         report = None
         if is_alone:
-            counts, words = word_counts(
+            counts, words = cached_word_counts(
                 dataclasses.replace(entities, tokenizer=data.tokenizer), source
             )
             entities = dataclasses.replace(entities, counts=counts, words=tuple(words or ()))

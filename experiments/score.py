@@ -17,7 +17,7 @@ import mixtures
 from configs.common import corpus_config, loading
 from configs.common.tracking import by_setting, fill_unset
 from embedcore.errors import require
-from embedcore.io.vectors import is_model
+from embedcore.io.vectors import is_stored_model
 from experiments.data.benchmarks import load_benchmarks
 from experiments.data.corpora import load_corpus
 from experiments.data.vectors import load_word_vectors
@@ -77,7 +77,7 @@ def scored(runs: Sequence[Run], request: Request) -> list[Run]:
 
 def _open(path: str, encoding: str) -> Any:
     file = Path(path).expanduser()
-    if file.is_dir() or file.suffix == ".npz" or is_model(file):
+    if file.is_dir() or file.suffix == ".npz" or is_stored_model(file):
         return load_model(file)
     return as_model(*load_word_vectors(file, encoding))
 
@@ -202,11 +202,13 @@ def _named_as(model: facets.Model, names: tuple[str, ...], path: str) -> facets.
 
 def _teachers(model: facets.Model, entities: facets.Entities, source: Any) -> np.ndarray:
     """[N]: whether each entity's labels taught the model."""
-    from experiments.data.entities import word_counts
+    from experiments.data.entities import cached_word_counts
 
     if not model.provenance.teachers:
         return np.zeros(len(entities.names), bool)
-    counts, words = word_counts(dataclasses.replace(entities, tokenizer=model.tokenizer), source)
+    counts, words = cached_word_counts(
+        dataclasses.replace(entities, tokenizer=model.tokenizer), source
+    )
     data = facets.Data.from_counts(counts, entities.names, words, tokenizer=model.tokenizer)
     return dataclasses.replace(data, start=model).taught_before
 

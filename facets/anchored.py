@@ -24,7 +24,7 @@ import jax.numpy as jnp
 from jax.scipy.special import xlogy
 from jaxtyping import Array, Bool, Float, Int
 
-from embedcore.device_arrays import principal_axes, ridge_inverse, unit
+from embedcore.device_arrays import l2_normalize, principal_axes, ridge_inverse
 from facets import moe_glove
 from facets.fast.sparse_matmul import Matrix
 from facets.options import Options
@@ -226,7 +226,7 @@ class Vocabulary(NamedTuple):
 
 def seed_cosines(seeds: Int[Array, "seeds words"], words: Vocabulary) -> Float[Array, "V seeds"]:
     """Each seed is its words' columns, the rarest first, padded with −1. Padding is far away."""
-    centres = unit(jnp.sum(words.points[seeds] * (seeds >= 0)[..., None], axis=1))
+    centres = l2_normalize(jnp.sum(words.points[seeds] * (seeds >= 0)[..., None], axis=1))
     trust = jnp.where(words.is_inferred, _INFERRED_TRUST, 1)[:, None]
     is_seed = jnp.arange(len(words.points))[:, None] == seeds[:, 0]
     cosines = jnp.where(is_seed, 1, words.points @ centres.T * trust)

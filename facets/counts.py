@@ -16,7 +16,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 
-from embedcore.arrays import moderated, truncated_svd, unit_rows
+from embedcore.arrays import to_safe_float32, truncated_svd, unit_rows
 from embedcore.errors import InputError, require
 from embedcore.tokenizer import Text, Tokenizer, checked_texts
 
@@ -106,7 +106,7 @@ def merge_word_forms(
     destinations = [-1] * len(words)
     for column in np.argsort(-document_frequency(counts), kind="stable"):
         word = words[column]
-        if tokenizer.is_stop(word):
+        if tokenizer.is_stop_word(word):
             continue
         stem = tokenizer.stem(word)
         if stem not in column_by_stem:
@@ -294,7 +294,7 @@ def checked_vectors(vectors: Any, rows: int | None = None) -> np.ndarray:
     )
     if rows is None:
         require(table.any(), "Every vector is zero.")
-    return moderated(table)
+    return to_safe_float32(table)
 
 
 def features_of(vectors: np.ndarray, centre: np.ndarray) -> np.ndarray:

@@ -15,14 +15,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 
-from embedcore.arrays import moderated, unit_rows
-from embedcore.cells import NameIndex, Place
+from embedcore.arrays import to_safe_float32, unit_rows
+from embedcore.cells import CellLocation, NameIndex
 from embedcore.errors import InputError, require, require_at_least
 
 # `facets` exports these readers from here, because __init__.pyi can import only from the package.
 from embedcore.io import Entities, documents, load_word_vectors, read_entities  # noqa: F401
-from embedcore.languages import list_names, stop_list
-from embedcore.tokenizer import Text, Tokenizer, as_tokenizer, checked_texts, normalize
+from embedcore.languages import stop_list, stop_list_names
+from embedcore.tokenizer import Text, Tokenizer, as_tokenizer, checked_texts, lower_and_compose
 from facets.counts import (
     NO_TEXT,
     checked_counts,
@@ -121,7 +121,7 @@ class Data:
     read_with: Mapping[str, Any] = dataclasses.field(default_factory=dict, repr=False)
     vectors: np.ndarray | None = None
     given: Mapping[str, Sequence[Any]] = dataclasses.field(default_factory=dict)
-    places: Mapping[str, Place] = dataclasses.field(default_factory=dict, repr=False)
+    places: Mapping[str, CellLocation] = dataclasses.field(default_factory=dict, repr=False)
     start: Model | None = None
     thesaurus: Thesaurus | None = None
     content_marks: np.ndarray | None = None
@@ -228,7 +228,7 @@ class Data:
             matrix, words = merge_word_forms(matrix, words, tokenizer)
 
         frequency = document_frequency(matrix)
-        is_stop_word = np.array([tokenizer.is_stop(word) for word in words], bool)
+        is_stop_word = np.array([tokenizer.is_stop_word(word) for word in words], bool)
         is_usable = (frequency >= min_count) & ~is_stop_word
         require(
             is_usable.any(),
@@ -359,7 +359,7 @@ class Data:
             require(
                 self.tokenizer.first_words == model.tokenizer.first_words
                 and self.tokenizer.phrases == model.tokenizer.phrases
-                and not any(model.tokenizer.is_stop(word) for word in self.words),
+                and not any(model.tokenizer.is_stop_word(word) for word in self.words),
                 _OTHER_READING,
             )
             return self
@@ -515,7 +515,7 @@ def _with_language(tokenizer: Tokenizer, language: str) -> Tokenizer:
 def _default_stop_words(tokenizer: Tokenizer) -> str | tuple[()]:
     """Returns the name of the language's stop list, unless the tokeniser has its own stop words."""
     language = tokenizer.language or "english"
-    if tokenizer.stop_words or language not in list_names():
+    if tokenizer.stop_words or language not in stop_list_names():
         return ()
     return language
 
@@ -565,7 +565,7 @@ def _look_up_vectors(
     for row, word in enumerate(pretrained_words):
         is_normalized = word.isascii() and word.islower()
         if not is_normalized:
-            row_by_word.setdefault(normalize(word), row)
+            row_by_word.setdefault(lower_and_compose(word), row)
     rows = np.array([row_by_word.get(word, -1) for word in words])
     has_vector = rows >= 0
-    return moderated(pretrained_vectors[rows]) * has_vector[:, None]
+    return to_safe_float32(pretrained_vectors[rows]) * has_vector[:, None]

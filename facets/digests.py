@@ -1,6 +1,6 @@
 """The functions that are the facets' equations. docs/extending.md lists them with their formulas.
 
-`embedcore.equations.edits` follows each into all that it calls.
+`embedcore.fingerprints.describe_edits` follows each into all that it calls.
 """
 
 # ALS, and the paper's fold-in of a new entity, stand in for minimising this.

@@ -15,10 +15,17 @@ from scipy.special import entr
 from threadpoolctl import ThreadpoolController
 
 from embedcore.arrays import truncated_svd
-from embedcore.device_arrays import AXIS, CAREFUL_COMPILING, REPLICATED, device_mesh, place, to_host
+from embedcore.device_arrays import (
+    AXIS,
+    REPLICATED,
+    SAFE_COMPILER_OPTIONS,
+    device_mesh,
+    to_devices,
+    to_host,
+)
 from embedcore.errors import DivergenceError, InputError, require
-from embedcore.fingerprints import edits
-from embedcore.progress import STALLED, Progress, has_stalled
+from embedcore.fingerprints import describe_edits
+from embedcore.progress import STALLED_WARNING, Progress, has_stalled
 from facets import legacy
 from facets.counts import fingerprint, inverse_frequency, make_targets
 from facets.data import Data
@@ -85,7 +92,7 @@ def fit(
         state = latest
         losses.append(progress.loss)
     if isinstance(options, PaperOptions) and options.solver == "adagrad" and has_stalled(losses):
-        warnings.warn(STALLED, stacklevel=2)
+        warnings.warn(STALLED_WARNING, stacklevel=2)
     return finish(unpadded(state, data, options), data, options)
 
 
@@ -160,7 +167,7 @@ def _apply(part: Callable, state: State, batch: Batch, options: AnyOptions) -> t
 
 _jit = functools.partial(jax.jit, static_argnums=(0, 3), donate_argnums=1)
 apply = _jit(_apply)
-_apply_carefully = _jit(_apply, compiler_options=CAREFUL_COMPILING)
+_apply_carefully = _jit(_apply, compiler_options=SAFE_COMPILER_OPTIONS)
 
 
 def train(
@@ -178,7 +185,9 @@ def padded_epochs(
     options = options.with_room_for(data.taught)
     algorithm, mesh = algorithm_of(options), mesh or _mesh(options)
     _require_match(state := to_host(state), data, options)
-    is_edited = edits(options.equations)  # This also drops what was compiled before an edit.
+    is_edited = describe_edits(
+        options.equations
+    )  # This also drops what was compiled before an edit.
     has_own_function = any(map(callable, vars(options).values()))
     compiled = _apply_carefully if is_edited or has_own_function else apply
     with _one_blas_thread():
@@ -198,7 +207,7 @@ def padded_epochs(
                 if is_edited or has_own_function:
                     remedy = "The gate is not finite. Check your own functions for NaN or overflow"
             raise DivergenceError(f"Training diverged in epoch {epoch + 1}. {remedy}.")
-        state = state._replace(epoch=place(np.int32(epoch + 1), mesh, REPLICATED))
+        state = state._replace(epoch=to_devices(np.int32(epoch + 1), mesh, REPLICATED))
         log = _gate_log(state, len(data.words)) if epoch >= options.start_epochs else {}
         yield state, Progress(epoch + 1, options.epochs, loss, data.counts.nnz, log)
 
@@ -223,9 +232,9 @@ def _read_by(part: Callable, batch: Any, options: AnyOptions) -> tuple[Batch, An
 def on_devices(state: Any, data: Data, options: AnyOptions, mesh: Mesh) -> tuple[State, Batch]:
     """Padded to one of a few sizes, unless a function of the user's would see the padding."""
     if not isinstance(options, Options) or options.gate or options.e_step:
-        return place(state, mesh, REPLICATED), prepare(data, options, mesh=mesh)
+        return to_devices(state, mesh, REPLICATED), prepare(data, options, mesh=mesh)
     room = room_for(data.counts)
-    state = place(_resized(state, data, options, room), mesh, REPLICATED)
+    state = to_devices(_resized(state, data, options, room), mesh, REPLICATED)
     return state, anchored.prepare(data, options, mesh, room)
 
 
@@ -300,7 +309,7 @@ def _require_match(state: State, data: Data, options: AnyOptions) -> None:
 def _check(data: Data, options: AnyOptions) -> None:
     """Refuses now what would fail during training, or after it."""
     if data.start is not None and isinstance(options, Options):
-        data.start.provenance.require_functions_in(options)
+        data.start.provenance.require_user_functions(options)
         earlier = warm_start_of(data.start)
         experts = earlier.experts
         total_dim = earlier.fold_in.total_dim

@@ -15,7 +15,14 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from embedcore.cells import NameIndex, Place, as_name, classes_in, name_key, spelled_alike
+from embedcore.cells import (
+    CellLocation,
+    NameIndex,
+    as_name,
+    name_key,
+    parse_label,
+    unify_class_spellings,
+)
 from embedcore.errors import InputError, require
 
 # One entity's class, a collection of its classes, or None if it has no label.
@@ -131,9 +138,11 @@ def columns_by_row(
     return columns
 
 
-def places_of(entities: Sequence[str], places_in_files: Mapping[str, Place]) -> list[Place]:
+def places_of(
+    entities: Sequence[str], places_in_files: Mapping[str, CellLocation]
+) -> list[CellLocation]:
     """Returns where each entity's values came from, for messages: a file's row, or its name."""
-    return [places_in_files.get(name) or Place(f"Entity {name!r}") for name in entities]
+    return [places_in_files.get(name) or CellLocation(f"Entity {name!r}") for name in entities]
 
 
 def entity_mask(among: Iterable[Any], entity_rows: NameIndex) -> np.ndarray:
@@ -216,7 +225,7 @@ _DECIMAL_AMOUNT = re.compile(r"\W*\d[\d,]*[.,]\d*[1-9]0*\W*")  # Such as "$9.99"
 
 def classes_of(labels: Iterable[Label]) -> list[list[str] | None]:
     """Returns each label's sorted classes, read as a table's column is. None means no label."""
-    return spelled_alike([classes_in(label) for label in labels])
+    return unify_class_spellings([parse_label(label) for label in labels])
 
 
 def classes_by_row(

@@ -23,7 +23,7 @@ from scipy import sparse
 
 from embedcore.archive import PathLike
 from embedcore.arrays import top_k, unit_rows
-from embedcore.cells import NameIndex, Place, name_key
+from embedcore.cells import CellLocation, NameIndex, name_key
 from embedcore.errors import InputError, UnknownNameError, require, require_at_least
 from embedcore.io import Entities, read_entities
 from embedcore.tokenizer import Tokenizer
@@ -280,7 +280,7 @@ class Model:
         counts, own_vectors = self._checked_descriptions(texts, vectors)
         values = {}
         if given:
-            places = [Place(f"Row {row}") for row in range(counts.shape[0])]
+            places = [CellLocation(f"Row {row}") for row in range(counts.shape[0])]
             values = origins_of(self).read_given(given, places)
         return self._embed(counts, own_vectors, values).vectors
 
@@ -544,7 +544,7 @@ class Model:
         numbers_in_use = [int(key) for key in keys if key.isdecimal()]
         return max([self.provenance.last_number, *numbers_in_use])
 
-    def _complete_replacement(self, name: str, vector: np.ndarray, place: Place) -> None:
+    def _complete_replacement(self, name: str, vector: np.ndarray, place: CellLocation) -> None:
         """Checks an entity's new `vector`, and fills its empty given facets from the old vector."""
         old_vector = self.vectors[self._entity_rows[name]]
         require(

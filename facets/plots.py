@@ -18,10 +18,10 @@ from embedcore.plotting import (
     INK,
     PALETTE,
     SIMILARITY_COLOURS,
-    as_map,
-    bars,
+    draw_bars,
     new_panels,
     set_title,
+    style_as_map,
 )
 from facets.maps import colouring, layout, spaces
 from facets.model import Model
@@ -33,7 +33,7 @@ def plot_facet_words(model: Model, topn: int = 12) -> Figure:
     """Each facet's top words, with the gate's probability that they belong to it."""
     figure, panels = new_panels(len(model.facet_names), columns=5, size=(2.7, 0.9 + 0.22 * topn))
     for index, (axes, name) in enumerate(zip(panels, model.facet_names, strict=True)):
-        bars(axes, model.top_words(index, topn), PALETTE[index % len(PALETTE)])
+        draw_bars(axes, model.top_words(index, topn), PALETTE[index % len(PALETTE)])
         axes.set_xlim(0, 1)
         axes.set_xlabel("gate probability", color=FAINT)
         set_title(axes, name)
@@ -72,7 +72,7 @@ def plot_maps(
         else:
             axes.scatter(*positions.T, color=PALETTE[0], **dots)
         set_title(axes, name if similar_to is None else f"{name}: like {similar_to}")
-        as_map(axes)
+        style_as_map(axes)
     return figure
 
 

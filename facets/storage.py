@@ -100,7 +100,7 @@ def write(path: archive.PathLike, model: StoredModel) -> None:
 
     arrays = {key: value for key, value in entries.items() if hasattr(value, "shape")}
     header = {key: value for key, value in entries.items() if key not in arrays}
-    with archive.saving(path, model.edits):
+    with archive.saving_model(path, model.edits):
         archive.write(path, "facets", FORMAT_VERSION, header, arrays)
 
 

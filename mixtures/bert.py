@@ -97,7 +97,7 @@ class Encoder:
 def remembered(name: str) -> Encoder:
     """The encoder that a model names, if it is on this machine."""
     require(
-        not name.startswith(fingerprints.PREFIX),
+        not name.startswith(fingerprints.DESCRIPTION_PREFIX),
         f"This model reads uses with {name}. Give it again: mixtures.load(path, use_encoder=f).",
     )
     name, numbers = re.fullmatch(r"(.*?)(?:#(\d+,\d+,\d+))?", name).groups("0,10,32")  # type: ignore[union-attr]

@@ -1,6 +1,6 @@
 """The functions that are the senses' equations. docs/extending.md lists them with their formulas.
 
-`embedcore.equations.edits` follows each into all that it calls.
+`embedcore.fingerprints.describe_edits` follows each into all that it calls.
 """
 
 # The kernel stands in for this, and so for the Gaussians, the bounds, the energies and the losses.

@@ -13,9 +13,16 @@ from embedcore import fingerprints, legacy
 from embedcore.corpus import Corpus, without_repeats
 from embedcore.device_arrays import from_first_process, to_host
 from embedcore.errors import require
-from embedcore.fingerprints import edits
-from embedcore.progress import STALLED, AtStage, Stages, has_stalled, ignore_stage, keep_nothing
-from embedcore.provenance import Provenance, settings_of
+from embedcore.fingerprints import describe_edits
+from embedcore.progress import (
+    STALLED_WARNING,
+    StageCallback,
+    StageCallbacks,
+    has_stalled,
+    ignore_stage,
+    keep_nothing,
+)
+from embedcore.provenance import Provenance, storable_settings
 from embedcore.tokenizer import Text
 from mixtures import bert, entailment
 from mixtures.model import Model
@@ -60,7 +67,7 @@ def fit(
         <mixtures.Model: 5 words, 5 components of 2 dimensions>
     """
     if isinstance(start, Model):
-        start.provenance.require_functions_in(options)
+        start.provenance.require_user_functions(options)
     options = options or (Options() if start is None else Options(**warm_start.settings_of(start)))
     corpus = corpus_for(data, start)
     encoding: dict[str, Any] = {"use_encoder": use_encoder, "encoded_words": encoded_words}
@@ -72,7 +79,7 @@ def fit(
         finer_losses += progress.log["loss"]
     model = finish(state, corpus, options, start=start, losses=losses, **encoding)
     if start is None and has_stalled(finer_losses):
-        warnings.warn(STALLED, stacklevel=2)
+        warnings.warn(STALLED_WARNING, stacklevel=2)
         return dataclasses.replace(model, converged=False)  # A flat loss would pass for settled.
     return model
 
@@ -135,7 +142,7 @@ def finish(
     *,
     start: Start | None = None,
     losses: Iterable[float] = (),
-    at_stage: AtStage = ignore_stage,
+    at_stage: StageCallback = ignore_stage,
     use_encoder: UseEncoder | None = None,
     encoded_words: Collection[str] | None = None,
     keep: Callable[[str, Callable[[], Any]], list[Any]] = keep_nothing,
@@ -162,15 +169,15 @@ def finish(
     """
     earlier = start if isinstance(start, Model) else None
     _require_fitting(state, data, options, earlier)
-    edited_equations = edits(options.equations)
-    params, contexts, key, energy_params = to_host((*state[:2], state.key, state.energy_params))
+    edited_equations = describe_edits(options.equations)
+    params, key, energy_params = to_host((state.params, state.key, state.energy_params))
 
     def keep_one_copy(name: str, compute: Callable[[], Any]) -> list[Any]:
         # Each host computes a stage for itself, and a GPU's sums come in any order.
         return keep(name, lambda: from_first_process(list(compute())))
 
     counts, inventory, kinds = data.counts.copy(), None, None
-    stages = Stages(at_stage, keep_one_copy)
+    stages = StageCallbacks(at_stage, keep_one_copy)
     external = external_of(data, options, start, use_encoder, encoded_words)
     data = without_repeats(data, options.max_repeats)
     if earlier:  # Its space is adjusted already, and stays as it is.
@@ -178,10 +185,7 @@ def finish(
         counts = np.maximum(counts, 1)
     else:
         at_stage("adjusting the means", 0)
-        shared = options.context_share * contexts.means if contexts and options.split else 0
-        (means,) = stages.keep(
-            "means", lambda: [adjust_means(params.means + shared, data, options)]
-        )
+        (means,) = stages.keep("means", lambda: [adjust_means(params.means, data, options)])
         params = params._replace(means=means)
     specificity = np.linalg.norm(params.means, axis=-1)
 
@@ -203,7 +207,7 @@ def finish(
         params = entailment.learn_variances(params, sizes, data.words, counts, kinds)
 
     read_with = {**(earlier.provenance.read_with if earlier else {}), **data.read_with}
-    settings = settings_of(options, without=("energy_params",))
+    settings = storable_settings(options, without=("energy_params",))
     return Model(
         words=data.words,
         counts=counts,

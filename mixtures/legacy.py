@@ -26,6 +26,10 @@ REMOVED_OPTIONS: dict[str, float] = {
     "variance_spread": 0.05,
 }
 
+# Options for steps that today's `finish` lacks, with the values that turned those steps off. A warm
+# start keeps its model's means and context encoder, so it never applied either.
+REMOVED_STEPS: dict[str, float] = {"context_share": 0.0, "nearness_power": 0.0}
+
 # Format 2 stored no attention and no variance. With these, today's code gives its tags.
 _FORMAT_2_DISTANCES = np.abs(np.arange(-20, 21))
 _FORMAT_2_ARRAYS = {
@@ -79,7 +83,8 @@ def _infer_edits(header: Mapping[str, Any], counts: np.ndarray) -> list[str]:
 
 def upgrade_settings(stored: Mapping[str, Any]) -> dict[str, Any]:
     """Returns the stored settings that mean the same today, for a warm start to inherit."""
-    settings = {name: value for name, value in stored.items() if name not in REMOVED_OPTIONS}
+    removed = REMOVED_OPTIONS | REMOVED_STEPS
+    settings = {name: value for name, value in stored.items() if name not in removed}
     if _is_before_format_3(stored):
         del settings["sense_sharpness"]
         settings.pop("sense_likeness", None)  # It had another meaning.

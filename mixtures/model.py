@@ -18,7 +18,7 @@ from embedcore.cells import NameIndex
 from embedcore.corpus import GAP
 from embedcore.errors import require, require_choice
 from embedcore.provenance import Provenance
-from embedcore.tokenizer import Text, Tokenizer, checked_texts, spans
+from embedcore.tokenizer import Text, Tokenizer, checked_texts, token_offsets
 from mixtures import bert, entailment, gaussians, legacy, storage, word_forms
 from mixtures.gaussians import Mixture
 from mixtures.senses.compare import Shift, compare_corpora
@@ -291,7 +291,7 @@ class Model:
         if not offsets:
             return tags
         require(isinstance(text, str), "Offsets are into a string, not a list of tokens.")
-        token_spans = spans(self.tokenizer, str(text))
+        token_spans = token_offsets(self.tokenizer, str(text))
         return [(*tag, start, end) for tag, (start, end) in zip(tags, token_spans, strict=True)]
 
     def tag_all(self, texts: Iterable[Text]) -> Iterator[list[Tag]]:
@@ -516,11 +516,6 @@ class Model:
         if self.use_encoder is not None:
             return self.use_encoder
         return bert.remembered(self.encoder_name)
-
-    @property
-    def _split_sizes(self) -> dict[str, int]:
-        """Only the report's template, `senses/page.html`, reads this."""
-        return self._table.ambiguous_sizes
 
 
 def load(path: archive.PathLike, use_encoder: UseEncoder | None = None) -> Model:

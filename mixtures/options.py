@@ -28,11 +28,9 @@ OF_SPLIT = (
     "sense_likeness",
     "min_uses",
     "examples",
-    "context_share",
     "substitutes",
     "most_uses",
     "network_uses",
-    "nearness_power",
     "beyond_repeat",
     "between_words",
     "sense_prior",
@@ -129,8 +127,6 @@ class Options:
 
     # --- After training: the means and the variances ---
 
-    # This share of a word's mean in the contexts' table is added to its mean in the words' table.
-    context_share: float = 0.25
     # The means are centred, and divided by their covariance to this power. 0 leaves them alone,
     # and 0.5 whitens them completely.
     whitening: float = 0.1
@@ -145,8 +141,6 @@ class Options:
 
     # The number of uses that train the network which guesses a word from its context.
     network_uses: int = 1_300_000
-    # A context token at distance d from the word has the weight d ** -nearness_power.
-    nearness_power: float = 0.5
     # This scales the weight of a context token that is nearer to another use of the same word.
     beyond_repeat: float = 0.25
     # Use vectors are whitened by the covariance within words, plus this share of the covariance
@@ -274,8 +268,6 @@ class Options:
             require_defaults(self, ["negatives"], "with this loss")
         else:
             require_defaults(self, ["margin"], "with this loss")
-        if not self.separate_contexts:
-            require_defaults(self, ["context_share"], "with separate_contexts=False")
         if self.optimizer is not None:
             for name in _OF_ADAGRAD:
                 preset_values = (getattr(Options, name), _PAPER_SETTINGS[name])

@@ -13,7 +13,7 @@ from matplotlib.lines import Line2D
 from matplotlib.text import Annotation
 
 from embedcore.errors import require
-from embedcore.plotting import FAINT, INK, PALETTE, as_map, bars, new_panels, set_title
+from embedcore.plotting import FAINT, INK, PALETTE, draw_bars, new_panels, set_title, style_as_map
 from mixtures.ellipses import DEVIATIONS, NEIGHBOURS, Ellipse, ambiguous_words, sense_ellipses
 from mixtures.model import Model
 
@@ -32,7 +32,7 @@ def plot_senses(model: Model, words: str | Sequence[str], topn: int = NEIGHBOURS
         for ellipse in ellipses:
             _draw_ellipse(axes, ellipse, is_query=ellipse.word == query_word)
         set_title(axes, word)
-        as_map(axes)
+        style_as_map(axes)
         axes.margins(0.08)
 
     # Labels can avoid one another only once the panels have their final sizes.
@@ -47,7 +47,7 @@ def plot_ambiguous(model: Model, topn: int = 20) -> Figure:
     """Draws a bar for each of the common words whose senses are furthest apart."""
     height = 0.9 + 0.22 * topn  # Inches for the title and the axis, and for each bar.
     figure, (axes,) = new_panels(1, columns=1, size=(5, height))
-    bars(axes, ambiguous_words(model, topn), PALETTE[0])
+    draw_bars(axes, ambiguous_words(model, topn), PALETTE[0])
     set_title(axes, "Most ambiguous words")
     axes.set_xlabel("ambiguity", color=FAINT)
     return figure

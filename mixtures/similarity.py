@@ -16,8 +16,8 @@ import numpy as np
 from jaxtyping import Array, Float
 from numpy.typing import ArrayLike
 
-from embedcore.arrays import moderated, top_k, unit_rows
-from embedcore.device_arrays import unit
+from embedcore.arrays import to_safe_float32, top_k, unit_rows
+from embedcore.device_arrays import l2_normalize
 from embedcore.errors import require, require_choice
 from mixtures.gaussians import Gaussian, Mixture, Scalar, gaussian_kl
 from mixtures.gm_kl import component_kls, kl_approx, kl_variational
@@ -32,14 +32,14 @@ Match = tuple[str, int, float]  # A word, one of its senses, and a score.
 
 def component_cosines(f: Mixture, g: Mixture) -> Float[Array, "i j"]:
     """Returns the cosine between the mean of each f_i and the mean of each g_j."""
-    return jnp.matmul(unit(f.means), unit(g.means).T, precision="highest")
+    return jnp.matmul(l2_normalize(f.means), l2_normalize(g.means).T, precision="highest")
 
 
 def _mean_cosine(f: Mixture, g: Mixture) -> Scalar:
     """Returns the cosine between the two mixtures' means, Σ_i p_i·μ_i and Σ_j q_j·μ_j."""
     f_mean = jnp.sum(jax.nn.softmax(f.logits)[:, None] * f.means, axis=0)
     g_mean = jnp.sum(jax.nn.softmax(g.logits)[:, None] * g.means, axis=0)
-    return jnp.sum(unit(f_mean) * unit(g_mean))
+    return jnp.sum(l2_normalize(f_mean) * l2_normalize(g_mean))
 
 
 # The first four are the paper's MaxCos, AvgCos, KL_approx and KL_comp.
@@ -230,7 +230,7 @@ class SenseTable:
             f"Give a word, or a vector of {dim} numbers, not the shape {numbers.shape}.",
         )
         require(np.isfinite(numbers).all() and numbers.any(), "The vector is zero or not finite.")
-        mean = self._median_length * unit_rows(moderated(numbers.astype(float)))
+        mean = self._median_length * unit_rows(to_safe_float32(numbers.astype(float)))
         return Mixture(np.zeros(1, np.float32), mean[None], self._median_log_variance[None])
 
     def cosines(self, query: Mixture) -> np.ndarray:

@@ -87,7 +87,7 @@ def write(path: archive.PathLike, fields: ModelFields) -> None:
         not examples_path.exists() or _holds_examples(examples_path),
         f"{examples_path} is not a model's examples, and saving would replace it. Move it away.",
     )
-    with archive.saving(path, fields["edits"]):
+    with archive.saving_model(path, fields["edits"]):
         archive.write(path, "mixtures", FORMAT_VERSION, header, arrays)
         examples_path.unlink(missing_ok=True)
         if inventory is not None and inventory.examples.size:

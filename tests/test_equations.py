@@ -50,11 +50,13 @@ def test_every_equation_in_the_manual_is_watched():
 def test_a_replaced_function_is_an_edit_until_it_is_put_back(monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(gm_kl, "product_term", gm_kl.variational_term)
-        assert "kl_bounds" in fingerprints.edits(mixtures.digests.OF_KERNEL)
+        assert "kl_bounds" in fingerprints.describe_edits(mixtures.digests.OF_KERNEL)
         patch.setattr(moe_glove, "e_step", lambda errors: errors)
-        assert "e_step" in fingerprints.edits(facets.digests.OF_PAPER)
-        assert not fingerprints.edits(facets.digests.OF_EXPERTS)  # So ALS still stands in.
-    assert not fingerprints.edits(mixtures.digests.ALL) + fingerprints.edits(facets.digests.ALL)
+        assert "e_step" in fingerprints.describe_edits(facets.digests.OF_PAPER)
+        assert not fingerprints.describe_edits(facets.digests.OF_EXPERTS)  # So ALS still stands in.
+    assert not fingerprints.describe_edits(mixtures.digests.ALL) + fingerprints.describe_edits(
+        facets.digests.ALL
+    )
 
 
 def test_a_method_that_flax_has_wrapped_is_watched():

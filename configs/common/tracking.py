@@ -58,7 +58,7 @@ def fill_unset(config: ConfigDict, values: Mapping[str, Any]) -> list[str]:
         value = tuple(value) if isinstance(value, list) else value
         is_unset = name in getattr(section, "unset", ())
         # Only the user's config can supply a function.
-        takes_it = is_unset and fingerprints.PREFIX not in str(value)
+        takes_it = is_unset and fingerprints.DESCRIPTION_PREFIX not in str(value)
         if takes_it or (key in _VERSIONED and _is_older_form(value, section[name])):
             if value != section[name]:
                 changed.append(f"{key}={textwrap.shorten(str(value), 60, placeholder=' ...')}")

@@ -18,12 +18,19 @@ from typing import NamedTuple
 import numpy as np
 
 from embedcore.archive import PathLike
-from embedcore.cells import MISSING, Place, as_text, name_key, numbers_in, readings
+from embedcore.cells import (
+    MISSING_VALUE,
+    CellLocation,
+    as_text,
+    name_key,
+    parse_number_column,
+    values_by_decimal_mark,
+)
 from embedcore.errors import InputError, require
 from embedcore.io import tables
-from embedcore.io.files import File, one_file
-from embedcore.io.tables import TOTAL_NAME, UNTYPED_MISSING, Reading
-from embedcore.markup import without_colours
+from embedcore.io.files import File, open_one_file
+from embedcore.io.tables import TOTAL_NAME, UNTYPED_MISSING, ReadingSummary
+from embedcore.markup import without_ansi_colours
 from embedcore.tokenizer import tokenize
 
 Context = tuple[list[str], int]  # The tokens of a text, and a word's position among them.
@@ -73,7 +80,7 @@ def read_pairs(path: PathLike, encoding: str = "utf-8") -> Pairs:
         >>> pairs.first, pairs.second, pairs.gold
         (['tiger'], ['cat'], array([7.4]))
     """
-    with one_file(path, "pairs_encoding") as file:
+    with open_one_file(path, "pairs_encoding") as file:
         lines = _read_lines(file, encoding)
     lines = _order_fields_by_header(file, lines)
     lines = _drop_titles_and_header(lines)
@@ -87,7 +94,7 @@ def read_pairs(path: PathLike, encoding: str = "utf-8") -> Pairs:
         first = line.field(0)
         second = line.field(1)
         gold = line.field(2)
-        is_unrated = second and (MISSING.fullmatch(gold) or gold in UNTYPED_MISSING)
+        is_unrated = second and (MISSING_VALUE.fullmatch(gold) or gold in UNTYPED_MISSING)
         is_complete = first and second and gold
         is_total = not is_complete and TOTAL_NAME.fullmatch(first or second)
         if is_unrated or is_total:
@@ -140,7 +147,7 @@ class _Line(NamedTuple):
 
 def _is_gold(field: str) -> bool:
     """Whether a field is a finite number, or a word for true or false."""
-    is_number = any(math.isfinite(number) for number in readings(field).values())
+    is_number = any(math.isfinite(number) for number in values_by_decimal_mark(field).values())
     return is_number or field.lower() in _BOOLEANS
 
 
@@ -165,7 +172,7 @@ def _read_lines(file: File, encoding: str) -> list[_Line]:
 
 def _split_fields(text: str) -> tuple[str, list[str]]:
     """Returns the first delimiter that gives at least three fields, or a space, and the fields."""
-    text = without_colours(text).replace("\x00", "")
+    text = without_ansi_colours(text).replace("\x00", "")
     for delimiter in "\t;,":
         with contextlib.suppress(csv.Error):
             fields = next(csv.reader([text], delimiter=delimiter, skipinitialspace=True))
@@ -262,8 +269,8 @@ def _parse_ratings(file: File, lines: Sequence[_Line]) -> dict[str, float]:
     places = {}
     for line in reversed(lines):  # In reverse, so that a field keeps the first place that has it.
         description = f"{file}, line {line.number}"
-        places[line.field(2)] = Place(description, has_decimal_points=line.delimiter != ";")
-    return numbers_in(places)
+        places[line.field(2)] = CellLocation(description, has_decimal_points=line.delimiter != ";")
+    return parse_number_column(places)
 
 
 # Pairs of words in context
@@ -315,7 +322,7 @@ def read_wic(data_path: PathLike, gold_path: PathLike) -> Pairs:
 
 def _tab_separated_rows(path: PathLike, columns: int) -> list[list[str]]:
     rows = []
-    with one_file(path) as file:
+    with open_one_file(path) as file:
         for number, line in file.lines("utf-8"):
             row = line.split("\t")
             require(len(row) == columns, f"{path}, line {number}: expected {columns} columns.")
@@ -356,9 +363,9 @@ def read_uses(path: PathLike, encoding: str = "utf-8", split: str = "test") -> L
         [(['a', 'rock', 'band'], 1)]
     """
     uses = LabelledUses(words=[], senses=[], contexts=[], source=str(path))
-    with one_file(path) as file:
+    with open_one_file(path) as file:
         table = tables.open_table(file, encoding, _USE_COLUMNS)
-        for row in tables.read_rows([table], _USE_COLUMNS, Reading(), optional=["split"]):
+        for row in tables.read_rows([table], _USE_COLUMNS, ReadingSummary(), optional=["split"]):
             tokens = row.description("text").split()
             position = name_key(row.cell("position"))  # This reads pandas' "3.0" as "3".
             require(row.text("word") and row.text("sense"), f"{row} lacks its word or its sense.")
@@ -382,9 +389,9 @@ def read_labelled_texts(
     columns = (text_column, label_column)
     texts = []
     labels = []
-    with one_file(path) as file:
+    with open_one_file(path) as file:
         table = tables.open_table(file, encoding, columns)
-        for row in tables.read_rows([table], columns, Reading()):
+        for row in tables.read_rows([table], columns, ReadingSummary()):
             texts.append(row.description(text_column))
             labels.append(row.classes(label_column))
     return texts, labels
@@ -393,7 +400,7 @@ def read_labelled_texts(
 def read_words(path: PathLike, encoding: str = "utf-8") -> list[str]:
     """Reads a list of words that have white space between them."""
     words = []
-    with one_file(path) as file:
+    with open_one_file(path) as file:
         for _, line in file.lines(encoding):
             words += line.split()
     return words

@@ -12,8 +12,8 @@ from embedcore.archive import PathLike
 from embedcore.corpus import PHRASE_THRESHOLD, Corpus, Piece
 from embedcore.errors import require, require_choice
 from embedcore.io import tables, wikipedia
-from embedcore.io.files import File, existing, files_in
-from embedcore.io.tables import Reading
+from embedcore.io.files import File, existing_path, open_files
+from embedcore.io.tables import ReadingSummary
 from embedcore.tokenizer import Tokenizer, as_tokenizer
 
 _HTML_SUFFIXES = (".html", ".htm", ".xhtml")
@@ -54,10 +54,10 @@ def read_corpus(
     """
     tokenizer = dataclasses.replace(as_tokenizer(tokenizer), strip_markup=strip_markup)
     if phrases:
-        first_pass = pieces(path, encoding, text_columns, document, tokenizer)
+        first_pass = read_pieces(path, encoding, text_columns, document, tokenizer)
         texts = (text for text, _ in first_pass)
         tokenizer = tokenizer.with_phrases(texts, min_count, phrase_threshold)
-    text_pieces = pieces(path, encoding, text_columns, document, tokenizer)
+    text_pieces = read_pieces(path, encoding, text_columns, document, tokenizer)
     corpus = Corpus.from_pieces(text_pieces, min_count, str(path), tokenizer)
     read_with = dict(corpus.read_with)
     read_with.update(encoding=encoding, text_columns=tuple(text_columns), document=document)
@@ -86,7 +86,7 @@ def documents(
     """
     tokenizer = Tokenizer(strip_markup=strip_markup)
     texts: list[str] = []
-    for text, ends_document in pieces(path, encoding, text_columns, document, tokenizer):
+    for text, ends_document in read_pieces(path, encoding, text_columns, document, tokenizer):
         texts.append(text)
         if ends_document:
             document_text = "".join(texts).strip()
@@ -95,13 +95,13 @@ def documents(
             texts.clear()
 
 
-def pieces(
+def read_pieces(
     path: PathLike,
     encoding: str,
     text_columns: Sequence[str],
     document: str,
     tokenizer: Tokenizer,
-    reading: Reading | None = None,
+    reading: ReadingSummary | None = None,
 ) -> Iterator[Piece]:
     """Streams the text at `path` in pieces, each with whether a document ends there.
 
@@ -110,12 +110,12 @@ def pieces(
     """
     require_choice("document", document, ("line", "file"))
     require(text_columns, "text_columns must name at least one column.")
-    path = existing(path)
+    path = existing_path(path)
     if reading is None:
-        reading = Reading()
+        reading = ReadingSummary()
     strip_markup = bool(tokenizer.strip_markup)
     is_dump = wikipedia.is_mediawiki_dump(path)
-    with files_in(path) as files:
+    with open_files(path) as files:
         for file in files:
             is_dump_part = wikipedia.is_dump_part(file)
             if is_dump and not is_dump_part:  # An index or a checksum that came with the dump.
@@ -136,7 +136,11 @@ def pieces(
 
 
 def _table_pieces(
-    file: File, encoding: str, text_columns: Sequence[str], tokenizer: Tokenizer, reading: Reading
+    file: File,
+    encoding: str,
+    text_columns: Sequence[str],
+    tokenizer: Tokenizer,
+    reading: ReadingSummary,
 ) -> Iterator[Piece]:
     """Yields each row of a table as a document."""
     table = tables.open_table(file, encoding, text_columns)

@@ -16,11 +16,17 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.sparse
 
-from embedcore.cells import MISSING, NameIndex, Place, numbers_in, spelled_alike
+from embedcore.cells import (
+    MISSING_VALUE,
+    CellLocation,
+    NameIndex,
+    parse_number_column,
+    unify_class_spellings,
+)
 from embedcore.errors import InputError, require
 from embedcore.io import tables
-from embedcore.io.files import File, existing
-from embedcore.io.tables import UNTYPED_MISSING, Reading, Row, column_key
+from embedcore.io.files import File, existing_path
+from embedcore.io.tables import UNTYPED_MISSING, ReadingSummary, Row, column_key
 from embedcore.tokenizer import Tokenizer
 
 # An entity's classes under one attribute. None is no value, and () is known to be in no class.
@@ -58,8 +64,8 @@ class Entities:
     tokenizer: Tokenizer = Tokenizer()
     read_with: Mapping[str, Any] = dataclasses.field(default_factory=dict, repr=False)
     vectors: np.ndarray | None = None
-    reading: Reading = dataclasses.field(default_factory=Reading, repr=False)
-    label_places: Mapping[str, Place] = dataclasses.field(default_factory=dict, repr=False)
+    reading: ReadingSummary = dataclasses.field(default_factory=ReadingSummary, repr=False)
+    label_places: Mapping[str, CellLocation] = dataclasses.field(default_factory=dict, repr=False)
 
     @classmethod
     def from_bags(
@@ -160,7 +166,7 @@ def with_label_table(
     label_columns = requested or _unused_columns(shards[0], name_column, settings)
 
     columns = [name_column, *label_columns, *settings.coordinate_columns]
-    rows = tables.read_rows(shards, columns, Reading())
+    rows = tables.read_rows(shards, columns, ReadingSummary())
     rows_by_name, unknown_names = _match_rows(rows, name_column, entities.names)
     require(
         rows_by_name or unknown_names, f"{files[0]} has no names in its column {name_column!r}."
@@ -295,7 +301,7 @@ def _read_labels(rows_by_name: RowsByName, column: str, separators: str) -> dict
     for classes in labels:
         present.append([name for name in classes if name not in missing_values])
 
-    named_labels = zip(rows_by_name, spelled_alike(present), strict=True)
+    named_labels = zip(rows_by_name, unify_class_spellings(present), strict=True)
     return {name: classes for name, classes in named_labels if classes}
 
 
@@ -321,12 +327,12 @@ def _read_coordinates(
         for row in rows_by_name.get(name, ()):
             for axis, column in enumerate(columns):
                 text = row.text(column)
-                if not MISSING.fullmatch(text) and text.lower() not in ("na", "none"):
+                if not MISSING_VALUE.fullmatch(text) and text.lower() not in ("na", "none"):
                     texts.setdefault((entity, axis), text)
                     first_seen.setdefault(text, (row, column))
 
     # The texts are parsed together, because one may show which decimal mark another has.
-    numbers = numbers_in({text: row.place for text, (row, _) in first_seen.items()})
+    numbers = parse_number_column({text: row.place for text, (row, _) in first_seen.items()})
     for text, (row, column) in first_seen.items():
         require(
             text in numbers and math.isfinite(numbers[text]),
@@ -355,7 +361,7 @@ def with_vector_file(entities: Entities, path: str) -> Entities:
     if not path or entities.vectors is not None:
         return entities
     require(is_vector_file(path), f"vectors is a .npy file, or a column of a table, not {path!r}.")
-    file = existing(path)
+    file = existing_path(path)
     try:
         vectors = np.load(file, allow_pickle=False).astype(np.float32)
     except (ValueError, EOFError, AttributeError) as error:

@@ -18,8 +18,8 @@ from pathlib import Path, PurePosixPath
 import numpy as np
 import scipy.sparse
 
-from embedcore.archive import DAMAGE, PathLike
-from embedcore.cells import LABEL_SEPARATORS, Place, as_name, class_key, numbers_in
+from embedcore.archive import DAMAGED_NPZ_ERRORS, PathLike
+from embedcore.cells import LABEL_SEPARATORS, CellLocation, as_name, class_key, parse_number_column
 from embedcore.errors import InputError, require, require_at_least
 from embedcore.io import tables, wikipedia
 from embedcore.io.entities import (
@@ -33,9 +33,9 @@ from embedcore.io.entities import (
     with_label_table,
     with_vector_file,
 )
-from embedcore.io.files import File, existing, files_in, one_file
-from embedcore.io.tables import TOTAL_NAME, Reading, Row, Table, column_key
-from embedcore.tokenizer import MAX_TOKEN_CHARACTERS, Tokenizer, as_tokenizer, require_short
+from embedcore.io.files import File, existing_path, open_files, open_one_file
+from embedcore.io.tables import TOTAL_NAME, ReadingSummary, Row, Table, column_key
+from embedcore.tokenizer import MAX_TOKEN_CHARACTERS, Tokenizer, as_tokenizer, require_short_tokens
 
 
 def read_entities(
@@ -100,7 +100,7 @@ def read_entities(
         reads_lists=tokenizer.reads_lists,
     )
     check_settings(settings, first_words, longest_articles)
-    path = existing(path)
+    path = existing_path(path)
 
     if wikipedia.is_mediawiki_dump(path):
         articles = wikipedia.articles(path, translate_links=strip_markup)
@@ -154,7 +154,7 @@ def require_words(entities: Entities, path: Path) -> None:
     require(has_words, f"The descriptions in {path} have no words.")
     for text in texts:
         if len(text) > MAX_TOKEN_CHARACTERS:
-            require_short(entities.tokenizer(text), path)
+            require_short_tokens(entities.tokenizer(text), path)
 
 
 def with_label_file(
@@ -169,7 +169,7 @@ def with_label_file(
 
     `progress` wraps the lines of a Wikidata dump, to show a progress bar.
     """
-    with files_in(labels_path, "labels_encoding") as files:
+    with open_files(labels_path, "labels_encoding") as files:
         if wikipedia.is_wikidata_dump(files[0]):
             site = wikipedia.site_name(entities_path)
             return wikipedia.with_wikidata_labels(entities, files[0], site, progress)
@@ -221,11 +221,11 @@ def _read_path(path: Path, settings: TableSettings, folders: int | None) -> Enti
     if path.suffix.lower() == ".npz":
         entities = _read_matrix(path, settings.encoding)
         _require_distinct_names(entities, path, remedy="Rename one of them.")
-        return dataclasses.replace(entities, reading=Reading(files=[str(path)]))
+        return dataclasses.replace(entities, reading=ReadingSummary(files=[str(path)]))
 
-    with files_in(path) as all_files:
-        files = data_files(all_files, settings.encoding)
-        reading = Reading(files=[str(file) for file in files])
+    with open_files(path) as all_files:
+        files = without_documentation(all_files, settings.encoding)
+        reading = ReadingSummary(files=[str(file) for file in files])
         reading.drop("files that only describe the data", len(all_files) - len(files))
         # `folders` is set when more files are added to a model whose entities were files. Then
         # even a single file is one entity.
@@ -239,7 +239,7 @@ def _read_path(path: Path, settings: TableSettings, folders: int | None) -> Enti
     return dataclasses.replace(entities, reading=reading)
 
 
-def data_files(files: list[File], encoding: str) -> list[File]:
+def without_documentation(files: list[File], encoding: str) -> list[File]:
     """Drops the README, the licence and the like, if the other files are the shards of a table."""
     other_files = [file for file in files if not _DOCUMENTATION_NAME.fullmatch(file.name.name)]
     if other_files and tables.is_table(other_files[0], encoding):
@@ -272,7 +272,9 @@ def _require_distinct_names(entities: Entities, path: Path, remedy: str) -> None
         raise InputError(f"{path} has {times} entities named {name!r}. {remedy}")
 
 
-def _read_rows_or_lines(files: list[File], settings: TableSettings, reading: Reading) -> Entities:
+def _read_rows_or_lines(
+    files: list[File], settings: TableSettings, reading: ReadingSummary
+) -> Entities:
     """Reads a table of counts, a table of texts, or a text file with an entity on each line."""
     encoding = settings.encoding
     expected_columns = [settings.name_column, *settings.text_columns, *_COUNT_COLUMNS]
@@ -357,7 +359,7 @@ _NAMING_REMEDY = (
 
 
 def _read_text_table(
-    shards: Iterable[Table], settings: TableSettings, reading: Reading
+    shards: Iterable[Table], settings: TableSettings, reading: ReadingSummary
 ) -> Entities:
     """Reads a table in which each row, or each group of rows with one name, is an entity."""
     vector_column = "" if is_vector_file(settings.vectors) else settings.vectors
@@ -391,7 +393,9 @@ def _read_text_table(
     return with_label_columns(entities, rows_by_name, settings.label_columns, settings)
 
 
-def _group_by_name(rows: Sequence[Row], settings: TableSettings, reading: Reading) -> RowsByName:
+def _group_by_name(
+    rows: Sequence[Row], settings: TableSettings, reading: ReadingSummary
+) -> RowsByName:
     """Groups rows by their names, and drops a last row of totals and rows that hold no entity."""
     rows_by_name: dict[str, list[Row]] = {}
     for row in rows:
@@ -489,7 +493,7 @@ def _split_counts(line: str) -> list[tuple[str, str]]:
     return pairs if position == len(line) else []
 
 
-def parse_count(text: str, place: Place | str) -> float:
+def parse_count(text: str, place: CellLocation | str) -> float:
     """Parses a count, which is finite and not negative.
 
     `place` is where the count stands. If it is only a string, decimal points are expected.
@@ -499,8 +503,8 @@ def parse_count(text: str, place: Place | str) -> float:
         count = float(text)
     else:
         if isinstance(place, str):
-            place = Place(place, has_decimal_points=True)
-        count = numbers_in({text: place}).get(text)
+            place = CellLocation(place, has_decimal_points=True)
+        count = parse_number_column({text: place}).get(text)
     if count is None or not 0 <= count <= _MAX_COUNT:
         raise InputError(
             f"{place}: {text!r} is not a count. Counts are finite and not negative, "
@@ -509,7 +513,9 @@ def parse_count(text: str, place: Place | str) -> float:
     return count
 
 
-def _read_count_table(shards: Iterable[Table], name_column: str, reading: Reading) -> Entities:
+def _read_count_table(
+    shards: Iterable[Table], name_column: str, reading: ReadingSummary
+) -> Entities:
     """Reads a table in which each row has an entity's name, a word and a count."""
     rows = tables.read_rows(shards, [name_column, "word", "count"], reading)
     entities = entities_from_triples(_count_triples(rows, name_column, reading))
@@ -518,7 +524,7 @@ def _read_count_table(shards: Iterable[Table], name_column: str, reading: Readin
 
 
 def _count_triples(
-    rows: Iterable[Row], name_column: str, reading: Reading
+    rows: Iterable[Row], name_column: str, reading: ReadingSummary
 ) -> Iterator[tuple[str, str, float]]:
     for row in rows:
         name = row.name(name_column)
@@ -591,7 +597,7 @@ def _load_sparse(path: Path) -> scipy.sparse.csr_array:
             raise TypeError(matrix.dtype)
     except InputError:
         raise
-    except (*DAMAGE, OSError) as error:
+    except (*DAMAGED_NPZ_ERRORS, OSError) as error:
         raise InputError(
             f"{path} is damaged, or is not a matrix of numbers from scipy.sparse.save_npz."
         ) from error
@@ -605,7 +611,7 @@ def _axis_names(
     names_path = matrix_path.with_suffix(f".{axis}.txt")
     if not names_path.exists():
         return tuple(f"{default_prefix}{number}" for number in range(length))
-    with one_file(names_path) as file:
+    with open_one_file(names_path) as file:
         names = tuple(as_name(line) for _, line in file.lines(encoding))
     require(
         len(names) == length,

@@ -1,6 +1,6 @@
 """Opening a user's file, folder or archive.
 
-Begin at `files_in`. It turns a path into `File`s, which are read in the same way whether they are
+Begin at `open_files`. It turns a path into `File`s, which are read in the same way whether they are
 on disk, compressed or inside an archive. Every error names the file that is at fault.
 """
 
@@ -25,7 +25,7 @@ from embedcore import archive
 from embedcore.archive import PathLike
 from embedcore.corpus import Piece
 from embedcore.errors import InputError, require
-from embedcore.tokenizer import MAX_TOKEN_CHARACTERS, continues_token, require_short
+from embedcore.tokenizer import MAX_TOKEN_CHARACTERS, continues_token, require_short_tokens
 
 # A record is whatever must be held whole: a table's line or cell, an HTML page, an entity's file.
 MAX_RECORD_CHARACTERS = 50_000_000
@@ -41,13 +41,13 @@ _CLUTTER_NAMES = ("__MACOSX", "Thumbs.db", "desktop.ini", "_SUCCESS")
 
 
 @contextlib.contextmanager
-def files_in(path: PathLike, encoding_setting: str = "encoding") -> Iterator[list["File"]]:
+def open_files(path: PathLike, encoding_setting: str = "encoding") -> Iterator[list["File"]]:
     """Gives the file at `path`, or the files in the folder or archive there.
 
     Archives stay open until the `with` block ends. `encoding_setting` is the setting that an error
     suggests if a file can't be decoded.
     """
-    path = existing(path)
+    path = existing_path(path)
     root = path if path.is_dir() else path.parent
     with contextlib.ExitStack() as open_archives:
         files = []
@@ -64,9 +64,9 @@ def files_in(path: PathLike, encoding_setting: str = "encoding") -> Iterator[lis
 
 
 @contextlib.contextmanager
-def one_file(path: PathLike, encoding_setting: str = "encoding") -> Iterator["File"]:
+def open_one_file(path: PathLike, encoding_setting: str = "encoding") -> Iterator["File"]:
     """Gives the file at `path`. A folder or archive there must hold exactly one file."""
-    with files_in(path, encoding_setting) as files:
+    with open_files(path, encoding_setting) as files:
         require(
             len(files) == 1,
             f"{path} holds {len(files)} files, such as {files[0].name}. Give the path of one.",
@@ -74,7 +74,7 @@ def one_file(path: PathLike, encoding_setting: str = "encoding") -> Iterator["Fi
         yield files[0]
 
 
-def existing(path: PathLike) -> Path:
+def existing_path(path: PathLike) -> Path:
     """Returns `path` with its ~ expanded, and refuses anything but an existing file or folder."""
     expanded = Path(path).expanduser()
     require(
@@ -106,7 +106,7 @@ def paths_in(path: Path) -> list[Path]:
             subfolders.clear()
             continue
         visited.add(folder.resolve())
-        results = archive.RESULTS if is_workdir else ()
+        results = archive.RUN_FILE_NAMES if is_workdir else ()
         # os.walk enters only the subfolders that stay in this list.
         subfolders[:] = sorted(
             name for name in subfolders if name not in results and not _is_clutter(name)
@@ -296,7 +296,9 @@ class File:
         while character := stream.read(1):
             characters.append(character)
             if len(characters) > 2 * MAX_TOKEN_CHARACTERS:
-                require_short(["".join(characters)], self)  # Refuses a token that has no end.
+                require_short_tokens(
+                    ["".join(characters)], self
+                )  # Refuses a token that has no end.
             if character.isspace():
                 break
             if len(characters) > _CHARACTERS_TO_FIND_A_SPACE and not continues_token(character):

@@ -18,10 +18,18 @@ import zipfile
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from typing import IO, TYPE_CHECKING, Any, NamedTuple
 
-from embedcore.cells import LABEL_SEPARATORS, MISSING, Place, as_name, as_prose, as_text, classes_in
+from embedcore.cells import (
+    LABEL_SEPARATORS,
+    MISSING_VALUE,
+    CellLocation,
+    as_name,
+    as_prose,
+    as_text,
+    parse_label,
+)
 from embedcore.errors import InputError, require
 from embedcore.io.files import MAX_RECORD_CHARACTERS, File
-from embedcore.tokenizer import normalize
+from embedcore.tokenizer import lower_and_compose
 
 if TYPE_CHECKING:  # openpyxl and pyarrow are slow to import, so only their own readers do.
     from openpyxl import Workbook
@@ -72,9 +80,9 @@ class Row(NamedTuple):
         return f"{self.table.file}, {self.table.position_unit} {self.position}"
 
     @property
-    def place(self) -> Place:
+    def place(self) -> CellLocation:
         """Where the row is, and whether its numbers should have decimal points or commas."""
-        return Place(str(self), has_decimal_points=self.table.delimiter != ";")
+        return CellLocation(str(self), has_decimal_points=self.table.delimiter != ";")
 
     def cell(self, column: str) -> Any:
         """Returns the cell as it is stored, or None if the row has no such cell."""
@@ -97,7 +105,7 @@ class Row(NamedTuple):
             raise InputError(f"{self}: {error}") from error
         if self.table.delimiter:
             texts = [text for text in texts if text not in UNTYPED_MISSING]
-        return "\n".join(text for text in texts if not MISSING.fullmatch(text))
+        return "\n".join(text for text in texts if not MISSING_VALUE.fullmatch(text))
 
     def name(self, column: str) -> str:
         """Reads the cell in `column` as a name."""
@@ -106,13 +114,13 @@ class Row(NamedTuple):
     def classes(self, column: str, separators: str = LABEL_SEPARATORS) -> list[str]:
         """Reads the cell in `column` as a label, and returns the classes that it names."""
         try:
-            return classes_in(self.cell(column), separators) or []
+            return parse_label(self.cell(column), separators) or []
         except InputError as error:
             raise InputError(f"{self}, column {column}: {error}") from error
 
 
 @dataclasses.dataclass
-class Reading:
+class ReadingSummary:
     """The files and columns that a reader used, and what it dropped, for a command to show."""
 
     files: list[str] = dataclasses.field(default_factory=list)
@@ -128,7 +136,7 @@ class Reading:
 @functools.lru_cache(maxsize=4096, typed=True)
 def column_key(column: object) -> str:
     """Spells a column's name so that case, spaces, hyphens and underscores make no difference."""
-    name = normalize(str(column)).strip().lstrip("\ufeff")
+    name = lower_and_compose(str(column)).strip().lstrip("\ufeff")
     return re.sub(r"[\s_-]+", "_", name)
 
 
@@ -156,7 +164,7 @@ def open_table(file: File, encoding: str, expected_columns: Iterable[str]) -> Ta
 def read_rows(
     shards: Iterable[Table],
     columns: Sequence[str],
-    reading: Reading,
+    reading: ReadingSummary,
     optional: Sequence[str] = (),
 ) -> Iterator[Row]:
     """Streams the rows of `shards` that are not blank.

@@ -18,8 +18,8 @@ import numpy as np
 from embedcore import archive
 from embedcore.archive import PathLike
 from embedcore.errors import InputError, require
-from embedcore.io.files import File, existing, one_file
-from embedcore.tokenizer import normalize
+from embedcore.io.files import File, existing_path, open_one_file
+from embedcore.tokenizer import lower_and_compose
 
 WordVectors = tuple[list[str], np.ndarray]  # V words, and their vectors, [V, D].
 
@@ -57,8 +57,8 @@ def load_word_vectors(path: PathLike, encoding: str = "utf-8") -> WordVectors:
         >>> words, vectors.shape
         (['paris', 'rock'], (2, 3))
     """
-    source = existing(path)
-    if is_model(source):
+    source = existing_path(path)
+    if is_stored_model(source):
         return _mixture_means(source / "model.npz" if source.is_dir() else source)
     words, vectors, warning = read_vector_file(path, encoding)
     if warning:
@@ -66,7 +66,7 @@ def load_word_vectors(path: PathLike, encoding: str = "utf-8") -> WordVectors:
     return words, vectors
 
 
-def is_model(path: Path) -> bool:
+def is_stored_model(path: Path) -> bool:
     """Whether `path` is a run's workdir or a stored model, rather than a file of word vectors."""
     return (path / "model.npz").exists() or path.suffix == ".npz"
 
@@ -87,7 +87,7 @@ def _mixture_means(path: Path) -> WordVectors:
 
 def read_vector_file(path: PathLike, encoding: str) -> tuple[list[str], np.ndarray, str]:
     """Returns a file's words and vectors, and a warning about skipped rows, or "" if none were."""
-    with one_file(existing(path), "vectors_encoding") as file:
+    with open_one_file(existing_path(path), "vectors_encoding") as file:
         words, vectors = _read_any_format(file, encoding)
 
     is_finite = np.asarray(np.isfinite(vectors).all(axis=1))
@@ -131,7 +131,7 @@ def _rows_by_lower_case(words: Sequence[str], rows: Sequence[int]) -> dict[str, 
     """
     row_of: dict[str, int] = {}
     for row in rows:
-        lower = normalize(words[row])
+        lower = lower_and_compose(words[row])
         if lower not in row_of:
             row_of[lower] = row
             continue

@@ -17,7 +17,7 @@ from xml.etree.ElementTree import Element, ParseError
 
 from embedcore.errors import InputError, require
 from embedcore.io.entities import Entities
-from embedcore.io.files import File, files_in
+from embedcore.io.files import File, open_files
 from embedcore.tokenizer import Tokenizer
 
 _ENGLISH_SITE = "enwiki"
@@ -40,7 +40,7 @@ class Article(NamedTuple):
 
 def articles(path: Path, translate_links: bool = True) -> Iterator[Article]:
     """Streams the articles of the dump at `path`, as `articles_in_part` does for each part."""
-    with files_in(path) as files:
+    with open_files(path) as files:
         for file in files:
             if is_dump_part(file):
                 yield from articles_in_part(file, translate_links)
@@ -136,7 +136,7 @@ def is_mediawiki_dump(path: Path) -> bool:
     is_tar = re.search(r"\.(tar|tgz)", path.name)
     if is_tar and not _DUMP_LIKE_NAME.search(path.name):
         return False
-    with files_in(path) as files:
+    with open_files(path) as files:
         for file in files:
             if not _COMPANION_NAME.fullmatch(file.name.name) and not is_dump_part(file):
                 return False
@@ -157,7 +157,7 @@ def site_name(path: Path) -> str:
     """
     if not is_mediawiki_dump(path):
         return _ENGLISH_SITE
-    with files_in(path) as files:
+    with open_files(path) as files:
         first_part = next(file for file in files if is_dump_part(file))
         match = re.search(r"<dbname>(\w+)</dbname>", _read_header(first_part))
     return match[1] if match else _ENGLISH_SITE

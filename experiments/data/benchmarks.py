@@ -76,7 +76,7 @@ def _as_json(value: Pairs | LabelledUses | np.ndarray) -> object:
     return value.tolist() if isinstance(value, np.ndarray) else vars(value)
 
 
-def benchmarks_of(config: ConfigDict) -> Benchmarks:
+def benchmarks_for_config(config: ConfigDict) -> Benchmarks:
     """Loads the published benchmarks, and the user's files that `config.evaluation` names."""
     return load_benchmarks(
         own_files=config.evaluation.files,

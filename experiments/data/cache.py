@@ -20,7 +20,7 @@ import platformdirs
 
 from embedcore import archive
 from embedcore.errors import InputError
-from embedcore.io.files import existing, paths_in
+from embedcore.io.files import existing_path, paths_in
 
 # Raise this whenever a reader or the token pattern gives another result for the same file.
 _FORMAT_VERSION = 5
@@ -72,7 +72,7 @@ def entry_path(subfolder: str, sources: Iterable[Path], options: Mapping[str, An
     The path does not depend on what the sources hold, so an edit replaces their earlier entry.
     """
     source_paths = [str(source.resolve()) for source in sources]
-    return writable_folder(subfolder) / f"{digest([source_paths, options])}.npz"
+    return writable_cache_folder(subfolder) / f"{digest([source_paths, options])}.npz"
 
 
 def cache_folder() -> Path:
@@ -82,7 +82,7 @@ def cache_folder() -> Path:
     return platformdirs.user_cache_path("facetmix")
 
 
-def writable_folder(subfolder: str) -> Path:
+def writable_cache_folder(subfolder: str) -> Path:
     """Returns a subfolder of the cache, or a temporary folder if the cache is read-only."""
     folder = cache_folder() / subfolder
     try:
@@ -119,7 +119,7 @@ def file_digest(paths: Iterable[str]) -> str:
     """Returns a short hash of the contents of some files or folders, whatever their names."""
     hashes = []
     for path in paths:
-        hashes += [sha256(file) for file in paths_in(existing(path))]
+        hashes += [sha256(file) for file in paths_in(existing_path(path))]
     return digest(hashes)
 
 

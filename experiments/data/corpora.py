@@ -15,11 +15,11 @@ from tqdm import tqdm
 
 import mixtures
 from configs.common import read_with
-from embedcore.archive import replacing
-from embedcore.corpus import Corpus, Piece, encode
+from embedcore.archive import atomic_write
+from embedcore.corpus import Corpus, Piece, encode_corpus
 from embedcore.errors import InputError, require, require_at_least, require_choice
-from embedcore.io.corpora import pieces
-from embedcore.io.tables import Reading
+from embedcore.io.corpora import read_pieces
+from embedcore.io.tables import ReadingSummary
 from embedcore.tokenizer import Tokenizer
 from experiments.data import cache, layouts, sources
 from experiments.data.sources import Location, Source
@@ -52,7 +52,7 @@ def load_corpus(
     require_at_least(1, **{"data.min_count": data.min_count})
     require_choice("data.document", data.document, ("line", "file"))
     require(data.text_columns, "data.text_columns must name at least one column.")
-    location = sources.locate(data, default, _DATA_SETS)
+    location = sources.locate_data(data, default, _DATA_SETS)
     tokenizer = Tokenizer(data.tokenizer, strip_markup=data.strip_markup)
 
     # Naming mixtures.Model loads JAX, as does the import below, so None is ruled out first.
@@ -76,7 +76,7 @@ def load_corpus(
         f"{len(corpus.ends):,} documents"
     )
     source = sources.announce(location, size, entry.header["fingerprint"])
-    sources.show_reading(Reading(**entry.header["reading"]))
+    sources.show_reading(ReadingSummary(**entry.header["reading"]))
     sources.show_texts(entry.header["sample"], corpus.tokenizer)
     return corpus, source
 
@@ -119,9 +119,9 @@ def _write_tokens(
 
     text_pass = _TextPass(location, data)
     name = location.data_set or str(location.paths[0])
-    with replacing(tokens_path) as scratch, scratch.open("w+b") as store:
+    with atomic_write(tokens_path) as scratch, scratch.open("w+b") as store:
         try:
-            words, counts, ends, gaps = encode(text_pass, tokenizer, min_count, store, name)
+            words, counts, ends, gaps = encode_corpus(text_pass, tokenizer, min_count, store, name)
         except InputError:
             # In text with no spaces each clause is a word, so no word may reach min_count.
             sources.warn_if_unspaced(" ".join(text_pass.sample))
@@ -146,7 +146,7 @@ class _TextPass:
     def __init__(self, location: Location, data: ConfigDict) -> None:
         self.location = location
         self.data = data
-        self.reading = Reading()
+        self.reading = ReadingSummary()
         self.documents = 0  # How many documents so far were not blank.
         self.sample: list[str] = []  # The beginnings of the first pieces that were not blank.
 
@@ -172,7 +172,7 @@ class _TextPass:
         paths = self.location.paths
         if data_set not in layouts.LAYOUTS:
             tokenizer = Tokenizer(data.tokenizer, strip_markup=data.strip_markup)
-            return pieces(
+            return read_pieces(
                 paths[0], data.encoding, data.text_columns, data.document, tokenizer, self.reading
             )
         self.reading.files += [str(path) for path in paths]

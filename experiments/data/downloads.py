@@ -13,10 +13,10 @@ from typing import NamedTuple
 
 from tqdm import tqdm
 
-from embedcore.archive import replacing
+from embedcore.archive import atomic_write
 from embedcore.errors import InputError
 from embedcore.io.files import File
-from experiments.data.cache import cache_folder, writable_folder
+from experiments.data.cache import cache_folder, writable_cache_folder
 
 GENSIM_DATA = "https://github.com/RaRe-Technologies/gensim-data/releases/download"
 
@@ -47,7 +47,7 @@ def fetch(relative_path: str, url: str | None = None, checksum: str | None = Non
     if _can_create(in_data_folder):
         destination = in_data_folder
     else:
-        destination = writable_folder("data") / relative_path
+        destination = writable_cache_folder("data") / relative_path
     try:
         _download(url, checksum, destination)
     except Unavailable as error:
@@ -100,7 +100,7 @@ def _download(url: str, checksum: str | None, destination: Path) -> None:
     import pooch
 
     # The file arrives in a scratch folder, so a failure leaves nothing in the data folder.
-    scratch_folder = writable_folder("downloads") / str(os.getpid())
+    scratch_folder = writable_cache_folder("downloads") / str(os.getpid())
     name = destination.name
     store = pooch.create(
         scratch_folder,
@@ -112,7 +112,7 @@ def _download(url: str, checksum: str | None, destination: Path) -> None:
     pooch.get_logger().setLevel("WARNING")
     try:
         downloaded = store.fetch(name, downloader=functools.partial(_download_once, name))
-        with replacing(destination) as scratch_file:
+        with atomic_write(destination) as scratch_file:
             shutil.move(downloaded, scratch_file)
     except (_PermanentFailure, Unavailable) as error:
         reason = str(error)

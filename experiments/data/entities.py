@@ -18,18 +18,17 @@ from configs.common import read_with
 from embedcore.errors import require
 from embedcore.io import entity_files, wikipedia
 from embedcore.io.entities import Entities, TableSettings, with_vector_file
-from embedcore.io.files import existing
-from embedcore.io.tables import Reading
+from embedcore.io.files import existing_path
+from embedcore.io.tables import ReadingSummary
 from embedcore.tokenizer import Tokenizer
 from experiments.data import cache, layouts, sources
 from experiments.data.sources import Location, Source
 from experiments.runs.console import can_redraw, waiting
-from facets.data import count_words
+from facets.counts import count_words
 
 if TYPE_CHECKING:  # The model loads JAX, which is slow.
     from facets.model import Model
 
-__all__ = ["Entities", "load_entities", "word_counts"]
 
 _DATA_SETS = ("sample", *layouts.LAYOUTS, "wikipedia", *layouts.CATALOGUES)
 # Each data set's attributes that are left out unless `label_columns` names them.
@@ -47,7 +46,7 @@ def load_entities(
     named as that model's were. A preview is printed.
     """
     entity_files.check_settings(_table_settings(data), data.first_words, data.longest_articles)
-    location = sources.locate(data, default, _DATA_SETS)
+    location = sources.locate_data(data, default, _DATA_SETS)
     if location.data_set:
         entities = _load_data_set(location.data_set, location, data)
     else:
@@ -61,7 +60,7 @@ def load_entities(
     return entities, source
 
 
-def word_counts(
+def cached_word_counts(
     entities: Entities, source: Source
 ) -> tuple[scipy.sparse.csr_array, Sequence[str] | None]:
     """Returns the matrix of counts, [entities, words], and the word of each column.
@@ -199,7 +198,9 @@ def _load_wikipedia(path: Path, data: ConfigDict) -> Entities:
         "labels_encoding": data.labels_encoding,
     }
     return _cached(
-        [path, existing(data.labels)], label_options, lambda: _with_label_file(entities, path, data)
+        [path, existing_path(data.labels)],
+        label_options,
+        lambda: _with_label_file(entities, path, data),
     )
 
 
@@ -267,7 +268,7 @@ def _from_entry(entry: cache.Entry) -> Entities:
         labels=labels,
         fixed_classes=header["fixed_classes"],
         coordinates=None if header["coordinates"] is None else np.array(header["coordinates"]),
-        reading=Reading(**header["reading"]),
+        reading=ReadingSummary(**header["reading"]),
     )
 
 

@@ -15,13 +15,13 @@ from configs.common.facet_settings import options_of, parse_seeds, seeds_setting
 from configs.common.tracking import fill_unset
 from embedcore.archive import PathLike
 from embedcore.errors import InputError, require, require_at_least
-from embedcore.fingerprints import edits
+from embedcore.fingerprints import describe_edits
 from embedcore.io.entities import Classes, Entities
-from embedcore.io.files import one_file
+from embedcore.io.files import open_one_file
 from embedcore.io.tables import column_key
-from embedcore.languages import is_list_name, list_names, stop_list
+from embedcore.languages import is_stop_list_name, stop_list, stop_list_names
 from experiments.data.cache import digest
-from experiments.data.entities import word_counts
+from experiments.data.entities import cached_word_counts
 from experiments.data.sources import Source
 from experiments.data.vectors import default_gate_vectors, load_word_vectors
 from experiments.runs.console import waiting
@@ -45,7 +45,7 @@ def with_start(config: ConfigDict, workdir: PathLike) -> tuple[ConfigDict, Model
     """Opens `config.start`, from which the settings that are still unset then come."""
     start = open_start(config, workdir) if config.get("start") else None
     if language := config.data.language.lower():
-        fill_unset(config, {"data.stop_words": [language] if language in list_names() else []})
+        fill_unset(config, {"data.stop_words": [language] if language in stop_list_names() else []})
     return config, start
 
 
@@ -76,7 +76,7 @@ def _counted(entities: Entities, source: Source, config: ConfigDict, start: Mode
             entities = dataclasses.replace(entities, tokenizer=tokenizer)
         else:
             entities = _with_stop_words(entities, given, settings.encoding)
-        counts, words = word_counts(entities, source)
+        counts, words = cached_word_counts(entities, source)
         build = functools.partial(
             Data.from_counts,
             counts,
@@ -125,7 +125,7 @@ def inputs_of(
         "start": f"a model ({digest([data.start.vectors])})" if data.start else "",
         "the vocabulary": f"{len(data.words):,} words ({digest([data.words])})",
         "evaluation.labels": digest([entities.labels, entities.coordinates]),
-        **equations_input(edits(options_of(config).equations)),
+        **equations_input(describe_edits(options_of(config).equations)),
     }
     if data.taught:
         inputs["the labels that teach"] = digest([repr(data.taught)])
@@ -137,10 +137,10 @@ def _with_stop_words(entities: Entities, given: Sequence[str], encoding: str) ->
     """Each of `given` is a list's name, a file with a word on each line, or a word."""
     words: list[str] = []
     for each in given:
-        if is_list_name(each.lower()):
+        if is_stop_list_name(each.lower()):
             words += stop_list(each)
         elif Path(each).suffix.lower() in (".txt", ".csv") or "/" in each.strip("/"):
-            with one_file(each) as file:
+            with open_one_file(each) as file:
                 lines = (line for _, line in file.lines(encoding) if not line.startswith("#"))
                 words += (word.strip('"') for line in lines for word in re.split(r"[\s,;]+", line))
         else:
@@ -152,7 +152,7 @@ def _with_stop_words(entities: Entities, given: Sequence[str], encoding: str) ->
         require(
             any(tokenizer.bag(text) != plain.bag(text) for text in texts),
             f"data.stop_words is {words[0]!r}, which is no word of the data, and none of the lists "
-            f"{', '.join(list_names())}.",
+            f"{', '.join(stop_list_names())}.",
         )
     return dataclasses.replace(entities, tokenizer=tokenizer)
 
@@ -187,7 +187,7 @@ def resolved(config: ConfigDict) -> ConfigDict:
 
 
 def _read_seeds(path: str, encoding: str) -> tuple[str, ...]:
-    with one_file(path) as file:
+    with open_one_file(path) as file:
         text = file.read_text(encoding)
     if Path(path).suffix.lower() == ".txt":
         return seeds_setting(parse_seeds(line for line in text.splitlines() if line.strip()))

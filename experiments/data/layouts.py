@@ -19,8 +19,8 @@ from typing import TYPE_CHECKING, NamedTuple
 from embedcore.errors import InputError, require
 from embedcore.io import entity_files, wikipedia
 from embedcore.io.entities import Classes, Entities
-from embedcore.io.files import File, files_in, paths_in
-from embedcore.io.tables import Reading
+from embedcore.io.files import File, open_files, paths_in
+from embedcore.io.tables import ReadingSummary
 from embedcore.tokenizer import tokenize
 
 if TYPE_CHECKING:  # pandas is slow to import, so only `read_catalogue` does.
@@ -36,7 +36,7 @@ def read_layout(name: str, paths: Sequence[Path], encoding: str) -> Entities:
     with contextlib.ExitStack() as open_archives:
         files = []
         for path in paths:
-            files += open_archives.enter_context(files_in(path))
+            files += open_archives.enter_context(open_files(path))
         entities = LAYOUTS[name].read(_Folder(paths[0], files, encoding))
     require(entities.names, f"{paths[0]} has no entities. docs/data.md gives the layout.")
     for attribute, labels in entities.labels.items():
@@ -66,7 +66,7 @@ def layout_within(path: Path, data_sets: Collection[str]) -> str | None:
     """Returns which of `data_sets` is in an archive or a subfolder at `path`, if exactly one is."""
     if not data_sets or not paths_in(path):
         return None
-    with files_in(path) as files:
+    with open_files(path) as files:
         file_names = [file.name.name for file in files if len(file.name.parts) <= _MAX_MARKER_DEPTH]
     matches = [data_set for data_set in data_sets if LAYOUTS[data_set].is_marked_by(file_names)]
     return matches[0] if len(matches) == 1 else None
@@ -234,7 +234,7 @@ def _read_movies(folder: _Folder) -> Entities:
     titles = folder.lines("filmNames.txt")
     ids = _film_ids(folder, titles)
     folder.require_aligned("filmIds.txt", ids, titles)
-    reading = Reading()
+    reading = ReadingSummary()
     reading.drop("titles with no file of reviews", ids.count(_NO_REVIEWS))
 
     # A film's row is its line in the lists. A repeated id is the same film again.
@@ -283,7 +283,7 @@ def _film_classes(
     attribute: str,
     titles: Sequence[str],
     name_of_row: dict[int, str],
-    reading: Reading,
+    reading: ReadingSummary,
 ) -> _ClassesByName:
     """Returns each film's classes under `attribute`, or nothing if no file of flags can be used."""
     classes_of: _ClassesByName = {}

@@ -2,7 +2,7 @@
 
 The data is at the user's path, or is the data set that the user named, or else is the config's
 default set. With no network, the small `sample` stands in for a default that must be downloaded.
-Begin at `locate`.
+Begin at `locate_data`.
 """
 
 import dataclasses
@@ -19,8 +19,8 @@ from ml_collections import ConfigDict
 from embedcore.errors import require, require_choice
 from embedcore.io import wikipedia
 from embedcore.io.entities import Entities, count_classes
-from embedcore.io.files import existing
-from embedcore.io.tables import Reading
+from embedcore.io.files import existing_path
+from embedcore.io.tables import ReadingSummary
 from embedcore.tokenizer import Tokenizer
 from experiments.data import layouts
 from experiments.data.downloads import GENSIM_DATA, Offline, Unavailable, data_folder, fetch
@@ -44,14 +44,14 @@ class Source:
     is_stand_in: bool  # Whether this is the sample, in place of a default that was not available.
 
 
-def locate(data: ConfigDict, default: str, names: Collection[str]) -> Location:
+def locate_data(data: ConfigDict, default: str, names: Collection[str]) -> Location:
     """Finds `data.path`, or else the data set `data.name`, or else the data set `default`.
 
     `names` are the data sets that the caller can read. A data set is downloaded if it is missing.
     Only `default` may be replaced by the sample: what the user named never is.
     """
     if data.path:
-        path = existing(data.path)
+        path = existing_path(data.path)
         data_set = _recognise_data_set(path, names)
         return Location(data_set, layouts.with_companions(data_set, path))
 
@@ -225,7 +225,7 @@ def show_entities(entities: Entities) -> None:
         print(f"  Labels: {attribute} ({with_value:,} have a value): {listing}")
 
 
-def show_reading(reading: Reading) -> None:
+def show_reading(reading: ReadingSummary) -> None:
     """Prints the files and columns that were read, and what was dropped."""
     if reading.files:
         print(f"  Files: {_partial_list(reading.files[:_SHOWN_FILES], total=len(reading.files))}")

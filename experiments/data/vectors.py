@@ -7,8 +7,8 @@ import contextlib
 
 from embedcore import io
 from embedcore.archive import PathLike
-from embedcore.io.files import existing
-from embedcore.io.vectors import WordVectors, is_model, read_vector_file
+from embedcore.io.files import existing_path
+from embedcore.io.vectors import WordVectors, is_stored_model, read_vector_file
 from experiments.data import cache
 from experiments.data.downloads import GENSIM_DATA, Offline, Unavailable, fetch
 from experiments.runs.console import waiting
@@ -22,8 +22,8 @@ _GENSIM_GLOVE_CHECKSUM = "md5:c289bc5d7f2f02c6dc9f2f9b67641813"
 
 def load_word_vectors(path: PathLike, encoding: str = "utf-8") -> WordVectors:
     """Does what `embedcore.io.load_word_vectors` does, but caches, and prints any warning."""
-    source = existing(path)
-    if is_model(source):  # A model loads as fast as a cache entry would.
+    source = existing_path(path)
+    if is_stored_model(source):  # A model loads as fast as a cache entry would.
         return io.load_word_vectors(source)
 
     def build() -> cache.Entry:

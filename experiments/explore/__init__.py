@@ -12,9 +12,9 @@ import json
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from embedcore.archive import header_of
+from embedcore.archive import read_header
 from embedcore.errors import require, require_at_least
-from embedcore.lock import editing
+from embedcore.lock import locking_folder_of
 from experiments.explore import exports, facet_commands, sense_commands
 from experiments.runs.console import short_errors
 from experiments.runs.contents import keep_to_the_cpu, load_model, model_file
@@ -82,7 +82,7 @@ def _parser() -> argparse.ArgumentParser:
 
 def _answer(command: str, workdir: str, given: dict[str, Any]) -> exports.Answer | str:
     file = model_file(workdir)
-    kind = header_of(file)["kind"]
+    kind = read_header(file)["kind"]
     require(kind in _KINDS, f"{file} is not a facetmix model.")
     fitting = _BY_KIND[kind]
     listed = ", ".join(fitting)
@@ -95,7 +95,7 @@ def _answer(command: str, workdir: str, given: dict[str, Any]) -> exports.Answer
     edits = "model_file" in inspect.signature(fitting[command].function).parameters
     given = defaults | given | ({"model_file": file} if edits else {})
     # The claim covers the reading too, or an edit that another made meanwhile would be lost.
-    with editing(file) if edits and not given["output"] else contextlib.nullcontext():
+    with locking_folder_of(file) if edits and not given["output"] else contextlib.nullcontext():
         return fitting[command].function(load_model(file), **given)
 
 

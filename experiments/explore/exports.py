@@ -12,12 +12,12 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from embedcore.archive import PathLike, replacing
+from embedcore.archive import PathLike, atomic_write
 from embedcore.cells import NameIndex, as_text
 from embedcore.errors import InputError, require, require_choice
 from embedcore.io import tables
-from embedcore.io.entity_files import data_files
-from embedcore.io.files import files_in
+from embedcore.io.entity_files import without_documentation
+from embedcore.io.files import open_files
 from experiments.runs.console import FORMULA_STARTS, Table
 
 Sheet = Mapping[str, Any]  # Columns of one length, by their headings.
@@ -42,7 +42,7 @@ def write(make: Callable[[], Sheet], path: PathLike, overwrite: bool) -> str:
     writer = WRITERS.get(path.suffix.lower())
     require(writer, f"The ending of {path} must name a format: {', '.join(WRITERS)}.")
     sheet = make()
-    with replacing(path) as scratch:
+    with atomic_write(path) as scratch:
         remark = WRITERS[path.suffix.lower()](sheet, scratch)
     return f"Wrote {len(next(iter(sheet.values()))):,} rows to {path}. {remark}".strip()
 
@@ -51,13 +51,14 @@ def other_columns(path: PathLike, names: Sequence[str], name_column: str, encodi
     """The columns of the table at `path`, but for its names, with a row for each of `names`."""
     cells: dict[str, dict[str, Any]] = {}
     index = NameIndex(names, "entity")
-    with files_in(path) as files:
+    with open_files(path) as files:
         shards = [
-            tables.open_table(file, encoding, [name_column]) for file in data_files(files, encoding)
+            tables.open_table(file, encoding, [name_column])
+            for file in without_documentation(files, encoding)
         ]
         # A JSON record has only some of the columns, and is read whole.
         wanted = [name_column, *([] if shards[0].is_json else shards[0].columns)]
-        for row in tables.read_rows(shards, list(filter(None, wanted)), tables.Reading()):
+        for row in tables.read_rows(shards, list(filter(None, wanted)), tables.ReadingSummary()):
             name = row.name(name_column) if name_column else str(row.number)
             if (entity := index.find(name)) is not None:
                 name = names[entity]
@@ -241,10 +242,10 @@ def export(vectors: Vectors, path: PathLike, *, overwrite: bool = False) -> str:
         vectors.others is None or path.suffix.lower() in WRITERS,
         f"{path} has no room for other columns. Export one of {', '.join(WRITERS)}.",
     )
-    with replacing(path) as scratch:
+    with atomic_write(path) as scratch:
         remark = _WRITERS[path.suffix.lower()](vectors, scratch)
         if is_projector:
-            with replacing(targets[1]) as listing:
+            with atomic_write(targets[1]) as listing:
                 lines = (re.sub(r"[\t\r\n]", " ", name) + "\n" for name in vectors.names)
                 listing.write_text("".join(lines), encoding="utf-8", newline="")
     rows, columns = vectors.values.shape

@@ -4,10 +4,10 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from embedcore.cells import as_name, listed
+from embedcore.cells import as_name, split_comma_list
 from embedcore.errors import InputError, require
 from embedcore.io import tables
-from embedcore.io.files import one_file
+from embedcore.io.files import open_one_file
 from experiments.explore import exports
 from experiments.explore.exports import Answer, Command
 from experiments.runs.console import Table
@@ -140,11 +140,13 @@ def _listed_names(path: str, model: "facets.Model") -> list[str] | None:
         return None
     read_with = model.provenance.read_with
     column, encoding = read_with.get("name_column") or "name", read_with.get("encoding", "utf-8")
-    with one_file(path) as file:
+    with open_one_file(path) as file:
         if not tables.is_table(file, encoding):
             return list(filter(None, map(as_name, file.read_text(encoding).splitlines())))
         table = tables.open_table(file, encoding, [column])
-        return [row.name(column) for row in tables.read_rows([table], [column], tables.Reading())]
+        return [
+            row.name(column) for row in tables.read_rows([table], [column], tables.ReadingSummary())
+        ]
 
 
 def export(
@@ -247,7 +249,7 @@ ARGUMENTS: dict[str, dict[str, Any]] = {
     "name_column": {"default": None, "help": "Facets: the table's column of names (as in the run)"},
     "text_columns": {
         "default": None,
-        "type": listed,
+        "type": split_comma_list,
         "help": "The table's columns of text (as in the run)",
     },
     "output": {"default": "", "help": "Write a new model here, and leave this one as it is"},

@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from tqdm import tqdm
 
-from embedcore.archive import replacing
+from embedcore.archive import atomic_write
 from embedcore.errors import require
 from embedcore.io.benchmarks import read_uses
-from embedcore.io.corpora import pieces
+from embedcore.io.corpora import read_pieces
 from experiments.explore import exports
 from experiments.explore.exports import Answer, Command
 from experiments.runs.console import Table
@@ -44,7 +44,7 @@ def tag_file(
         return f"{token}:{sense}" if token in split else token
 
     texts, tokens, is_open = 0, 0, False
-    with replacing(path) as scratch, scratch.open("w", encoding="utf-8", newline="") as file:
+    with atomic_write(path) as scratch, scratch.open("w", encoding="utf-8", newline="") as file:
         text_pieces = _pieces(model, source, text_column, encoding)
         for tags, ends_text in text_reader(model).tags(text_pieces):
             file.write(separator if is_open else opening)
@@ -69,7 +69,7 @@ def encode_file(
     vectors = text_reader(model).text_vectors(_pieces(model, source, text_column, encoding))
     require(vectors.any(), f"{source} has no word that the model knows.")
     if path.suffix.lower() == ".npy":
-        with replacing(path) as scratch, scratch.open("wb") as file:
+        with atomic_write(path) as scratch, scratch.open("wb") as file:
             np.save(file, vectors)
         return f"Wrote {len(vectors):,} vectors to {path}."
     names = [str(number + 1) for number in range(len(vectors))]
@@ -110,7 +110,7 @@ def key_file(
 
     path = exports.writable(target, overwrite)
     lines = [f"{line}\n" for line in semeval_key(model, read_uses(uses, encoding))]
-    with replacing(path) as scratch:
+    with atomic_write(path) as scratch:
         scratch.write_text("".join(lines), encoding="utf-8")
     return f"Wrote the senses of {len(lines):,} uses to {path}."
 
@@ -120,7 +120,7 @@ def _pieces(
 ) -> Iterator[tuple[list[str], bool]]:
     read = model.tokenizer
     with tqdm(desc="Reading", unit=" characters", unit_scale=True, delay=1) as bar:
-        for text, ends in pieces(source, encoding, [text_column], "line", read):
+        for text, ends in read_pieces(source, encoding, [text_column], "line", read):
             bar.update(len(text))
             yield read(text), ends
 

@@ -22,10 +22,10 @@ from configs import common
 from configs.common.loading import load_config
 from configs.common.tracking import flatten
 from embedcore.archive import PathLike, is_workdir
-from embedcore.cells import listed
+from embedcore.cells import split_comma_list
 from embedcore.errors import InputError, require
-from embedcore.io.files import existing
-from embedcore.io.vectors import is_model
+from embedcore.io.files import existing_path
+from embedcore.io.vectors import is_stored_model
 from experiments.runs import sweeps
 from experiments.runs.console import require_temporary_room, short_errors, waiting
 
@@ -99,7 +99,7 @@ def main(
             return
         for each in configs.values():
             for path in filter(None, [each.data.path, each.data.get("labels")]):
-                existing(path)
+                existing_path(path)
         require_temporary_room()
         # The libraries make millions of lasting objects, which the collector would scan in vain.
         gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
@@ -142,7 +142,7 @@ def _read_data(config: ConfigDict, workdir: PathLike) -> None:
         from experiments.runs.recorded import with_recorded_settings
 
         config = with_recorded_settings(config, workdir)
-    if config.get("start") and is_model(Path(config.start).expanduser()):
+    if config.get("start") and is_stored_model(Path(config.start).expanduser()):
         from experiments.runs.recorded import open_start
 
         start = open_start(config, workdir)
@@ -212,7 +212,7 @@ def _checked(arguments: Sequence[str], settings: Mapping[str, Any]) -> Iterator[
 
 
 def _as_tuple(flag: str, value: str, default: tuple[Any, ...]) -> tuple[Any, ...]:
-    items: tuple[Any, ...] = tuple(listed(value))
+    items: tuple[Any, ...] = tuple(split_comma_list(value))
     if flag.endswith(("seeds", "exclude")):  # `parse_seeds` reads their commas and quotes.
         items = tuple(filter(None, (part.strip(" '\"") for part in value.strip("()[]").split(","))))
     is_literal = value.startswith(("(", "[", "'", '"'))

@@ -25,7 +25,7 @@ import numpy as np
 from tqdm import tqdm
 
 from embedcore.errors import InputError
-from embedcore.progress import AtStage
+from embedcore.progress import StageCallback
 
 _OUT_OF_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 _MEGABYTE = 1_000_000
@@ -137,7 +137,7 @@ class _StatusLine:
 
 
 @contextlib.contextmanager
-def waiting(doing: str) -> Iterator[AtStage]:
+def waiting(doing: str) -> Iterator[StageCallback]:
     """Shows `doing` with a running clock. Yields a function to name a stage and its share done."""
     started, ended, status = time.monotonic(), threading.Event(), doing
     line, redraws = _StatusLine(), can_redraw()

@@ -12,7 +12,7 @@ import zipfile
 from pathlib import Path
 from typing import Any
 
-from embedcore.archive import RESULT_START, PathLike, header_of, is_report, start_of
+from embedcore.archive import RUN_JSON_PREFIX, PathLike, is_report, read_first_bytes, read_header
 from embedcore.errors import InputError, require
 
 # The keys that a run gives each of its JSON files, after "format_version".
@@ -36,7 +36,9 @@ def require_no_strangers(workdir: Path) -> None:
     has_run = any(map(read_record, numbered)) or is_result(workdir / "config.json", False)
     is_ours = {
         workdir / "model.npz": lambda path: has_run and not _holds_other_arrays(path),
-        workdir / "model.examples.npz": lambda path: b'"kind": "examples"' in start_of(path),
+        workdir / "model.examples.npz": lambda path: (
+            b'"kind": "examples"' in read_first_bytes(path)
+        ),
         workdir / "report.html": lambda path: has_run and is_report(path),
         checkpoints: Path.is_dir,
         **{workdir / name: lambda path: is_result(path, has_run) for name in _KEYS},
@@ -79,7 +81,7 @@ def is_checkpoint(path: Path) -> bool:
     if _read_json(path / "run.json") is not None or not (path / "state").is_dir():
         return False
     neighbours = (path.with_name(str(int(path.name) + step)) for step in (-1, 1))
-    return start_of(path / "run.json").startswith(_RECORD_START) or any(
+    return read_first_bytes(path / "run.json").startswith(_RECORD_START) or any(
         map(read_record, neighbours)
     )
 
@@ -91,13 +93,15 @@ def _has_only_our_parts(folder: Path) -> bool:
 
 def is_result(path: Path, may_be_damaged: bool) -> bool:
     if (content := _read_json(path)) is None:
-        return may_be_damaged and RESULT_START.startswith(start_of(path)[: len(RESULT_START)])
+        return may_be_damaged and RUN_JSON_PREFIX.startswith(
+            read_first_bytes(path)[: len(RUN_JSON_PREFIX)]
+        )
     return isinstance(content, dict) and {"format_version", *_KEYS[path.name]} <= content.keys()
 
 
 def _holds_other_arrays(path: Path) -> bool:
     """A model starts with its header. One that is too damaged to tell is written again."""
-    if b"header.npy" in start_of(path):
+    if b"header.npy" in read_first_bytes(path):
         return False
     with contextlib.suppress(zipfile.BadZipFile), zipfile.ZipFile(path) as archive:
         return "header.npy" not in archive.namelist()
@@ -138,7 +142,7 @@ def model_file(path: PathLike) -> Path:
 def load_model(path: PathLike) -> Any:
     """The facets or mixtures model in a workdir, or in a model.npz."""
     file = model_file(path)
-    header = header_of(file)
+    header = read_header(file)
     require(header["kind"] in _KINDS, f"{file} is not a facetmix model.")
     model = importlib.import_module(header["kind"]).load(file)
     config = (
@@ -159,7 +163,7 @@ def load_model(path: PathLike) -> Any:
 
 def edits_of(file: Path) -> list[str]:
     """What the user has changed in a model since it was trained."""
-    header = header_of(file)
+    header = read_header(file)
     if "provenance" in header:
         return header["edits"]
     return list(load_model(file).edits) if header["kind"] in _KINDS else []
@@ -167,7 +171,7 @@ def edits_of(file: Path) -> list[str]:
 
 def run_of(file: Path) -> str:
     """The digest of the run that trained a model. Before format 4 there was none."""
-    return header_of(file).get("provenance", {}).get("run", "")
+    return read_header(file).get("provenance", {}).get("run", "")
 
 
 def _with_its_past(model: Any, data: dict[str, Any], file: Path) -> Any:

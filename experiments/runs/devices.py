@@ -10,7 +10,7 @@ import jax
 import numpy as np
 
 from embedcore.errors import InputError, require
-from experiments.data.cache import writable_folder
+from experiments.data.cache import writable_cache_folder
 
 __all__ = ["require_memory", "start_jax"]
 
@@ -34,7 +34,7 @@ def start_jax(coordinator: str = "", processes: int = 0, process_id: int = -1) -
         count = max(1, joblib.cpu_count() // _CORES_PER_DEVICE)
         jax.config.update("jax_num_cpu_devices", min(count, _MAX_CPU_DEVICES))
     if "JAX_COMPILATION_CACHE_DIR" not in os.environ:
-        jax.config.update("jax_compilation_cache_dir", str(writable_folder("compiled")))
+        jax.config.update("jax_compilation_cache_dir", str(writable_cache_folder("compiled")))
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.2)
 
     is_explicit = coordinator not in ("", "auto")

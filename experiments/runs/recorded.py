@@ -126,7 +126,7 @@ def changes(then: Record, now: Record) -> dict[str, tuple[Any, Any]]:
 
 def is_unchecked(value: Any) -> bool:
     """Whether a setting is a function that could not be read, and so may have changed."""
-    return fingerprints.UNCHECKED in str(value)
+    return fingerprints.UNCHECKED_SUFFIX in str(value)
 
 
 def settings_in(workdir: Path) -> dict[str, Any]:

@@ -16,7 +16,7 @@ from ml_collections import ConfigDict
 
 from configs.common.tracking import by_setting
 from embedcore import archive, fingerprints
-from embedcore.archive import PathLike, replacing, require_whole, write_json
+from embedcore.archive import PathLike, atomic_write, require_intact, write_json
 from embedcore.errors import InputError, require, require_at_least
 from embedcore.lock import Lock
 from experiments.data.cache import digest
@@ -241,7 +241,7 @@ class Workdir:
     def _has_model(self) -> bool:
         """A model that was lost or damaged is written again, from the last checkpoint."""
         with contextlib.suppress(InputError):
-            require_whole(self._model)
+            require_intact(self._model)
             return True
         return False
 
@@ -335,7 +335,7 @@ class Workdir:
             "trained_on": trained_on | {"run": run_of(self._model)},
             "edits": edits_of(self._model),
         }
-        with replacing(self.path / "config.json") as scratch:
+        with atomic_write(self.path / "config.json") as scratch:
             scratch.write_text(json.dumps(self._config | of_model, indent=1) + "\n")
             # It would mark the new settings as finished.
             self._note_modes("metrics.json")

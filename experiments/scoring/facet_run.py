@@ -16,7 +16,7 @@ from configs.common import loading
 from configs.common.facet_settings import options_of
 from embedcore.cells import NameIndex
 from embedcore.errors import InputError, require
-from embedcore.fingerprints import edits
+from embedcore.fingerprints import describe_edits
 from embedcore.io.entities import Entities
 from embedcore.io.tables import column_key
 from experiments.data import facet_inputs
@@ -237,8 +237,10 @@ class Baselines:
 
     def _edits(self, name: str) -> str:
         if name in _NOT_CONFIGS:
-            return edits((*digests.OF_GLOVE, *digests.OF_EXPERTS)) if "GloVe" in name else ""
-        return edits(options_of(_candidates(name, self._config)[0]).equations)
+            return (
+                describe_edits((*digests.OF_GLOVE, *digests.OF_EXPERTS)) if "GloVe" in name else ""
+            )
+        return describe_edits(options_of(_candidates(name, self._config)[0]).equations)
 
     def _label(self, name: str) -> str:
         """An edited equation reaches baselines too, which then must not pass for the paper's."""

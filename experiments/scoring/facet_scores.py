@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from ml_collections import ConfigDict
 
-from embedcore.arrays import on_every_core
+from embedcore.arrays import parallel_map
 from embedcore.errors import InputError, require_at_least, require_choice
 from embedcore.io.entities import Entities
 from embedcore.io.tables import column_key
@@ -146,7 +146,7 @@ class Scorer:
                 self._record(method, seed, attribute, INDUCTION, self._induction(inducer, task)),
             ]
 
-        return list(itertools.chain(*on_every_core(on_attribute, self.tasks)))
+        return list(itertools.chain(*parallel_map(on_attribute, self.tasks)))
 
     def of_facets(self, method: str, seed: int, facets: Facets) -> list[Record]:
         return [

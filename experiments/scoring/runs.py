@@ -11,10 +11,10 @@ from typing import Any
 
 from configs.common import loading
 from configs.common.tracking import by_setting
-from embedcore.archive import RESULT_START, start_of, write_json
+from embedcore.archive import RUN_JSON_PREFIX, read_first_bytes, write_json
 from embedcore.errors import require
-from embedcore.fingerprints import PREFIX, is_description
-from embedcore.progress import STALLED, has_stalled
+from embedcore.fingerprints import DESCRIPTION_PREFIX, is_description
+from embedcore.progress import STALLED_WARNING, has_stalled
 from experiments.data.cache import digest
 from experiments.runs import recorded
 from experiments.runs.console import Table
@@ -87,7 +87,7 @@ def workdirs_in(path: str) -> list[str]:
 
 def _order_in(folder: Path) -> list[str]:
     """The runs that the sweeps there were asked for. Empty if the file is not a sweep's."""
-    if not start_of(folder / _ORDER).startswith(RESULT_START):
+    if not read_first_bytes(folder / _ORDER).startswith(RUN_JSON_PREFIX):
         return []
     return json.loads((folder / _ORDER).read_bytes())["cells"]
 
@@ -119,7 +119,7 @@ def logged_losses(history: Sequence[Mapping[str, Any]]) -> list[float]:
 
 def warn_if_stalled(history: Sequence[Mapping[str, Any]], config: Mapping[str, Any]) -> None:
     if is_stalled(history, config):
-        warnings.warn(STALLED, stacklevel=2)
+        warnings.warn(STALLED_WARNING, stacklevel=2)
 
 
 # MERGED from experiments/scoring/naming.py
@@ -235,7 +235,7 @@ def _nearest_preset(run: Run) -> tuple[str, list[str]]:
 def _shown(key: str, run: Run) -> str:
     value = _settings(run)[key]
     if is_description(value):  # As in "<function hard_e_step, 3f2a1b>".
-        value = value.removeprefix(PREFIX).rpartition(", ")[0]
+        value = value.removeprefix(DESCRIPTION_PREFIX).rpartition(", ")[0]
         if argument := run.config.get("argument"):
             value += f"({argument})"
     elif isinstance(value, list):

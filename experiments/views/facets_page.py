@@ -8,10 +8,17 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from embedcore.arrays import on_every_core, unit_rows
+from embedcore.arrays import parallel_map, unit_rows
 from embedcore.io.entities import Classes, Entities
 from embedcore.io.tables import column_key
-from embedcore.plotting import GREY, PALETTE, SIMILARITY_COLOURS, distance, is_pale, named_colours
+from embedcore.plotting import (
+    GREY,
+    PALETTE,
+    SIMILARITY_COLOURS,
+    colour_distance,
+    is_pale,
+    named_colours,
+)
 from experiments.runs.console import Table
 from experiments.views import page_data
 from experiments.views.page_data import cost, packed
@@ -114,7 +121,7 @@ def facet_data(model: Model, entities: Entities | None, examples: Sequence[str])
         "mentions": page_data.packed_bits(evidence.key_words.has_word(rows)),
         "texts": data.get("texts"),
         "index": data.get("index"),
-        "layouts": [packed(layout, 2) for layout in on_every_core(maps.layout, spaces)],
+        "layouts": [packed(layout, 2) for layout in parallel_map(maps.layout, spaces)],
         "coordinates": packed(places * 1.0, 2) if np.isfinite(places).all(axis=1).any() else None,
         "attributes": [each | {"of": [each["of"][row] for row in rows]} for each in attributes],
     }
@@ -146,11 +153,11 @@ def _marks(classes: Sequence[str]) -> list[dict[str, Any]]:
     named = named_colours(classes)
 
     def room_around(colour: str) -> float:
-        return min((distance(colour, taken) for taken in named.values()), default=0)
+        return min((colour_distance(colour, taken) for taken in named.values()), default=0)
 
     def are_confusable(first: str, second: str) -> bool:
         has_named = first in named.values() or second in named.values()
-        return distance(first, second) < _LEAST_DISTANCE if has_named else first == second
+        return colour_distance(first, second) < _LEAST_DISTANCE if has_named else first == second
 
     # The other classes first get the colours that are furthest from those.
     spare = itertools.cycle(sorted(_CLASS_COLOURS, key=room_around, reverse=True))

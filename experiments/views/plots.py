@@ -9,7 +9,7 @@ from matplotlib import ticker
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from embedcore.archive import replacing
+from embedcore.archive import atomic_write
 from embedcore.errors import require
 from embedcore.plotting import FAINT, PALETTE, new_panels, set_title
 from experiments.scoring.runs import Run, method_names
@@ -79,7 +79,7 @@ def require_picture(path: str) -> None:
 
 
 def save_curves(runs: Sequence[Run], path: str) -> None:
-    with replacing(Path(path).expanduser()) as scratch:
+    with atomic_write(Path(path).expanduser()) as scratch:
         plot_curves(runs).savefig(scratch, dpi=150, format=Path(path).suffix[1:].lower())
     print(f"Wrote {path}.")
 

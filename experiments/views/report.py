@@ -12,7 +12,7 @@ import jinja2
 
 import facets
 from configs.common.tracking import flatten
-from embedcore.archive import PathLike, replacing
+from embedcore.archive import PathLike, atomic_write
 from embedcore.io.entities import Entities
 from embedcore.plotting import PALETTE
 from experiments.runs.console import Estimate, Table
@@ -77,7 +77,7 @@ def write_report(
     )
     path, model_file = Path(workdir_path, "report.html"), Path(workdir_path, "model.npz")
     # A new report is as private as its model.
-    with replacing(path, like=model_file if model_file.exists() else None) as scratch:
+    with atomic_write(path, like=model_file if model_file.exists() else None) as scratch:
         scratch.write_text(html, encoding="utf-8", errors="replace")
     return path
 
@@ -115,6 +115,7 @@ def _about_facets(
 def _about_senses(model: Any, settings: Mapping[str, Any]) -> dict[str, Any]:
     from experiments.views.senses_page import sense_data
     from mixtures.ellipses import ambiguous_words
+    from mixtures.model import sense_table
 
     ambiguous = [word for word, _ in ambiguous_words(model, _AMBIGUOUS_WORDS)]
     examples = [*map(str, settings.get("evaluation.words", ())), *_FAMILIAR_WORDS, *ambiguous]
@@ -124,6 +125,7 @@ def _about_senses(model: Any, settings: Mapping[str, Any]) -> dict[str, Any]:
     return {
         "model": model,
         "ambiguous": ambiguous,
+        "split_words": len(sense_table(model).ambiguous_sizes),
         "example": {"word": word, "shares": model.senses(word), "hints": hints},
         "quotes": bool(data["examples"]),
         "data": data,

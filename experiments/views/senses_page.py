@@ -12,7 +12,7 @@ import numpy as np
 
 from embedcore.arrays import top_k, unit_rows
 from embedcore.corpus import GAP
-from embedcore.languages import list_names, stop_list
+from embedcore.languages import stop_list, stop_list_names
 from experiments.views import page_data
 from experiments.views.page_data import cost, packed, packed_rows
 from mixtures import Model
@@ -113,7 +113,7 @@ def _function_words(model: Model) -> set[str]:
     frequency: collections.Counter[str] = collections.Counter()
     for word, count in zip(lowered, np.asarray(model.counts).tolist(), strict=True):
         frequency[word] += count
-    lists = {name: set(stop_list(name)) for name in list_names() if name != "scikit-learn"}
+    lists = {name: set(stop_list(name)) for name in stop_list_names() if name != "scikit-learn"}
     lists["english"].update(_ENGLISH_CLITICS)
     listed = max(lists.values(), key=lambda words: sum(frequency[word] for word in words))
     # A phrase is one if all its words are, and so is a token of punctuation alone.

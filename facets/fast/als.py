@@ -14,7 +14,7 @@ import numpy as np
 from jaxtyping import Array, Float
 from scipy import optimize, sparse
 
-from embedcore.device_arrays import CAREFUL_COMPILING, ridge_inverse
+from embedcore.device_arrays import SAFE_COMPILER_OPTIONS, ridge_inverse
 from facets import moe_glove
 from facets.fast.sparse_matmul import Matrix
 from facets.moe_glove import Cells, Expert
@@ -154,7 +154,7 @@ def plain_fold_in(
     """Each new entity's vectors and biases that minimise `expert_loss`, with the words fixed."""
     words, columns = _rows(word_vectors, word_biases), jnp.arange(counts.shape[1])
 
-    @functools.partial(jax.jit, compiler_options=CAREFUL_COMPILING)
+    @functools.partial(jax.jit, compiler_options=SAFE_COMPILER_OPTIONS)
     @jax.value_and_grad
     def loss(flat: Array, its_counts: Array, words: Rows, gate: Array) -> Array:
         experts = _experts(flat.reshape(1, *first_guess.shape[1:]), words)

@@ -12,7 +12,7 @@ import jax.numpy as jnp
 import optax
 from jaxtyping import Array, Bool, Float, Int
 
-from embedcore.sparse_adagrad import sum_repeats, update_rows
+from embedcore.sparse_adagrad import sum_by_id, update_rows
 from facets.moe_glove import Cells, Expert
 from facets.options import PaperOptions
 
@@ -95,7 +95,7 @@ def _is_stored(
 
 
 def _scattered(table: Array, ids: Array, gradients: Array) -> Array:
-    ids, gradients = sum_repeats(ids, gradients, len(table))
+    ids, gradients = sum_by_id(ids, gradients, len(table))
     return jnp.zeros_like(table).at[ids].set(gradients, mode="drop")
 
 

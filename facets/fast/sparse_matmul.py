@@ -13,7 +13,7 @@ from jax.sharding import Mesh
 from jaxtyping import Array, Float, Int
 from scipy import sparse
 
-from embedcore.device_arrays import AXIS, REPLICATED, SPLIT, add_sorted, place
+from embedcore.device_arrays import AXIS, REPLICATED, SPLIT_BY_ROWS, scatter_add_sorted, to_devices
 
 _LONGEST_UNROLLED = 8
 
@@ -55,7 +55,7 @@ class Rows:
 
         def add_block(block: Array, sums: Array) -> Array:
             rows, starts = _take((self.chunk_rows, self.chunk_starts), block)
-            return add_sorted(sums, rows, jax.vmap(chunk_sum)(rows, starts))
+            return scatter_add_sorted(sums, rows, jax.vmap(chunk_sum)(rows, starts))
 
         sums = jnp.zeros((len(self.pointers) - 1, table.shape[1]), table.dtype)
         return jax.lax.fori_loop(0, self.used_blocks[0], add_block, sums)
@@ -85,7 +85,7 @@ class Matrix:
             shards.append(sparse.csr_array(arrays, matrix.shape))
         both = (shards, [shard.T.tocsr() for shard in shards])
         stacked = [_stack(each, block, -(-room // mesh.size)) for each in both]
-        return cls(*place(stacked, mesh, SPLIT), mesh=mesh)  # type: ignore[misc]
+        return cls(*to_devices(stacked, mesh, SPLIT_BY_ROWS), mesh=mesh)  # type: ignore[misc]
 
     def times(self, table: Float[Array, "V ..."]) -> Float[Array, "N ..."]:
         return _product(self.by_row, table, self.mesh)
@@ -99,7 +99,7 @@ def _product(rows: Rows, table: Array, mesh: Mesh) -> Array:
     sums = jax.shard_map(
         lambda rows, table: jax.lax.psum(rows.times(table), AXIS),
         mesh=mesh,
-        in_specs=(SPLIT, REPLICATED),
+        in_specs=(SPLIT_BY_ROWS, REPLICATED),
         out_specs=REPLICATED,
         check_vma=False,
     )(rows, table.reshape(len(table), -1))

@@ -22,7 +22,7 @@ from scipy import sparse
 
 from embedcore.arrays import unit_rows
 from embedcore.errors import require
-from embedcore.fingerprints import edits
+from embedcore.fingerprints import describe_edits
 from facets.counts import features_of, make_targets
 from facets.digests import OF_EXPERTS, OF_POSITIONS
 
@@ -123,10 +123,10 @@ class FoldIn:
             return
         remedy = "Load that same edit."
         if self.blend is None:
-            loaded_edits = edits(OF_EXPERTS)
+            loaded_edits = describe_edits(OF_EXPERTS)
         else:
             # The default's other equations have no form that applies to a single new entity.
-            loaded_edits = edits(OF_POSITIONS)
+            loaded_edits = describe_edits(OF_POSITIONS)
             remedy += " Of the default's equations, only an edit to positions can be followed."
         require(
             self.edited_equations == loaded_edits,

@@ -19,7 +19,13 @@ import numpy as np
 import regex
 
 from embedcore.arrays import unit_rows
-from embedcore.cells import Place, class_key, decimal_marks, numbers_in, readings
+from embedcore.cells import (
+    CellLocation,
+    class_key,
+    parse_number_column,
+    proven_decimal_marks,
+    values_by_decimal_mark,
+)
 from embedcore.errors import InputError, require
 from embedcore.io import Entities
 from embedcore.io.tables import column_key
@@ -211,7 +217,7 @@ class Origins(NamedTuple):
         return given_cells
 
     def read_given(
-        self, given: Mapping[str, Iterable[Any]], places: Sequence[Place]
+        self, given: Mapping[str, Iterable[Any]], places: Sequence[CellLocation]
     ) -> dict[str, Values]:
         """Reads new entities' values of given facets, which are named as facets or as columns."""
         values = {}
@@ -229,7 +235,7 @@ class Origins(NamedTuple):
 
 
 def read_column(
-    name: str, cells: Sequence[Any], places: Sequence[Place], like: Column | None = None
+    name: str, cells: Sequence[Any], places: Sequence[CellLocation], like: Column | None = None
 ) -> Values:
     """Reads a column's cells, from a table or from Python, as numbers, dates or classes.
 
@@ -266,7 +272,7 @@ def _as_classes(labels: Sequence[list[str] | None]) -> Values:
     return Values(cells, unit=None)
 
 
-def _require_classes(name: str, texts: Mapping[int, str], places: Sequence[Place]) -> None:
+def _require_classes(name: str, texts: Mapping[int, str], places: Sequence[CellLocation]) -> None:
     """Refuses amounts in a form that can't be read. As classes, no two of them would be alike."""
     class_sizes = collections.Counter(texts.values())
     rows_like_amounts = [
@@ -281,7 +287,7 @@ def _require_classes(name: str, texts: Mapping[int, str], places: Sequence[Place
 
 
 def _require_one_value_per_cell(
-    name: str, labels: Sequence[list[str] | None], places: Sequence[Place]
+    name: str, labels: Sequence[list[str] | None], places: Sequence[CellLocation]
 ) -> None:
     for row, label in enumerate(labels):
         if label is not None and len(label) > 1:
@@ -318,7 +324,7 @@ def _read_numbers(
     name: str,
     cells: Sequence[Any],
     texts: Mapping[int, str],
-    places: Sequence[Place],
+    places: Sequence[CellLocation],
     like: Column | None,
 ) -> Values:
     """Reads a column whose filled cells are Python numbers, or amounts written as text."""
@@ -332,16 +338,16 @@ def _read_numbers(
         amounts[row] = amount
     unit = _shared_unit(name, texts, amounts, places, known_unit="" if like is None else like.unit)
 
-    # `numbers_in` decides what 1.200 means from all the numbers, and from where each first stands.
+    # `parse_number_column` decides what 1.200 means from all the numbers, and from where each first stands.
     had_decimal_commas = like is not None and like.has_decimal_commas
-    first_places: dict[str, Place] = {}
+    first_places: dict[str, CellLocation] = {}
     for row, amount in amounts.items():
         place = places[row]
         # A cell with a unit was written for people, in a style that the delimiter does not show.
         if "." in amount.number and (amount.unit or had_decimal_commas):
             place = place._replace(has_decimal_points=False)
         first_places.setdefault(amount.number, place)
-    value_by_text = numbers_in(first_places)
+    value_by_text = parse_number_column(first_places)
 
     values: list[float | None] = [None] * len(cells)
     for row, text in texts.items():
@@ -349,7 +355,7 @@ def _read_numbers(
         if not math.isfinite(value):
             raise _not_a_number(name, text, places[row])
         values[row] = value
-    return Values(values, unit, has_decimal_commas="," in decimal_marks(first_places))
+    return Values(values, unit, has_decimal_commas="," in proven_decimal_marks(first_places))
 
 
 def _is_number(cell: object) -> bool:
@@ -371,7 +377,7 @@ def _parse_amount(text: str) -> _Amount | None:
     if match is None:
         return None
     number = match["sign"] + match["number"]
-    if not readings(number):
+    if not values_by_decimal_mark(number):
         return None
     unit = (match["before"] or "") + (match["after"] or "")
     return _Amount(number, unit.strip())
@@ -381,7 +387,7 @@ def _shared_unit(
     name: str,
     texts: Mapping[int, str],
     amounts: Mapping[int, _Amount],
-    places: Sequence[Place],
+    places: Sequence[CellLocation],
     known_unit: str,
 ) -> str:
     """Returns the column's one unit. A cell may leave the unit out, unless it is a multiplier."""
@@ -413,7 +419,7 @@ def _unit_key(unit: str) -> str:
     return key.removesuffix("s") if could_be_plural else key
 
 
-def _not_a_number(name: str, text: str, place: Place) -> InputError:
+def _not_a_number(name: str, text: str, place: CellLocation) -> InputError:
     return InputError(
         f"{place}: the given facet {name!r} is of numbers, but has {text!r}. Make it a finite "
         "number or leave it empty, or put a word such as 'type' before each to make them classes."
@@ -441,10 +447,10 @@ def _is_date(text: str) -> bool:
     """Returns whether a text looks like a date or a time, even in a form that will be refused."""
     if _YEAR_AND_MONTH.fullmatch(text):
         return True
-    return not readings(text) and _DATE_OR_TIME.fullmatch(text) is not None
+    return not values_by_decimal_mark(text) and _DATE_OR_TIME.fullmatch(text) is not None
 
 
-def _fractional_year(name: str, text: str, place: Place) -> float:
+def _fractional_year(name: str, text: str, place: CellLocation) -> float:
     """Returns a date as its year plus the share of that year that has passed."""
     moment = _parse_date(text)
     if moment is None:

@@ -19,7 +19,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from embedcore.arrays import moderated, unit_rows
+from embedcore.arrays import to_safe_float32, unit_rows
 from embedcore.cells import NameIndex
 from embedcore.errors import require
 
@@ -122,7 +122,7 @@ def query_from_numbers(
         f"A query vector is {total_dim} finite numbers, or {total_dim // facet_count} for one "
         f"facet, and not all 0. This has the shape {numbers.shape}.",
     )
-    vector[columns] = moderated(numbers.ravel())
+    vector[columns] = to_safe_float32(numbers.ravel())
     return Query(vector, presence=np.ones(facet_count))
 
 

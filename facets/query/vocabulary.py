@@ -13,7 +13,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from scipy import sparse
 
-from embedcore.arrays import moderated, top_k, unit_rows
+from embedcore.arrays import to_safe_float32, top_k, unit_rows
 from embedcore.cells import NameIndex
 from embedcore.errors import require
 from embedcore.io import Entities
@@ -71,7 +71,7 @@ class WordIndex:
         """Returns the model's column for each word, or −1 for a stop word or an unknown word."""
         columns = np.full(len(words), -1)
         for position, word in enumerate(words):
-            if not self.tokenizer.is_stop(word):
+            if not self.tokenizer.is_stop_word(word):
                 stem = self.tokenizer.stem(self._spelling(word))
                 columns[position] = self._column_by_stem.get(stem, -1)
         return columns
@@ -141,7 +141,9 @@ class Thesaurus:
         most_words = _MOST_BYTES // pretrained_vectors.shape[1]
         known = set(model_words)
         rows = [row for row, word in enumerate(pretrained_words[:most_words]) if word not in known]
-        directions = unit_rows(np.vstack([model_vectors, moderated(pretrained_vectors[rows])]))
+        directions = unit_rows(
+            np.vstack([model_vectors, to_safe_float32(pretrained_vectors[rows])])
+        )
         return cls(
             words=tuple(pretrained_words[row] for row in rows),
             vectors=np.round(np.iinfo(np.int8).max * directions).astype(np.int8),

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import linalg
 
-from embedcore.fingerprints import edits
+from embedcore.fingerprints import describe_edits
 from facets.counts import inverse_frequency, make_targets
 from facets.data import Data
 from facets.digests import OF_CONTEXT, OF_POSITIONS
@@ -64,7 +64,7 @@ def blend(
         feature_axes=data.feature_axes(options.total_dim) if has_vectors else None,
         joining=start.joining if has_vectors else None,
         estimate_maps=estimate_maps(data, options) if has_estimates(data) else None,
-        edited_equations=edits((*OF_POSITIONS, *OF_CONTEXT)),
+        edited_equations=describe_edits((*OF_POSITIONS, *OF_CONTEXT)),
     )
     context, side = encoder.context(start.entities @ start.entity_map, data.features)
     rows = np.flatnonzero(described)[:: 1 + described.sum() // _SAMPLE]

@@ -12,7 +12,7 @@ import numpy as np
 from jax.sharding import Mesh
 from jaxtyping import Array, Float, Int
 
-from embedcore.device_arrays import REPLICATED, place, principal_axes, unit
+from embedcore.device_arrays import REPLICATED, l2_normalize, principal_axes, to_devices
 from embedcore.errors import require
 from facets import anchored as anchors
 from facets import anchored as homogeneity
@@ -172,7 +172,7 @@ def prepare(data: Data, options: Options, mesh: Mesh, room: Room | None = None) 
     whole = (*(each.astype(np.float32) for each in arrays), said, families)
     targets.resize((n, v))
     return Batch(
-        Matrix.of(targets, mesh, options.block_cells, cells), *place(whole, mesh, REPLICATED)
+        Matrix.of(targets, mesh, options.block_cells, cells), *to_devices(whole, mesh, REPLICATED)
     )
 
 
@@ -198,7 +198,9 @@ def begin(state: State, batch: Batch, options: Options) -> tuple[State, None]:
     derived = basis.word_vectors * jnp.sqrt(basis.spectrum) * kept
     inputs = gate_inputs(batch.word_vectors, derived, batch.mass > 0, batch.word_order)
     is_inferred = ~batch.word_vectors.any(axis=1) & batch.word_vectors.any()
-    anchored = _anchors(Vocabulary(unit(inputs), is_inferred, batch.mass), context, batch, options)
+    anchored = _anchors(
+        Vocabulary(l2_normalize(inputs), is_inferred, batch.mass), context, batch, options
+    )
     predictor = Predictor.of(context, jnp.ones((1, context.shape[1]), bool), _CONTEXT_RIDGE)
     constants = state.constants._replace(
         entity_map=entity_map,
@@ -321,16 +323,16 @@ def _with_rivals(state: State, batch: Batch, options: Options) -> State:
 
 def _context(of_words: Array, batch: Batch, options: Options) -> tuple[Array, Array]:
     """The map that joins the entities' own vectors to `of_words`, and the centred context."""
-    dim, both = options.total_dim, jnp.hstack([unit(of_words), batch.embeddings])
+    dim, both = options.total_dim, jnp.hstack([l2_normalize(of_words), batch.embeddings])
     joining = jnp.eye(dim)
     if batch.embeddings.shape[1]:
         weights = jnp.where(jnp.arange(both.shape[1]) < dim, 1, options.vector_weight)
         # Without the direction that all texts share, or having no text would be the main topic.
-        shared = unit(both.sum(axis=0).at[dim:].set(0))
+        shared = l2_normalize(both.sum(axis=0).at[dim:].set(0))
         scaling = jnp.diag(weights) - jnp.outer(shared, shared)
         spread = homogeneity.centred(both, batch.described) @ scaling
         joining = scaling @ principal_axes(spread.T @ spread)[1][:, :dim]
-    return joining, homogeneity.centred(unit(both @ joining), batch.described)
+    return joining, homogeneity.centred(l2_normalize(both @ joining), batch.described)
 
 
 def _anchors(words: Vocabulary, context: Array, batch: Batch, options: Options) -> Anchor:

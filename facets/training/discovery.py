@@ -14,8 +14,8 @@ from jaxtyping import Array, Float, Int
 from scipy import sparse
 
 from embedcore.arrays import top_k, truncated_svd, unit_rows
-from embedcore.device_arrays import principal_axes, unit
-from embedcore.languages import likeliest_list
+from embedcore.device_arrays import l2_normalize, principal_axes
+from embedcore.languages import guess_stop_words
 from facets import anchored
 from facets.anchored import Anchor, Predictor, Vocabulary, centred, positions
 from facets.counts import document_frequency
@@ -44,7 +44,7 @@ class Families(NamedTuple):
 def is_filler(data: Data) -> np.ndarray:
     """[V]: initials, scraps of contractions, and words on the long stop list that fits the data."""
     frequency = dict(zip(data.words, document_frequency(data.counts).tolist(), strict=True))
-    listed = likeliest_list(frequency)
+    listed = guess_stop_words(frequency)
     return np.array([len(word.encode()) < 3 or word.lower() in listed for word in data.words])
 
 
@@ -110,7 +110,7 @@ def discover(
     members, is_member = families.members, families.members >= 0
     points, weights = words.points[members], sizes[members] * is_member
     centres = jnp.einsum("fm,fmp->fp", weights, points) / (weights.sum(1, keepdims=True) + 1e-30)
-    values = unit(points - centres[:, None]) * is_member[..., None]
+    values = l2_normalize(points - centres[:, None]) * is_member[..., None]
     mass = jnp.sum(words.mass[members] * is_member, axis=1)
     merit = families.evenness**_EVENNESS_POWER * families.tightness / (mass + 1e-9)
 
@@ -125,7 +125,7 @@ def discover(
     def topic(rest: Float[Array, "N D"]) -> Anchor:
         """Its strongest directions, anchored by the words that go most with them."""
         strengths, directions = principal_axes(rest.T @ rest)
-        entities = unit(rest @ (directions * strengths / strengths[0])[:, :dim])
+        entities = l2_normalize(rest @ (directions * strengths / strengths[0])[:, :dim])
         means = targets.transposed_times(entities) / sizes[:, None]
         lengths = jnp.linalg.norm(means, axis=1)
         lengths /= lengths.max() + 1e-30

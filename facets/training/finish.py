@@ -7,8 +7,8 @@ import numpy as np
 
 from embedcore.arrays import unit_rows
 from embedcore.errors import InputError
-from embedcore.fingerprints import edits
-from embedcore.provenance import settings_of
+from embedcore.fingerprints import describe_edits
+from embedcore.provenance import storable_settings
 from facets.counts import make_targets, with_values
 from facets.data import Data
 from facets.model import Model, origins_of
@@ -90,8 +90,8 @@ def _provenance(data: Data, options: AnyOptions, names: Sequence[str]) -> Proven
     excluded = exclusions(data, options) if isinstance(options, Options) else {}
     return Provenance(
         read_with={**earlier.read_with, **data.read_with},
-        settings=settings_of(options, without=("seeds", "exclude")),
-        edited_equations=edits(options.equations),
+        settings=storable_settings(options, without=("seeds", "exclude")),
+        edited_equations=describe_edits(options.equations),
         columns=tuple(columns.get(name, name if name in data.given else "") for name in names),
         excluded=tuple(excluded.get(name, ()) for name in names),
         teachers=data.teachers,

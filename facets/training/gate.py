@@ -8,7 +8,7 @@ import numpy as np
 import optax
 from jaxtyping import Array, Bool, Float
 
-from embedcore.device_arrays import unit
+from embedcore.device_arrays import l2_normalize
 from embedcore.errors import require
 from facets.moe_glove import GateParams, gate_loss, gate_probabilities
 from facets.options import AnyOptions
@@ -105,16 +105,21 @@ def gate_inputs(
     A ridge regression from it fills the zero rows of `pretrained`. With no pre-trained vectors,
     any vectors from `word_order` stand beside it. Spare words get zeros.
     """
-    vectors = unit(unit(derived) - unit(derived).sum(axis=0) / is_word.sum()) * is_word[:, None]
+    vectors = (
+        l2_normalize(l2_normalize(derived) - l2_normalize(derived).sum(axis=0) / is_word.sum())
+        * is_word[:, None]
+    )
     if word_order is not None and word_order.shape[1]:
-        vectors = unit(jnp.hstack([word_order, _COUNT_WEIGHT * vectors]))
+        vectors = l2_normalize(jnp.hstack([word_order, _COUNT_WEIGHT * vectors]))
     if pretrained.shape[1]:
         covered = jnp.any(pretrained != 0, axis=1, keepdims=True)
         # Counting one word more keeps a lone covered word from vanishing.
-        known = unit(unit(pretrained) - unit(pretrained).sum(axis=0) / (covered.sum() + 1))
+        known = l2_normalize(
+            l2_normalize(pretrained) - l2_normalize(pretrained).sum(axis=0) / (covered.sum() + 1)
+        )
         seen = vectors * covered
         mapping = jnp.linalg.solve(seen.T @ seen + jnp.eye(seen.shape[1]), seen.T @ known)
-        vectors = jnp.where(covered, known, unit(vectors @ mapping))
+        vectors = jnp.where(covered, known, l2_normalize(vectors @ mapping))
     return vectors * vectors.shape[1] ** 0.5
 
 

@@ -13,9 +13,9 @@ import numpy as np
 from jax.sharding import Mesh
 from jaxtyping import Array, Float, Int, UInt32
 
-from embedcore.device_arrays import REPLICATED, place
+from embedcore.device_arrays import REPLICATED, to_devices
 from embedcore.errors import require
-from embedcore.fingerprints import edited_functions, edits
+from embedcore.fingerprints import describe_edits, edited_functions
 from facets import moe_glove
 from facets.anchored import principal_basis
 from facets.counts import fingerprint, inverse_frequency, make_targets
@@ -95,7 +95,7 @@ def prepare(data: Data, options: PaperOptions, mesh: Mesh) -> Batch:
             for field, fill in zip(data.cells(), fills, strict=True)
         )
     )
-    arrays = place((cells, data.counts.indptr, data.word_vectors), mesh, REPLICATED)
+    arrays = to_devices((cells, data.counts.indptr, data.word_vectors), mesh, REPLICATED)
     logs = Matrix.of(make_targets(data.counts, "log"), mesh) if options.solver == "als" else None
     return Batch._make([*arrays, logs])
 
@@ -198,7 +198,7 @@ def finish(state: State, data: Data, options: PaperOptions) -> Fitted:
         word_biases=np.asarray(experts.word_biases),
         word_weights=gate,
         entity_map=np.eye(options.total_dim, dtype=np.float32),
-        edited_equations=edits(OF_EXPERTS),
+        edited_equations=describe_edits(OF_EXPERTS),
     )
     return Fitted(
         encoder,
@@ -251,7 +251,7 @@ def why_not_als(options: PaperOptions) -> str:
     """With solver="als": the reason that the plain equations train instead, or "" if ALS does."""
     if options.cell_loss:
         return "the cell_loss is your own"
-    edited = edits(OF_EXPERTS)
+    edited = describe_edits(OF_EXPERTS)
     return f"you have edited {edited}" if edited else ""
 
 

@@ -189,7 +189,7 @@ def seed_columns(data: Data, seeds: WordsByFacet) -> dict[str, dict[str, list[in
         return {}
     frequency = document_frequency(data.counts)
     # Where the vocabulary keeps case, a seed finds the commonest spelling.
-    key = data.tokenizer.key
+    key = data.tokenizer.stem_key
     column = {key(data.words[at]): int(at) for at in np.argsort(frequency, kind="stable")}
 
     def find(seed: str) -> list[int]:

@@ -14,10 +14,10 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int
 
-from embedcore.arrays import ahead, unit_rows
+from embedcore.arrays import prefetch_map, unit_rows
 from embedcore.corpus import Corpus
-from embedcore.device_arrays import from_first_process, unit
-from embedcore.progress import Stages
+from embedcore.device_arrays import from_first_process, l2_normalize
+from embedcore.progress import StageCallbacks
 from mixtures.options import Options
 
 REACH = 20  # Tokens on either side.
@@ -50,7 +50,7 @@ class Projection(NamedTuple):
     matrix: Float[Any, "D F"]
 
     def __call__(self, vectors: Array) -> Array:
-        return unit(jnp.matmul(vectors - self.centre, self.matrix, precision="highest"))
+        return l2_normalize(jnp.matmul(vectors - self.centre, self.matrix, precision="highest"))
 
 
 class Attention(NamedTuple):
@@ -126,7 +126,7 @@ def topics(attention: Attention, lexicon: Lexicon, windows: Windows) -> Float[Ar
         weights[:, at, None] * directions.at[rows[:, at]].get(mode="promise_in_bounds")
         for at in np.flatnonzero(OFFSETS)
     )
-    return unit(functools.reduce(operator.add, terms))
+    return l2_normalize(functools.reduce(operator.add, terms))
 
 
 def slots(network: Network, lexicon: Lexicon, windows: Windows, topic: Array) -> Array:
@@ -144,10 +144,12 @@ def encode(encoder: ContextEncoder, lexicon: Lexicon, windows: Windows) -> Float
 
     def of_chunk(windows: Array) -> Array:
         topic = topics(encoder.attention, lexicon, windows)
-        slot = unit(slots(encoder.network, lexicon, windows, topic))
+        slot = l2_normalize(slots(encoder.network, lexicon, windows, topic))
         known = jnp.sum(without_the_word(windows) != BLANK, axis=1, keepdims=True)
         trust = known / (known + encoder.attention.half_trusted + 1e-9)
-        return trust * unit(jnp.hstack([TOPIC_WEIGHT * encoder.topic(topic), encoder.slot(slot)]))
+        return trust * l2_normalize(
+            jnp.hstack([TOPIC_WEIGHT * encoder.topic(topic), encoder.slot(slot)])
+        )
 
     def in_chunks(windows: Array) -> Array:
         chunks = windows.reshape(-1, np.gcd(len(windows), _CHUNK), windows.shape[1])
@@ -178,13 +180,14 @@ def fit_encoder(
     positions: np.ndarray,
     groups: np.ndarray,
     options: Options,
-    stages: Stages,
+    stages: StageCallbacks,
 ) -> ContextEncoder:
     """Trains the network on the uses at `positions`, and fits the projections to `groups`.
 
     Each row of `groups` holds positions of one word.
     """
-    nearness = np.maximum(np.abs(OFFSETS), 1) ** -options.nearness_power
+    # Weighting near tokens more, as models of formats 2 and 3 do, lowered the ARI.
+    nearness = np.ones(len(OFFSETS))
     parts = nearness, options.beyond_repeat, options.half_trusted
     attention = Attention(*(np.asarray(part, np.float32) for part in parts))
     lexicon = jax.device_put(lexicon)
@@ -199,7 +202,7 @@ def fit_encoder(
 def _views(network: Network, attention: Attention, lexicon: Lexicon, groups: Array) -> Any:
     def of_group(windows: Array) -> tuple[Array, Array]:
         topic = topics(attention, lexicon, windows)
-        return topic, unit(slots(network, lexicon, windows, topic))
+        return topic, l2_normalize(slots(network, lexicon, windows, topic))
 
     return jax.lax.map(of_group, groups)
 
@@ -224,7 +227,7 @@ def _fit_network(
     attention: Attention,
     positions: np.ndarray,
     options: Options,
-    stages: Stages,
+    stages: StageCallbacks,
 ) -> Network:
     dim, shape = lexicon.directions.shape[1], (_STEPS_A_CHUNK, _BATCH)
     chunks = max(min(_PASSES * len(positions), options.network_uses) // math.prod(shape), 1)
@@ -239,7 +242,7 @@ def _fit_network(
 
     def train(leaves: Any, numbers: range) -> Any:
         state = jax.tree.unflatten(structure, leaves)
-        for number, chunk in zip(numbers, ahead(batches, numbers, 1), strict=True):
+        for number, chunk in zip(numbers, prefetch_map(batches, numbers, 1), strict=True):
             stages.report("learning to read contexts", number / chunks)
             state = jax.block_until_ready(_train_chunk(state, lexicon, attention, chunk))
         return jax.tree.leaves(state)
@@ -269,8 +272,8 @@ def guessing_loss(
 ) -> Array:
     """The cross-entropy of picking each use's word from among rivals, by cosine (InfoNCE)."""
     network, word_map = params
-    guesses = unit(slots(network, lexicon, windows, topic)) / _TEMPERATURE
-    answers = unit(lexicon.directions[windows[:, REACH]] @ word_map)
+    guesses = l2_normalize(slots(network, lexicon, windows, topic)) / _TEMPERATURE
+    answers = l2_normalize(lexicon.directions[windows[:, REACH]] @ word_map)
     own = jnp.sum(guesses * answers, axis=1)
     rivals = jnp.exp(guesses @ answers[:_RIVALS].T).sum(axis=1)  # Bounded, so it can't overflow.
     return jnp.mean(jnp.log(rivals + jnp.exp(own)) - own)

@@ -14,7 +14,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
-from embedcore.device_arrays import unit
+from embedcore.device_arrays import l2_normalize
 from mixtures.options import Options
 
 _SPARE_COMPONENTS = 3
@@ -29,7 +29,7 @@ class Components(NamedTuple):
     @property
     def means(self) -> Float[Array, "C F"]:
         """Those of greatest likelihood, among means of one length."""
-        return self.shares @ jnp.linalg.norm(self.averages, axis=1) * unit(self.averages)
+        return self.shares @ jnp.linalg.norm(self.averages, axis=1) * l2_normalize(self.averages)
 
 
 def use_weights(passages: Int[Array, " n"]) -> Float[Array, " n"]:

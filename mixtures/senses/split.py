@@ -10,11 +10,19 @@ import numpy as np
 from jax.sharding import Mesh
 from jaxtyping import Array
 
-from embedcore.arrays import ahead, top_k, unit_rows
+from embedcore.arrays import prefetch_map, top_k, unit_rows
 from embedcore.corpus import Corpus
-from embedcore.device_arrays import REPLICATED, SPLIT, by_rows, device_mesh, place, to_host, unit
+from embedcore.device_arrays import (
+    REPLICATED,
+    SPLIT_BY_ROWS,
+    device_mesh,
+    jit_sharded_by_rows,
+    l2_normalize,
+    to_devices,
+    to_host,
+)
 from embedcore.errors import require
-from embedcore.progress import Stages
+from embedcore.progress import StageCallbacks
 from mixtures.gaussians import Mixture
 from mixtures.options import Options
 from mixtures.senses import context_encoder, em
@@ -83,20 +91,22 @@ class Fitter(NamedTuple):
     mesh: Mesh
 
     def senses(
-        self, rows: np.ndarray, is_external: np.ndarray, stages: Stages
+        self, rows: np.ndarray, is_external: np.ndarray, stages: StageCallbacks
     ) -> Iterator[tuple[int, Senses]]:
         """Each word's senses. Their `offsets` are still their mean uses, by the network."""
         encode, fit = _programs(self.options, self.mesh)
-        shared = place((self.inventory.encoder, self.lexicon), self.mesh, REPLICATED)
+        shared = to_devices((self.inventory.encoder, self.lexicon), self.mesh, REPLICATED)
         batches = list(self._batches(rows, is_external))
 
         def compute(batch: Any, positions: Any, windows: Any, passages: Any) -> Any:
-            by_network = vectors = encode(shared, place(windows, self.mesh, SPLIT))
+            by_network = vectors = encode(shared, to_devices(windows, self.mesh, SPLIT_BY_ROWS))
             spread = self.inventory.external_spread if is_external[batch[0]] else 1
             if is_external[batch[0]]:
-                vectors = place(self._external_vectors(windows, passages), self.mesh, SPLIT)
+                vectors = to_devices(
+                    self._external_vectors(windows, passages), self.mesh, SPLIT_BY_ROWS
+                )
             lengths = np.mean(_as_examples(windows) != BLANK, axis=-1, dtype=np.float32)
-            inputs = vectors, by_network, *place((passages, lengths), self.mesh, SPLIT)
+            inputs = vectors, by_network, *to_devices((passages, lengths), self.mesh, SPLIT_BY_ROWS)
             *found, typical = to_host(fit(np.float32(spread), inputs))
             chosen = positions[np.arange(len(windows))[:, None, None], typical]
             examples = _examples_at(self.corpus, chosen)
@@ -108,7 +118,7 @@ class Fitter(NamedTuple):
             return stages.keep(f"senses-{number}", lambda: compute(*self._inputs(batch)))
 
         # Threads fill a CPU's cores. Hosts must stay in step, and an encoder may not be reentrant.
-        each: Any = map if self.external or jax.process_count() > 1 else ahead
+        each: Any = map if self.external or jax.process_count() > 1 else prefetch_map
         for number, results in enumerate(each(kept, range(len(batches)))):
             stages.report("fitting each word's senses", number / len(batches))
             for row, shares, *rest in zip(batches[number][0].tolist(), *results, strict=True):
@@ -152,7 +162,7 @@ def _programs(options: Options, mesh: Mesh) -> tuple[Any, Any]:
     """What encodes and what fits a batch of words, each device taking some of them."""
 
     def encode(shared: tuple[context_encoder.ContextEncoder, Lexicon], windows: Array) -> Array:
-        flat = unit(context_encoder.encode(*shared, windows.reshape(-1, windows.shape[-1])))
+        flat = l2_normalize(context_encoder.encode(*shared, windows.reshape(-1, windows.shape[-1])))
         return flat.reshape(*windows.shape[:2], -1)
 
     def of_word(spread: Array, inputs: tuple[Array, ...]) -> tuple[Array, ...]:
@@ -166,7 +176,9 @@ def _programs(options: Options, mesh: Mesh) -> tuple[Any, Any]:
         )
         typical = jax.vmap(_typical, (0, None, None))(fits, passages, options.examples)
         order = jnp.argsort(-shares)
-        return tuple(each[order] for each in (shares, unit(senses.means), others.averages, typical))
+        return tuple(
+            each[order] for each in (shares, l2_normalize(senses.means), others.averages, typical)
+        )
 
     def fit(spread: Array, inputs: tuple[Array, ...]) -> tuple[Array, ...]:
         is_cpu = jax.default_backend() == "cpu"  # One word's uses stay in its cache.
@@ -174,7 +186,7 @@ def _programs(options: Options, mesh: Mesh) -> tuple[Any, Any]:
             each = functools.partial(of_word, spread)
             return jax.lax.map(each, inputs) if is_cpu else jax.vmap(each)(inputs)
 
-    return by_rows(encode, mesh), by_rows(fit, mesh)
+    return jit_sharded_by_rows(encode, mesh), jit_sharded_by_rows(fit, mesh)
 
 
 def _typical(fits: Array, passages: Array, count: int) -> Array:
@@ -217,7 +229,7 @@ def _passages(corpus: Corpus, positions: np.ndarray) -> np.ndarray:
 
 def _examples_at(corpus: Corpus, positions: np.ndarray) -> np.ndarray:
     windows = _as_examples(context_encoder.stretches(corpus.tokens, corpus.ends, positions.ravel()))
-    return corpus.with_gaps(windows, positions.ravel()).reshape(*positions.shape, windows.shape[1])
+    return corpus.mark_gaps(windows, positions.ravel()).reshape(*positions.shape, windows.shape[1])
 
 
 def _as_examples(windows: np.ndarray) -> np.ndarray:
@@ -243,7 +255,7 @@ def split_words(
     corpus: Corpus,
     counts: np.ndarray,
     options: Options,
-    stages: Stages,
+    stages: StageCallbacks,
     external: External | None = None,
     earlier: Inventory | None = None,
     settled: Mapping[int, Senses] | None = None,

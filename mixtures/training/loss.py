@@ -13,7 +13,7 @@ import numpy as np
 from jaxtyping import Array, Float, Int
 
 from embedcore.errors import require
-from embedcore.fingerprints import edits
+from embedcore.fingerprints import describe_edits
 from mixtures import digests, gm_kl
 from mixtures.fast import window
 from mixtures.gaussians import Mixture, Scalar
@@ -93,7 +93,7 @@ def why_not_the_kernel(options: Options) -> str:
         return "the energy is your own"
     if callable(options.loss):
         return "the loss is your own"
-    edited = edits(digests.OF_KERNEL)
+    edited = describe_edits(digests.OF_KERNEL)
     return f"you have edited {edited}" if edited else ""
 
 

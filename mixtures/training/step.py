@@ -12,13 +12,13 @@ import numpy as np
 from jax.sharding import Mesh, PartitionSpec
 from jaxtyping import Array
 
-from embedcore.arrays import ahead
+from embedcore.arrays import prefetch_map
 from embedcore.corpus import Corpus, without_repeats
-from embedcore.device_arrays import AXIS, CAREFUL_COMPILING, REPLICATED, device_mesh, place
+from embedcore.device_arrays import AXIS, REPLICATED, SAFE_COMPILER_OPTIONS, device_mesh, to_devices
 from embedcore.errors import DivergenceError, require
-from embedcore.fingerprints import edits
+from embedcore.fingerprints import describe_edits
 from embedcore.progress import Progress
-from embedcore.sparse_adagrad import sum_repeats, take_rows, update_rows
+from embedcore.sparse_adagrad import sum_by_id, take_rows, update_rows
 from mixtures.gaussians import Mixture
 from mixtures.options import ENERGY_NAMES, Options
 from mixtures.training.batches import (
@@ -202,7 +202,7 @@ def _summed_loss(
 
 def _scattered(table: Mixture | None, ids: Array, gradients: Mixture) -> Mixture | None:
     def scatter(field: Array, rows: Array) -> Array:
-        distinct, summed = sum_repeats(ids, rows, len(field))
+        distinct, summed = sum_by_id(ids, rows, len(field))
         return jnp.zeros_like(field).at[distinct].set(summed, mode="drop")
 
     return jax.tree.map(scatter, table, gradients)
@@ -287,7 +287,7 @@ def _scan_chunk(
 
 _jit = functools.partial(jax.jit, static_argnames=("options", "mesh"), donate_argnames="state")
 train_chunk = _jit(_scan_chunk)
-train_plain_chunk = _jit(_scan_chunk, compiler_options=CAREFUL_COMPILING)
+train_plain_chunk = _jit(_scan_chunk, compiler_options=SAFE_COMPILER_OPTIONS)
 
 
 def _component_distance(means: Array, batch: Batch) -> Array:
@@ -322,11 +322,11 @@ def train(state: State, data: Corpus, options: Options) -> Iterator[tuple[State,
         >>> [(progress.done, progress.total) for _, progress in train(state, corpus, options)]
         [(1, 1)]
     """
-    edits(options.equations)  # This drops whatever was compiled before an edit.
+    describe_edits(options.equations)  # This drops whatever was compiled before an edit.
     advance = train_plain_chunk if why_not_the_kernel(options) else train_chunk
     data = without_repeats(data, options.max_repeats)
     mesh, total = device_mesh(), options.epochs * chunks_per_epoch(data)
-    state = place(state, mesh, REPLICATED)
+    state = to_devices(state, mesh, REPLICATED)
     sampler, first = Sampler(np.asarray(state.key), data, options), int(state.chunks)
     for number, chunk in enumerate(feed(sampler, range(first, total), mesh), first):
         state, (info, distances) = advance(state, chunk, total, options, mesh)
@@ -360,9 +360,9 @@ def feed(sampler: Sampler, numbers: range, mesh: Mesh) -> Iterator[Batch]:
             sampler.chunk(number),
             fills,
         )
-        return place(chunk, mesh, _BY_RUN)
+        return to_devices(chunk, mesh, _BY_RUN)
 
-    return ahead(on_devices, numbers)
+    return prefetch_map(on_devices, numbers)
 
 
 def estimate_memory(data: Corpus, options: Options) -> int:

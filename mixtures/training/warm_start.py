@@ -7,8 +7,8 @@ from typing import Any
 import jax
 import numpy as np
 
-from embedcore.arrays import moderated, unit_rows
-from embedcore.corpus import Corpus, gaps_left
+from embedcore.arrays import to_safe_float32, unit_rows
+from embedcore.corpus import Corpus, gaps_after_dropping
 from embedcore.errors import require
 from mixtures import legacy
 from mixtures.gaussians import Mixture
@@ -56,7 +56,10 @@ def with_words_of(start: Model, corpus: Corpus, min_count: int = 1) -> Corpus:
         return corpus
     tokens = np.array([rows.get(word, BLANK) for word in corpus.words], np.int32)[corpus.tokens]
     dropped = np.flatnonzero(tokens == BLANK)
-    ends, gaps = corpus.ends - dropped.searchsorted(corpus.ends), gaps_left(dropped, corpus.gaps)
+    ends, gaps = (
+        corpus.ends - dropped.searchsorted(corpus.ends),
+        gaps_after_dropping(dropped, corpus.gaps),
+    )
     tokens = tokens[tokens != BLANK]
     require(len(tokens), "The new text has no word of the model, and no new one that is common.")
     counts = np.bincount(tokens, minlength=len(rows))
@@ -70,7 +73,7 @@ def started(state: State, corpus: Corpus, options: Options, start: Start) -> Sta
     """Known words begin at their vectors, and move the less the more text lies behind them."""
     words: Sequence[str]
     if isinstance(start, Model):
-        start.provenance.require_functions_in(options)
+        start.provenance.require_user_functions(options)
         legacy.warn_of_removed_options(start.settings)
         words, means, uses = start.words, start.params.means, start.counts
         if options.split or means.shape[1] != options.components:
@@ -153,4 +156,4 @@ def _checked(start: object) -> tuple[Sequence[str], np.ndarray]:
         vectors.ndim == 2 and len(vectors) == len(words) and np.isfinite(vectors).all(),
         f"start needs a finite vector for each of its {len(words)} words, not {vectors.shape}.",
     )
-    return words, moderated(vectors.ravel()).reshape(vectors.shape)
+    return words, to_safe_float32(vectors.ravel()).reshape(vectors.shape)

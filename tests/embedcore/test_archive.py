@@ -38,7 +38,7 @@ def test_a_failed_write_leaves_the_good_archive_alone(stored):
     before = stored.read_bytes()
     with pytest.raises(InputError, match="not finite"):
         archive.write(stored, "facets", 2, {}, {"x": [np.nan]})
-    with pytest.raises(OSError, match="full"), archive.replacing(stored) as scratch:
+    with pytest.raises(OSError, match="full"), archive.atomic_write(stored) as scratch:
         scratch.write_text("half")
         raise OSError("full")
     assert stored.read_bytes() == before

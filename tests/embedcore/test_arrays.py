@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from embedcore.arrays import ahead, top_k, unit_rows
+from embedcore.arrays import prefetch_map, top_k, unit_rows
 
 
 def test_zero_vectors_stay_zero():
@@ -17,7 +17,7 @@ def test_top_k_is_a_sort_without_the_excluded(k):
 
 def test_work_on_threads_keeps_its_order_reads_little_ahead_and_passes_errors_on():
     numbers = iter(range(-5, 100))
-    results = ahead(lambda number: 60 // number, numbers, threads=2)
+    results = prefetch_map(lambda number: 60 // number, numbers, threads=2)
     assert [next(results) for _ in range(5)] == [-12, -15, -20, -30, -60]
     with pytest.raises(ZeroDivisionError):
         next(results)

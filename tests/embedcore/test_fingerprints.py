@@ -10,7 +10,7 @@ import numpy as np
 import optax
 import pytest
 
-from embedcore.fingerprints import UNCHECKED, describe
+from embedcore.fingerprints import UNCHECKED_SUFFIX, describe
 
 PROGRAM = """
 import jax
@@ -73,7 +73,7 @@ def test_comments_and_other_code_do_not_count(described):
 
 def test_bound_arguments_count_and_an_unreadable_one_is_admitted():
     assert describe(functools.partial(pow, 2)) != describe(functools.partial(pow, 3))
-    assert describe(functools.partial(print, threading.Lock())).endswith(UNCHECKED)
+    assert describe(functools.partial(print, threading.Lock())).endswith(UNCHECKED_SUFFIX)
 
 
 class Scaled:
@@ -131,4 +131,4 @@ def using(value):
 )
 def test_values_within_libraries_and_objects_count(make):
     assert describe(make(1)) == describe(make(1)) != describe(make(2))
-    assert not describe(make(1)).endswith(UNCHECKED)
+    assert not describe(make(1)).endswith(UNCHECKED_SUFFIX)

@@ -6,7 +6,13 @@ import pytest
 import stop_words
 
 from embedcore.errors import InputError
-from embedcore.languages import is_list_name, languages, likeliest_list, list_names, stop_list
+from embedcore.languages import (
+    guess_stop_words,
+    is_stop_list_name,
+    languages,
+    stop_list,
+    stop_list_names,
+)
 from embedcore.tokenizer import Tokenizer
 
 # For each language, a text and the words that are left of it. The texts are model-written.
@@ -47,7 +53,7 @@ KEPT = {
 
 
 def test_every_list_has_a_text():
-    assert list_names() == sorted([*KEPT, "english", "scikit-learn"])
+    assert stop_list_names() == sorted([*KEPT, "english", "scikit-learn"])
 
 
 @pytest.mark.parametrize("language", KEPT)
@@ -67,14 +73,14 @@ def test_each_tokenizer_drops_every_word_of_a_list(language, name):
 
 @pytest.mark.parametrize("language", KEPT)
 def test_earlier_runs_keep_their_lists(language):
-    assert is_list_name(language) and is_list_name(f"{language.title()}_v1")
+    assert is_stop_list_name(language) and is_stop_list_name(f"{language.title()}_v1")
     assert stop_list(f"{language}_v1") == stop_words.get_stop_words(language)
     assert f"{language}_v1" not in languages()
 
 
 @pytest.mark.parametrize("name", ["english_v1", "scikit-learn_v1", "spanish_v2", "es", "_v1"])
 def test_another_name_is_refused(name):
-    assert not is_list_name(name)
+    assert not is_stop_list_name(name)
     with pytest.raises(InputError, match="one of arabic, bulgarian"):
         stop_list(name)
 
@@ -85,4 +91,4 @@ def test_the_english_list_stays_as_stored_runs_had_it():
 
 
 def test_filler_is_still_found_by_the_long_lists():
-    assert {"nuevo", "trabajo"} < likeliest_list({"nuevo": 5, "los": 3, "ejemplo": 2})
+    assert {"nuevo", "trabajo"} < guess_stop_words({"nuevo": 5, "los": 3, "ejemplo": 2})

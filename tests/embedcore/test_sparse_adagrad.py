@@ -2,7 +2,7 @@ import jax
 import numpy as np
 import pytest
 
-from embedcore.sparse_adagrad import sum_repeats, update_rows
+from embedcore.sparse_adagrad import sum_by_id, update_rows
 
 
 def test_row_updates_are_dense_adagrad_with_repeats_and_padding():
@@ -22,6 +22,6 @@ def test_row_updates_are_dense_adagrad_with_repeats_and_padding():
 @pytest.mark.parametrize("rows", [2**28 - 1, 2**28, 2**31 - 1])
 def test_repeats_are_summed_for_ids_too_large_to_pack(rows):
     ids = np.array([rows - 1, 3, rows, rows - 1, 3], np.int32)
-    distinct, summed = sum_repeats(ids, np.array([1.0, 2, 0, 4, 8]), rows)
+    distinct, summed = sum_by_id(ids, np.array([1.0, 2, 0, 4, 8]), rows)
     assert distinct.tolist() == [3, rows - 1, rows, rows, rows]
     assert summed.tolist() == [10, 5, 0, 0, 0]

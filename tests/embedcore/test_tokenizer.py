@@ -5,7 +5,7 @@ import pytest
 import regex
 
 from embedcore.legacy import stored_tokenizer
-from embedcore.tokenizer import Tokenizer, normalize, tokenize
+from embedcore.tokenizer import Tokenizer, lower_and_compose, tokenize
 
 
 @pytest.mark.parametrize(
@@ -29,7 +29,7 @@ def test_the_fast_split_is_the_plain_pattern():
     alphabet = list("aB7 _-'\n\x00\x1fé—Σ’²中\xa0\xad\ud83d😀\u0301\u200d")
     for _ in range(3000):
         text = "".join(alphabet[n] for n in random.integers(len(alphabet), size=8))
-        assert tokenize(text) == pattern.findall(normalize(text))
+        assert tokenize(text) == pattern.findall(lower_and_compose(text))
 
 
 def test_typeset_letters_are_plain_ones_except_to_the_first_tokeniser():

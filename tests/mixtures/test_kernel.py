@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 import mixtures
-from embedcore.device_arrays import add_sorted
-from embedcore.sparse_adagrad import sum_repeats, take_rows
+from embedcore.device_arrays import scatter_add_sorted
+from embedcore.sparse_adagrad import sum_by_id, take_rows
 from mixtures import Mixture, Options, gm_kl
 from mixtures.fast import band, window
 from mixtures.options import ENERGY_NAMES, ONE_COMPONENT_ENERGIES
@@ -103,8 +103,8 @@ def test_the_accelerators_forms_of_the_row_updates_agree(as_on_an_accelerator):
     np.add.at(expected, ids, values)
 
     def ours(values):
-        summed = sum_repeats(jnp.array(ids[::-1]), values[::-1], 41)[1]
-        return add_sorted(jnp.ones((40, 2, 3)), ids, values), summed, take_rows(values, ids)
+        summed = sum_by_id(jnp.array(ids[::-1]), values[::-1], 41)[1]
+        return scatter_add_sorted(jnp.ones((40, 2, 3)), ids, values), summed, take_rows(values, ids)
 
     added, summed, rows = compiled(ours, values)(values)
     np.testing.assert_allclose(added, 1 + expected[:40], atol=1e-4)

@@ -23,7 +23,6 @@ from mixtures import InputError, Options
         {"sense_likeness": 0.6, "split": False},
         {"margin": 2.0},
         {"negatives": 4, "loss": "max_margin"},
-        {"context_share": 0.5, "separate_contexts": False},
         {"learning_rate": 0.3, "optimizer": optax.sgd(0.1)},
     ],
     ids=lambda settings: "+".join(settings),

@@ -6,7 +6,7 @@ from unittest import mock
 import pytest
 
 from embedcore.errors import InputError
-from experiments.data.entities import word_counts
+from experiments.data.entities import cached_word_counts
 from tests.embedcore.io.conftest import bags_of
 
 
@@ -50,7 +50,7 @@ def test_labels_do_not_change_the_fingerprint_and_texts_do(write, entities_from)
 def test_texts_are_counted_once_until_they_change(write, entities_from):
     def counted(text):
         path = write("bags.csv", f"name,text\nInn,{text}\nMill,corn\n")
-        counts, words = word_counts(*entities_from(path, with_source=True))
+        counts, words = cached_word_counts(*entities_from(path, with_source=True))
         return words, counts.toarray().tolist()
 
     assert counted("ale corn ale") == (["ale", "corn"], [[2, 1], [0, 1]])

@@ -105,7 +105,7 @@ def test_a_model_with_a_changed_byte_is_written_again(toy, tmp_path):
 
 
 def test_a_full_disk_is_named(tmp_path):
-    with pytest.raises(OSError, match="a.int32"), archive.replacing(tmp_path / "a.int32"):
+    with pytest.raises(OSError, match="a.int32"), archive.atomic_write(tmp_path / "a.int32"):
         raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
 

@@ -33,7 +33,7 @@ class Model:
 
     def save(self, path):
         header = {"provenance": self.provenance.to_json(), "edits": []}
-        with archive.saving(path, ()):
+        with archive.saving_model(path, ()):
             archive.write(path, "toy", 1, header, {"weights": self.weights})
 
 

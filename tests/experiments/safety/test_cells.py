@@ -12,12 +12,15 @@ import pytest
 
 import facets
 import mixtures
-from embedcore.cells import Place, classes_in, numbers_in
+from embedcore.cells import CellLocation, parse_label, parse_number_column
 from experiments import explore
 from experiments.runs import cli
 from facets.query.given_columns import read_column
 
-COMMAS, SEMICOLONS = Place("a.csv, row 2", has_decimal_points=True), Place("a.csv, row 2")
+COMMAS, SEMICOLONS = (
+    CellLocation("a.csv, row 2", has_decimal_points=True),
+    CellLocation("a.csv, row 2"),
+)
 
 
 @pytest.mark.parametrize(
@@ -30,7 +33,7 @@ COMMAS, SEMICOLONS = Place("a.csv, row 2", has_decimal_points=True), Place("a.cs
     ],
 )
 def test_numbers(texts, place, values):
-    assert list(numbers_in(dict.fromkeys(texts, place)).values()) == values
+    assert list(parse_number_column(dict.fromkeys(texts, place)).values()) == values
 
 
 @pytest.mark.parametrize(
@@ -39,7 +42,7 @@ def test_numbers(texts, place, values):
 )
 def test_an_ambiguous_number_is_refused(texts, place):
     with pytest.raises(facets.InputError, match=f"row 2: '{texts[0]}' could be thousands or dec"):
-        numbers_in(dict.fromkeys(texts, place))
+        parse_number_column(dict.fromkeys(texts, place))
 
 
 def test_dotted_prices_are_refused_before_training_and_in_add(train_facets, inputs, capsys):
@@ -116,11 +119,11 @@ def test_add_remembers_decimal_commas(catalogue):
 @pytest.mark.parametrize("label", [[{"id": 16}], {"red": 0}, "[{'id': 16}]", '{"red": 0}'])
 def test_a_record_is_no_label(label):
     with pytest.raises(facets.InputError, match="has named fields"):
-        classes_in(label)
+        parse_label(label)
 
 
 def test_brackets_that_hold_a_range_or_nothing():
-    assert (classes_in("[1990-2000]"), classes_in("character(0)")) == (["1990-2000"], [])
+    assert (parse_label("[1990-2000]"), parse_label("character(0)")) == (["1990-2000"], [])
 
 
 def test_add_reads_a_class_and_a_unit_as_training_did(catalogue):

@@ -72,10 +72,10 @@ def test_an_edit_that_keeps_a_files_size_and_date_is_seen(train_senses, prose):
         train_senses(setting)
 
 
-def test_a_tolerance_of_zero_still_checks_the_data():
+def test_finish_refuses_other_data_than_the_state_trained_on():
     texts, options = (
         ["red wine", "red car", "fast car", "fast wine"],
-        facets.Options(2, 4, tolerance=0),
+        facets.Options(2, 4),
     )
     data, other = (facets.Data.from_texts(own) for own in (texts, [texts[0], *texts[:0:-1]]))
     *_, (state, _) = facets.train(facets.init(jax.random.key(0), data, options), data, options)

@@ -10,7 +10,7 @@ import facets
 import mixtures
 from embedcore import corpus as repeats
 from embedcore.markup import visible_text
-from embedcore.tokenizer import spans
+from embedcore.tokenizer import token_offsets
 
 
 @pytest.mark.parametrize(
@@ -109,11 +109,11 @@ def test_repeats_are_dropped_as_a_plain_count_would(copies):
     seen, expected = {}, []
     for text in texts:
         dropped = set()
-        for start in range(len(text) - repeats.PASSAGE + 1):
-            passage = tuple(text[start : start + repeats.PASSAGE])
+        for start in range(len(text) - repeats.PASSAGE_TOKENS + 1):
+            passage = tuple(text[start : start + repeats.PASSAGE_TOKENS])
             seen[passage] = seen.get(passage, 0) + 1
             if seen[passage] > 3 * copies:
-                dropped.update(range(start, start + repeats.PASSAGE))
+                dropped.update(range(start, start + repeats.PASSAGE_TOKENS))
         expected.append([word for place, word in enumerate(text) if place not in dropped])
     corpus = repeats.without_repeats(mixtures.Corpus.from_texts(texts, 1), 3)
     found = np.split(np.array(corpus.words)[corpus.tokens], corpus.ends[:-1])
@@ -150,7 +150,7 @@ def test_an_address_gives_no_words_and_a_broken_word_is_whole(text, words):
     assert tokenizer(text) == words.split()
     corpus = mixtures.Corpus.from_texts([text], min_count=1)
     assert [corpus.words[token] for token in corpus.tokens] == words.split()
-    found = [tokenizer(text[start:end]) for start, end in spans(tokenizer, text)]
+    found = [tokenizer(text[start:end]) for start, end in token_offsets(tokenizer, text)]
     assert all(word in within for word, within in zip(words.split(), found, strict=True))
 
 

@@ -6,7 +6,7 @@ import pytest
 import facets
 import mixtures
 from embedcore.io.entities import Entities
-from facets.data import count_words
+from facets.counts import count_words
 from tests.experiments.views.browsing import MARKUP, PROGRAMS, Page, opened, report_of
 
 NAMES = (

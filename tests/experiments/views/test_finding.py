@@ -5,7 +5,7 @@ import dataclasses
 import pytest
 
 from embedcore.io.entities import Entities
-from facets.data import count_words
+from facets.counts import count_words
 from tests.experiments.views.browsing import ENTER, PHONE, SIZES, report_of
 
 PLURALS = {

@@ -12,7 +12,7 @@ from mixtures.senses.context_encoder import stretches
 
 def test_every_gap_in_a_quotation_is_marked_and_nothing_else_is(monkeypatch):
     monkeypatch.setattr(corpora, "_BLOCK", 97)
-    monkeypatch.setattr(repeats, "_PLACE_BITS", 9)
+    monkeypatch.setattr(repeats, "_POSITION_BITS", 9)
     random, footer = np.random.default_rng(0), [f"f{n}" for n in range(9)]
 
     def words(count):
@@ -25,7 +25,7 @@ def test_every_gap_in_a_quotation_is_marked_and_nothing_else_is(monkeypatch):
     assert len(corpus.tokens) < len(whole.tokens)
 
     positions = np.arange(len(corpus.tokens))
-    quotes = corpus.with_gaps(stretches(corpus.tokens, corpus.ends, positions), positions)
+    quotes = corpus.mark_gaps(stretches(corpus.tokens, corpus.ends, positions), positions)
     np.testing.assert_array_equal(quotes[:, quotes.shape[1] // 2], corpus.tokens)
     for quote, document in zip(quotes, corpus.ends.searchsorted(positions, "right"), strict=True):
         parts = [

@@ -22,7 +22,7 @@ from experiments.views import page_data
 from experiments.views.facets_page import facet_data, following_tables
 from experiments.views.page_data import cost, excerpt, phases, quotable_entities
 from experiments.views.report import terms_of, write_report
-from facets.data import count_words
+from facets.counts import count_words
 
 SOURCE = {"name": "mine", "description": "mine", "fingerprint": "0", "is_stand_in": False}
 
