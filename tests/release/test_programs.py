@@ -30,17 +30,25 @@ def test_every_flag_is_still_there(surface):
 
 def test_every_config_key_takes_its_released_value_or_has_an_upgrade_step(surface):
     for file, released in surface["configs"].items():
-        if f"`configs/{file}`" in CHANGELOG and not (ROOT / "configs" / file).exists():
+        path = f"configs/{file}"
+        if f"`{path}`" in CHANGELOG and not (ROOT / path).exists():
             continue
-        today = flatten(cli.parse(["command"], f"configs/{file}")[0].to_dict())
-        gone = (key.split(".")[-1] for key in released.keys() - today.keys())
-        assert not [name for name in gone if not re.search(rf"`[\w.]*\b{name}\b", CHANGELOG)], file
-        settings = {key: released[key] for key in released.keys() & today.keys()}
-        settings = {key: value for key, value in settings.items() if value is not None}
-        flags = [
-            f"--config.{key}={tuple(value) if isinstance(value, list) else value}"
-            for key, value in settings.items()
-        ]
-        config, _ = cli.parse(["command", *flags], f"configs/{file}")
-        parsed = json.loads(json.dumps(flatten(config.to_dict())))
-        assert {key: parsed[key] for key in settings} == settings, file
+        today = parse_settings(path, flags=[])
+        for removed_key in released.keys() - today.keys():
+            name = removed_key.split(".")[-1]
+            assert re.search(rf"`[\w.]*\b{name}\b", CHANGELOG), f"{file}: {removed_key}"
+
+        kept = {key: value for key, value in released.items() if key in today and value is not None}
+        parsed = parse_settings(path, [as_flag(key, value) for key, value in kept.items()])
+        parsed_as_json = json.loads(json.dumps(parsed))  # The release's values were read from JSON.
+        assert {key: parsed_as_json[key] for key in kept} == kept, file
+
+
+def parse_settings(config_path, flags):
+    """Returns the config that a command line gives, by keys such as "model.dim"."""
+    config, _ = cli.parse(["command", *flags], config_path)
+    return flatten(config.to_dict())
+
+
+def as_flag(key, value):
+    return f"--config.{key}={tuple(value) if isinstance(value, list) else value}"
