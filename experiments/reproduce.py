@@ -1,7 +1,10 @@
-"""The manual's tables. `make papers` and `make results` run these, and print them as Markdown."""
+"""Trains the runs that one of the manual's tables needs, and prints that table as Markdown.
+
+Each table is a target of make. `make papers` makes both papers' tables, beside the published
+figures, and `make results` makes the tables of our default methods.
+"""
 
 import argparse
-import collections
 import contextlib
 import dataclasses
 import re
@@ -22,218 +25,228 @@ from experiments.data.facet_inputs import build_data
 from experiments.data.vectors import default_gate_vectors
 from experiments.runs import cli, devices
 from experiments.runs.console import Table, short_errors
-from experiments.scoring import pivots, sense_scores, verdicts
-from experiments.scoring.facet_scores import ALWAYS_YES, INDUCTION, MAP, MEAN_F1, SWITCH, Scorer
-from experiments.scoring.pivots import pivot
-from experiments.scoring.records import RANDOM, THIS_MODEL, Record, average, once_each, select
+from experiments.scoring import facet_scores, sense_scores, verdicts
+from experiments.scoring.facet_scores import ALWAYS_YES, INDUCTION, MAP, MEAN_F1, SWITCH
+from experiments.scoring.pivots import SCWS_METRICS, pivot, published_records
+from experiments.scoring.records import (
+    RANDOM,
+    THIS_MODEL,
+    Record,
+    average_over_tasks,
+    scores_of,
+    select,
+    without_repeats,
+)
 from experiments.scoring.runs import Run
 from facets.counts import document_frequency
 from facets.evaluation import CLASSIFIERS, Embedding
 
-# MERGED from experiments/reproduce/cells.py
-# Running a method over seeds, as a sweep does, and collecting its records.
-
-
-SEEDS = (0, 1, 2)
+_SEEDS = (0, 1, 2)
 
 
 @dataclasses.dataclass(frozen=True)
-class Lab:
-    """Where the runs are kept. Each is an ordinary workdir, so a table that was stopped resumes."""
+class Runner:
+    """Trains a table's runs. Each is an ordinary workdir, so a table that was stopped resumes."""
 
     folder: Path
-    gate_vectors: str = ""  # By default, GloVe.
-    seeds: Sequence[int] = SEEDS
-
-    def workdir(self, method: str, data: str, seed: int) -> Path:
-        return self.folder / data / re.sub(r"\W+", "-", method).strip("-") / f"seed={seed}"
+    gate_vectors: str = ""  # A file of word vectors. By default, GloVe is downloaded.
+    seeds: Sequence[int] = _SEEDS
 
     def run(
-        self, method: str, config_file: str, data: str, *settings: str, seeds: Sequence[int] = ()
+        self, method: str, preset: str, data: str, *settings: str, seeds: Sequence[int] = ()
     ) -> list[Record]:
-        """The records of a config with `settings`, named `method`, and those of its baselines."""
-        path, records = str(loading.path_of(config_file)), []
-        is_of_facets = "gate" in loading.preset(config_file)
-        if is_of_facets and "gate.vectors=corpus" not in settings:
+        """Runs a preset with `settings`, each as KEY=VALUE, on a data set, with each seed.
+
+        Returns the model's records under the name `method`, and its baselines' records.
+        """
+        is_for_facets = "gate" in loading.preset(preset)
+        if is_for_facets and "gate.vectors=corpus" not in settings:
             require(
                 self.gate_vectors or default_gate_vectors(),
                 "These tables need GloVe, and there is no network. Give a file as VECTORS=FILE.",
             )
             settings = (f"gate.vectors={self.gate_vectors}", *settings)
+        trainer = moe if is_for_facets else gmkl
+        records = []
         for seed in seeds or self.seeds:
-            flags = [
-                f"--config.{each}" for each in [f"data.name={data}", f"seed={seed}", *settings]
-            ]
-            config, _ = cli.parse(["reproduce", *flags], path)
-            workdir = self.workdir(method, data, seed)
+            all_settings = [f"data.name={data}", f"seed={seed}", *settings]
+            flags = [f"--config.{setting}" for setting in all_settings]
+            config, _ = cli.parse(["reproduce", *flags], str(loading.path_of(preset)))
+            workdir = self._workdir(method, data, seed)
             print(f"\n{method}, on {data}, with seed {seed}", flush=True)
-            (moe if is_of_facets else gmkl).run_cell(config, workdir)
+            trainer.run_cell(config, workdir)
             for record in Run.open(str(workdir)).records:
                 name = method if record.method == THIS_MODEL else record.method
                 records.append(dataclasses.replace(record, method=name, note=""))
         return records
 
+    def load_facets(self, method: str, data: str) -> facets.Model:
+        """Loads the model that `run` trained with the first seed."""
+        return facets.load(self._workdir(method, data, self.seeds[0]) / "model.npz")
 
-def in_order(records: Iterable[Record], names: Sequence[str]) -> list[Record]:
-    """Those of the methods `names`, in order. A baseline that several runs scored comes once."""
-    once = once_each(records)
-    return [record for name in names for record in select(once, method=name)]
-
-
-# MERGED from experiments/reproduce/papers.py
-# Both papers' tables from their presets, beside the published figures and their claims.
+    def _workdir(self, method: str, data: str, seed: int) -> Path:
+        method_folder = re.sub(r"\W+", "-", method).strip("-")
+        return self.folder / data / method_folder / f"seed={seed}"
 
 
-_RIVALS = ("GloVe Adagrad", "GloVe", "MDS", "IncAggGloVe", "IncHDBGloVe", "IncAggMDS", "IncHDBMDS")
-# Each differs from the one before it in the cells that it fits.
-_MIXTURES = {
-    "Non-zero cells": ("wiki_paper.py", "train.zero_weight=0"),
-    "Sampled zero cells": ("wiki_paper.py",),
-    "Every cell": ("wiki_notebook.py",),
+def _select_methods(records: Iterable[Record], methods: Sequence[str]) -> list[Record]:
+    """Returns the records of `methods`, in that order, and without repeats."""
+    records = without_repeats(records)
+    selected = []
+    for method in methods:
+        selected += select(records, method=method)
+    return selected
+
+
+# The papers' tables
+
+# Each variant of the paper's method fits more of the count matrix's cells than the one before.
+_FACET_VARIANTS = {
+    "Non-zero cells": ("wiki_paper.py", ["train.zero_weight=0"]),
+    "Sampled zero cells": ("wiki_paper.py", []),
+    "Every cell": ("wiki_notebook.py", []),
 }
-_WORD_METHODS = {
-    **{name: (file,) for name, file in loading.OF_SENSES.items()},
-    # As many means and variances as GM_KL's two components of 50 dimensions.
-    "w2g, 100-d": ("text8_w2g.py", "model.dim=100"),
-}
+_FACET_BASELINES = (
+    "GloVe Adagrad",
+    "GloVe",
+    "MDS",
+    "IncAggGloVe",
+    "IncHDBGloVe",
+    "IncAggMDS",
+    "IncHDBMDS",
+)
+_GAP_COLUMNS = ("Method", "Against", "Lead", "95% interval, ±", "Verdict")
 
 
-def buildings(lab: Lab) -> list[Table]:
-    """The facets paper's table. A row for one expert differs from its mixture's in nothing else."""
-    records, names = [], []
-    for cells, (config, *settings) in _MIXTURES.items():
+def _buildings_tables(runner: Runner) -> list[Table]:
+    """Makes the facets paper's table, with four experts and with one, and tests its claims."""
+    methods = []
+    records = []
+    for variant, (preset, settings) in _FACET_VARIANTS.items():
         for experts in (4, 1):
-            names.append(f"{cells}, K={experts}")
-            # The rivals take their words from the run, so they go with the one that keeps the most.
-            rivals = _RIVALS if (config, experts) == ("wiki_notebook.py", 1) else ()
-            scoring = f"evaluation.baselines={','.join(rivals)}", f"model.experts={experts}"
-            records += lab.run(names[-1], config, "buildings", *settings, *scoring)
-    records = in_order(records, [*names, *_RIVALS, ALWAYS_YES])
+            method = f"{variant}, K={experts}"
+            # Baselines take their vocabulary from the run, so they join the run with the largest.
+            baselines = ",".join(_FACET_BASELINES) if method == "Every cell, K=1" else ""
+            more_settings = [f"evaluation.baselines={baselines}", f"model.experts={experts}"]
+            records += runner.run(method, preset, "buildings", *settings, *more_settings)
+            methods.append(method)
+    records = _select_methods(records, [*methods, *_FACET_BASELINES, ALWAYS_YES])
     records = [record for record in records if record.metric in (*CLASSIFIERS, MEAN_F1)]
-    records = _over_attributes(records + pivots.beside(records))
-    claims = [(f"{cells}, K=4", f"{cells}, K=1") for cells in _MIXTURES]
-    claims += [(f"{cells}, K=1", "Non-zero cells, K=1") for cells in list(_MIXTURES)[1:]]
-    claims += [("Non-zero cells, K=4", "GloVe Adagrad"), ("Every cell, K=4", "GloVe Adagrad")]
-    claims += [("Every cell, K=4", rival) for rival in _RIVALS[1:]]
+    records = average_over_tasks(records + published_records(records), note="")
+
+    claims = [(f"{variant}, K=4", f"{variant}, K=1") for variant in _FACET_VARIANTS]
+    claims += [
+        ("Sampled zero cells, K=1", "Non-zero cells, K=1"),
+        ("Every cell, K=1", "Non-zero cells, K=1"),
+        ("Non-zero cells, K=4", "GloVe Adagrad"),
+    ]
+    claims += [("Every cell, K=4", baseline) for baseline in _FACET_BASELINES]
+    gap_rows = _gap_rows(select(records, metric=MEAN_F1), claims)
     return [
         pivot(records, "F1 on Buildings, as the mean for country and administrative location"),
-        _claims("Mean F1 on Buildings", select(records, metric=MEAN_F1), claims),
+        Table("Mean F1 on Buildings", _GAP_COLUMNS, gap_rows),
     ]
 
 
-def _over_attributes(records: Sequence[Record]) -> list[Record]:
-    groups = collections.defaultdict(list)
-    for record in records:
-        groups[record.method, record.metric, record.seed].append(record)
-    return [
-        dataclasses.replace(group[0], score=average([each.score for each in group]), note="")
-        for group in groups.values()
-    ]
-
-
-def trees(lab: Lab) -> list[Table]:
-    """The pilot's decision trees, on the paper's choice of words and on others."""
-    lab.run("Pilot", "wiki_pilot.py", "wikispeedia", seeds=lab.seeds[:1])
-    model = facets.load(lab.workdir("Pilot", "wikispeedia", lab.seeds[0]) / "model.npz")
+def _tree_tables(runner: Runner) -> list[Table]:
+    """Scores the pilot's decision trees, along the paper's choice of words and along others."""
+    runner.run("Pilot", "wiki_pilot.py", "wikispeedia", seeds=runner.seeds[:1])
+    model = runner.load_facets("Pilot", "wikispeedia")
     config = loading.preset("wiki_pilot.py")
-    config.data.name, config.gate.vectors = "wikispeedia", lab.gate_vectors
+    config.data.name = "wikispeedia"
+    config.gate.vectors = runner.gate_vectors
     entities, source = load_entities(config.data, config.data.default)
     counts = build_data(entities, source, config).counts
     frequency = document_frequency(counts)
-    scorer, embedding = (
-        Scorer(entities, source.name, config.evaluation),
-        Embedding.from_model(model),
-    )
+    scorer = facet_scores.Scorer(entities, source.name, config.evaluation)
+    classifiers = ("DT1", "DT3", "SVM")
 
-    count = embedding.directions.shape[1]
-    orders = {
+    def f1_scores(records: Sequence[Record]) -> list[float]:
+        return [select(records, metric=name)[0].score.value for name in classifiers]
+
+    embedding = Embedding.from_model(model)
+    facet_count, word_count, _ = embedding.directions.shape
+    word_vectors = np.stack(np.split(model.word_vectors, facet_count, axis=1))  # [K, V, d]
+    sort_keys = {  # [K, V] each. Every facet takes the words with the lowest keys.
         "The lowest summed error, as in the paper": model.errors,
         "The lowest error per cell": model.errors / frequency,
         "The commonest": np.broadcast_to(-frequency, model.errors.shape),
     }
-    word_vectors = np.stack(np.split(model.word_vectors, len(model.errors), axis=1))
     rows: list[list[Any]] = []
-    for name, order in orders.items():
-        words = np.argsort(order, axis=1, kind="stable")[:, :count]
+    for name, keys in sort_keys.items():
+        words = np.argsort(keys, axis=1, kind="stable")[:, :word_count]
         directions = np.take_along_axis(word_vectors, words[..., None], axis=1)
         records = scorer.of_embeddings(name, 0, [Embedding(embedding.vectors, directions)])
-        rows.append([name, int(np.median(frequency[words])), *_f1(records)])
-    for name, vectors in [
-        ("Fitted by regression, as for a baseline", model.vectors),
-        ("The same, for entity vectors of length 1", unit_rows(model.vectors)),
-    ]:
-        refitted = Embedding.from_vectors(vectors, counts, len(model.errors))
-        rows.append([name, None, *_f1(scorer.of_embeddings(name, 0, [refitted]))])
-    rows.append([ALWAYS_YES, None, *_f1(select(scorer.of_chance(0), method=ALWAYS_YES))])
-    columns = [
-        f"Each facet's {count} words",
-        "Articles that have one (median)",
-        "DT1",
-        "DT3",
-        "SVM",
-    ]
-    note = (
-        f"One seed. The median word of the vocabulary is in {int(np.median(frequency))} articles."
-    )
+        rows.append([name, int(np.median(frequency[words])), *f1_scores(records)])
+
+    regression_inputs = {
+        "Fitted by regression, as for a baseline": model.vectors,
+        "The same, for entity vectors of length 1": unit_rows(model.vectors),
+    }
+    for name, vectors in regression_inputs.items():
+        records = scorer.of_embeddings(
+            name, 0, [Embedding.from_vectors(vectors, counts, facet_count)]
+        )
+        rows.append([name, None, *f1_scores(records)])
+    rows.append([ALWAYS_YES, None, *f1_scores(select(scorer.score_chance(0), method=ALWAYS_YES))])
+
+    columns = [f"Each facet's {word_count} words", "Articles that have one (median)", *classifiers]
+    median_frequency = int(np.median(frequency))
+    note = f"One seed. The median word of the vocabulary is in {median_frequency} articles."
     return [Table("F1 on Wikispeedia's subjects, by the trees' words", columns, rows, note)]
 
 
-def _f1(records: Sequence[Record]) -> list[float]:
-    return [select(records, metric=name)[0].score.value for name in ("DT1", "DT3", "SVM")]
-
-
-def words(lab: Lab) -> list[Table]:
-    """The senses paper's tables, on Wikispeedia in place of text8."""
+def _word_tables(runner: Runner) -> list[Table]:
+    """Makes the senses paper's tables, on Wikispeedia in place of text8, and tests its claims."""
     records = []
-    for name, (config, *settings) in _WORD_METHODS.items():
-        records += lab.run(name, config, "wikispeedia", *settings)
-    records = in_order(records, [*_WORD_METHODS, RANDOM])
-    records += pivots.beside(records, list(loading.OF_SENSES))
+    for method, preset in loading.OF_SENSES.items():
+        records += runner.run(method, preset, "wikispeedia")
+    # This has as many means and variances as GM_KL's two components of 50 dimensions.
+    records += runner.run("w2g, 100-d", "text8_w2g.py", "wikispeedia", "model.dim=100")
+    records = _select_methods(records, [*loading.OF_SENSES, "w2g, 100-d", RANDOM])
+    records += published_records(records, list(loading.OF_SENSES))
     records = [dataclasses.replace(record, note="") for record in records]
+
     similarity = select(records, task=sense_scores.SIMILARITY)
-    scws = [each for each in select(records, task="SCWS") if each.metric in pivots.SCWS_METRICS]
-    entailment = [
-        record
-        for record in records
-        if record.metric in ("Baroni, accuracy", "Baroni, F1", "Turney, F1", "Kotlerman, F1")
-    ]
+    scws = select(records, task=sense_scores.SCWS)
+    scws = [record for record in scws if record.metric in SCWS_METRICS]
+    entailment_metrics = ("Baroni, accuracy", "Baroni, F1", "Turney, F1", "Kotlerman, F1")
+    entailment = [record for record in records if record.metric in entailment_metrics]
+
     claims = [("GM_KL", "w2gm"), ("GM_KL", "w2g"), ("GM_KL", "w2g, 100-d")]
-    claimed = {
+    tested_scores = {
         "Mean similarity": select(similarity, metric="Mean"),
         "SCWS by AvgCos": select(scws, metric="AvgCos"),
         "SCWS by KL_approx": select(scws, metric="KL_approx"),
         "Baroni, average precision by MaxCos": select(records, metric="Baroni, MaxCos"),
     }
-    verdict_rows = [
-        [score, *row] for score, own in claimed.items() for row in _claims(score, own, claims).rows
-    ]
+    gap_rows = []
+    for score_name, score_records in tested_scores.items():
+        gap_rows += [[score_name, *row] for row in _gap_rows(score_records, claims)]
     return [
         pivot(similarity, "Word similarity by AvgCos: Spearman × 100"),
         pivot(scws, "SCWS, without its contexts: Spearman × 100"),
         pivot(entailment, "Entailment by MaxCos, at its best threshold"),
-        Table("GM_KL against each rival", ["Score", *_CLAIM_COLUMNS], verdict_rows),
+        Table("GM_KL against each rival", ["Score", *_GAP_COLUMNS], gap_rows),
     ]
 
 
-_CLAIM_COLUMNS = ("Method", "Against", "Lead", "95% interval, ±", "Verdict")
-
-
-def _claims(title: str, records: Sequence[Record], pairs: Sequence[tuple[str, str]]) -> Table:
+def _gap_rows(records: Sequence[Record], claims: Sequence[tuple[str, str]]) -> list[list[Any]]:
+    """Returns a row of `_GAP_COLUMNS` for each claim, which is that one method beats another."""
     rows = []
-    for pair in pairs:
-        ours, theirs = ([each.score for each in select(records, method=name)] for name in pair)
+    for method, baseline in claims:
+        ours = scores_of(select(records, method=method))
+        theirs = scores_of(select(records, method=baseline))
         if ours and theirs:
             gap = verdicts.gap(ours, theirs)
-            rows.append([*pair, gap.lead, gap.noise, gap.verdict])
-    return Table(title, _CLAIM_COLUMNS, rows)
+            rows.append([method, baseline, gap.lead, gap.noise, gap.verdict])
+    return rows
 
 
-# MERGED from experiments/reproduce/results.py
-# The tables of our default methods, in docs/results-facets.md and docs/results-senses.md.
+# The tables of our default methods
 
-
-# Each set's two attributes. The seed words were chosen by a language model.
-_SEEDS = {
+# For each data set's two attributes. These words were chosen by a language model.
+_SEED_WORDS = {
     "clothes": "colour: red blue green black white pink, "
     "kind: shirt jeans dress shoes jacket watch",
     "heritage": "region: france china brazil kenya egypt india, "
@@ -243,109 +256,110 @@ _SEEDS = {
 }
 _TAUGHT = {"clothes": "colour,kind", "heritage": "region,category", "wines": "variety,country"}
 _NO_CLASSIFIERS = "evaluation.classifiers="
-_LEFT_OUT = {
-    "The rivals": ("train.rival_ridge=1e9",),
-    "The entities' weights": ("train.reweight_entities=False",),
-    "Denoising": ("model.denoise=False",),
-    "The topic facet": ("train.complete=0",),
-    "The EM rounds": ("train.rounds=0",),
-    "The context's estimate": ("train.context_weight=0",),
-    "Flattening": ("train.named_flattening=0", "train.discovered_flattening=0"),
+# The settings that leave out each part of the default method.
+_ABLATIONS: dict[str, list[str]] = {
+    "Nothing": [],
+    "The rivals": ["train.rival_ridge=1e9"],
+    "The entities' weights": ["train.reweight_entities=False"],
+    "Denoising": ["model.denoise=False"],
+    "The topic facet": ["train.complete=0"],
+    "The EM rounds": ["train.rounds=0"],
+    "The context's estimate": ["train.context_weight=0"],
+    "Flattening": ["train.named_flattening=0", "train.discovered_flattening=0"],
 }
 
 
-def switching(lab: Lab) -> list[Table]:
-    """Each way to get facets, beside LSA with the same help."""
+def _switching_tables(runner: Runner) -> list[Table]:
+    """Compares seeded, taught and discovered facets with LSA that has the same supervision."""
     records = []
-    for data, seeds in _SEEDS.items():
-        taught = f"model.taught={_TAUGHT[data]}", "model.taught_rows=200"
-        seeded = lab.run("Seeded", "wiki.py", data, f"model.seeds={seeds}", _NO_CLASSIFIERS)
-        taught_records = lab.run("Taught", "wiki.py", data, *taught, _NO_CLASSIFIERS)
-        records += in_order(seeded, ["Seeded", "LSA with the seeds"])
-        records += in_order(taught_records, ["Taught", "LSA with the labels"])
-        records += _discovered(lab, data)
-    indonesian = select(_discovered(lab, "indonesian"), metric=SWITCH)
-    by_set = select(records, metric=SWITCH) + _mean_over_sets(records, SWITCH, "Mean")
-    by_set += _mean_over_sets(records, MAP, "Mean MAP") + indonesian
-
-    names = []
-    for data in [*_SEEDS, "indonesian"]:
-        model = facets.load(lab.workdir("Discovered", data, lab.seeds[0]) / "model.npz")
-        names.append([data, list(model.facet_names)])
-    return [
-        pivot(by_set, "Switch accuracy", lambda record: record.data),
-        Table("The discovered facets, with the first seed", ["Set", "Facets"], names),
-    ]
-
-
-def _discovered(lab: Lab, data: str) -> list[Record]:
+    for data, seed_words in _SEED_WORDS.items():
+        seeded = runner.run("Seeded", "wiki.py", data, f"model.seeds={seed_words}", _NO_CLASSIFIERS)
+        teaching = [f"model.taught={_TAUGHT[data]}", "model.taught_rows=200"]
+        taught = runner.run("Taught", "wiki.py", data, *teaching, _NO_CLASSIFIERS)
+        records += _select_methods(seeded, ["Seeded", "LSA with the seeds"])
+        records += _select_methods(taught, ["Taught", "LSA with the labels"])
+        records += _run_discovery(runner, data)
     # GloVe has few Indonesian words.
-    settings = ["gate.vectors=corpus", "data.language=indonesian"] if data == "indonesian" else []
-    records = lab.run("Discovered", "wiki.py", data, _NO_CLASSIFIERS, *settings)
-    return in_order(records, ["Discovered", "Successive k-means", RANDOM])
-
-
-def _mean_over_sets(records: Sequence[Record], metric: str, column: str) -> list[Record]:
-    groups = collections.defaultdict(list)
-    for record in select(records, metric=metric):
-        groups[record.method, record.seed].append(record)
+    indonesian = _run_discovery(
+        runner, "indonesian", "gate.vectors=corpus", "data.language=indonesian"
+    )
+    cells = [
+        *select(records, metric=SWITCH),
+        *average_over_tasks(select(records, metric=SWITCH), data="Mean"),
+        *average_over_tasks(select(records, metric=MAP), data="Mean MAP"),
+        *select(indonesian, metric=SWITCH),
+    ]
+    facet_names = [
+        [data, list(runner.load_facets("Discovered", data).facet_names)]
+        for data in [*_SEED_WORDS, "indonesian"]
+    ]
     return [
-        dataclasses.replace(group[0], data=column, score=average([each.score for each in group]))
-        for group in groups.values()
+        pivot(cells, "Switch accuracy", column_of=lambda record: record.data),
+        Table("The discovered facets, with the first seed", ["Set", "Facets"], facet_names),
     ]
 
 
-def classifying(lab: Lab) -> list[Table]:
-    """The full space of discovered facets, against LSA."""
+def _run_discovery(runner: Runner, data: str, *settings: str) -> list[Record]:
+    records = runner.run("Discovered", "wiki.py", data, _NO_CLASSIFIERS, *settings)
+    return _select_methods(records, ["Discovered", "Successive k-means", RANDOM])
+
+
+def _classifying_tables(runner: Runner) -> list[Table]:
+    """Compares the whole space of discovered facets with LSA, by F1 and by induction."""
     records = []
     for data in ("buildings", "wikispeedia", "heritage"):
-        records += lab.run("Default", "wiki.py", data)
-    records = in_order(records, ["Default", "LSA", ALWAYS_YES, RANDOM])
+        records += runner.run("Default", "wiki.py", data)
+    records = _select_methods(records, ["Default", "LSA", ALWAYS_YES, RANDOM])
     tables = []
     for metric, title in [(MEAN_F1, "Mean F1 of the five classifiers"), (INDUCTION, "Induction")]:
-        by_attribute = [
-            dataclasses.replace(each, data=f"{each.data}, {each.task.removeprefix('Scores: ')}")
-            for each in select(records, metric=metric)
-        ]
-        by_attribute += _mean_over_sets(records, metric, "Mean")
-        tables.append(pivot(by_attribute, title, lambda record: record.data, with_verdicts=True))
+        cells = []
+        for record in select(records, metric=metric):
+            attribute = record.task.removeprefix(facet_scores.TASK_PREFIX)
+            cells.append(dataclasses.replace(record, data=f"{record.data}, {attribute}"))
+        cells += average_over_tasks(cells, data="Mean")
+        tables.append(pivot(cells, title, column_of=lambda record: record.data, with_verdicts=True))
     return tables
 
 
-def ablation(lab: Lab) -> list[Table]:
-    """The default facets with each part left out in turn, with one seed."""
-    columns = []
-    for part, settings in {"Nothing": (), **_LEFT_OUT}.items():
-        for kind in ("Seeded", "Discovered"):
-            records = []
-            for data, seeds in _SEEDS.items():
-                method = f"{kind}, without {part.lower()}"
-                seeding = [f"model.seeds={seeds}"] if kind == "Seeded" else []
-                scoring = _NO_CLASSIFIERS, "evaluation.baselines="
-                scored = lab.run(
-                    method, "wiki.py", data, *settings, *seeding, *scoring, seeds=lab.seeds[:1]
+def _ablation_tables(runner: Runner) -> list[Table]:
+    """Leaves out each part of the default method for facets in turn, with one seed."""
+    cells = []
+    for part in _ABLATIONS:
+        for supervision in ("Seeded", "Discovered"):
+            records = _run_ablation(runner, part, supervision)
+            for metric, label in [(SWITCH, "switch"), (MAP, "MAP")]:
+                column = f"{supervision}: {label}"
+                cells += average_over_tasks(
+                    select(records, metric=metric), method=part, data=column
                 )
-                records += [
-                    dataclasses.replace(each, method=part) for each in select(scored, method=method)
-                ]
-            columns += _mean_over_sets(records, SWITCH, f"{kind}: switch")
-            columns += _mean_over_sets(records, MAP, f"{kind}: MAP")
-    table = pivot(columns, "Means over clothes, heritage and wines", lambda each: each.data)
+    title = "Means over clothes, heritage and wines"
+    table = pivot(cells, title, column_of=lambda record: record.data)
     return [dataclasses.replace(table, columns=["Left out", *table.columns[1:]])]
 
 
-def senses(lab: Lab) -> list[Table]:
-    """The default senses. Skip-gram has the first seed only."""
-    first, *others = lab.seeds
-    records = lab.run(
-        "Ours", "text8.py", "wikispeedia", "evaluation.baselines=skip-gram", seeds=[first]
+def _run_ablation(runner: Runner, part: str, supervision: str) -> list[Record]:
+    method = f"{supervision}, without {part.lower()}"
+    records = []
+    for data, seed_words in _SEED_WORDS.items():
+        settings = [*_ABLATIONS[part], _NO_CLASSIFIERS, "evaluation.baselines="]
+        if supervision == "Seeded":
+            settings.append(f"model.seeds={seed_words}")
+        records += runner.run(method, "wiki.py", data, *settings, seeds=runner.seeds[:1])
+    return select(records, method=method)
+
+
+def _sense_tables(runner: Runner) -> list[Table]:
+    """Compares the default senses with their baselines. Skip-gram has only the first seed."""
+    records = runner.run(
+        "Ours", "text8.py", "wikispeedia", "evaluation.baselines=skip-gram", seeds=runner.seeds[:1]
     )
-    if others:
-        records += lab.run("Ours", "text8.py", "wikispeedia", seeds=others)
+    if len(runner.seeds) > 1:
+        records += runner.run("Ours", "text8.py", "wikispeedia", seeds=runner.seeds[1:])
     methods = ["Ours", "skip-gram", "skip-gram+", sense_scores.WIDE_WINDOW, RANDOM]
-    records = in_order(records, methods)
+    records = _select_methods(records, methods)
+    # The user's own lists of words have no place in the manual's tables.
     records = [record for record in records if not record.metric.startswith("% of your")]
-    tasks = {
+    titles = {
         sense_scores.AGREEMENT: sense_scores.AGREEMENT,
         sense_scores.SPLITTING: "Words that are given several senses",
         sense_scores.SIMILARITY: "Word similarity: Spearman × 100",
@@ -354,25 +368,24 @@ def senses(lab: Lab) -> list[Table]:
         sense_scores.DIRECTION: sense_scores.DIRECTION,
         sense_scores.DETECTION: sense_scores.DETECTION,
     }
-    return [
-        pivot(select(records, task=task), title, with_verdicts=task != sense_scores.SPLITTING)
-        for task, title in tasks.items()
-        if select(records, task=task)
-    ]
+    tables = []
+    for task, title in titles.items():
+        task_records = select(records, task=task)
+        if task_records:
+            tables.append(pivot(task_records, title, with_verdicts=task != sense_scores.SPLITTING))
+    return tables
 
 
-# MERGED from experiments/reproduce/__main__.py
-# Trains what one of the manual's tables needs, and prints it. Each is a target of make.
-
+# The command
 
 TABLES = {
-    "papers-buildings": buildings,
-    "papers-trees": trees,
-    "papers-words": words,
-    "results-switching": switching,
-    "results-classifying": classifying,
-    "results-ablation": ablation,
-    "results-senses": senses,
+    "papers-buildings": _buildings_tables,
+    "papers-trees": _tree_tables,
+    "papers-words": _word_tables,
+    "results-switching": _switching_tables,
+    "results-classifying": _classifying_tables,
+    "results-ablation": _ablation_tables,
+    "results-senses": _sense_tables,
 }
 
 
@@ -381,14 +394,13 @@ def main(argv: Sequence[str] | None = None) -> None:
     parser.add_argument("table", choices=TABLES)
     parser.add_argument("--workdir", type=Path, default=Path("runs/tables"))
     parser.add_argument("--gate_vectors", default="", help="a file, in place of GloVe's download")
-    parser.add_argument("--seeds", type=int, nargs="+", default=SEEDS)
+    parser.add_argument("--seeds", type=int, nargs="+", default=_SEEDS)
     arguments = parser.parse_args(argv)
     with short_errors():
-        devices.start_jax("", 0, -1)
+        devices.start_jax()
+        runner = Runner(arguments.workdir, arguments.gate_vectors, arguments.seeds)
         with contextlib.redirect_stdout(sys.stderr):  # The runs' own output is not the result.
-            tables = TABLES[arguments.table](
-                Lab(arguments.workdir, arguments.gate_vectors, arguments.seeds)
-            )
+            tables = TABLES[arguments.table](runner)
         markdown = "\n\n".join(table.to_markdown() for table in tables)
         (arguments.workdir / f"{arguments.table}.md").write_text(f"{markdown}\n", encoding="utf-8")
         print(markdown)

@@ -1,6 +1,11 @@
-"""What a person reads first: each facet's words, and some entities' neighbours in each."""
+"""What `experiments.moe` scores and prints, besides training a model. Begin at `score_run`.
+
+A baseline is either *built in*, such as LSA or GloVe, or a *config*: one of the paper's methods
+by name, or a user's config file.
+"""
 
 import contextlib
+import copy
 import dataclasses
 import functools
 import io
@@ -21,15 +26,14 @@ from embedcore.io.entities import Entities
 from embedcore.io.tables import column_key
 from experiments.data import facet_inputs
 from experiments.data.cache import digest
-from experiments.data.facet_inputs import build_data
 from experiments.data.sources import Source
 from experiments.explore.facet_commands import support_of, weak_notes
 from experiments.runs.console import Table, waiting
 from experiments.runs.recorded import plain
 from experiments.runs.training import announce_equations
 from experiments.runs.workdir import Workdir
-from experiments.scoring import facet_scores, pivots
-from experiments.scoring.facet_scores import Facets, Scorer
+from experiments.scoring import facet_scores
+from experiments.scoring.facet_scores import FacetSpaces, Scorer
 from experiments.scoring.pivots import task_tables
 from experiments.scoring.records import THIS_MODEL, Record, StoredScores
 from experiments.scoring.verdicts import verdict_tables
@@ -40,66 +44,319 @@ from facets.options import AnyOptions, PaperOptions
 from facets.training.paper import why_not_als
 from facets.training.supervision import seed_columns
 
-_SHOWN, _WORDS = 3, 12
+
+class RunData(NamedTuple):
+    """A run's data, in the forms that scoring needs."""
+
+    entities: Entities  # As loaded, for a baseline that counts their words in its own way.
+    source: Source
+    data: Data  # What the model trained on.
+    held_out: Entities  # With only the labels that did not teach the model.
+
+
+class _Method(NamedTuple):
+    score: Callable[[int], list[Record]]  # Fits and scores the method with a seed.
+    digest: str = ""  # Of what its scores depend on, besides the run's own data and settings.
+
+
+def score_run(
+    model: Model, run: RunData, config: ConfigDict, options: AnyOptions, folder: Workdir
+) -> tuple[list[Table], dict[str, Any]]:
+    """Scores a run's model and baselines, and returns the tables and entries for metrics.json.
+
+    With `evaluation.repeats` over 1, the model is also fitted again with the following seeds.
+    """
+    if not config.evaluate:
+        return [], {"scores": [], "switches": []}
+    model, run = _restrict_to_scorable(model, run)
+    scorer = Scorer(run.held_out, run.source.name, config.evaluation)
+    if not (scorer.tasks or scorer.triples):
+        return [], {"scores": [], "switches": []}
+    switches = scorer.find_switches(FacetSpaces.from_model(model))
+
+    def score_model(seed: int) -> list[Record]:
+        if seed == config.seed:
+            return scorer.of_models(THIS_MODEL, seed, [model], switches)
+        refitted = facets.fit(jax.random.key(seed), run.data, options)
+        return scorer.of_models(THIS_MODEL, seed, [refitted])
+
+    baseline_scorer = _BaselineScorer(run, config, options, scorer)
+    methods = {THIS_MODEL: _Method(score_model)}
+    for name in config.evaluation.baselines:
+        score_baseline = functools.partial(baseline_scorer.score, name)
+        methods[name] = _Method(score_baseline, baseline_scorer.digest(name))
+    methods["Chance"] = _Method(scorer.score_chance)
+    seeds = range(config.seed, config.seed + config.evaluation.repeats)
+    scores = _score_methods(methods, seeds, scorer.digest(), folder)
+
+    tables = [facet_scores.switch_table(switches)] if switches else []
+    tables += task_tables(scores.records)
+    tables += verdict_tables(facet_scores.comparisons(scores.records))
+    return tables, {
+        "scores": facet_scores.scores_for_metrics_json(scores.records),
+        "switches": [switch.to_json() for switch in switches],
+        "scored": scores.keys,
+    }
+
+
+def check_settings(config: ConfigDict) -> None:
+    """Raises an InputError if any setting for training or scoring facets is invalid."""
+    options_of(config)
+    facet_scores.check_evaluation(config.evaluation)
+    for name in config.evaluation.baselines:
+        _baseline_configs(name, config)  # Loading a baseline's configs checks them.
+
+
+def _restrict_to_scorable(model: Model, run: RunData) -> tuple[Model, RunData]:
+    """Leaves out the entities that were added, replaced or removed since the model trained."""
+    rows = facet_scores.scorable_rows(model, run.data.entities)
+    model, held_out = facet_scores.select_rows(model, run.held_out, rows)
+    if len(rows) == len(run.data.entities):
+        return model, run
+
+    given = {}
+    for name, column in run.data.given.items():
+        given[name] = [column[row] for row in rows]
+    new_row = {row: index for index, row in enumerate(rows)}
+    taught = {}
+    for name, labels in run.data.taught.items():
+        taught[name] = {new_row[row]: classes for row, classes in labels.items() if row in new_row}
+    data = dataclasses.replace(
+        run.data,
+        entities=model.entities,
+        counts=run.data.counts[rows],
+        vectors=None if run.data.vectors is None else run.data.vectors[rows],
+        content_marks=None,
+        given=given,
+        taught=taught,
+    )
+    return model, run._replace(data=data, held_out=held_out)
+
+
+def _score_methods(
+    methods: dict[str, _Method], seeds: Sequence[int], test_digest: str, folder: Workdir
+) -> StoredScores:
+    """Scores each method with each seed. A method that can't fit this data is left out."""
+    scores = StoredScores(folder)
+    remaining = dict(methods)
+    with waiting("Scoring") as show_stage:
+        for seed in seeds:
+            for name, method in list(remaining.items()):
+                show_stage(name, len(scores.keys) / (len(remaining) * len(seeds)))
+                key = f"{name}, seed {seed}, {test_digest}{method.digest}"
+                try:
+                    scores.add(key, functools.partial(method.score, seed))
+                except InputError as error:
+                    print(f"{name} is left out. {error}")
+                    del remaining[name]
+    return scores
+
+
+# Baselines
+
+# Each of these fits a single vector space.
+_SPACES: dict[str, Callable[..., np.ndarray]] = {
+    "LSA": baselines.lsa,
+    "GloVe": baselines.glove,
+    "GloVe Adagrad": functools.partial(baselines.glove, solver="adagrad"),
+    "MDS": baselines.mds,
+}
+# Each of these cuts one of the spaces into facets, by a clustering of its words.
+_INCREMENTAL = {
+    "IncAggGloVe": ("GloVe", "agglomerative"),
+    "IncHDBGloVe": ("GloVe", "hdbscan"),
+    "IncAggMDS": ("MDS", "agglomerative"),
+    "IncHDBMDS": ("MDS", "hdbscan"),
+}
+_INCREMENTAL_FACETS = 10
+_BUILT_IN = (*_SPACES, "LSA blocks", *_INCREMENTAL)
+
+
+class _BaselineScorer:
+    """Fits and scores a run's baselines."""
+
+    def __init__(
+        self, run: RunData, config: ConfigDict, options: AnyOptions, scorer: Scorer
+    ) -> None:
+        self._run = run
+        self._config = config
+        self._options = options
+        self._scorer = scorer
+        # Several baselines start from the same space, which is fitted only once for each seed.
+        self._space = functools.lru_cache(len(_SPACES))(self._fit_space)
+
+    def score(self, name: str, seed: int) -> list[Record]:
+        configs = _baseline_configs(name, self._config)
+        # An edited equation also changes a baseline, which then must not pass for the paper's.
+        method = f"{name}, with your edits" if _equation_edits(name, configs) else name
+        if configs:
+            models = [self._fit_config(config, seed) for config in configs]
+            return self._scorer.of_models(method, seed, models)
+        records = self._scorer.of_embeddings(method, seed, [self._fit_built_in(name, seed)])
+        if name == "LSA" and self._scorer.triples:
+            records += self._score_facets_from_lsa(seed)
+        return records
+
+    def digest(self, name: str) -> str:
+        configs = _baseline_configs(name, self._config)
+        settings = []
+        for config in configs:
+            for section in ("data", "model", "gate", "train"):
+                settings.append(plain(config[section].to_dict()))
+        return digest([settings, _equation_edits(name, configs)])
+
+    def _fit_config(self, config: ConfigDict, seed: int) -> Model:
+        with contextlib.redirect_stdout(io.StringIO()):  # The run has printed how it read the data.
+            data = facet_inputs.build_data(self._run.entities, self._run.source, config)
+        model = facets.fit(jax.random.key(seed), data.words_alone(), options_of(config))
+        return select_entities(model, self._scorer.names)
+
+    def _fit_built_in(self, name: str, seed: int) -> Embedding:
+        data = self._run.data
+        if name in _INCREMENTAL:
+            space, clustering = _INCREMENTAL[name]
+            vectors = baselines.incremental_facets(
+                self._space(space, seed), data, clustering, _INCREMENTAL_FACETS, seed
+            )
+            return Embedding.from_vectors(vectors, data.counts, _INCREMENTAL_FACETS)
+        if name == "LSA blocks":
+            vectors = self._space("LSA", seed)
+            return Embedding.from_vectors(vectors, data.counts, self._options.experts)
+        return Embedding.from_vectors(self._space(name, seed), data.counts)
+
+    def _fit_space(self, name: str, seed: int) -> np.ndarray:
+        return _SPACES[name](self._run.data, self._options.total_dim, seed)
+
+    def _score_facets_from_lsa(self, seed: int) -> list[Record]:
+        """Scores facets that are made from LSA, with the seed words or labels that the model got.
+
+        The baseline for the facets that the model discovered is successive k-means.
+        """
+        data = self._run.data
+        vectors = self._space("LSA", seed)
+        seed_words = {} if isinstance(self._options, PaperOptions) else self._options.seeds
+        named_facets = {}
+        for name, columns_by_seed in seed_columns(data, seed_words).items():
+            known_seeds = [columns for columns in columns_by_seed.values() if columns]
+            if known_seeds:
+                named_facets[name] = baselines.from_seeds(vectors, data, known_seeds)
+        for name, labels in data.taught.items():
+            named_facets[name] = baselines.from_labels(vectors, labels)
+
+        records = []
+        if len(named_facets) > 1:
+            method = "LSA with the labels" if data.taught else "LSA with the seeds"
+            spaces = FacetSpaces(named_facets, {column_key(name): name for name in named_facets})
+            records += self._scorer.score_switching(method, seed, spaces)
+        if len(named_facets) < self._options.experts:
+            clusterings = enumerate(baselines.successive_k_means(vectors, seed))
+            spaces = FacetSpaces({f"clustering {index}": facet for index, facet in clusterings})
+            records += self._scorer.score_switching("Successive k-means", seed, spaces)
+        return records
+
+
+def _baseline_configs(name: str, run_config: ConfigDict) -> list[ConfigDict]:
+    """Returns a baseline's candidate configs, and checks them. A built-in baseline has none.
+
+    A paper's method has a candidate for each of `evaluation.paper_experts`, if that lists any.
+    """
+    if name in _BUILT_IN:
+        return []
+    config = _load_baseline_config(name, run_config)
+    expert_counts = run_config.evaluation.paper_experts
+    if name in loading.OF_FACETS and expert_counts:
+        candidates = [_with_experts(config, experts) for experts in expert_counts]
+    else:
+        candidates = [config]
+    for candidate in candidates:
+        options_of(candidate)  # Raises an InputError if a setting is invalid.
+    return candidates
+
+
+def _load_baseline_config(name: str, run_config: ConfigDict) -> ConfigDict:
+    """Loads a config, and gives it the run's dimensions and the run's changes to data settings."""
+    if name in loading.OF_FACETS:
+        config = loading.preset(loading.OF_FACETS[name])
+    else:
+        require(
+            ".py" in str(name),
+            "Each of evaluation.baselines is a config file, or one of "
+            f"{', '.join([*_BUILT_IN, *loading.OF_FACETS])}, not {name!r}.",
+        )
+        config = loading.load_config(name)
+    require("gate" in config, f"The baseline {name} is not a config of experiments.moe.")
+    require(
+        not (config.model.get("taught") or config.model.given or config.get("start")),
+        f"The baseline {name} has labels or a start. Run it, and use experiments.score.",
+    )
+    defaults = loading.preset("wiki.py")
+    data_settings = {"data": config.data.keys(), "gate": ["vectors", "drop_uncovered"]}
+    for section, keys in data_settings.items():
+        for key in keys:
+            if key in run_config[section] and run_config[section][key] != defaults[section][key]:
+                config[section][key] = run_config[section][key]
+    config.model.total_dim = options_of(run_config).total_dim
+    return facet_inputs.resolved(config)
+
+
+def _with_experts(config: ConfigDict, experts: int | str) -> ConfigDict:
+    total_dim = config.model.total_dim
+    require(
+        str(experts).isdecimal() and int(experts) > 0 and total_dim % int(experts) == 0,
+        f"evaluation.paper_experts must list numbers that divide total_dim={total_dim}.",
+    )
+    config = copy.deepcopy(config)
+    config.model.experts = int(experts)
+    return config
+
+
+def _equation_edits(name: str, configs: Sequence[ConfigDict]) -> str:
+    """Describes the user's edits, if any, to the equations by which a baseline trains."""
+    if configs:
+        return describe_edits(options_of(configs[0]).equations)
+    if "GloVe" in name:
+        return describe_edits((*digests.OF_GLOVE, *digests.OF_EXPERTS))
+    return ""
+
+
+# What a run prints about its model
+
+_ENTITIES_SHOWN = 3
+_NEIGHBOURS_SHOWN = 3
+_WORDS_SHOWN = 12
 _FAMILIAR = ("Paris", "Albert Einstein", "Tiger", "Aristotle: Life", "Alaska: Climate", "Apollo 11")
 
 
-def entities_to_show(data: Data, asked: Sequence[Any]) -> list[str]:
-    """Those asked for, or else familiar ones, or else some with long descriptions."""
-    rows, sizes = NameIndex(data.entities, "entity"), np.diff(data.counts.indptr)
-    chosen = [rows[name] for name in asked]
-    if not chosen:
-        longer = np.flatnonzero(sizes >= max(np.median(sizes), 1))
-        spread = longer[np.linspace(0, len(longer) - 1, _SHOWN).astype(int)]
-        familiar = [rows[name] for name in _FAMILIAR if name in rows]
-        chosen = list(dict.fromkeys([*familiar, *spread]))[:_SHOWN]
-    return [data.entities[row] for row in chosen if sizes[row]]
-
-
-def in_common(model: Model, data: Data, unseen: Entities) -> tuple[Model, Data, Entities]:
-    """Each with only the entities that the model has as the data describes them, for scoring."""
-    trained = set(model.entities).difference(model.provenance.changed)
-    rows = [row for row, name in enumerate(data.entities) if name in trained]
-    model = select_entities(model, [data.entities[row] for row in rows])
-    if len(rows) == len(data.entities):
-        return model, data, unseen
-
-    def kept(values: Sequence[Any]) -> list[Any]:
-        return [values[row] for row in rows]
-
-    new_row = {row: place for place, row in enumerate(rows)}
-    data = dataclasses.replace(
-        data,
-        entities=model.entities,
-        counts=data.counts[rows],
-        vectors=None if data.vectors is None else data.vectors[rows],
-        content_marks=None,
-        given={name: kept(values) for name, values in data.given.items()},
-        taught={
-            name: {new_row[row]: own for row, own in labels.items() if row in new_row}
-            for name, labels in data.taught.items()
-        },
-    )
-    labels = {name: kept(column) for name, column in unseen.labels.items() if rows}
-    return model, data, Entities(model.entities, labels=labels, fixed_classes=unseen.fixed_classes)
-
-
 def announce_method(options: AnyOptions) -> str:
-    path, why_plain = "the plain equations", ""
+    """Prints and returns which code will train the model: ALS, or the plain equations."""
     if isinstance(options, PaperOptions) and options.solver == "als":
-        path, why_plain = "ALS", why_not_als(options)
-    return announce_equations(options.equations, digests.ALL, path, why_plain)
+        return announce_equations(options.equations, digests.ALL, "ALS", why_not_als(options))
+    return announce_equations(options.equations, digests.ALL, "the plain equations", "")
+
+
+def entities_to_show(data: Data, requested: Sequence[str]) -> list[str]:
+    """Returns the requested entities, or else familiar ones and some with long descriptions."""
+    row_of = NameIndex(data.entities, "entity")
+    word_counts = np.diff(data.counts.indptr)  # [N]: each entity's distinct words.
+    rows = [row_of[name] for name in requested]
+    if not rows:
+        familiar = [row_of[name] for name in _FAMILIAR if name in row_of]
+        long_rows = np.flatnonzero(word_counts >= max(np.median(word_counts), 1))
+        evenly_spaced = long_rows[np.linspace(0, len(long_rows) - 1, _ENTITIES_SHOWN).astype(int)]
+        rows = list(dict.fromkeys([*familiar, *evenly_spaced]))[:_ENTITIES_SHOWN]
+    return [data.entities[row] for row in rows if word_counts[row] > 0]
 
 
 def words_table(model: Model) -> Table:
-    """For a seeded facet it lists the words that grew from the seeds."""
-    rows, support = [], support_of(model)
+    """Lists each facet's support and its top words, leaving out its seed words."""
+    support = support_of(model)
+    rows = []
     for index, name in enumerate(model.facet_names):
         seeds = model.seeds[index] if model.seeds else ()
-        words = [word for word, _ in model.top_words(name, _WORDS + len(seeds))]
-        grown = " ".join([word for word in words if word not in seeds][:_WORDS])
-        share = f"{support[name]:.0%}" if support else None
-        rows.append([name, len(seeds) or None, share, grown or None])
+        ranked = model.top_words(name, _WORDS_SHOWN + len(seeds))
+        words = [word for word, _ in ranked if word not in seeds][:_WORDS_SHOWN]
+        percentage = f"{support[name]:.0%}" if support else None
+        rows.append([name, len(seeds) or None, percentage, " ".join(words) or None])
     notes = weak_notes(support)
     if model.converged is False:
         notes.append("EM has not converged: raise --config.train.rounds to go on.")
@@ -108,235 +365,13 @@ def words_table(model: Model) -> Table:
 
 
 def neighbours_table(model: Model, entities: Sequence[str]) -> Table:
-    rows = [
-        [
-            "" if facet else entity,
-            facet or "all",
-            "; ".join(name for name, _ in model.most_similar(entity, facet, 3)),
-        ]
-        for entity in entities
-        for facet in (None, *model.facet_names)
-    ]
+    """Lists each entity's nearest neighbours in the whole space, and then in each facet."""
+
+    def nearest(entity: str, facet: str | None) -> str:
+        return "; ".join(name for name, _ in model.most_similar(entity, facet, _NEIGHBOURS_SHOWN))
+
+    rows = []
+    for entity in entities:
+        rows.append([entity, "all", nearest(entity, None)])
+        rows += [["", facet, nearest(entity, facet)] for facet in model.facet_names]
     return Table("Neighbours", ["Entity", "Facet", "Nearest"], rows)
-
-
-# MERGED from experiments/scoring/facet_baselines.py
-# What a model of facets is compared with: a single space, or any config.
-
-
-_SPACES: dict[str, Callable[..., np.ndarray]] = {
-    "LSA": baselines.lsa,
-    "GloVe": baselines.glove,
-    "GloVe Adagrad": functools.partial(baselines.glove, solver="adagrad"),
-    "MDS": baselines.mds,
-}
-# Each cuts a space into ten facets, by a clustering of its words.
-_INCREMENTAL = {
-    "IncAggGloVe": ("GloVe", "agglomerative"),
-    "IncHDBGloVe": ("GloVe", "hdbscan"),
-    "IncAggMDS": ("MDS", "agglomerative"),
-    "IncHDBMDS": ("MDS", "hdbscan"),
-}
-_INCREMENTAL_FACETS = 10
-_OF_A_METHOD = ("data", "model", "gate", "train")  # The sections of a config.
-_NOT_CONFIGS = (*_SPACES, "LSA blocks", *_INCREMENTAL)
-
-
-def check_baselines(config: ConfigDict) -> None:
-    for name in config.evaluation.baselines:
-        if name not in _NOT_CONFIGS:
-            _candidates(name, config)
-
-
-def _candidates(name: str, run: ConfigDict) -> list[ConfigDict]:
-    """The baseline's config, with the run's dimensions and any data settings that the run changed.
-
-    For a paper's method there is one for each of `evaluation.paper_experts`.
-    """
-    is_papers = name in loading.OF_FACETS
-    require(
-        is_papers or ".py" in str(name),
-        f"Each of evaluation.baselines is a config file, or one of "
-        f"{', '.join([*_NOT_CONFIGS, *loading.OF_FACETS])}, not {name!r}.",
-    )
-    usual, dim, candidates = loading.preset("wiki.py"), options_of(run).total_dim, []
-    for experts in (run.evaluation.paper_experts if is_papers else ()) or [None]:
-        config = loading.preset(loading.OF_FACETS[name]) if is_papers else loading.load_config(name)
-        require("gate" in config, f"The baseline {name} is not a config of experiments.moe.")
-        require(
-            not (config.model.get("taught") or config.model.given or config.get("start")),
-            f"The baseline {name} has labels or a start. Run it, and use experiments.score.",
-        )
-        for section, keys in [
-            ("data", config.data.keys()),
-            ("gate", ["vectors", "drop_uncovered"]),
-        ]:
-            for key in keys:
-                if key in run[section] and run[section][key] != usual[section][key]:
-                    config[section][key] = run[section][key]
-        config.model.total_dim = dim
-        if experts is not None:
-            require(
-                str(experts).isdecimal() and int(experts) > 0 and dim % int(experts) == 0,
-                f"evaluation.paper_experts must list numbers that divide total_dim={dim}.",
-            )
-            config.model.experts = int(experts)
-        candidates.append(facet_inputs.resolved(config))
-        options_of(candidates[-1])
-    return candidates
-
-
-class Baselines:
-    """Fits and scores them. A space that several start from is fitted once for each seed.
-
-    Args:
-        entities: As they were loaded, for a config that counts its words in another way.
-        data: What the run trained on.
-    """
-
-    def __init__(
-        self,
-        entities: Entities,
-        source: Source,
-        data: facets.Data,
-        config: ConfigDict,
-        options: AnyOptions,
-        scorer: Scorer,
-    ) -> None:
-        self._entities, self._source, self._data = entities, source, data
-        self._config, self._options, self._scorer = config, options, scorer
-        self._space = functools.lru_cache(len(_SPACES))(self._fit_space)
-
-    def key(self, name: str) -> str:
-        """A digest of what a baseline depends on, besides the run's own data and settings."""
-        configs = [] if name in _NOT_CONFIGS else _candidates(name, self._config)
-        settings = [
-            plain(config[section].to_dict()) for config in configs for section in _OF_A_METHOD
-        ]
-        return digest([settings, self._edits(name)])
-
-    def records(self, name: str, seed: int) -> list[Record]:
-        label, counts = self._label(name), self._data.counts
-        if name not in _NOT_CONFIGS:
-            models = [self._fit(config, seed) for config in _candidates(name, self._config)]
-            return self._scorer.of_models(label, seed, models)
-        if name in _INCREMENTAL:
-            space, clustering = _INCREMENTAL[name]
-            rotated = baselines.incremental_facets(
-                self._space(space, seed), self._data, clustering, _INCREMENTAL_FACETS, seed
-            )
-            embedding = Embedding.from_vectors(rotated, counts, _INCREMENTAL_FACETS)
-        elif name == "LSA blocks":
-            embedding = Embedding.from_vectors(
-                self._space("LSA", seed), counts, self._options.experts
-            )
-        else:
-            embedding = Embedding.from_vectors(self._space(name, seed), counts)
-        scored = self._scorer.of_embeddings(label, seed, [embedding])
-        return scored + (self._facets_from_lsa(seed) if name == "LSA" else [])
-
-    def _edits(self, name: str) -> str:
-        if name in _NOT_CONFIGS:
-            return (
-                describe_edits((*digests.OF_GLOVE, *digests.OF_EXPERTS)) if "GloVe" in name else ""
-            )
-        return describe_edits(options_of(_candidates(name, self._config)[0]).equations)
-
-    def _label(self, name: str) -> str:
-        """An edited equation reaches baselines too, which then must not pass for the paper's."""
-        return f"{name}, with your edits" if self._edits(name) else name
-
-    def _fit_space(self, name: str, seed: int) -> np.ndarray:
-        return _SPACES[name](self._data, self._options.total_dim, seed)
-
-    def _fit(self, config: ConfigDict, seed: int) -> facets.Model:
-        with contextlib.redirect_stdout(io.StringIO()):  # The run has said how its data was read.
-            data = build_data(self._entities, self._source, config)
-        model = facets.fit(jax.random.key(seed), data.words_alone(), options_of(config))
-        return select_entities(model, self._scorer.names)
-
-    def _facets_from_lsa(self, seed: int) -> list[Record]:
-        """LSA gets the seeds or labels that the model got, and k-means stands for discovery."""
-        vectors, scorer, scored = self._space("LSA", seed), self._scorer, []
-        if not scorer.triples:
-            return []
-        named = {
-            name: baselines.from_seeds(
-                vectors, self._data, [each for each in seeds.values() if each]
-            )
-            for name, seeds in seed_columns(self._data, getattr(self._options, "seeds", {})).items()
-            if any(seeds.values())
-        }
-        for name, labels in self._data.taught.items():
-            named[name] = baselines.from_labels(vectors, labels)
-        if len(named) > 1:
-            label = "LSA with the labels" if self._data.taught else "LSA with the seeds"
-            of_column = {column_key(name): name for name in named}
-            scored += scorer.of_facets(label, seed, Facets(named, of_column))
-        if len(named) < self._options.experts:
-            clusterings = baselines.successive_k_means(vectors, seed)
-            spaces = {f"clustering {number}": each for number, each in enumerate(clusterings)}
-            scored += scorer.of_facets("Successive k-means", seed, Facets(spaces))
-        return scored
-
-
-# MERGED from experiments/facet_study/scores.py
-# Scoring a run of facets: its model, that model's refits with other seeds, and the baselines.
-
-
-class RunData(NamedTuple):
-    entities: Entities  # As they were loaded.
-    source: Source
-    data: facets.Data  # What the model trained on.
-    unseen: Entities  # With only the labels that taught nothing.
-
-
-def check_settings(config: ConfigDict) -> None:
-    options_of(config)
-    facet_scores.check_settings(config.evaluation)
-    check_baselines(config)
-
-
-def score_run(
-    model: facets.Model, run: RunData, config: ConfigDict, options: AnyOptions, folder: Workdir
-) -> tuple[list[Table], dict[str, Any]]:
-    """The tables, and the entries of metrics.json."""
-    if not config.evaluate:
-        return [], {"scores": [], "switches": []}
-    model, data, unseen = in_common(model, run.data, run.unseen)
-    scorer = facet_scores.Scorer(unseen, run.source.name, config.evaluation)
-    if not (scorer.tasks or scorer.triples):
-        return [], {"scores": [], "switches": []}
-    baselines = Baselines(run.entities, run.source, data, config, options, scorer)
-
-    def score_model(seed: int) -> list[Record]:
-        fitted = model if seed == config.seed else facets.fit(jax.random.key(seed), data, options)
-        return scorer.of_models(THIS_MODEL, seed, [fitted])
-
-    methods: dict[str, tuple[Any, str]] = {THIS_MODEL: (score_model, "")}
-    for name in config.evaluation.baselines:
-        methods[name] = functools.partial(baselines.records, name), baselines.key(name)
-    methods["Chance"] = scorer.of_chance, ""
-
-    stored, records, labels = StoredScores(folder), [], scorer.key
-    seeds = range(config.seed, config.seed + config.evaluation.repeats)
-    with waiting("Scoring") as at_stage:
-        for seed in seeds:
-            for name, (score, definition) in list(methods.items()):
-                at_stage(name, len(stored.keys) / len(methods) / len(seeds))
-                key = f"{name}, seed {seed}, {labels}{definition}"
-                try:
-                    records += stored.get(key, functools.partial(score, seed))
-                except InputError as error:
-                    print(f"{name} is left out. {error}")
-                    del methods[name]
-
-    switches = scorer.switches(facet_scores.Facets.of(model))
-    tables = [facet_scores.switch_table(switches)] if switches else []
-    tables += task_tables(records + pivots.beside(records))
-    tables += verdict_tables(facet_scores.comparisons(records))
-    return tables, {
-        "scores": facet_scores.by_seed_and_class(records),
-        "switches": [switch.to_json() for switch in switches],
-        "scored": stored.keys,
-    }

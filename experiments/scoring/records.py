@@ -1,7 +1,8 @@
-"""A score as a record, with what a paired test needs to know of each test item.
+"""A score as a record, with what a paired test needs to know about each test item.
 
-F1, Spearman's correlation and average precision are not means over items. But to first order each
-moves by a fixed amount, the item's influence, whenever an item is counted once more:
+A test *item* is an entity, a word or a pair of words. F1, Spearman's correlation and average
+precision are not means over items. But to first order each metric moves by a fixed amount, the
+item's *influence*, whenever an item is counted once more:
 
     the score on a resample ≈ value + Σ_i (times that item i was drawn − 1) · influence[i]
 
@@ -14,16 +15,23 @@ import hashlib
 import json
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 import numpy as np
 from scipy.stats import rankdata
 
-THIS_MODEL = "This model"
+if TYPE_CHECKING:
+    from experiments.runs.workdir import Workdir
+
+THIS_MODEL = "This model"  # The method under which a run records its own model's scores.
 RANDOM = "Random vectors"
+
+_Key = TypeVar("_Key", bound=Hashable)
 
 
 class Score(NamedTuple):
+    """The value of a metric, and the influence of each test item on it, if that is known."""
+
     value: float
     items: np.ndarray = np.zeros(0, np.int64)  # From `item_ids`. An item may come several times.
     influence: np.ndarray = np.zeros(0)
@@ -34,45 +42,53 @@ class Score(NamedTuple):
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Record:
+    """One method's score on one metric of one task, with one seed."""
+
     method: str
-    data: str  # The entities' data set. It is "" for words, whose tasks bring their own.
-    task: str  # The table that it belongs to.
-    metric: str  # Its column there.
+    data: str  # The entities' data set. It is "" for words, whose tasks bring their own data.
+    task: str  # The title of the table that the score belongs to.
+    metric: str  # The score's column in that table.
     seed: int
     score: Score
-    headline: str = ""  # Its column in the summary of several runs, if it is shown there.
-    note: str = ""
-    known: str = ""  # How many of the task's items the model could be asked, as in "995/999".
+    headline: str = ""  # The score's column in the summary of several runs, if it is shown there.
+    note: str = ""  # A sentence to print under the table.
+    known: str = ""  # How many of the task's items are in the vocabulary, as in "995/999".
     by_class: Mapping[str, float] = dataclasses.field(default_factory=dict)
 
+    @property
+    def identity(self) -> Hashable:
+        """What was scored. Two records with the same identity are repeats."""
+        return self.method, self.data, self.task, self.metric, self.seed
+
     def to_json(self) -> dict[str, Any]:
-        value, items, influence = self.score
-        packed = {"items": _packed(items, "<i8"), "influence": _packed(influence, "<f4")}
-        return {**vars(self), "score": {"value": float(value), **packed}}
+        score = {
+            "value": float(self.score.value),
+            "items": _to_base64(self.score.items, "<i8"),
+            "influence": _to_base64(self.score.influence, "<f4"),
+        }
+        return vars(self) | {"score": score}
 
     @classmethod
-    def from_json(cls, stored: Mapping[str, Any]) -> "Record":
-        score = stored["score"]
-        value = np.nan if score["value"] is None else score["value"]
-        arrays = _unpacked(score["items"], "<i8"), _unpacked(score["influence"], "<f4")
-        return cls(**{**stored, "score": Score(value, *arrays)})
+    def from_json(cls, fields: dict[str, Any]) -> "Record":
+        stored = fields["score"]
+        score = Score(
+            value=np.nan if stored["value"] is None else stored["value"],
+            items=np.frombuffer(base64.b64decode(stored["items"]), "<i8"),
+            influence=np.frombuffer(base64.b64decode(stored["influence"]), "<f4"),
+        )
+        fields = fields | {"score": score}
+        return cls(**fields)
 
 
-def _packed(array: np.ndarray, dtype: str) -> str:
+def _to_base64(array: np.ndarray, dtype: str) -> str:
     return base64.b64encode(array.astype(dtype).tobytes()).decode()
 
 
-def _unpacked(text: str, dtype: str) -> np.ndarray:
-    return np.frombuffer(base64.b64decode(text), dtype)
+# Selecting and averaging
 
 
-def item_ids(items: Iterable[Hashable]) -> np.ndarray:
-    """A number for each entity's name, word or pair of words, which is the same in every run."""
-    hashes = (hashlib.blake2b(repr(item).encode(), digest_size=8).digest() for item in items)
-    return np.frombuffer(b"".join(hashes), "<i8")
-
-
-def select(records: Iterable[Record], **fields: Any) -> list[Record]:
+def select(records: Iterable[Record], **fields: object) -> list[Record]:
+    """Returns the records whose fields have the given values."""
     return [
         record
         for record in records
@@ -80,116 +96,166 @@ def select(records: Iterable[Record], **fields: Any) -> list[Record]:
     ]
 
 
-def _place(record: Record) -> tuple[Any, ...]:
-    return record.method, record.data, record.task, record.metric, record.seed
+def group_by(
+    records: Iterable[Record], key_of: Callable[[Record], _Key]
+) -> dict[_Key, list[Record]]:
+    groups: dict[_Key, list[Record]] = {}
+    for record in records:
+        groups.setdefault(key_of(record), []).append(record)
+    return groups
 
 
-def once_each(records: Iterable[Record]) -> list[Record]:
-    """Without the repeats of a method's score, as when several runs scored one baseline."""
-    return list({_place(record): record for record in records}.values())
+def methods_in(records: Iterable[Record]) -> list[str]:
+    return list(dict.fromkeys(record.method for record in records))
 
 
-def rounded(records: Iterable[Record]) -> dict[Any, str]:
-    """The values, in a form that tells whether two runs agree."""
-    return {_place(record): f"{record.score.value:.4f}" for record in records}
+def scores_of(records: Iterable[Record]) -> list[Score]:
+    return [record.score for record in records]
+
+
+def without_repeats(records: Iterable[Record]) -> list[Record]:
+    """Keeps one record of each identity. Repeats arise when several runs score one baseline."""
+    return list({record.identity: record for record in records}.values())
 
 
 def average(scores: Sequence[Score]) -> Score:
-    """The mean of several scores, such as those of the classes, the sets or the seeds."""
-    value = float(np.mean([each.value for each in scores]))
-    if all(each.items is scores[0].items for each in scores):
-        return Score(value, scores[0].items, np.mean([each.influence for each in scores], axis=0))
-    items = np.concatenate([each.items for each in scores])
-    influence = np.concatenate([each.influence for each in scores]) / len(scores)
-    return by_item(Score(value, items, influence))
+    """Returns the mean of several scores, such as those of the classes, data sets or seeds."""
+    value = float(np.mean([score.value for score in scores]))
+    influences = [score.influence for score in scores]
+    if all(score.items is scores[0].items for score in scores):
+        return Score(value, scores[0].items, np.mean(influences, axis=0))
+    items = np.concatenate([score.items for score in scores])
+    return sum_by_item(Score(value, items, np.concatenate(influences) / len(scores)))
 
 
-def by_item(score: Score) -> Score:
-    """With each item once, and the sum of its influences."""
-    items, places = np.unique(score.items, return_inverse=True)
-    return Score(score.value, items, np.bincount(places, score.influence))
+def average_over_tasks(records: Iterable[Record], **changes: Any) -> list[Record]:
+    """Returns a record for each method, metric and seed, averaged over tasks and data sets.
+
+    Its other fields are those of the first record that it averages, or else `changes`.
+    """
+    groups = group_by(records, lambda record: (record.method, record.metric, record.seed))
+    return [
+        dataclasses.replace(group[0], score=average(scores_of(group)), **changes)
+        for group in groups.values()
+    ]
+
+
+def sum_by_item(score: Score) -> Score:
+    """Returns the same score with each item listed once, with the sum of its influences."""
+    items, item_index = np.unique(score.items, return_inverse=True)
+    return Score(score.value, items, np.bincount(item_index, weights=score.influence))
+
+
+# The metrics. Each takes the ids of the test items, and arrays with an entry for each item.
+
+
+def item_ids(items: Iterable[Hashable]) -> np.ndarray:
+    """Hashes each entity's name, word or pair of words to an id that is the same in every run."""
+    hashes = (hashlib.blake2b(repr(item).encode(), digest_size=8).digest() for item in items)
+    return np.frombuffer(b"".join(hashes), "<i8")
 
 
 def mean(items: np.ndarray, values: np.ndarray) -> Score:
-    if not len(values):
+    if len(values) == 0:
         return Score(np.nan)
-    return Score(float(np.mean(values)), items, (values - np.mean(values)) / len(values))
+    value = np.mean(values)
+    return Score(float(value), items, influence=(values - value) / len(values))
 
 
-def f1(items: np.ndarray, chosen: np.ndarray, actual: np.ndarray) -> Score:
-    """2·hits / (chosen + actual), for one class."""
-    hits, sizes = 2.0 * (chosen & actual), chosen.astype(float) + actual
-    total = max(sizes.sum(), 1)
-    value = hits.sum() / total
-    return Score(float(value), items, (hits - value * sizes) / total)
+def f1(items: np.ndarray, is_predicted: np.ndarray, is_true: np.ndarray) -> Score:
+    """Returns the F1 of one class: 2 · true positives / (predicted members + true members)."""
+    numerator_terms = np.where(is_predicted & is_true, 2.0, 0.0)
+    denominator_terms = is_predicted.astype(float) + is_true.astype(float)
+    denominator = max(denominator_terms.sum(), 1)
+    value = numerator_terms.sum() / denominator
+    influence = (numerator_terms - value * denominator_terms) / denominator
+    return Score(float(value), items, influence)
 
 
-def spearman(items: np.ndarray, scores: np.ndarray, gold: np.ndarray) -> Score:
-    if len(gold) < 3 or np.ptp(scores) == 0 or np.ptp(gold) == 0:
+def spearman(items: np.ndarray, predictions: np.ndarray, gold: np.ndarray) -> Score:
+    if len(gold) < 3 or np.ptp(predictions) == 0 or np.ptp(gold) == 0:
         return Score(np.nan)
-    x, y = ((ranks - ranks.mean()) / ranks.std() for ranks in (rankdata(scores), rankdata(gold)))
+    x = _standardised_ranks(predictions)
+    y = _standardised_ranks(gold)
     value = np.mean(x * y)
-    return Score(float(value), items, (x * y - value * (x**2 + y**2) / 2) / len(gold))
+    influence = (x * y - value * (x**2 + y**2) / 2) / len(gold)
+    return Score(float(value), items, influence)
 
 
-def average_precision(items: np.ndarray, scores: np.ndarray, is_true: np.ndarray) -> Score:
-    """The mean, over the true items, of the precision down to each. Ties share their place."""
+def _standardised_ranks(values: np.ndarray) -> np.ndarray:
+    ranks = rankdata(values)
+    return (ranks - ranks.mean()) / ranks.std()
+
+
+def average_precision(items: np.ndarray, predictions: np.ndarray, is_true: np.ndarray) -> Score:
+    """Returns the mean, over the true items, of the precision of the ranking down to each."""
     if not is_true.any():
         return Score(np.nan)
-    _, place = np.unique(-scores, return_inverse=True)
-    true_here, ranks = np.bincount(place, is_true), np.bincount(place).cumsum()
-    precision = true_here.cumsum() / ranks
-    value = true_here @ precision / is_true.sum()
+    # Items with equal predictions share a level. Level 0 has the highest prediction.
+    _, level_of_item = np.unique(-predictions, return_inverse=True)
+    true_counts = np.bincount(level_of_item, weights=is_true)  # [levels]
+    retrieved = np.bincount(level_of_item).cumsum()  # [levels]: the items down to each level.
+    precision = true_counts.cumsum() / retrieved
+    value = true_counts @ precision / is_true.sum()
 
-    def from_here_down(terms: np.ndarray) -> np.ndarray:
-        return np.cumsum(terms[::-1])[::-1][place]
+    def sum_from_item_down(by_level: np.ndarray) -> np.ndarray:
+        return np.cumsum(by_level[::-1])[::-1][level_of_item]
 
-    # An item changes the precision at each true item below it, and a true one adds its own.
-    dilution = from_here_down(true_here * precision / ranks)
-    gain = from_here_down(true_here / ranks) + precision[place] - value
-    return Score(float(value), items, (is_true * gain - dilution) / is_true.sum())
-
-
-# MERGED from experiments/scoring/stored.py
-# A workdir's scores.json. Each method's records are kept as they come, so that scoring resumes.
+    # Every item dilutes the precision at the true items below it. A true item also raises that
+    # precision, and adds its own precision to the mean.
+    dilution = sum_from_item_down(true_counts * precision / retrieved)
+    gain = sum_from_item_down(true_counts / retrieved) + precision[level_of_item] - value
+    influence = (is_true * gain - dilution) / is_true.sum()
+    return Score(float(value), items, influence)
 
 
-if TYPE_CHECKING:
-    from experiments.runs.workdir import Workdir
+# A workdir's scores.json
 
-_FILE, _FORMAT_VERSION = "scores.json", 2  # Version 1 had no items, so it is scored again.
+_SCORES_FILE = "scores.json"
+_FORMAT_VERSION = 2  # A file of another version is ignored, so its run is scored again.
 
 
 class StoredScores:
-    """Saving a model removes the file, so a key need not say which model was scored.
+    """Collects a run's records, and stores each batch as it comes, so that scoring can resume.
+
+    A batch has a key, which names a method and all that its scores depend on. The key need not
+    identify the run's model, because saving a model removes the file.
 
     Attributes:
-        keys: Of the records that this run has asked for. metrics.json lists them as `scored`.
+        records: The records that have been added.
+        keys: The keys of their batches. metrics.json lists them as `scored`.
     """
 
-    def __init__(self, folder: "Workdir") -> None:
-        self._folder, self._done = folder, _read(folder.path)
+    def __init__(self, workdir: "Workdir") -> None:
+        self._workdir = workdir
+        self._batches = _read_batches(workdir.path)
+        self.records: list[Record] = []
         self.keys: list[str] = []
 
-    def get(self, key: str, score: Callable[[], list[Record]]) -> list[Record]:
-        if key not in self._done:
-            self._done[key] = [record.to_json() for record in score()]
-            self._folder.write_json(_FILE, {"format_version": _FORMAT_VERSION, "done": self._done})
+    def add(self, key: str, compute: Callable[[], list[Record]]) -> None:
+        """Adds the batch that is stored under `key`, after computing and storing it if need be."""
+        if key not in self._batches:
+            self._batches[key] = [record.to_json() for record in compute()]
+            contents = {"format_version": _FORMAT_VERSION, "done": self._batches}
+            self._workdir.write_json(_SCORES_FILE, contents)
+        self.records += map(Record.from_json, self._batches[key])
         self.keys.append(key)
-        return list(map(Record.from_json, self._done[key]))
 
 
-def records_of(workdir: Path, metrics: dict[str, Any]) -> list[Record]:
-    """Those of a finished run. There are none if it was not scored, or by an earlier release."""
-    keys, done = metrics.get("scored", ()), _read(workdir)
-    if not done.keys() >= set(keys):
-        return []
-    return [Record.from_json(stored) for key in keys for stored in done[key]]
+def read_records(workdir: Path, keys: Iterable[str]) -> list[Record]:
+    """Returns the records that a run stored under `keys`, or none if any batch is missing."""
+    batches = _read_batches(workdir)
+    records: list[Record] = []
+    for key in keys:
+        if key not in batches:
+            return []
+        records += map(Record.from_json, batches[key])
+    return records
 
 
-def _read(workdir: Path) -> dict[str, list[dict[str, Any]]]:
+def _read_batches(workdir: Path) -> dict[str, list[dict[str, Any]]]:
     try:
-        stored = json.loads((workdir / _FILE).read_bytes())
+        contents = json.loads((workdir / _SCORES_FILE).read_bytes())
     except (FileNotFoundError, ValueError):
         return {}
-    return stored["done"] if stored["format_version"] == _FORMAT_VERSION else {}
+    return contents["done"] if contents["format_version"] == _FORMAT_VERSION else {}

@@ -1,11 +1,17 @@
-"""A finished run as a comparison reads it: its settings, its history and its scores."""
+"""Reads finished runs, and puts them side by side.
+
+Runs that differ only in their seed are one *method*, and one row of a table. `Run.open` reads a
+run, `with_method_names` decides which runs are one method and what to call it, `named_records`
+gathers the runs' records under those names, and `summary` makes the table of headline scores.
+"""
 
 import collections
 import dataclasses
+import functools
 import json
 import math
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -18,37 +24,42 @@ from embedcore.progress import STALLED_WARNING, has_stalled
 from experiments.data.cache import digest
 from experiments.runs import recorded
 from experiments.runs.console import Table
-from experiments.scoring import records as stored
-from experiments.scoring.pivots import pivot
-from experiments.scoring.records import THIS_MODEL, Record, Score, once_each, rounded, select
-
-_ORDER = "sweep.json"  # A sweep's runs, as they were given. Verdicts are against the first.
+from experiments.scoring.pivots import pivot, prefix_data_sets
+from experiments.scoring.records import (
+    THIS_MODEL,
+    Record,
+    Score,
+    read_records,
+    select,
+    without_repeats,
+)
 
 
 @dataclasses.dataclass(frozen=True)
 class Run:
-    """A workdir, or a model or a file of vectors that has none."""
+    """A finished workdir. A lone model or file of vectors is a Run with no config or metrics."""
 
     path: str
     records: Sequence[Record]
     config: Mapping[str, Any] = dataclasses.field(default_factory=dict)  # As in config.json.
     metrics: Mapping[str, Any] = dataclasses.field(default_factory=dict)  # As in metrics.json.
+    method: str = ""  # Set by `with_method_names`, since it depends on the runs beside this one.
 
     @classmethod
     def open(cls, path: str) -> "Run":
         folder = Path(path).expanduser()
-        folder = folder.parent if folder.name == "model.npz" else folder
-        made = recorded.of_model(folder) if folder.is_dir() else None
-        if made is None:
-            return cls(path, [])
-        file = folder / "metrics.json"
-        metrics = json.loads(file.read_bytes()) if file.exists() else {}
-        records = stored.records_of(folder, metrics)
+        if folder.name == "model.npz":
+            folder = folder.parent
+        description = recorded.of_model(folder) if folder.is_dir() else None
+        if description is None:
+            return cls(path, records=[])
+        metrics_file = folder / "metrics.json"
+        metrics = json.loads(metrics_file.read_bytes()) if metrics_file.exists() else {}
         return cls(
             path,
-            records,
-            made["config"],
-            metrics | {"data": made["data"], "inputs": made["inputs"]},
+            records=read_records(folder, metrics.get("scored", ())),
+            config=description["config"],
+            metrics=metrics | {"data": description["data"], "inputs": description["inputs"]},
         )
 
     @property
@@ -63,45 +74,47 @@ class Run:
     def data_name(self) -> str:
         return self.metrics["data"]["name"]
 
-    @property
-    def own_scores(self) -> dict[Any, str]:
-        return rounded(select(self.records, method=THIS_MODEL))
+
+# A sweep's folder
+
+# This file lists a sweep's runs in the order that they were given. Verdicts are against the first.
+_ORDER_FILE = "sweep.json"
 
 
 def workdirs_in(path: str) -> list[str]:
-    """`path` itself, or if it is a sweep's folder, its runs in the order that they were given."""
+    """Returns the finished runs of a sweep's folder, in order, or else `path` alone."""
     folder = Path(path).expanduser()
     if (folder / "model.npz").exists() or (folder / "checkpoints").exists():
         return [path]
-    begun = {
-        each.parent for name in ("model.npz", "checkpoints") for each in folder.glob(f"*/{name}")
-    }
+    listed = [folder / name for name in _read_order(folder)]
+    begun = {file.parent for file in [*folder.glob("*/model.npz"), *folder.glob("*/checkpoints")]}
     finished = []
-    for run in dict.fromkeys([*(folder / name for name in _order_in(folder)), *sorted(begun)]):
-        if (run / "model.npz").exists():
-            finished.append(str(run))
+    for workdir in dict.fromkeys(listed + sorted(begun)):
+        if (workdir / "model.npz").exists():
+            finished.append(str(workdir))
         else:
-            print(f"{run} has diverged or not yet finished, so it is not in the tables.")
+            print(f"{workdir} has diverged or not yet finished, so it is not in the tables.")
     return finished or [path]
 
 
-def _order_in(folder: Path) -> list[str]:
-    """The runs that the sweeps there were asked for. Empty if the file is not a sweep's."""
-    if not read_first_bytes(folder / _ORDER).startswith(RUN_JSON_PREFIX):
-        return []
-    return json.loads((folder / _ORDER).read_bytes())["cells"]
-
-
 def note_order(folder: Path, names: list[str]) -> None:
+    """Appends the names of a sweep's new runs to its folder's list of runs."""
+    earlier_names = _read_order(folder)
     require(
-        _order_in(folder) or not (folder / _ORDER).exists(),
-        f"{folder} has a {_ORDER} that no sweep wrote. Choose another --workdir, or move it away.",
+        earlier_names or not (folder / _ORDER_FILE).exists(),
+        f"{folder} has a {_ORDER_FILE} that no sweep wrote. Choose another --workdir, or move it "
+        "away.",
     )
     folder.mkdir(parents=True, exist_ok=True)
-    write_json(
-        folder / _ORDER,
-        {"format_version": 1, "cells": [*dict.fromkeys([*_order_in(folder), *names])]},
-    )
+    all_names = list(dict.fromkeys(earlier_names + names))
+    write_json(folder / _ORDER_FILE, {"format_version": 1, "cells": all_names})
+
+
+def _read_order(folder: Path) -> list[str]:
+    """Returns a folder's list of runs. It is empty if the file is missing, or is not a sweep's."""
+    if not read_first_bytes(folder / _ORDER_FILE).startswith(RUN_JSON_PREFIX):
+        return []
+    return json.loads((folder / _ORDER_FILE).read_bytes())["cells"]
 
 
 def is_stalled(history: Sequence[Mapping[str, Any]], config: Mapping[str, Any]) -> bool:
@@ -122,213 +135,38 @@ def warn_if_stalled(history: Sequence[Mapping[str, Any]], config: Mapping[str, A
         warnings.warn(STALLED_WARNING, stacklevel=2)
 
 
-# MERGED from experiments/scoring/naming.py
-# Which runs are one method, and what a table calls it.
-
-
-_PRESETS = {
-    "facets": {"Default": "wiki.py", **loading.OF_FACETS, "MoEGloVe pilot": "wiki_pilot.py"},
-    "senses": {"Default": "text8.py", **loading.OF_SENSES, "GM_KL pilot": "text8_pilot.py"},
-}
-# Besides those that shape the model, these settings change a score.
-_ALSO_COMPARED = (
-    *("gate.vectors", "data.vectors", "evaluation.split", "evaluation.classifiers"),
-    *("evaluation.min_members", "evaluation.max_classes", "evaluation.max_train_rows"),
-    "evaluation.unknown",
-)
-# These only locate the data, so they are named only if the runs differ in them.
-_NOT_OF_THE_METHOD = ("gate.vectors", "data.vectors", "data.name_column", "data.text_columns")
-_READ_FROM_FILES = ("start", "gate vectors", "entities' vectors", "finish.words")
-_MOST_IN_A_NAME = 4  # With more differences, runs are named after the presets nearest to them.
-
-
-def method_names(runs: Sequence[Run]) -> list[str]:
-    """A name for each run. Two runs share one only if they differ in nothing but their seed.
-
-    A model that has no workdir is named by its path.
-    """
-    configured = [run for run in runs if "model" in run.config]
-    differing = _differing([_settings(run) for run in configured])
-    names = {run.path: run.path for run in runs}
-    alike = collections.defaultdict(list)
-    for run in configured:
-        alike[_by_settings(run, differing)].append(run)
-    for name, group in alike.items():
-        # Equal names may still hide other code or other files, which their digests then show.
-        hidden = _differing([_digests(run) for run in group])
-        for run in group:
-            digests = _digests(run)
-            shown = [f"{key} #{digests[key]}" for key in hidden if key in digests]
-            names[run.path] = ", ".join([name, *shown])
-
-    # A repeat of a seed is no further sample. If it scores otherwise, it is another method.
-    first_scores: dict[tuple[str, int, str], dict[Any, str]] = {}
-    for run in configured:
-        scores = run.own_scores
-        first = first_scores.setdefault((names[run.path], run.seed, run.data_name), scores)
-        if any(first.get(key, value) != value for key, value in scores.items()):
-            names[run.path] += f", in {run.path}"
-    return [names[run.path] for run in runs]
-
-
-def _settings(run: Run) -> dict[str, Any]:
-    settings = _compared(run.config) | {"equations": run.metrics["inputs"][recorded.EQUATIONS]}
-    if run.kind == "senses":  # For facets, each data set has its own columns instead.
-        settings["data"] = run.data_name
-    return settings
-
-
-def _compared(config: Mapping[str, Any]) -> dict[str, Any]:
-    return {
-        key: value
-        for key, value in by_setting(config).items()
-        if key != "seed" and (recorded.affects_model(key) or key in _ALSO_COMPARED)
-    }
-
-
-def _digests(run: Run) -> dict[str, str]:
-    """Of the run's data, of the files that its settings name, and of its own functions."""
-    inputs = run.metrics["inputs"]
-    contents = {key: inputs[key] for key in _READ_FROM_FILES if key in inputs}
-    contents["texts"] = run.metrics["data"]["fingerprint"]
-    contents = {f"{key} of {run.data_name}": value for key, value in contents.items()}
-    contents |= {key: value for key, value in _settings(run).items() if is_description(value)}
-    return {key: digest([value])[:6] for key, value in contents.items()}
-
-
-def _differing(settings: Sequence[Mapping[str, Any]]) -> list[str]:
-    """The keys that have two values. One that a run lacks came with another release or method."""
-    values = collections.defaultdict(list)
-    for each in settings:
-        for key, value in each.items():
-            values[key].append(value)
-    return [key for key, seen in values.items() if any(value != seen[0] for value in seen)]
-
-
-def _by_settings(run: Run, differing: Sequence[str]) -> str:
-    settings = _settings(run)
-    if 0 < len(differing) <= _MOST_IN_A_NAME:
-        return ", ".join(_shown(key, run) for key in differing if key in settings)
-    preset, departures = _nearest_preset(run)
-    keys = [
-        key
-        for key in departures
-        if key in differing or not key.startswith((*_NOT_OF_THE_METHOD, "evaluation."))
-    ]
-    if "data" in differing:
-        keys.append("data")
-    return ", ".join([preset, *(_shown(key, run) for key in keys)])
-
-
-def _nearest_preset(run: Run) -> tuple[str, list[str]]:
-    """Its name, and the settings in which the run departs from it."""
-    settings, departures = _settings(run), {}
-    for name, file in _PRESETS[run.kind].items():
-        preset = _compared(recorded.plain(loading.preset(file).to_dict()))
-        # Of the two algorithms for facets, only the paper's has a solver.
-        if ("train.solver" in preset) == ("train.solver" in settings):
-            departures[name] = _differing([preset | {"equations": recorded.UNEDITED}, settings])
-    nearest = min(departures, key=lambda name: len(departures[name]))
-    return nearest, departures[nearest]
-
-
-def _shown(key: str, run: Run) -> str:
-    value = _settings(run)[key]
-    if is_description(value):  # As in "<function hard_e_step, 3f2a1b>".
-        value = value.removeprefix(DESCRIPTION_PREFIX).rpartition(", ")[0]
-        if argument := run.config.get("argument"):
-            value += f"({argument})"
-    elif isinstance(value, list):
-        value = f"[{', '.join(map(str, value))}]"
-    elif value == "":
-        value = "built-in" if key.startswith(("train.", "gate.")) else "none"
-    return f"{key}={value}"
-
-
-# MERGED from experiments/scoring/side_by_side.py
-# Several runs in one table. Those that differ only in their seed are one method.
-
-
-def named_records(runs: Sequence[Run]) -> list[Record]:
-    """Each run's records under its method's name, and then the baselines that the runs scored."""
-    names = method_names(runs)
-    models = [
-        dataclasses.replace(record, method=name)
-        for run, name in zip(runs, names, strict=True)
-        for record in run.records
-        if record.method == THIS_MODEL
-    ]
-    models = once_each(models)  # Two runs of a method may both have scored a seed.
-
-    # By baseline, and then by the method beside which it was scored.
-    baselines: dict[str, dict[str, list[Record]]] = collections.defaultdict(dict)
-    for run, name in zip(runs, names, strict=True):
-        for record in run.records:
-            if record.method != THIS_MODEL:
-                baselines[record.method].setdefault(name, []).append(record)
-    return models + [
-        record
-        for baseline, beside in baselines.items()
-        for record in _baseline_rows(baseline, beside, is_taken=baseline in names)
-    ]
-
-
-def _baseline_rows(
-    baseline: str, beside: Mapping[str, Sequence[Record]], is_taken: bool
-) -> list[Record]:
-    """One row, unless the methods' runs disagree on it, as they do if they differ in dimensions.
-
-    `is_taken` says that one of the methods has the baseline's name.
-    """
-    rows: dict[str, list[Record]] = {}  # By the first method that each stands beside.
-    for method, records in beside.items():
-        scores = rounded(records)
-        agreeing = (
-            first
-            for first, row in rows.items()
-            if all(scores.get(place, value) == value for place, value in rounded(row).items())
-        )
-        rows.setdefault(next(agreeing, method), []).extend(records)
-    if len(rows) == 1 and not is_taken:
-        return once_each(*rows.values())
-    return [
-        dataclasses.replace(record, method=f"{baseline}, beside {method}")
-        for method, row in rows.items()
-        for record in once_each(row)
-    ]
+# Several runs in one table
 
 
 def summary(runs: Sequence[Run], records: Sequence[Record]) -> Table:
-    """The headline scores, with a verdict for each method against the first."""
-    names = method_names(runs)
-    headlines = [record for record in records if record.headline]
-    headlines = [record for record in headlines if not math.isnan(record.score.value)]
-    has_several_sets = len({record.data for record in headlines}) > 1
-    headlines = [dataclasses.replace(record, note="", known="") for record in headlines]
+    """Returns the table of headline scores, with a verdict for each method against the first.
+
+    `records` are the runs' `named_records`. If none is a headline, the table shows final losses.
+    """
+    runs = with_method_names(runs)
+    headlines = [
+        dataclasses.replace(record, note="", known="")
+        for record in records
+        if record.headline and not math.isnan(record.score.value)
+    ]
     if not headlines:
-        headlines = [
-            _final_loss(run, name)
-            for run, name in zip(runs, names, strict=True)
-            if run.metrics.get("history")
-        ]
-        headlines = once_each(headlines)
-
-    def column_of(record: Record) -> str:
-        return f"{record.data}, {record.headline}" if has_several_sets else record.headline
-
-    table = pivot(headlines, "Summary", column_of, with_verdicts=True, may_turn=False)
-    stalled = dict.fromkeys(
-        name
-        for run, name in zip(runs, names, strict=True)
-        if is_stalled(run.metrics.get("history", ()), run.config)
+        headlines = without_repeats(_final_loss(run) for run in runs if run.metrics.get("history"))
+    table = pivot(
+        prefix_data_sets(headlines),
+        "Summary",
+        column_of=lambda record: record.headline,
+        with_verdicts=True,
+        may_transpose=False,
     )
-    notes = [table.note, *(f"The loss of {name} hardly left its start." for name in stalled)]
+    stalled = [run.method for run in runs if is_stalled(run.metrics.get("history", ()), run.config)]
+    notes = [table.note]
+    notes += [f"The loss of {method} hardly left its start." for method in dict.fromkeys(stalled)]
     return dataclasses.replace(table, note=" ".join(filter(None, notes)))
 
 
-def _final_loss(run: Run, name: str) -> Record:
+def _final_loss(run: Run) -> Record:
     return Record(
-        method=name,
+        method=run.method,
         data="",
         task="Training",
         metric="Final loss",
@@ -337,3 +175,212 @@ def _final_loss(run: Run, name: str) -> Record:
         headline="Final loss",
         note="There is nothing to score on. Losses compare only under one objective.",
     )
+
+
+def named_records(runs: Sequence[Run]) -> list[Record]:
+    """Returns the records of each run's model under its method's name, and then the baselines'."""
+    runs = with_method_names(runs)
+    model_records = []
+    # By baseline, and then by the method whose runs scored that baseline.
+    baseline_records: dict[str, dict[str, list[Record]]] = collections.defaultdict(dict)
+    for run in runs:
+        for record in run.records:
+            if record.method == THIS_MODEL:
+                model_records.append(dataclasses.replace(record, method=run.method))
+            else:
+                baseline_records[record.method].setdefault(run.method, []).append(record)
+
+    records = without_repeats(model_records)  # Two runs of a method may both have scored a seed.
+    methods = {run.method for run in runs}
+    for baseline, by_method in baseline_records.items():
+        rows = _baseline_rows(by_method)
+        needs_qualifier = len(rows) > 1 or baseline in methods
+        for method, row in rows.items():
+            name = f"{baseline}, beside {method}" if needs_qualifier else baseline
+            records += [dataclasses.replace(record, method=name) for record in without_repeats(row)]
+    return records
+
+
+def _baseline_rows(by_method: Mapping[str, Sequence[Record]]) -> dict[str, list[Record]]:
+    """Merges one baseline's records, from several methods' runs, into as few rows as agree.
+
+    The runs disagree if they differ in their dimensions, for example. Each row's key is the first
+    method whose runs scored it.
+    """
+    rows: dict[str, list[Record]] = {}
+    for method, records in by_method.items():
+        for row in rows.values():
+            if _scores_agree(row, records):
+                row.extend(records)
+                break
+        else:
+            rows[method] = list(records)
+    return rows
+
+
+def _scores_agree(first: Iterable[Record], second: Iterable[Record]) -> bool:
+    """Returns whether every score that is in both lists is the same, to four decimals."""
+
+    def rounded(records: Iterable[Record]) -> dict[Hashable, str]:
+        return {record.identity: f"{record.score.value:.4f}" for record in records}
+
+    return not _differing_keys([rounded(first), rounded(second)])
+
+
+# Naming the methods
+
+_PRESETS = {
+    "facets": {"Default": "wiki.py", **loading.OF_FACETS, "MoEGloVe pilot": "wiki_pilot.py"},
+    "senses": {"Default": "text8.py", **loading.OF_SENSES, "GM_KL pilot": "text8_pilot.py"},
+}
+_MAX_SETTINGS_IN_NAME = 4  # If more settings differ, each run is named after its nearest preset.
+# Besides the settings that shape the model, these change a score.
+_ALSO_COMPARED = (
+    "gate.vectors",
+    "data.vectors",
+    "evaluation.split",
+    "evaluation.classifiers",
+    "evaluation.min_members",
+    "evaluation.max_classes",
+    "evaluation.max_train_rows",
+    "evaluation.unknown",
+)
+# Settings that begin like this only locate or score the data. A name has them if the runs differ
+# in them, but not merely because they depart from a preset.
+_NOT_OF_THE_METHOD = (
+    "gate.vectors",
+    "data.vectors",
+    "data.name_column",
+    "data.text_columns",
+    "evaluation.",
+)
+_INPUTS_FROM_FILES = ("start", "gate vectors", "entities' vectors", "finish.words")
+
+
+def with_method_names(runs: Sequence[Run]) -> list[Run]:
+    """Returns the runs with `method` set, so that several tables need to name them only once."""
+    names = method_names(runs)
+    return [dataclasses.replace(run, method=name) for run, name in zip(runs, names, strict=True)]
+
+
+def method_names(runs: Sequence[Run]) -> list[str]:
+    """Returns a name for each run. Two runs share a name only if they differ just in their seed.
+
+    A model that has no workdir is named by its path. Runs that are named already keep their names.
+    """
+    if all(run.method for run in runs):
+        return [run.method for run in runs]
+    workdirs = [run for run in runs if "model" in run.config]
+    differing = _differing_keys([_run_settings(run) for run in workdirs])
+    runs_by_name = collections.defaultdict(list)
+    for run in workdirs:
+        runs_by_name[_name_by_settings(run, differing)].append(run)
+
+    # Equal settings may still stand for different code or files, whose digests then join the name.
+    name_by_path = {}
+    for name, namesakes in runs_by_name.items():
+        all_digests = [_content_digests(run) for run in namesakes]
+        differing_contents = _differing_keys(all_digests)
+        for run, digests in zip(namesakes, all_digests, strict=True):
+            suffixes = [f"{key} #{digests[key]}" for key in differing_contents if key in digests]
+            name_by_path[run.path] = ", ".join([name, *suffixes])
+
+    # A repeat of a seed is no further sample. If its scores differ, it counts as another method.
+    first_records: dict[tuple[str, int, str], list[Record]] = {}
+    for run in workdirs:
+        records = select(run.records, method=THIS_MODEL)
+        first = first_records.setdefault((name_by_path[run.path], run.seed, run.data_name), records)
+        if not _scores_agree(first, records):
+            name_by_path[run.path] += f", in {run.path}"
+    return [name_by_path.get(run.path, run.path) for run in runs]
+
+
+def _name_by_settings(run: Run, differing: Sequence[str]) -> str:
+    """Names a run by its values of the `differing` settings, or else by its nearest preset."""
+    settings = _run_settings(run)
+    if differing and len(differing) <= _MAX_SETTINGS_IN_NAME:
+        parts = []
+        keys = [key for key in differing if key in settings]
+    else:
+        preset, departures = _nearest_preset(settings, run.kind)
+        parts = [preset]
+        keys = [
+            key for key in departures if key in differing or not key.startswith(_NOT_OF_THE_METHOD)
+        ]
+        if "data" in differing:
+            keys.append("data")
+    for key in keys:
+        parts.append(f"{key}={_format_setting(key, settings[key], run.config.get('argument'))}")
+    return ", ".join(parts)
+
+
+def _nearest_preset(settings: Mapping[str, Any], kind: str) -> tuple[str, list[str]]:
+    """Returns the name of the preset that is most like `settings`, and the keys that differ."""
+    departures = {}
+    for name, file in _PRESETS[kind].items():
+        preset = _preset_settings(file)
+        # Of the two algorithms for facets, only the paper's has a solver.
+        is_same_algorithm = ("train.solver" in preset) == ("train.solver" in settings)
+        if is_same_algorithm:
+            departures[name] = _differing_keys([preset, settings])
+    nearest = min(departures, key=lambda name: len(departures[name]))
+    return nearest, departures[nearest]
+
+
+def _format_setting(key: str, value: object, config_argument: str | None) -> str:
+    if is_description(value):  # A user's function, as in "<function hard_e_step, 3f2a1b>".
+        function, _, _ = str(value).removeprefix(DESCRIPTION_PREFIX).rpartition(", ")
+        return f"{function}({config_argument})" if config_argument else function
+    if isinstance(value, list):
+        return f"[{', '.join(map(str, value))}]"
+    if value == "":
+        return "built-in" if key.startswith(("train.", "gate.")) else "none"
+    return str(value)
+
+
+def _run_settings(run: Run) -> dict[str, Any]:
+    settings = _compared_settings(run.config, run.metrics["inputs"][recorded.EQUATIONS])
+    if run.kind == "senses":  # For facets, each data set has its own columns instead.
+        settings["data"] = run.data_name
+    return settings
+
+
+@functools.cache
+def _preset_settings(file: str) -> Mapping[str, Any]:
+    return _compared_settings(recorded.plain(loading.preset(file).to_dict()), recorded.UNEDITED)
+
+
+def _compared_settings(config: Mapping[str, Any], equation_edits: str) -> dict[str, Any]:
+    """Returns the settings that tell methods apart. An edit to the equations counts as one."""
+    settings = {
+        key: value
+        for key, value in by_setting(config).items()
+        if key != "seed" and (recorded.affects_model(key) or key in _ALSO_COMPARED)
+    }
+    settings["equations"] = equation_edits
+    return settings
+
+
+def _content_digests(run: Run) -> dict[str, str]:
+    """Returns short digests of a run's data, of the files that it read and of users' functions."""
+    inputs = run.metrics["inputs"]
+    contents = {
+        f"{key} of {run.data_name}": inputs[key] for key in _INPUTS_FROM_FILES if key in inputs
+    }
+    contents[f"texts of {run.data_name}"] = run.metrics["data"]["fingerprint"]
+    contents |= {key: value for key, value in _run_settings(run).items() if is_description(value)}
+    return {key: digest([value])[:6] for key, value in contents.items()}
+
+
+def _differing_keys(mappings: Sequence[Mapping[Any, Any]]) -> list[Any]:
+    """Returns the keys that have more than one value among the mappings.
+
+    A missing key is no difference: a setting that a run lacks belongs to another release or method.
+    """
+    values_by_key = collections.defaultdict(list)
+    for mapping in mappings:
+        for key, value in mapping.items():
+            values_by_key[key].append(value)
+    return [
+        key for key, values in values_by_key.items() if any(value != values[0] for value in values)
+    ]

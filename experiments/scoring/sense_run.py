@@ -1,4 +1,4 @@
-"""Scoring a run of senses: its model, its baselines, and the neighbours that a person reads."""
+"""What `experiments.gmkl` scores and prints once it has trained a model. Begin at `score_run`."""
 
 import dataclasses
 import functools
@@ -15,85 +15,98 @@ from embedcore.errors import require_choice
 from experiments.data.benchmarks import Benchmarks
 from experiments.runs.console import Table, waiting
 from experiments.runs.workdir import Workdir
-from experiments.scoring import pivots, sense_scores
+from experiments.scoring import sense_scores
 from experiments.scoring.pivots import task_tables
 from experiments.scoring.records import THIS_MODEL, Record, StoredScores
 from experiments.scoring.verdicts import verdict_tables
 from mixtures import Corpus, Model, baselines
 
-_AMBIGUOUS = ("rock", "star", "plane", "bank", "phone")
-
-
-def check_settings(config: ConfigDict) -> None:
-    options_of(config)
-    require_choice("evaluation.unknown", config.evaluation.unknown, sense_scores.UNKNOWN_WORDS)
-    for name in config.evaluation.get("baselines", ()):
-        require_choice("Each of evaluation.baselines", name, ["skip-gram"])
-
 
 def score_run(
     model: Model, corpus: Corpus, benchmarks: Benchmarks | None, config: ConfigDict, folder: Workdir
 ) -> tuple[list[Table], dict[str, Any]]:
-    """The tables, and the entries of metrics.json. With no benchmarks, only pseudo-words are."""
-    evaluation, seed = config.evaluation, config.seed
-    scorer = sense_scores.Scorer(THIS_MODEL, seed, benchmarks or Benchmarks(), evaluation.unknown)
-    stored, records = StoredScores(folder), []
+    """Scores a run's model and baselines, and returns the tables and entries for metrics.json.
 
-    def of_model() -> list[Record]:
-        scored = scorer.of_model(model)
-        if model.params.logits.shape[1] > 1:
-            scored += scorer.of_wide_window(model, corpus)
-        return scored + scorer.of_chance(model)
+    Without benchmarks, only the test on pseudo-words can run.
+    """
+    evaluation = config.evaluation
+    scorer = sense_scores.SenseScorer(
+        THIS_MODEL, config.seed, benchmarks or Benchmarks(), evaluation.unknown
+    )
 
-    def of_skip_gram() -> list[Record]:
-        plain = baselines.fit_skip_gram(corpus, joblib.cpu_count(), seed)
-        rivals = {"skip-gram": plain, "skip-gram+": baselines.adjusted(plain, corpus)}
-        return [
-            record
-            for name, rival in rivals.items()
-            for record in dataclasses.replace(scorer, method=name).of_model(rival)
-        ]
+    def score_model() -> list[Record]:
+        records = scorer.score_model(model)
+        if sense_scores.has_senses(model):
+            records += scorer.score_wide_window(model, corpus)
+        return records + scorer.score_chance(model)
 
-    def of_pseudo_words() -> list[Record]:
-        fit = functools.partial(mixtures.fit, jax.random.key(seed), options=options_of(config))
-        return scorer.of_pseudo_words(model, corpus, fit)
+    def score_skip_gram() -> list[Record]:
+        skip_gram = baselines.fit_skip_gram(corpus, joblib.cpu_count(), config.seed)
+        variants = {"skip-gram": skip_gram, "skip-gram+": baselines.adjusted(skip_gram, corpus)}
+        records = []
+        for name, variant in variants.items():
+            records += dataclasses.replace(scorer, method=name).score_model(variant)
+        return records
 
-    key = f"{evaluation.unknown}, {scorer.benchmarks.digest()}"
+    def score_pseudo_words() -> list[Record]:
+        key = jax.random.key(config.seed)
+        fit = functools.partial(mixtures.fit, key, options=options_of(config))
+        return scorer.score_pseudo_words(model, corpus, fit)
+
+    scores = StoredScores(folder)
+    test_key = f"{evaluation.unknown}, {scorer.benchmarks.digest()}"
     if benchmarks:
         with waiting("Scoring"):
-            records += stored.get(f"{THIS_MODEL}, {key}", of_model)
+            scores.add(f"{THIS_MODEL}, {test_key}", score_model)
     if benchmarks and evaluation.get("baselines"):
         with waiting("Training skip-gram"):
-            records += stored.get(f"skip-gram, {key}", of_skip_gram)
+            scores.add(f"skip-gram, {test_key}", score_skip_gram)
     if evaluation.get("pseudo_words"):
         with waiting("Training again, with pseudo-words"):
-            records += stored.get(f"pseudo-words, {key}", of_pseudo_words)
-    tables = task_tables(records + pivots.beside(records))
-    return tables + verdict_tables(sense_scores.comparisons(records)), {"scored": stored.keys}
+            scores.add(f"pseudo-words, {test_key}", score_pseudo_words)
+    tables = task_tables(scores.records) + verdict_tables(sense_scores.comparisons(scores.records))
+    return tables, {"scored": scores.keys}
+
+
+def check_settings(config: ConfigDict) -> None:
+    """Raises an InputError if any setting for training or scoring senses is invalid."""
+    options_of(config)
+    require_choice("evaluation.unknown", config.evaluation.unknown, sense_scores.UNKNOWN_WORD_NOTES)
+    for name in config.evaluation.get("baselines", ()):
+        require_choice("Each of evaluation.baselines", name, ["skip-gram"])
+
+
+_WORDS_SHOWN = 7
+_NEIGHBOURS_SHOWN = 7
+_PAPER_EXAMPLES = ("rock", "star", "plane", "bank", "phone")
+_MIN_EXAMPLE_COUNT = 40  # A rarer word's neighbours are noise.
 
 
 def neighbours_table(model: Model, words: Sequence[str] = ()) -> Table:
-    """For `words`, or else for the paper's examples and the model's own most ambiguous words."""
-    if not words:
-        # A rare word's neighbours are noise.
-        examples = [w for w in _AMBIGUOUS if w in model and model.counts[model.index(w)] >= 40]
-        among = min(5000, max(10, len(model.words) // 10))
-        found = [word for word, _ in model.most_ambiguous(7, among=among)]
-        words = [*dict.fromkeys([*examples, *found])][:7]
-    rows = [
-        [
-            word,
-            sense,
-            weight,
-            ", ".join(
-                f"{other}:{its}" if len(model.senses(other)) > 1 else other
-                for other, its, _ in model.most_similar(word, sense, 7)
-            ),
-        ]
-        for word in words
-        if word in model
-        for sense, weight in model.senses(word).items()
-    ]
-    absent = ", ".join(word for word in words if word not in model)
-    note = f"Not in the vocabulary: {absent}." if absent else ""
+    """Lists the neighbours of each sense of `words`, or by default of some ambiguous words."""
+    words = words or _ambiguous_words(model)
+    rows = []
+    for word in words:
+        if word not in model:
+            continue
+        for sense, weight in model.senses(word).items():
+            neighbours = [
+                f"{neighbour}:{its_sense}" if len(model.senses(neighbour)) > 1 else neighbour
+                for neighbour, its_sense, _ in model.most_similar(word, sense, _NEIGHBOURS_SHOWN)
+            ]
+            rows.append([word, sense, weight, ", ".join(neighbours)])
+    unknown_words = ", ".join(word for word in words if word not in model)
+    note = f"Not in the vocabulary: {unknown_words}." if unknown_words else ""
     return Table("Neighbours of each sense", ["word", "sense", "share", "neighbours"], rows, note)
+
+
+def _ambiguous_words(model: Model) -> list[str]:
+    """Returns the paper's examples, and then the most ambiguous of the model's common words."""
+    words = [
+        word
+        for word in _PAPER_EXAMPLES
+        if word in model and model.counts[model.index(word)] >= _MIN_EXAMPLE_COUNT
+    ]
+    commonest_tenth = min(5000, max(10, len(model.words) // 10))
+    words += [word for word, _ in model.most_ambiguous(_WORDS_SHOWN, among=commonest_tenth)]
+    return list(dict.fromkeys(words))[:_WORDS_SHOWN]

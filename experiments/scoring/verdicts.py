@@ -1,4 +1,7 @@
-"""Whether a gap between two methods is more than noise: one paired bootstrap, for every metric."""
+"""Decides whether the gap between two methods is a win, a tie or a loss, by a paired bootstrap.
+
+`gap` is the test. It serves every metric, since it resamples the items' influences (records.py).
+"""
 
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
@@ -7,26 +10,29 @@ import numpy as np
 from scipy import stats
 
 from experiments.runs.console import Table
-from experiments.scoring.records import Record, Score, average, by_item
+from experiments.scoring.records import Record, Score, average, scores_of, sum_by_item
 
 TITLE = "In short"
-ABOUT = (
+VERDICT_NOTE = (
     "A win or a loss is a gap beyond its 95% interval, from a paired bootstrap over the test "
     "items, and over the seeds. With one seed it speaks only of that one model."
 )
 
 _RESAMPLES = 1000
-_FEWEST_ITEMS = 10
-_LEAST_SHARED = 0.8  # Of either method's items. Below this, the two sat different tests.
+# Two methods that share fewer items, or a smaller fraction of either's items, get no verdict.
+_MIN_SHARED_ITEMS = 10
+_MIN_SHARED_FRACTION = 0.8
 
 
 class Gap(NamedTuple):
-    lead: float  # Of the first method's mean over the second's.
-    noise: float  # Half of the 95% interval. NaN if the methods share too few items.
+    """The difference between two methods' mean scores, and its uncertainty."""
+
+    lead: float  # The first method's mean less the second's.
+    noise: float  # Half the width of the 95% interval. NaN if the methods share too few items.
 
     @property
     def verdict(self) -> str | None:
-        if np.isnan(self.lead + self.noise):
+        if np.isnan(self.lead) or np.isnan(self.noise):
             return None
         if abs(self.lead) <= self.noise:
             return "tie"
@@ -34,78 +40,97 @@ class Gap(NamedTuple):
 
 
 def gap(ours: Sequence[Score], theirs: Sequence[Score]) -> Gap:
-    """Between two methods, each with a score for each of its seeds.
+    """Measures the gap between two methods, each of which has a score for each of its seeds.
 
     The items are resampled, for both methods together. A few seeds are too few to resample, so
     their variance is added as in Welch's test.
     """
-    our_mean, their_mean = average(ours), average(theirs)
-    difference = _difference(our_mean, their_mean)
-    count = len(difference.items)
-    shared = len(np.intersect1d(our_mean.items, their_mean.items))
-    most = max(len(np.unique(each.items)) for each in (our_mean, their_mean))
-    if shared < max(_FEWEST_ITEMS, _LEAST_SHARED * most):
-        return Gap(difference.value, np.nan)
+    our_mean = average(ours)
+    their_mean = average(theirs)
+    difference = _subtract(our_mean, their_mean)
+    if not _share_enough_items(our_mean, their_mean):
+        return Gap(difference.value, noise=np.nan)
 
-    rng = np.random.default_rng(0)
-    leads = [difference.influence[rng.integers(count, size=count)].sum() for _ in range(_RESAMPLES)]
-    of_items = np.var(leads)
-    repeated = [scores for scores in (ours, theirs) if len(scores) > 1]
-    of_seeds = [
-        np.var([each.value for each in scores], ddof=1) / len(scores) for scores in repeated
-    ]
-    counted_twice = sum(map(_variance_of_items_by_seeds, repeated))
-    variance = of_items + max(sum(of_seeds) - counted_twice, 0)
+    item_variance = _bootstrap_variance(difference.influence)
+    seed_variance = 0.0
+    counted_twice = 0.0
+    # Satterthwaite's formula needs Σ variance² / degrees of freedom, over the sources of variance.
+    satterthwaite_sum = item_variance**2 / (len(difference.items) - 1)
+    for scores in (ours, theirs):
+        if len(scores) > 1:
+            variance_of_mean = np.var([score.value for score in scores], ddof=1) / len(scores)
+            seed_variance += variance_of_mean
+            counted_twice += _seed_variance_due_to_items(scores)
+            satterthwaite_sum += variance_of_mean**2 / (len(scores) - 1)
+
+    variance = item_variance + max(seed_variance - counted_twice, 0)
     if not variance > 0:
-        return Gap(difference.value, 0.0)
-
-    # Satterthwaite's degrees of freedom.
-    denominator = of_items**2 / (count - 1)
-    for of_method, scores in zip(of_seeds, repeated, strict=True):
-        denominator += of_method**2 / (len(scores) - 1)
-    freedom = max(variance**2 / denominator, 1)
-    return Gap(difference.value, float(stats.t.ppf(0.975, freedom) * np.sqrt(variance)))
+        return Gap(difference.value, noise=0.0)
+    degrees_of_freedom = max(variance**2 / satterthwaite_sum, 1)
+    noise = stats.t.ppf(0.975, degrees_of_freedom) * np.sqrt(variance)
+    return Gap(difference.value, float(noise))
 
 
-def _difference(first: Score, second: Score) -> Score:
+def _subtract(first: Score, second: Score) -> Score:
     items = np.append(first.items, second.items)
     influence = np.append(first.influence, -second.influence)
-    return by_item(Score(first.value - second.value, items, influence))
+    return sum_by_item(Score(first.value - second.value, items, influence))
 
 
-def _variance_of_items_by_seeds(scores: Sequence[Score]) -> float:
-    """The part of the seeds' variance that resampling the items has counted already.
+def _share_enough_items(first: Score, second: Score) -> bool:
+    shared = len(np.intersect1d(first.items, second.items))
+    larger_test = max(len(np.unique(first.items)), len(np.unique(second.items)))
+    return shared >= max(_MIN_SHARED_ITEMS, _MIN_SHARED_FRACTION * larger_test)
 
-    Two seeds' scores differ partly because each is right on other items, by chance.
+
+def _bootstrap_variance(influence: np.ndarray) -> float:
+    """Returns the variance of a score over resamples of its items, drawn with replacement."""
+    rng = np.random.default_rng(0)
+    count = len(influence)
+    shifts = [influence[rng.integers(count, size=count)].sum() for _ in range(_RESAMPLES)]
+    return float(np.var(shifts))
+
+
+def _seed_variance_due_to_items(scores: Sequence[Score]) -> float:
+    """Returns the part of the variance over seeds that resampling the items has counted already.
+
+    Two seeds' scores differ partly because each model is right on different items, by chance.
     """
-    mean = average(scores)
-    deviations = (_difference(score, mean).influence for score in scores)
-    squares = sum(float(each @ each) for each in deviations)
-    return squares / (len(scores) - 1) / len(scores)
+    mean_score = average(scores)
+    deviations = [_subtract(score, mean_score).influence for score in scores]
+    sum_of_squares = sum(float(deviation @ deviation) for deviation in deviations)
+    return sum_of_squares / (len(scores) - 1) / len(scores)
 
 
 class Comparison(NamedTuple):
-    """A model against its rivals on one task. Each has a record for each seed."""
+    """A model and its baselines on one task. Each method has a record for each seed."""
 
     task: str
     ours: Sequence[Record]
-    rivals: Mapping[str, Sequence[Record]]
+    baselines: Mapping[str, Sequence[Record]]
 
 
 def verdict_tables(comparisons: Iterable[Comparison]) -> list[Table]:
-    """The table that a report opens with, against each task's strongest rival. Or none."""
+    """Returns the table that opens a report, with a verdict against each task's best baseline.
+
+    The list is empty if no task has a verdict.
+    """
     rows = []
-    for task, ours, rivals in comparisons:
-        scores = {name: [each.score for each in own] for name, own in rivals.items() if own}
-        means = {name: average(own).value for name, own in scores.items()}
-        means = {name: value for name, value in means.items() if not np.isnan(value)}
-        if not ours or not means:
+    for comparison in comparisons:
+        means = {}
+        for name, records in comparison.baselines.items():
+            value = average(scores_of(records)).value if records else np.nan
+            if not np.isnan(value):
+                means[name] = value
+        if not comparison.ours or not means:
             continue
-        best = max(means, key=means.__getitem__)
-        measured = gap([each.score for each in ours], scores[best])
-        if measured.verdict:
-            our_mean = means[best] + measured.lead
-            rows.append([task, our_mean, best, means[best], measured.noise, measured.verdict])
+        best = max(means, key=lambda name: means[name])
+        to_best = gap(scores_of(comparison.ours), scores_of(comparison.baselines[best]))
+        if to_best.verdict:
+            our_mean = means[best] + to_best.lead
+            rows.append(
+                [comparison.task, our_mean, best, means[best], to_best.noise, to_best.verdict]
+            )
     columns = ["Task", "This model", "Baseline", "Its score", "Noise", "Verdict"]
-    note = f"Higher is better, and the baseline is the best of those that were run. {ABOUT}"
+    note = f"Higher is better, and the baseline is the best of those that were run. {VERDICT_NOTE}"
     return [Table(TITLE, columns, rows, note)] if rows else []
