@@ -8,7 +8,7 @@ import pytest
 
 import facets
 from experiments import gmkl, moe, reproduce
-from experiments.reproduce import Lab
+from experiments.reproduce import Runner
 from experiments.runs import devices
 
 ROOT = Path(__file__).parents[2]
@@ -32,20 +32,20 @@ def test_every_run_has_valid_settings_and_a_workdir_of_its_own(name, tmp_path, m
 
         monkeypatch.setattr(trainer, "run_cell", check)
     monkeypatch.setattr(facets, "load", mock.MagicMock())
-    reproduce.TABLES[name](Lab(tmp_path, gate_vectors="glove.txt"))
+    reproduce.TABLES[name](Runner(tmp_path, gate_vectors="glove.txt"))
     assert len(settings) >= 3
 
 
 def test_a_table_is_printed_and_kept(shop_job, tmp_path, monkeypatch, capsys):
-    def run(lab, method, config, data, usual=Lab.run):
+    def run(runner, method, config, data, usual=Runner.run):
         small = [
             *shop_job.settings,
             f"data.path={shop_job.data_path}",
             "evaluation.classifiers=SVM",
         ]
-        return usual(lab, method, config, data, *small, seeds=[0]) if data == "heritage" else []
+        return usual(runner, method, config, data, *small, seeds=[0]) if data == "heritage" else []
 
-    monkeypatch.setattr(Lab, "run", run)
+    monkeypatch.setattr(Runner, "run", run)
     monkeypatch.setattr(devices, "start_jax", mock.Mock())
     reproduce.main(["results-classifying", f"--workdir={tmp_path}", "--gate_vectors=corpus"])
     printed = capsys.readouterr().out
@@ -55,4 +55,4 @@ def test_a_table_is_printed_and_kept(shop_job, tmp_path, monkeypatch, capsys):
 
 def test_without_glove_no_table_is_made_from_other_vectors(tmp_path):
     with pytest.raises(facets.InputError, match="need GloVe"):
-        reproduce.classifying(Lab(tmp_path))
+        reproduce.TABLES["results-classifying"](Runner(tmp_path))

@@ -9,6 +9,7 @@ from experiments.data.benchmarks import Benchmarks
 from experiments.scoring import pivots, sense_scores
 from experiments.scoring.pivots import task_tables
 from experiments.scoring.records import THIS_MODEL, select
+from experiments.scoring.sense_scores import SenseScorer
 from experiments.scoring.verdicts import verdict_tables
 from experiments.views.report import terms_of
 from mixtures import Mixture, Model
@@ -39,12 +40,12 @@ def test_every_score_has_its_coverage_its_rival_and_its_terms(model):
     labelled = with_first_word(np.arange(300) < 50)
     similarity = dict.fromkeys(pivots.SIMILARITY_SETS, rated)
     benchmarks = Benchmarks(similarity, {"BLESS": labelled}, rated, (labelled, labelled))
-    records = sense_scores.Scorer(THIS_MODEL, 0, benchmarks).of_model(model)
+    records = SenseScorer(THIS_MODEL, 0, benchmarks).score_model(model)
 
     ours = pytest.approx(100 * spearmanr(-ANGLES[1:], rated.gold[:200]).statistic)
     (rare,), (mean,) = select(records, metric="RW"), select(records, metric="Mean")
     assert (rare.score.value, rare.known, mean.score.value) == (ours, "200/300", ours)
-    (shared,) = select(sense_scores.Scorer("", 0, benchmarks, "unk").of_model(model), metric="RW")
+    (shared,) = select(SenseScorer("", 0, benchmarks, "unk").score_model(model), metric="RW")
     assert shared.score.value != ours and len(shared.score.items) == 300
 
     # No verdict is against chance, or against figures that were recorded elsewhere.
@@ -61,5 +62,5 @@ def test_every_score_has_its_coverage_its_rival_and_its_terms(model):
 def test_chance_is_over_zero_where_a_word_is_paired_with_itself(model):
     words = list(model.words[:200])
     scws = pairs_of(words, words[:60] + words[:59:-1], np.float64(np.arange(200) < 60))
-    chance = sense_scores.Scorer("", 0, Benchmarks(scws=scws)).of_chance(model)
+    chance = SenseScorer("", 0, Benchmarks(scws=scws)).score_chance(model)
     assert select(chance, metric="AvgCos")[0].score.value > 50

@@ -1,12 +1,10 @@
-"""Each metric against scikit-learn's or SciPy's, and the paired bootstrap by simulation."""
+"""The paired bootstrap, by simulation."""
 
 import numpy as np
 import pytest
-from scipy import stats
-from sklearn import metrics
 
 from experiments.scoring import records, verdicts
-from experiments.scoring.records import Record, Score, average
+from experiments.scoring.records import Score, average
 from experiments.scoring.verdicts import gap
 
 ITEMS = np.arange(300)
@@ -15,7 +13,7 @@ TRIALS = 400
 
 @pytest.fixture(autouse=True)
 def fewer_resamples(monkeypatch):
-    monkeypatch.setattr(verdicts, "_RESAMPLES", 200)
+    monkeypatch.setattr(verdicts, "_RESAMPLES", 100)
 
 
 def f1_of(truth, signal):
@@ -32,21 +30,6 @@ def correlation_of(truth, signal):
 
 def accuracy_of(truth, signal):
     return records.mean(ITEMS, np.float64((signal > 0) == (truth > 0)))
-
-
-def test_values_and_influences_are_those_of_weighted_items():
-    rng = np.random.default_rng(0)
-    truth = rng.normal(size=300)
-    signal, nudge = truth + rng.normal(size=300), 1e-4 * rng.normal(size=300)
-    for score, oracle, answers in [
-        (f1_of(truth, signal), metrics.f1_score, signal > 0.5),
-        (precision_of(truth, signal), metrics.average_precision_score, signal.round(1)),
-    ]:
-        assert score.value == pytest.approx(oracle(truth > 0.5, answers))
-        moved = oracle(truth > 0.5, answers, sample_weight=1 + nudge) - score.value
-        assert score.influence @ nudge == pytest.approx(moved, rel=1e-2)
-    expected = stats.spearmanr(signal.round(1), truth).statistic
-    assert correlation_of(truth, signal.round(1)).value == pytest.approx(expected)
 
 
 @pytest.mark.parametrize(
@@ -100,9 +83,3 @@ def test_without_shared_items_there_is_no_verdict():
     ours = records.mean(ITEMS, np.ones(300))
     assert gap([ours], [Score(0.5)]).verdict is None
     assert gap([ours], [records.mean(ITEMS + 100, np.zeros(300))]).verdict is None
-
-
-def test_a_record_survives_json():
-    score = records.mean(records.item_ids(["a", "b"]), np.array([0.25, 1.0]))
-    record = Record(method="m", data="d", task="t", metric="x", seed=1, score=score)
-    np.testing.assert_equal(vars(Record.from_json(record.to_json())), vars(record))

@@ -5,6 +5,7 @@ import io
 import json
 import shutil
 from pathlib import Path
+from unittest import mock
 
 import jax
 import matplotlib.image
@@ -16,6 +17,7 @@ import facets
 from embedcore.errors import DivergenceError
 from experiments import moe, score
 from experiments.runs import sweeps
+from experiments.scoring import runs
 from experiments.scoring.runs import Run
 from experiments.views.plots import plot_curves
 
@@ -63,6 +65,12 @@ def test_a_cell_is_an_ordinary_run_which_then_gains_its_report(sweep, shop_job, 
     assert (cell / "report.html").exists() and (cell / "model.npz").read_bytes() == model
 
 
+def test_score_names_the_methods_once(sweep):
+    with mock.patch.object(runs, "_name_by_settings", wraps=runs._name_by_settings) as naming:
+        score.main([str(sweep)])
+    assert naming.call_count == 4  # The sweep has four runs.
+
+
 def test_score_gives_each_format_and_the_curves(sweep, tmp_path, capsys):
     assert list(rows_of(capsys, sweep))[:3] == [
         "model.normalize=True",
@@ -96,7 +104,8 @@ def test_a_model_of_ones_own_is_scored_as_a_run_is(sweep, shop_job, has_names, t
 def test_rows_that_taught_a_model_of_ones_own_are_not_scored(shop_job, tmp_path, capsys):
     table = pd.read_csv(shop_job.data_path, keep_default_na=False)
     taught = {"kind": dict(zip(table.name[20:50], table.kind[20:50], strict=True))}
-    data, options = facets.Data.from_texts(table.text, table.name), facets.Options(2, 8)
+    data = facets.Data.from_texts(table.text, table.name)
+    options = facets.Options(experts=2, total_dim=8, start_epochs=2, rounds=0)
     facets.fit(jax.random.key(0), data, options, taught=taught).save(tmp_path / "m.npz")
     flags = [f"--config.data.path={shop_job.data_path}", "--config.data.label_columns=kind"]
     score.main([str(tmp_path / "m.npz"), *flags, "--config.evaluation.classifiers=SVM"])
@@ -155,6 +164,8 @@ def test_a_cell_that_diverges_is_named_and_stops_no_other(shop_job, tmp_path, mo
     assert "seed=0 has diverged" in capsys.readouterr().err
 
 
-def test_facets_and_senses_are_not_one_table(shop_run, prose_run):
+def test_facets_and_senses_are_not_one_table(sweep, tmp_path):
+    vectors = tmp_path / "vectors.txt"
+    vectors.write_text("rock 1 0\nstone 0 1\n")
     with pytest.raises(SystemExit, match="Score each apart"):
-        score.main([str(shop_run), str(prose_run)])
+        score.main([str(sweep), str(vectors)])

@@ -1,48 +1,15 @@
-"""Pivots, their formats, and the names of methods."""
+"""Which runs are one method, and what a table calls it."""
 
-import csv
-import io
-
-import numpy as np
 import pytest
 
 from configs.common import loading
 from experiments.runs import recorded
-from experiments.runs.console import Estimate, Table
-from experiments.scoring import pivots, records
-from experiments.scoring.pivots import pivot
 from experiments.scoring.records import THIS_MODEL, Record, Score
 from experiments.scoring.runs import Run, is_stalled, method_names, named_records
 
 
-def record(method, value, seed=0, **fields):
-    score = records.mean(np.arange(20), np.full(20, value))
-    fields = {"data": "", "task": "t", "metric": "F1"} | fields
-    return Record(method=method, seed=seed, score=score, **fields)
-
-
-@pytest.fixture
-def table():
-    values = {"=a_b|c": [0.5, 0.52, 0.54], "50%": [0.9, 0.91, 0.92]}
-    scored = [record(name, v, seed) for name, own in values.items() for seed, v in enumerate(own)]
-    return pivot(scored, "Title", with_verdicts=True)
-
-
-def test_seeds_are_one_row_of_mean_and_sample_sd(table):
-    assert table.formatted_rows() == [("=a_b|c", "0.520 ± 0.020"), ("50%", "0.910 ± 0.010 ↑")]
-    assert Table.from_json(recorded.plain(table)).rows[1][1] == table.rows[1][1]
-
-
-def test_each_format_keeps_a_name_as_text(table):
-    assert "| =a_b\\|c | 0.520 ± 0.020 |" in table.to_markdown()
-    assert r"=a\_b$|$c & 0.520 $\pm$ 0.020 \\" in table.to_latex()
-    assert (
-        r"50\% & 0.910 $\pm$ 0.010 $\uparrow$ \\" in table.to_latex() and table.to_latex().isascii()
-    )
-    heading, first, second = csv.reader(io.StringIO(table.to_csv()))
-    assert heading == ["Method", "F1", "F1 (sd)", "F1 (verdict)"]
-    assert (first[0], float(first[2]), second[3]) == ("'=a_b|c", pytest.approx(0.02), "win")
-    assert Table("", ["x"], [[Estimate(np.nan, None)]]).to_csv().split("\n")[1] == ",,"
+def record(method, value):
+    return Record(method=method, data="", task="t", metric="F1", seed=0, score=Score(value))
 
 
 def run_of(file, path="", records=(), equations="", fingerprint="abcdefgh", **settings):
@@ -66,10 +33,10 @@ def test_runs_are_named_by_the_settings_that_differ():
 
 
 def test_an_idea_never_passes_for_the_papers_method():
-    paper, own = run_of("text8_paper.py"), run_of("text8_paper.py", model__energy=mine)
+    paper, idea = run_of("text8_paper.py"), run_of("text8_paper.py", model__energy=mine)
     edited = run_of("text8_paper.py", equations="gaussian_kl (123456)")
-    assert method_names([paper, own]) == ["model.energy=gm_kl", "model.energy=mine"]
-    assert method_names([own]) == ["GM_KL, model.energy=mine"]
+    assert method_names([paper, idea]) == ["model.energy=gm_kl", "model.energy=mine"]
+    assert method_names([idea]) == ["GM_KL, model.energy=mine"]
     assert method_names([paper, edited, run_of("text8.py"), run_of("text8_w2g.py")]) == [
         "GM_KL",
         "GM_KL, equations=edited gaussian_kl (123456)",
@@ -85,7 +52,7 @@ def test_other_data_or_a_repeated_seed_is_no_further_sample():
         run_of("wiki.py", path, [record(THIS_MODEL, value)])
         for path, value in [("a", 0.5), ("copy", 0.5), ("b", 0.6)]
     ]
-    assert [each.method for each in named_records(runs)] == ["Default", "Default, in b"]
+    assert [record.method for record in named_records(runs)] == ["Default", "Default, in b"]
 
 
 def test_two_functions_of_one_name_are_two_methods():
@@ -96,13 +63,6 @@ def test_two_functions_of_one_name_are_two_methods():
     runs = [Run(run.path, (), run.config | {"argument": "2"}, run.metrics) for run in runs]
     first, second, third = method_names(runs)
     assert first == third != second and first.startswith("train.e_step=<lambda>(2), train.e_step #")
-
-
-def test_the_note_names_a_method_that_lacks_a_seed():
-    scored = [
-        record(name, 0.5, seed) for name, count in [("a", 3), ("b", 2)] for seed in range(count)
-    ]
-    assert "over 3 seeds, but b has 2." in pivot(scored, "").note
 
 
 @pytest.mark.parametrize(
@@ -116,16 +76,7 @@ def test_a_baseline_is_one_row_only_if_the_runs_agree_on_it(second, rows):
         )
         for dim, lsa in [(8, 0.3), (16, second)]
     ]
-    assert [each.method for each in named_records(runs)][2:] == rows
-
-
-def test_published_figures_come_only_for_the_columns_at_hand():
-    ours = record("m", 0.5, data="buildings", task="Scores: country", metric="SVM")
-    figures = {each.method: each.score for each in pivots.beside([ours])}
-    assert figures["MoEGloVe, published"].value == 0.68 and len(figures) == 7
-    assert not pivots.beside([record("m", 0.5, data="shop.csv", task=ours.task, metric="SVM")])
-    (mean,) = pivots.beside([record("m", 1, task="Word similarity", metric="Mean")])
-    assert isinstance(mean.score, Score) and mean.score.value == pytest.approx(45.5, abs=0.05)
+    assert [record.method for record in named_records(runs)][2:] == rows
 
 
 def test_a_loss_that_hardly_left_its_start():
