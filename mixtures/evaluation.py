@@ -6,11 +6,13 @@ topics. A score on pairs of words is multiplied by 100, and is NaN if the pairs 
 
 import collections
 import dataclasses
+import math
 import warnings
 from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple, Protocol
 
 import numpy as np
+from scipy.special import entr
 from scipy.stats import spearmanr
 from sklearn import metrics
 
@@ -298,18 +300,39 @@ def scores_by_word(model: SenseModel, uses: LabelledUses) -> dict[str, Agreement
 
 
 def _agreement(labels: Sequence[str], tags: np.ndarray) -> Agreement:
-    pair_counts = metrics.cluster.pair_confusion_matrix(labels, tags)
-    together_in_both = pair_counts[1, 1]
-    together_in_one = pair_counts[0, 1] + pair_counts[1, 0]
-    if together_in_one == 0:
-        paired_f = 1.0
-    else:
-        paired_f = 2 * together_in_both / (2 * together_in_both + together_in_one)
+    """Computes all three scores from one contingency table, for two or more different labels.
+
+    scikit-learn's own ARI and V-measure take milliseconds to check their inputs and build that
+    table again, and a run scores thousands of words. They are the tests' oracle.
+    """
+    table = metrics.cluster.contingency_matrix(labels, tags)  # [labels, tags]
+    label_sizes = table.sum(axis=1)
+    tag_sizes = table.sum(axis=0)
+
+    # The ARI and the paired F count the pairs of uses that share a label, a tag, or both.
+    same_label = _pairs_within(label_sizes)
+    same_tag = _pairs_within(tag_sizes)
+    same_both = _pairs_within(table)
+    expected_by_chance = same_label * same_tag / math.comb(len(tags), 2)
+    best_possible = (same_label + same_tag) / 2
+    if best_possible == 0:  # Every use stands alone, by its label and by its tag.
+        return Agreement(ari=1.0, v_measure=1.0, paired_f=1.0)
+
+    summed_entropy = _entropy(label_sizes) + _entropy(tag_sizes)
+    mutual_information = summed_entropy - _entropy(table)
     return Agreement(
-        ari=metrics.adjusted_rand_score(labels, tags),
-        v_measure=metrics.v_measure_score(labels, tags),
-        paired_f=paired_f,
+        ari=(same_both - expected_by_chance) / (best_possible - expected_by_chance),
+        v_measure=2 * mutual_information / summed_entropy,
+        paired_f=same_both / best_possible,
     )
+
+
+def _pairs_within(group_sizes: np.ndarray) -> int:
+    return int(np.sum(group_sizes * (group_sizes - 1) // 2))
+
+
+def _entropy(counts: np.ndarray) -> float:
+    return float(entr(counts / counts.sum()).sum())
 
 
 def _likeliest_senses(model: SenseModel, uses: LabelledUses) -> np.ndarray:
