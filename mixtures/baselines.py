@@ -23,7 +23,6 @@ from embedcore.corpus import Corpus
 from embedcore.provenance import Provenance
 from embedcore.tokenizer import Text
 from mixtures.entailment import find_kinds, learn_variances
-from mixtures.fitting import adjust_means
 from mixtures.gaussians import Mixture
 from mixtures.model import Model
 from mixtures.options import Options
@@ -34,6 +33,7 @@ from mixtures.senses.context_encoder import (
     stretches,
     without_the_word,
 )
+from mixtures.training.adjust_means import adjust_means
 
 if TYPE_CHECKING:
     from gensim.models import Word2Vec

@@ -515,7 +515,7 @@ class Model:
     def _load_encoder(self) -> UseEncoder:
         if self.use_encoder is not None:
             return self.use_encoder
-        return bert.remembered(self.encoder_name)
+        return bert.load_encoder(self.encoder_name)
 
 
 def load(path: archive.PathLike, use_encoder: UseEncoder | None = None) -> Model:

@@ -1,176 +1,370 @@
 """log EL and KL between diagonal Gaussians, for only the pairs that a window holds.
 
-EL is no matrix product here: it takes a division for each pair and dimension. The Python loops
-unroll, and XLA fuses each into one pass. On a CPU such a pass has only one output, so two results
-travel as the parts of a complex number.
+Begin with `log_el_and_kl`. In each dimension, let δ = μ_x − μ_y and s = σ²_x + σ²_y. Then
+
+    log EL    = −½ Σ_d log 2π + log s + δ²/s
+    KL(a ‖ b) = ½ Σ_d (σ²_a + δ²)/σ²_b − 1 − log σ²_a + log σ²_b
+
+The division by s is needed for each pair and dimension, so no matrix product can compute this. We
+therefore score only a band of the matrix of pairs. A *shift* is one diagonal of that band: it pairs
+each word w with the position w + shift.
+
+    x, the words       [runs, words, C of x, D]
+    y                  [runs, positions, C of y, D]
+    log EL and KL      [runs, partners, words, C of x, C of y]
+
+A word has one partner for each shift, or with `ALL_POSITIONS` one for each position.
+
+Three tricks make this fast:
+
+- Python loops unroll, and XLA fuses each into a single pass over the pairs.
+- On a CPU such a pass has only one output. So two results travel together, as the real and the
+  imaginary part of a complex number. No complex product is ever taken.
+- The gradient is written by hand. It recomputes δ and s, so nothing is stored for each pair and
+  dimension.
 """
 
 import functools
 import math
-from collections.abc import Callable, Iterable, Sequence
-from typing import Any
+from collections.abc import Callable, Iterable
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
-from jaxtyping import Array
+from jaxtyping import Array, PyTree
 
 from embedcore.sparse_adagrad import take_rows
 from mixtures.gaussians import LOG_2PI, Gaussian
 
-_LANES = 8  # The floats in a CPU's vector.
-_BLOCK = 256  # Pairs whose rows stay in a CPU's cache.
+Shifts = tuple[int, ...]
+ALL_POSITIONS: Shifts = ()  # In place of shifts, this pairs every word with every position.
 
-Fields = Sequence[Array]  # Means, variances and precisions, each [runs, places, C, D].
-Shifts = tuple[int, ...]  # Word w faces each place w + shift. With none, it faces every place.
-Two = tuple[Array, Array]
+_LANES = 8  # The number of floats in a CPU's vector register.
+_BLOCK_PAIRS = 256  # The rows of this many pairs stay in a CPU's cache.
+
+# The layout of a positive float32, which is mantissa·2^exponent with a mantissa from 1 to 2.
+_MANTISSA_BITS = 23
+_MANTISSA_MASK = 0x7FFFFF
+_EXPONENT_BIAS = 127
+_BITS_OF_ONE = 0x3F800000
+_MOST_MANTISSAS = 127  # The product of this many is still finite.
 
 
-def facing(values: Array, shifts: Shifts, words: int) -> Array:
-    """From [runs, places, ...] to [runs, shifts, words, ...], or to [runs, places, 1, ...]."""
-    if not shifts:
+class _Moments(NamedTuple):
+    """Gaussians in the form that the loops read. Each field is [runs, positions, C, padded D]."""
+
+    mean: Array
+    variance: Array
+    precision: Array  # 1 / variance
+
+
+def align_with_words(values: Array, shifts: Shifts, word_count: int) -> Array:
+    """Rearranges [runs, positions, ...] so that it broadcasts as [runs, partners, words, ...]."""
+    if shifts == ALL_POSITIONS:
         return values[:, :, None]
-    return jnp.stack([values[:, shift : shift + words] for shift in shifts], 1)
+    return jnp.stack([values[:, shift : shift + word_count] for shift in shifts], axis=1)
+
+
+# The values
 
 
 @functools.partial(jax.custom_vjp, nondiff_argnums=(2, 3, 4))
-def log_el_and_kl(x: Gaussian, y: Gaussian, shifts: Shifts, x_first: bool, is_sparse: bool) -> Two:
-    """log EL, and KL(x ‖ y) or KL(y ‖ x), as [runs, shifts or places, words, C of x, C of y].
+def log_el_and_kl(
+    x: Gaussian, y: Gaussian, shifts: Shifts, is_kl_from_x: bool, is_sparse: bool
+) -> tuple[Array, Array]:
+    """Returns log EL, and KL(x ‖ y) or KL(y ‖ x), as [runs, partners, words, C of x, C of y].
 
-    `is_sparse` says that most pairs will have no gradient.
+    `is_sparse` says that most pairs will have no gradient, as under a hinge. It needs `shifts`.
     """
-    (runs, words, _, dim), a, b = x.mean.shape, _fields(x), _fields(y)
+    _, word_count, _, dim = x.mean.shape
+    x_moments = _padded_moments(x)
+    y_moments = _padded_moments(y)
+    padded_dim = x_moments.mean.shape[-1]
+    cpu_lanes = _LANES if dim <= _MOST_MANTISSAS * _LANES else padded_dim
 
-    def sums(lanes: int, shift: Array | int) -> Array:
-        """Of log s + δ²/s, and of (σ²_first + δ²)/σ²_second. δ = μ_x − μ_y and s = σ²_x + σ²_y."""
-        quotient, spread, exponent, mantissa = map(jnp.asarray, (0.0, 0.0, 0, 1.0))
-        size = runs, words if shifts else b[0].shape[1], b[0].shape[2], lanes
-        cut = functools.partial(lax.dynamic_slice, slice_sizes=size, allow_negative_indices=False)
-        for d in range(0, a[0].shape[-1], lanes):
-            own = [field[:, None, :, :, None, d : d + lanes] for field in a]
-            other = [jnp.expand_dims(cut(f, (0, shift, 0, d)), (1 if shifts else 2, 3)) for f in b]
-            first, second = (own, other) if x_first else (other, own)
-            total, square = own[1] + other[1], (own[0] - other[0]) ** 2
-            quotient += square / total
-            spread += (first[1] + square) * second[2]
-            # One log serves many dimensions. With the exponents apart, no product can overflow.
-            bits = lax.bitcast_convert_type(total, jnp.int32)
-            exponent += (bits >> 23) - 127
-            mantissa *= lax.bitcast_convert_type(bits & 0x7FFFFF | 0x3F800000, jnp.float32)
-        return lax.complex(quotient + jnp.log(mantissa) + math.log(2) * exponent, spread)
+    def sums_at(shift: Array | None) -> Array:
+        def lane_sums(lanes: int) -> Array:
+            return _lane_sums(x_moments, y_moments, shift, is_kl_from_x, lanes)
 
-    def at(shift: Array | int) -> Array:
-        whole = functools.partial(sums, a[0].shape[-1], shift)
-        # A mantissa is below 2, so the product of 127 is finite.
-        lanes = functools.partial(sums, _LANES, shift) if dim <= 127 * _LANES else whole
         return lax.platform_dependent(
-            cpu=lambda: _unfused(lanes, a).sum(-1), default=lambda: whole().sum(-1)
+            cpu=lambda: _unfused(lambda: lane_sums(cpu_lanes), x_moments).sum(axis=-1),
+            default=lambda: lane_sums(padded_dim).sum(axis=-1),
         )
 
-    found = lax.map(at, jnp.array(shifts))[:, :, 0].swapaxes(0, 1) if shifts else at(0)
+    if shifts == ALL_POSITIONS:
+        sums = sums_at(None)
+    else:
+        sums_by_shift = lax.map(sums_at, jnp.array(shifts))  # [shifts, runs, 1, words, C, C]
+        sums = sums_by_shift[:, :, 0].swapaxes(0, 1)
+
     # The maximum keeps XLA from fusing these sums into the pairs' loop, which is then much slower.
-    x_logs, y_logs = (jnp.maximum(g.log_variance.sum(-1), -1e37) for g in (x, y))
-    log_ratio = x_logs[:, None, ..., None] - facing(y_logs, shifts, words)[..., None, :]
-    kl = 0.5 * (found.imag - a[0].shape[-1] + (-log_ratio if x_first else log_ratio))
-    return -0.5 * (dim * LOG_2PI + found.real), kl
-
-
-def _backward(shifts: Shifts, x_first: bool, is_sparse: bool, inputs: Any, of: Two) -> Any:
-    dim, (x, y) = inputs[0].mean.shape[-1], map(_fields, inputs)
-    arguments = x, y, lax.complex(-of[0], of[1]), shifts, x_first
-    found = (
-        lax.platform_dependent(
-            cpu=lambda: _unfused(lambda: _live_pairs(*arguments), x),
-            default=lambda: _every_pair(*arguments),
-        )
-        if is_sparse
-        else _every_pair(*arguments)
+    x_log_determinants = jnp.maximum(x.log_variance.sum(axis=-1), -1e37)
+    y_log_determinants = jnp.maximum(y.log_variance.sum(axis=-1), -1e37)
+    log_ratio = (
+        x_log_determinants[:, None, ..., None]
+        - align_with_words(y_log_determinants, shifts, word_count)[..., None, :]
     )
-    return tuple(Gaussian(each.real[..., :dim], each.imag[..., :dim]) for each in found)
+    kl = 0.5 * (sums.imag - padded_dim + (-log_ratio if is_kl_from_x else log_ratio))
+    log_el = -0.5 * (dim * LOG_2PI + sums.real)
+    return log_el, kl
 
 
-log_el_and_kl.defvjp(lambda x, y, *rest: (log_el_and_kl(x, y, *rest), (x, y)), _backward)
+def _lane_sums(
+    x: _Moments, y: _Moments, shift: Array | None, is_kl_from_x: bool, lanes: int
+) -> Array:
+    """Sums over the dimensions in `lanes` parallel totals, for one shift or for all positions.
+
+    The real part is Σ log s + δ²/s, for log EL. The imaginary part is Σ (σ²_a + δ²)/σ²_b, for
+    KL(a ‖ b). The result is [runs, 1 or positions, words, C of x, C of y, lanes].
+    """
+    runs, word_count, _, padded_dim = x.mean.shape
+    _, position_count, y_components, _ = y.mean.shape
+
+    def slice_y(field: Array, first_dim: int) -> Array:
+        if shift is None:  # This gives [runs, positions, 1, 1, C of y, lanes].
+            length = position_count
+            new_axes = (2, 3)
+        else:  # This gives [runs, 1, words, 1, C of y, lanes].
+            length = word_count
+            new_axes = (1, 3)
+        sliced = lax.dynamic_slice(
+            field,
+            start_indices=(0, 0 if shift is None else shift, 0, first_dim),
+            slice_sizes=(runs, length, y_components, lanes),
+            allow_negative_indices=False,
+        )
+        return jnp.expand_dims(sliced, new_axes)
+
+    el_sum = jnp.asarray(0.0)
+    kl_sum = jnp.asarray(0.0)
+    # Σ log s is the log of a product, so one slow log serves many dimensions. The product can't
+    # overflow, because it takes only the mantissas, and the exponents are summed as integers.
+    exponent_sum = jnp.asarray(0)
+    mantissa_product = jnp.asarray(1.0)
+    for first_dim in range(0, padded_dim, lanes):
+        dims = slice(first_dim, first_dim + lanes)
+        x_lanes = _Moments(*(field[:, None, :, :, None, dims] for field in x))
+        y_lanes = _Moments(*(slice_y(field, first_dim) for field in y))
+        a = x_lanes if is_kl_from_x else y_lanes
+        b = y_lanes if is_kl_from_x else x_lanes
+
+        summed_variance = x_lanes.variance + y_lanes.variance
+        squared_difference = (x_lanes.mean - y_lanes.mean) ** 2
+        el_sum += squared_difference / summed_variance
+        kl_sum += (a.variance + squared_difference) * b.precision
+
+        bits = lax.bitcast_convert_type(summed_variance, jnp.int32)
+        exponent_sum += (bits >> _MANTISSA_BITS) - _EXPONENT_BIAS
+        mantissa_bits = (bits & _MANTISSA_MASK) | _BITS_OF_ONE
+        mantissa_product *= lax.bitcast_convert_type(mantissa_bits, jnp.float32)
+
+    el_sum = el_sum + jnp.log(mantissa_product) + math.log(2) * exponent_sum
+    return lax.complex(el_sum, kl_sum)
 
 
-def _every_pair(x: Fields, y: Fields, cotangent: Array, shifts: Shifts, x_first: bool) -> Two:
-    """The gradients of x and of y, with no scatter: each sums over those that it faces."""
-    words, places, spare = x[0].shape[1], y[0].shape[1], max(shifts, default=0)
-    margins = [(0, 0), (spare, spare), (0, 0), (0, 0)]
-    wide = [jnp.pad(field, margins, constant_values=1) for field in x]
-    turned = jnp.pad(cotangent.mT, [(0, 0), *margins])
+def _padded_moments(gaussian: Gaussian) -> _Moments:
+    """Pads the dimensions to a multiple of `_LANES`, with a mean of 0 and a variance of ½.
 
-    def cut(fields: Fields, start: int, size: int) -> Fields:
-        return [field[:, start : start + size] for field in fields]
+    A padded dimension has s = 1, so it adds nothing to log EL. It adds 1 to the KL's sum, which
+    the formula's −1 for each dimension takes away again.
+    """
+    padding = [(0, 0), (0, 0), (0, 0), (0, -gaussian.mean.shape[-1] % _LANES)]
+    variance = jnp.exp(jnp.pad(gaussian.log_variance, padding, constant_values=math.log(0.5)))
+    return _Moments(
+        mean=jnp.pad(gaussian.mean, padding),
+        variance=variance,
+        # The maximum keeps XLA from turning the division into a second exp.
+        precision=1 / jnp.maximum(variance, 1e-37),
+    )
 
-    def gradients() -> Two:
-        if shifts:
-            ys = [(cut(y, s, words), cotangent[:, k]) for k, s in enumerate(shifts)]
-            starts = enumerate(spare - shift for shift in shifts)
-            xs = [(cut(wide, s, places), turned[:, k, s : s + places]) for k, s in starts]
+
+def _unfused(compute: Callable[[], PyTree], moments: _Moments) -> PyTree:
+    """Returns `compute()`, and keeps a CPU from fusing it with the operations around it.
+
+    Fused with its neighbours, a CPU's loop is not vectorised, and XLA ignores barriers there. So
+    `compute` runs in a branch that is always taken, since no variance is negative.
+    """
+    jitted = jax.jit(compute)  # It is used three times below, but traced only once.
+
+    def zeros() -> PyTree:
+        return jax.tree.map(jnp.zeros_like, jax.eval_shape(jitted))
+
+    never = moments.variance[0, 0, 0, 0] < 0
+    return lax.platform_dependent(cpu=lambda: lax.cond(never, zeros, jitted), default=jitted)
+
+
+# The gradients. A *cotangent* is the loss's derivative by one result. Here it is a complex number,
+# with that of −log EL as its real part, and that of the KL as its imaginary part. A gradient has
+# the derivative by the mean as its real part, and that by the log variance as its imaginary part.
+
+
+def _forward(
+    x: Gaussian, y: Gaussian, shifts: Shifts, is_kl_from_x: bool, is_sparse: bool
+) -> tuple[tuple[Array, Array], tuple[Gaussian, Gaussian]]:
+    """Returns the results, and all that `_backward` needs, which is only the inputs."""
+    return log_el_and_kl(x, y, shifts, is_kl_from_x, is_sparse), (x, y)
+
+
+def _backward(
+    shifts: Shifts,
+    is_kl_from_x: bool,
+    is_sparse: bool,
+    inputs: tuple[Gaussian, Gaussian],
+    result_cotangents: tuple[Array, Array],
+) -> tuple[Gaussian, Gaussian]:
+    """Returns the gradients of x and of y."""
+    x, y = inputs
+    x_moments = _padded_moments(x)
+    y_moments = _padded_moments(y)
+    log_el_cotangents, kl_cotangents = result_cotangents
+    cotangents = lax.complex(-log_el_cotangents, kl_cotangents)
+
+    def from_all_pairs() -> tuple[Array, Array]:
+        return _dense_gradients(x_moments, y_moments, cotangents, shifts, is_kl_from_x)
+
+    def from_active_pairs() -> tuple[Array, Array]:
+        return _sparse_gradients(x_moments, y_moments, cotangents, shifts, is_kl_from_x)
+
+    if is_sparse:
+        x_gradient, y_gradient = lax.platform_dependent(
+            cpu=lambda: _unfused(from_active_pairs, x_moments), default=from_all_pairs
+        )
+    else:
+        x_gradient, y_gradient = from_all_pairs()
+
+    def unpack(gradient: Array) -> Gaussian:
+        dim = x.mean.shape[-1]
+        return Gaussian(mean=gradient.real[..., :dim], log_variance=gradient.imag[..., :dim])
+
+    return unpack(x_gradient), unpack(y_gradient)
+
+
+log_el_and_kl.defvjp(_forward, _backward)
+
+
+def _dense_gradients(
+    x: _Moments, y: _Moments, cotangents: Array, shifts: Shifts, is_kl_from_x: bool
+) -> tuple[Array, Array]:
+    """Returns the gradients of x and of y. Each sums over its own partners, with no scatter."""
+    word_count = x.mean.shape[1]
+    position_count = y.mean.shape[1]
+
+    # Position p is paired with the word p − shift, which may not exist. So the words get a margin
+    # on both sides, with harmless moments and with cotangents of 0.
+    margin = max(shifts, default=0)
+    padding = [(0, 0), (margin, margin), (0, 0), (0, 0)]
+    padded_x = _Moments(*(jnp.pad(field, padding, constant_values=1) for field in x))
+    padded_cotangents = jnp.pad(cotangents.mT, [(0, 0), *padding])  # [..., C of y, C of x]
+
+    def select(moments: _Moments, positions: slice) -> _Moments:
+        return _Moments(*(field[:, positions] for field in moments))
+
+    def gradients() -> tuple[Array, Array]:
+        x_partners = []
+        y_partners = []
+        if shifts == ALL_POSITIONS:
+            for position in range(position_count):
+                one_position = select(y, slice(position, position + 1))
+                x_partners.append((one_position, cotangents[:, position]))
+            for word in range(word_count):
+                one_word = select(x, slice(word, word + 1))
+                y_partners.append((one_word, cotangents[:, :, word].mT))
         else:
-            ys = [(cut(y, n, 1), cotangent[:, n]) for n in range(places)]
-            xs = [(cut(x, w, 1), cotangent[:, :, w].mT) for w in range(words)]
-        return _gradient(x, ys, x_first), _gradient(y, xs, not x_first)
+            for number, shift in enumerate(shifts):
+                positions = slice(shift, shift + word_count)
+                x_partners.append((select(y, positions), cotangents[:, number]))
+            for number, shift in enumerate(shifts):
+                words = slice(margin - shift, margin - shift + position_count)
+                y_partners.append((select(padded_x, words), padded_cotangents[:, number, words]))
+        return _gradient(x, x_partners, is_kl_from_x), _gradient(y, y_partners, not is_kl_from_x)
 
     return _unfused(gradients, x)
 
 
-def _live_pairs(x: Fields, y: Fields, cotangent: Array, shifts: Shifts, x_first: bool) -> Two:
-    """The gradients from only the pairs that have one, gathered a block at a time."""
-    run, k, word = np.indices(cotangent.shape[:3]).reshape(3, -1)
-    rows = run * x[0].shape[1] + word, run * y[0].shape[1] + word + np.array(shifts)[k]
-    flat, end = lax.collapse(cotangent, 0, 3), len(run) + _BLOCK
-    is_live = (flat != 0).any((1, 2))
-    rank = jnp.cumsum(is_live)
-    live = jnp.full(end, end).at[jnp.where(is_live, rank - 1, end)].set(jnp.arange(len(run)))
+def _sparse_gradients(
+    x: _Moments, y: _Moments, cotangents: Array, shifts: Shifts, is_kl_from_x: bool
+) -> tuple[Array, Array]:
+    """Returns the gradients of x and of y, from only the *active* pairs, whose cotangent is not 0.
 
-    def add_block(number: Array, totals: Two) -> Two:
-        at = lax.dynamic_slice_in_dim(live, number * _BLOCK, _BLOCK)
-        i, j = (jnp.take(each, at, mode="clip") for each in rows)
-        a, b = ([take_rows(lax.collapse(f, 0, 2), n) for f in g] for g, n in ((x, i), (y, j)))
-        own = flat.take(at, 0, mode="fill", fill_value=0)
-        of_x, of_y = _gradient(a, [(b, own)], x_first), _gradient(b, [(a, own.mT)], not x_first)
-        return totals[0].at[i].add(of_x), totals[1].at[j].add(of_y)
-
-    zeros = tuple(lax.collapse(jnp.zeros_like(g[0], flat.dtype), 0, 2) for g in (x, y))
-    of_x, of_y = lax.fori_loop(0, -(-rank[-1] // _BLOCK), add_block, zeros)
-    return of_x.reshape(x[0].shape), of_y.reshape(y[0].shape)
-
-
-def _gradient(own: Fields, others: Iterable[tuple[Fields, Array]], is_first: bool) -> Array:
-    """By the mean and by the log variance. `others` have cotangents of −log EL and of KL."""
-    total: Any = 0
-    of_kl: Any = 0
-    for other, cotangents in others:
-        for j in range(cotangents.shape[-1]):
-            mean, variance, precision = (field[..., j : j + 1, :] for field in other)
-            a, b = cotangents[..., j : j + 1].real, cotangents[..., j : j + 1].imag
-            inverse, gap = 1 / (own[1] + variance), own[0] - mean
-            slope, weight = gap * inverse, b * (precision if is_first else own[2])
-            width = weight if is_first else -weight * own[2] * (variance + gap**2)
-            total += lax.complex(a * slope + weight * gap, a * (inverse - slope**2) + width)
-            of_kl += b if is_first else -b
-    return lax.complex(total.real, 0.5 * (total.imag * own[1] - of_kl))
-
-
-def _fields(g: Gaussian) -> Fields:
-    """Filled to whole vectors, with dimensions whose log s is 0."""
-    spare = [(0, 0)] * 3 + [(0, -g.mean.shape[-1] % _LANES)]
-    variance = jnp.exp(jnp.pad(g.log_variance, spare, constant_values=math.log(0.5)))
-    # The maximum keeps XLA from turning the division into a second exp.
-    return jnp.pad(g.mean, spare), variance, 1 / jnp.maximum(variance, 1e-37)
-
-
-def _unfused(function: Callable[[], Any], fields: Fields) -> Any:
-    """`function()`, in a branch that is always taken, as no variance is negative.
-
-    Fused with its neighbours, a CPU's loop is not vectorised. XLA ignores barriers there.
+    It lists the active pairs, and then gathers and scatters their rows a block at a time.
     """
-    function = jax.jit(function)  # So that it is traced once.
+    # The pairs are numbered, and so are the rows of x and of y, with all runs joined.
+    run, shift_number, word = np.indices(cotangents.shape[:3]).reshape(3, -1)
+    x_row_of_pair = run * x.mean.shape[1] + word
+    y_row_of_pair = run * y.mean.shape[1] + word + np.array(shifts)[shift_number]
+    pair_count = len(run)
+    pair_cotangents = lax.collapse(cotangents, 0, 3)  # [pairs, C of x, C of y]
 
-    def zeros() -> Any:
-        return jax.tree.map(jnp.zeros_like, jax.eval_shape(function))
+    # The list has the active pairs' numbers, and then padding, with room for one more block.
+    is_active = (pair_cotangents != 0).any(axis=(1, 2))
+    active_so_far = jnp.cumsum(is_active)
+    out_of_range = pair_count + _BLOCK_PAIRS
+    empty_list = jnp.full(out_of_range, out_of_range)
+    places_in_list = jnp.where(is_active, active_so_far - 1, out_of_range)
+    active_pairs = empty_list.at[places_in_list].set(jnp.arange(pair_count))
 
-    is_never = fields[1][0, 0, 0, 0] < 0
-    return lax.platform_dependent(cpu=lambda: lax.cond(is_never, zeros, function), default=function)
+    def gather(moments: _Moments, rows: Array) -> _Moments:
+        return _Moments(*(take_rows(lax.collapse(field, 0, 2), rows) for field in moments))
+
+    def add_block(number: Array, totals: tuple[Array, Array]) -> tuple[Array, Array]:
+        pairs = lax.dynamic_slice_in_dim(active_pairs, number * _BLOCK_PAIRS, _BLOCK_PAIRS)
+        x_rows = jnp.take(x_row_of_pair, pairs, mode="clip")
+        y_rows = jnp.take(y_row_of_pair, pairs, mode="clip")
+        x_block = gather(x, x_rows)
+        y_block = gather(y, y_rows)
+        block_cotangents = pair_cotangents.take(pairs, axis=0, mode="fill", fill_value=0)
+        x_gradient = _gradient(x_block, [(y_block, block_cotangents)], is_kl_from_x)
+        y_gradient = _gradient(y_block, [(x_block, block_cotangents.mT)], not is_kl_from_x)
+        x_total, y_total = totals
+        return x_total.at[x_rows].add(x_gradient), y_total.at[y_rows].add(y_gradient)
+
+    x_zeros = lax.collapse(jnp.zeros_like(x.mean, cotangents.dtype), 0, 2)
+    y_zeros = lax.collapse(jnp.zeros_like(y.mean, cotangents.dtype), 0, 2)
+    block_count = -(-active_so_far[-1] // _BLOCK_PAIRS)  # This division rounds up.
+    x_total, y_total = lax.fori_loop(0, block_count, add_block, (x_zeros, y_zeros))
+    return x_total.reshape(x.mean.shape), y_total.reshape(y.mean.shape)
+
+
+def _gradient(
+    target: _Moments, partners: Iterable[tuple[_Moments, Array]], is_kl_from_target: bool
+) -> Array:
+    """Sums the gradient of `target` over its partners, each with cotangents [..., C, partner's C].
+
+    With δ = μ_target − μ_partner, the derivatives in each dimension are
+
+                            by the mean     by the variance, times 2
+        −log EL             δ/s             1/s − (δ/s)²
+        KL(a ‖ b), by a     δ/σ²_b          1/σ²_b − 1/σ²_a
+        KL(a ‖ b), by b     δ/σ²_b          −(σ²_a + δ²)/σ⁴_b + 1/σ²_b
+
+    The derivative by log σ² is σ² times that by σ². So the last term of each KL becomes a
+    constant, which is summed apart and subtracted at the end.
+    """
+    total: PyTree = 0
+    constant_terms: PyTree = 0
+    for partner, cotangents in partners:
+        for j in range(cotangents.shape[-1]):
+            component = _Moments(*(field[..., j : j + 1, :] for field in partner))
+            el_cotangent = cotangents[..., j : j + 1].real
+            kl_cotangent = cotangents[..., j : j + 1].imag
+
+            inverse_s = 1 / (target.variance + component.variance)
+            delta = target.mean - component.mean
+            delta_over_s = delta * inverse_s
+            if is_kl_from_target:
+                kl_scale = kl_cotangent * component.precision
+                kl_by_variance = kl_scale
+            else:
+                kl_scale = kl_cotangent * target.precision
+                kl_by_variance = -kl_scale * target.precision * (component.variance + delta**2)
+
+            by_mean = el_cotangent * delta_over_s + kl_scale * delta
+            by_variance = el_cotangent * (inverse_s - delta_over_s**2) + kl_by_variance
+            total += lax.complex(by_mean, by_variance)
+            constant_terms += kl_cotangent if is_kl_from_target else -kl_cotangent
+
+    by_mean = total.real
+    by_log_variance = 0.5 * (total.imag * target.variance - constant_terms)
+    return lax.complex(by_mean, by_log_variance)

@@ -1,1 +1,1 @@
-"""From one Gaussian a word to its senses, and from a text to the sense of each word."""
+"""Our default method: `split.py` splits words into senses, and `tag.py` finds them in text."""

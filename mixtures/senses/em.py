@@ -1,14 +1,15 @@
-"""A word's senses, as a Gaussian mixture over its use vectors, fitted by EM. For one word.
+"""Clusters one word's use vectors into senses, by EM on a spherical Gaussian mixture.
 
-The components share one spherical variance, and their means one length, so that a vague sense does
-not attract every unusual use. The word has the most senses that are all apart:
+This is our method, and is not in the paper. Begin with `fit_senses`. It starts with more clusters
+than a word may have senses, and merges the two most alike, with more EM after each merge, until
 
-    likeness(c, d) < sense_likeness,   for every two senses c and d
+    likeness(c, d) < sense_likeness,   for every two clusters c and d.
 
-EM starts with too many components, and goes on after each merging of the two most alike.
+The clusters share one variance, and their means share one length, so that a vague sense does not
+attract every unusual use. Use vectors have length 1.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -17,88 +18,141 @@ from jaxtyping import Array, Float, Int
 from embedcore.device_arrays import l2_normalize
 from mixtures.options import Options
 
-_SPARE_COMPONENTS = 3
-_FIRST_ROUNDS, _ROUNDS_A_MERGE = 4, 2  # More gain little, and take their time.
+NO_PASSAGE = -1  # The passage of a use that is only padding.
+
+_EXTRA_CLUSTERS = 3  # EM starts with this many more than `options.components`.
+# More rounds of EM take time, and gain little.
+_FIRST_ROUNDS = 4
+_ROUNDS_PER_MERGE = 2
+_TINY = 1e-30  # This keeps the division by an empty cluster's share finite.
 
 
-class Components(NamedTuple):
-    shares: Float[Array, " C"]  # p. It is 0 for a component that is not in use.
-    averages: Float[Array, "C F"]  # Of each one's uses.
-    noise: Float[Array, " C"]  # The part of |average|² that is each use's product with itself.
+class Clusters(NamedTuple):
+    """What the M-step finds for each cluster of a word's uses."""
+
+    shares: Float[Array, " C"]  # The mixture's weights. A cluster that was merged away has 0.
+    averages: Float[Array, "C F"]  # The weighted average of the cluster's uses.
+    # The part of |average|² that comes from each use's product with itself. It is sampling noise.
+    self_products: Float[Array, " C"]
 
     @property
     def means(self) -> Float[Array, "C F"]:
-        """Those of greatest likelihood, among means of one length."""
-        return self.shares @ jnp.linalg.norm(self.averages, axis=1) * l2_normalize(self.averages)
-
-
-def use_weights(passages: Int[Array, " n"]) -> Float[Array, " n"]:
-    """Each passage counts once, as its uses are far from independent. A passage of −1 pads."""
-    weights = (passages >= 0) / jnp.sum(passages[:, None] == passages, axis=1)
-    return weights / (weights.sum() + 1e-30)
-
-
-def m_step(
-    uses: Float[Array, "n F"], weights: Array, posteriors: Float[Array, "C n"]
-) -> Components:
-    """For uses of length 1."""
-    masses = posteriors * weights
-    shares = masses.sum(axis=1)
-    masses /= shares[:, None] + 1e-30
-    return Components(shares, masses @ uses, jnp.sum(masses**2, axis=1))
-
-
-def e_step(uses: Float[Array, "n F"], senses: Components) -> Float[Array, "C n"]:
-    """It stands for the softmax of `joint_log_probs`, at the variance of greatest likelihood."""
-    means = senses.means
-    variance = jnp.maximum(1 - senses.shares @ jnp.sum(means**2, axis=1), 1e-4) / uses.shape[1]
-    return jax.nn.softmax(means @ uses.T / variance + jnp.log(senses.shares)[:, None], axis=0)
-
-
-def likeness(senses: Components, options: Options) -> Float[Array, "C C"]:
-    """The cosine of each two senses, above the diagonal, under a prior that they are one.
-
-    The prior adds to each sense a share `sense_prior` of the word's average use m, and to every
-    product vagueness⁴/|m|². So a rare sense must differ more to stand apart, and so must those of
-    a word like "the", which occurs anywhere.
-    """
-    p, averages, noise = senses
-    own, products = p / (p + options.sense_prior + 1e-30), averages @ averages.T - jnp.diag(noise)
-    shrunk = jnp.diag(own) + jnp.outer(1 - own, p)
-    common = options.vagueness**4 / jnp.maximum(p @ products @ p, 1e-4)
-    products = shrunk @ products @ shrunk.T + common
-    lengths = jnp.sqrt(jnp.maximum(jnp.diag(products), 1e-6))
-    is_pair = jnp.triu((p[:, None] > 0) & (p > 0), 1)
-    return jnp.where(is_pair, products / lengths / lengths[:, None], -jnp.inf)
+        """The means of greatest likelihood, given that all must have one length."""
+        length = self.shares @ jnp.linalg.norm(self.averages, axis=1)
+        return length * l2_normalize(self.averages)
 
 
 def fit_senses(
-    uses: Float[Array, "n F"], weights: Float[Array, " n"], options: Options, spread: Any = 1.0
+    uses: Float[Array, "n F"],
+    weights: Float[Array, " n"],
+    options: Options,
+    spread: float | Array = 1.0,
 ) -> Float[Array, "components n"]:
-    """Each use's posterior, with the commonest sense first. `uses` are in random order.
+    """Returns each use's posterior over the senses, the commonest sense first.
 
-    `spread` scales the cosine distance that parts two senses, for an encoder that sees the word
-    itself and so puts all of its uses close together.
+    `uses` must be in random order, and `weights` come from `use_weights`. `spread` scales the
+    cosine distance that keeps two senses apart. It is below 1 for an encoder that sees the word
+    itself, and so puts all of the word's uses close together.
     """
-    count = options.components + _SPARE_COMPONENTS
+    cluster_count = options.components + _EXTRA_CLUSTERS
 
-    def em_round(_: Any, senses: Components) -> Components:
-        return m_step(uses, weights, e_step(uses, senses))
+    def run_em(clusters: Clusters, rounds: int) -> Clusters:
+        def one_round(_: Array, clusters: Clusters) -> Clusters:
+            return m_step(uses, weights, e_step(uses, clusters))
 
-    def are_too_many(senses: Components) -> Array:
-        are_alike = 1 - likeness(senses, options).max() <= spread * (1 - options.sense_likeness)
-        return are_alike | (jnp.sum(senses.shares > 0) > options.components)
+        return jax.lax.fori_loop(0, rounds, one_round, clusters)
 
-    def merge(senses: Components) -> Components:
-        kept, gone = jnp.divmod(likeness(senses, options).argmax(), count)
-        joined = jnp.eye(count).at[kept, gone].set(1).at[gone, gone].set(0) * senses.shares
-        shares = joined.sum(axis=1)
-        averages = joined @ senses.averages / (shares[:, None] + 1e-30)
-        merged = senses._replace(shares=shares, averages=averages)
-        return jax.lax.fori_loop(0, _ROUNDS_A_MERGE, em_round, merged)
+    def needs_a_merge(clusters: Clusters) -> Array:
+        least_distance = 1 - likeness(clusters, options).max()
+        are_too_alike = least_distance <= spread * (1 - options.sense_likeness)
+        are_too_many = jnp.sum(clusters.shares > 0) > options.components
+        return are_too_alike | are_too_many
+
+    def merge_and_refit(clusters: Clusters) -> Clusters:
+        return run_em(_merge_most_alike(clusters, options), _ROUNDS_PER_MERGE)
 
     with jax.default_matmul_precision("highest"):
-        dealt = m_step(uses, weights, jax.nn.one_hot(jnp.arange(len(uses)) % count, count, axis=0))
-        senses = jax.lax.fori_loop(0, _FIRST_ROUNDS, em_round, dealt)
-        posteriors = e_step(uses, jax.lax.while_loop(are_too_many, merge, senses))
-    return posteriors[jnp.argsort(-posteriors @ weights)[: options.components]]
+        # The uses are dealt to the clusters in turn, which is a random start.
+        first_assignments = jnp.arange(len(uses)) % cluster_count
+        clusters = m_step(uses, weights, jax.nn.one_hot(first_assignments, cluster_count, axis=0))
+        clusters = run_em(clusters, _FIRST_ROUNDS)
+        clusters = jax.lax.while_loop(needs_a_merge, merge_and_refit, clusters)
+        posteriors = e_step(uses, clusters)
+    commonest_first = jnp.argsort(-posteriors @ weights)
+    return posteriors[commonest_first[: options.components]]
+
+
+def e_step(uses: Float[Array, "n F"], clusters: Clusters) -> Float[Array, "C n"]:
+    """Returns each use's posterior over the clusters, at the variance of greatest likelihood.
+
+        p(c | x) ∝ share_c·N(x; μ_c, σ²) ∝ share_c·exp(μ_c·x / σ²)
+
+    The second form holds because all means have one length.
+    """
+    means = clusters.means
+    mean_squared_residual = 1 - clusters.shares @ jnp.sum(means**2, axis=1)
+    variance = jnp.maximum(mean_squared_residual, 1e-4) / uses.shape[1]
+    return jax.nn.softmax(means @ uses.T / variance + jnp.log(clusters.shares)[:, None], axis=0)
+
+
+def m_step(
+    uses: Float[Array, "n F"], weights: Float[Array, " n"], posteriors: Float[Array, "C n"]
+) -> Clusters:
+    """Returns each cluster's share of the weight, and the weighted average of its uses."""
+    masses = posteriors * weights
+    shares = masses.sum(axis=1)
+    weights_in_cluster = masses / (shares[:, None] + _TINY)
+    return Clusters(
+        shares=shares,
+        averages=weights_in_cluster @ uses,
+        self_products=jnp.sum(weights_in_cluster**2, axis=1),
+    )
+
+
+def likeness(clusters: Clusters, options: Options) -> Float[Array, "C C"]:
+    """Returns the cosine of every two clusters, under a prior that they are one sense.
+
+    Let m be the word's average use. The prior shrinks each cluster towards m, as if it also had the
+    share `sense_prior` of uses at m, so a rare sense must differ more to stand apart. It also adds
+    vagueness⁴/|m|² to every inner product. A word like "the" occurs anywhere and has a short m, so
+    all of its clusters are alike.
+
+    Only the pairs above the diagonal count. The others, and empty clusters, get −inf.
+    """
+    shares = clusters.shares
+    # Without the self-products, two small samples of one sense do not look different.
+    products = clusters.averages @ clusters.averages.T - jnp.diag(clusters.self_products)
+
+    # Row c of `shrinkage` writes the shrunk cluster c as a weighted sum of all the averages.
+    kept_fraction = shares / (shares + options.sense_prior + _TINY)
+    shrinkage = jnp.diag(kept_fraction) + jnp.outer(1 - kept_fraction, shares)
+    squared_length_of_m = jnp.maximum(shares @ products @ shares, 1e-4)
+    vagueness_term = options.vagueness**4 / squared_length_of_m
+    shrunk_products = shrinkage @ products @ shrinkage.T + vagueness_term
+
+    lengths = jnp.sqrt(jnp.maximum(jnp.diag(shrunk_products), 1e-6))
+    cosines = shrunk_products / lengths / lengths[:, None]
+    is_pair = jnp.triu((shares[:, None] > 0) & (shares > 0), k=1)
+    return jnp.where(is_pair, cosines, -jnp.inf)
+
+
+def _merge_most_alike(clusters: Clusters, options: Options) -> Clusters:
+    """Moves the uses of one cluster into the cluster most like it, and leaves the first empty."""
+    count = len(clusters.shares)
+    kept, emptied = jnp.divmod(likeness(clusters, options).argmax(), count)
+    # [new, old] is 1 where an old cluster goes into a new one.
+    membership = jnp.eye(count).at[kept, emptied].set(1).at[emptied, emptied].set(0)
+    masses = membership * clusters.shares
+    shares = masses.sum(axis=1)
+    averages = masses @ clusters.averages / (shares[:, None] + _TINY)
+    return clusters._replace(shares=shares, averages=averages)
+
+
+def use_weights(passages: Int[Array, " n"]) -> Float[Array, " n"]:
+    """Returns weights that sum to 1, and count each passage once, however many uses it has.
+
+    The uses in one passage are far from independent.
+    """
+    uses_in_same_passage = jnp.sum(passages[:, None] == passages, axis=1)
+    weights = jnp.where(passages == NO_PASSAGE, 0, 1 / uses_in_same_passage)
+    return weights / (weights.sum() + _TINY)

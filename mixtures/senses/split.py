@@ -1,14 +1,23 @@
-"""Drawing each word's uses from the corpus, and fitting their senses a batch at a time."""
+"""Splits each word's single Gaussian into one for each of its senses. Begin with `split_words`.
+
+This is our default method, and is not in the paper, which trains all components from the start.
+
+A *use* is one occurrence of a word, and its *use vector* describes the text around it. It comes
+from our context encoder, or from an *external* encoder such as a BERT. A *passage* is a document,
+or a part of a long one. An *example* is a short quotation of one use.
+"""
 
 import functools
-from collections.abc import Iterator, Mapping
-from typing import Any, NamedTuple
+import math
+from collections.abc import Callable, Iterator, Mapping
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.sharding import Mesh
-from jaxtyping import Array
+from jax.typing import ArrayLike
+from jaxtyping import Array, Float, Int, PyTree
 
 from embedcore.arrays import prefetch_map, top_k, unit_rows
 from embedcore.corpus import Corpus
@@ -26,7 +35,7 @@ from embedcore.progress import StageCallbacks
 from mixtures.gaussians import Mixture
 from mixtures.options import Options
 from mixtures.senses import context_encoder, em
-from mixtures.senses.context_encoder import BLANK, REACH, Lexicon, Projection, fit_encoder
+from mixtures.senses.context_encoder import BLANK, REACH, ContextEncoder, Lexicon, Projection
 from mixtures.senses.inventory import (
     EXAMPLE_REACH,
     Inventory,
@@ -39,214 +48,22 @@ from mixtures.senses.inventory import (
 )
 from mixtures.senses.tag import SplitTagger
 
-MOST_WORDS = 50_000  # The commonest may be split. This bounds the time and the memory.
-_BATCH, _EXTERNAL_BATCH = 2**15, 2**10  # Uses at a time, on each device.
-_PASSAGE = 4096  # Tokens. A longer document counts as several.
-_PIECE = 2**22
-_TAGGED_USES = 60  # Of a word. A sense that has a twentieth of its uses then gets a few.
+_MOST_WORDS = 50_000  # Only the commonest words may be split, which bounds the time and the memory.
+_LEAST_WORDS = 8  # With fewer words to compare, nothing shows what an unrelated use looks like.
 
 
-class External(NamedTuple):
-    """The user's encoder, and the rows of the words that it reads. None is all."""
+class ExternalEncoder(NamedTuple):
+    """The user's encoder, and the rows of the words that it encodes, or None for all of them."""
 
     encode: UseEncoder
-    rows: np.ndarray | None = None
+    rows: np.ndarray | None
 
 
-class Sample(NamedTuple):
-    """Positions in the corpus, word by word, and in random order within each word."""
+class InheritedSenses(NamedTuple):
+    """What splitting keeps of a warm start's model."""
 
-    positions: np.ndarray
-    starts: np.ndarray
-    sizes: np.ndarray
-
-    def of(self, rows: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
-        """[rows, count] positions, which repeat if there are too few, and which are repeats."""
-        places, sizes = np.arange(count), self.sizes[rows, None]
-        return self.positions[self.starts[rows, None] + places % sizes], places >= sizes
-
-
-def draw_uses(rng: np.random.Generator, corpus: Corpus, options: Options) -> Sample:
-    wanted = np.where(corpus.counts >= options.min_uses, options.most_uses, options.min_uses)
-    wanted[np.argsort(-corpus.counts, kind="stable")[MOST_WORDS:]] = 4 * options.examples
-    chances, parts = (wanted / np.maximum(corpus.counts, 1)).astype(np.float32), []
-    for start in range(0, len(corpus.tokens), _PIECE):
-        tokens = corpus.tokens[start : start + _PIECE]
-        parts.append(start + np.flatnonzero(rng.random(len(tokens), np.float32) < chances[tokens]))
-    positions = rng.permutation(np.concatenate(parts))
-    words = corpus.tokens[positions]
-    # Sorting words with their places in the low bits is several times faster than an argsort.
-    order = np.sort(words.astype(np.int64) << 32 | np.arange(len(words))) & (1 << 32) - 1
-    sizes = np.bincount(words, minlength=len(wanted))
-    return Sample(positions[order], first_rows(sizes), sizes)
-
-
-class Fitter(NamedTuple):
-    corpus: Corpus
-    sample: Sample
-    lexicon: Lexicon
-    inventory: Inventory
-    external: External | None
-    options: Options
-    mesh: Mesh
-
-    def senses(
-        self, rows: np.ndarray, is_external: np.ndarray, stages: StageCallbacks
-    ) -> Iterator[tuple[int, Senses]]:
-        """Each word's senses. Their `offsets` are still their mean uses, by the network."""
-        encode, fit = _programs(self.options, self.mesh)
-        shared = to_devices((self.inventory.encoder, self.lexicon), self.mesh, REPLICATED)
-        batches = list(self._batches(rows, is_external))
-
-        def compute(batch: Any, positions: Any, windows: Any, passages: Any) -> Any:
-            by_network = vectors = encode(shared, to_devices(windows, self.mesh, SPLIT_BY_ROWS))
-            spread = self.inventory.external_spread if is_external[batch[0]] else 1
-            if is_external[batch[0]]:
-                vectors = to_devices(
-                    self._external_vectors(windows, passages), self.mesh, SPLIT_BY_ROWS
-                )
-            lengths = np.mean(_as_examples(windows) != BLANK, axis=-1, dtype=np.float32)
-            inputs = vectors, by_network, *to_devices((passages, lengths), self.mesh, SPLIT_BY_ROWS)
-            *found, typical = to_host(fit(np.float32(spread), inputs))
-            chosen = positions[np.arange(len(windows))[:, None, None], typical]
-            examples = _examples_at(self.corpus, chosen)
-            found.append(np.where(typical[..., None] < 0, BLANK, examples))
-            return [each[: len(batch)] for each in found]
-
-        def kept(number: int) -> list[Any]:
-            batch = batches[number]
-            return stages.keep(f"senses-{number}", lambda: compute(*self._inputs(batch)))
-
-        # Threads fill a CPU's cores. Hosts must stay in step, and an encoder may not be reentrant.
-        each: Any = map if self.external or jax.process_count() > 1 else prefetch_map
-        for number, results in enumerate(each(kept, range(len(batches)))):
-            stages.report("fitting each word's senses", number / len(batches))
-            for row, shares, *rest in zip(batches[number][0].tolist(), *results, strict=True):
-                count = np.count_nonzero(shares)
-                centres, by_network, examples = (each[:count] for each in rest)
-                yield row, Senses(shares[:count], centres, examples, by_network)
-
-    def _batches(self, rows: np.ndarray, is_external: np.ndarray) -> Iterator[tuple[Any, ...]]:
-        """Words with about the same number of uses go together, so that few shapes compile."""
-        most, devices = self.options.most_uses, self.mesh.size
-        halvings = np.floor(np.log2(most / self.sample.sizes[rows]) + 0.3).clip(0).astype(int)
-        kinds = 2 * halvings + is_external[rows]
-        for kind in np.unique(kinds):
-            own, count = rows[kinds == kind], -(-most // 2 ** int(kind // 2))
-            size = max((_EXTERNAL_BATCH if kind % 2 else _BATCH) // count, 1)
-            size = devices * min(size, 2 ** int(np.ceil(np.log2(-(-len(own) // devices)))))
-            yield from (
-                (own[first : first + size], size, count) for first in range(0, len(own), size)
-            )
-
-    def _inputs(self, batch: tuple[Any, ...]) -> tuple[Any, ...]:
-        (rows, size, count), corpus = batch, self.corpus
-        positions, is_repeat = self.sample.of(np.resize(rows, size), count)
-        windows = context_encoder.stretches(corpus.tokens, corpus.ends, positions.ravel())
-        is_repeat[len(rows) :] = True
-        passages = np.int32(np.where(is_repeat, -1, _passages(corpus, positions)))
-        return rows, positions, windows.reshape(size, count, -1), passages
-
-    def _external_vectors(self, windows: np.ndarray, passages: np.ndarray) -> np.ndarray:
-        assert self.external and self.inventory.external
-        tokens = as_tokens(windows[passages >= 0], self.corpus.words)
-        vectors = np.zeros((*passages.shape, 2 * self.options.dim), np.float32)
-        centre, matrix = self.inventory.external
-        found = external_vectors(self.external.encode, *tokens)
-        vectors[passages >= 0] = unit_rows((found - centre) @ matrix)
-        return vectors
-
-
-@functools.cache
-def _programs(options: Options, mesh: Mesh) -> tuple[Any, Any]:
-    """What encodes and what fits a batch of words, each device taking some of them."""
-
-    def encode(shared: tuple[context_encoder.ContextEncoder, Lexicon], windows: Array) -> Array:
-        flat = l2_normalize(context_encoder.encode(*shared, windows.reshape(-1, windows.shape[-1])))
-        return flat.reshape(*windows.shape[:2], -1)
-
-    def of_word(spread: Array, inputs: tuple[Array, ...]) -> tuple[Array, ...]:
-        vectors, by_network, passages, lengths = inputs
-        weights = em.use_weights(passages)
-        posteriors = em.fit_senses(vectors, weights, options, spread)
-        senses, others = (em.m_step(x, weights, posteriors) for x in (vectors, by_network))
-        shares = posteriors @ (passages >= 0) / jnp.sum(passages >= 0).clip(1)
-        fits = jnp.where(
-            (posteriors > 0.5) & (passages >= 0), senses.means @ vectors.T + lengths, -9
-        )
-        typical = jax.vmap(_typical, (0, None, None))(fits, passages, options.examples)
-        order = jnp.argsort(-shares)
-        return tuple(
-            each[order] for each in (shares, l2_normalize(senses.means), others.averages, typical)
-        )
-
-    def fit(spread: Array, inputs: tuple[Array, ...]) -> tuple[Array, ...]:
-        is_cpu = jax.default_backend() == "cpu"  # One word's uses stay in its cache.
-        with jax.default_matmul_precision("highest"):
-            each = functools.partial(of_word, spread)
-            return jax.lax.map(each, inputs) if is_cpu else jax.vmap(each)(inputs)
-
-    return jit_sharded_by_rows(encode, mesh), jit_sharded_by_rows(fit, mesh)
-
-
-def _typical(fits: Array, passages: Array, count: int) -> Array:
-    """The uses that fit a sense best, each from another passage. −1 pads."""
-
-    def take(fits: Array, _: None) -> tuple[Array, Array]:
-        best = jnp.argmax(fits)
-        return jnp.where(passages == passages[best], -9, fits), jnp.where(fits[best] > -9, best, -1)
-
-    return jax.lax.scan(take, fits, length=count)[1]
-
-
-def random_examples(corpus: Corpus, sample: Sample, count: int) -> np.ndarray:
-    """[words, count, tokens]: random uses, for the words that are too rare to split."""
-    examples = np.full((len(sample.sizes), count, 2 * EXAMPLE_REACH + 1), BLANK, np.int32)
-    for number in range(count):
-        rows = np.flatnonzero(sample.sizes > number)
-        positions = sample.positions[sample.starts[rows] + number]
-        examples[rows, number] = _examples_at(corpus, positions)
-    return examples
-
-
-def tagged_examples(
-    corpus: Corpus, sample: Sample, rows: np.ndarray, tagger: SplitTagger, count: int
-) -> np.ndarray:
-    """[rows, components, count, tokens]: the surest uses here of senses found elsewhere."""
-    positions, is_repeat = sample.of(rows, _TAGGED_USES)
-    windows = context_encoder.stretches(corpus.tokens, corpus.ends, positions.ravel())
-    posteriors = tagger.probabilities(windows).reshape(*positions.shape, -1).swapaxes(1, 2)
-    fits = np.where((posteriors > 0.5) & ~is_repeat[:, None], posteriors, -9)
-    of_word: Any = jax.vmap(functools.partial(_typical, count=count), (0, None))
-    typical = np.asarray(jax.vmap(of_word)(fits, np.int32(_passages(corpus, positions))))
-    examples = _examples_at(corpus, positions[np.arange(len(rows))[:, None, None], typical])
-    return np.where(typical[..., None] < 0, BLANK, examples)
-
-
-def _passages(corpus: Corpus, positions: np.ndarray) -> np.ndarray:
-    return corpus.ends.searchsorted(positions, side="right") + positions // _PASSAGE
-
-
-def _examples_at(corpus: Corpus, positions: np.ndarray) -> np.ndarray:
-    windows = _as_examples(context_encoder.stretches(corpus.tokens, corpus.ends, positions.ravel()))
-    return corpus.mark_gaps(windows, positions.ravel()).reshape(*positions.shape, windows.shape[1])
-
-
-def _as_examples(windows: np.ndarray) -> np.ndarray:
-    return windows[..., REACH - EXAMPLE_REACH : REACH + EXAMPLE_REACH + 1]
-
-
-# MERGED from mixtures/training/splitting.py
-# From one Gaussian for each word to one for each of its senses.
-#
-# The senses' weighted mean keeps the direction of the word's own vector, so that splitting a word
-# costs nothing in similarity.
-
-
-_LEAST_WORDS = 8  # With fewer to compare, nothing says what an unrelated use looks like.
-_GROUPS, _EXTERNAL_GROUPS = (2000, 50), (150, 10)  # Words and uses, that a projection is fitted to.
-_RIDGE = 1e-2  # Of the mean squared feature.
-_LEAST_SPREAD = 0.01  # Or else rounding could part senses.
+    inventory: Inventory  # The model's inventory, whose encoders serve again.
+    senses: Mapping[int, Senses]  # By row, the senses of the words that stay as they were.
 
 
 def split_words(
@@ -256,136 +73,593 @@ def split_words(
     counts: np.ndarray,
     options: Options,
     stages: StageCallbacks,
-    external: External | None = None,
-    earlier: Inventory | None = None,
-    settled: Mapping[int, Senses] | None = None,
+    external: ExternalEncoder | None,
+    inherited: InheritedSenses | None,
 ) -> tuple[Mixture, Inventory]:
-    """Splits the words of `params`, which have one component each.
+    """Splits the words of `params`, which have one component each, into their senses.
 
-    `counts` are the model's. An `earlier` model gives its encoders, and the senses that stay.
+    `counts` are the model's, which include a warm start's. The result has `options.components`
+    components for every word, and an inventory that says which of them are senses.
     """
-    vectors, settled, size = params.means[:, 0], settled or {}, len(counts)
-    lexicon, sample = Lexicon.of(vectors, counts), draw_uses(rng, corpus, options)
-    common = top_k(corpus.counts, MOST_WORDS)
-    common = common[(corpus.counts[common] >= options.min_uses) & (sample.sizes[common] > 0)]
-    blank: Any = np.zeros(0)
-    inventory = earlier or Inventory(blank, blank, blank, blank, np.float32(options.use_variance))
-    is_external = np.zeros(size, bool)
-    if inventory.is_external is not None:
-        is_external[list(settled)] = inventory.is_external[list(settled)]
-    require(
-        len(common) >= _LEAST_WORDS or not external or settled,
-        f"An encoder needs {_LEAST_WORDS} words of {options.min_uses} uses. Give more text.",
-    )
-    found: dict[int, Senses] = {}
-    if len(common) >= _LEAST_WORDS:
-        if inventory.encoder is None:
-            groups = sample.of(rng.permutation(common)[: _GROUPS[0]], _GROUPS[1])[0]
-            encoder = fit_encoder(rng, corpus, lexicon, sample.positions, groups, options, stages)
-            inventory = inventory._replace(encoder=encoder)
-        if external:
-            wanted = common if external.rows is None else np.intersect1d(common, external.rows)
-            is_external[np.setdiff1d(wanted, list(settled))] = True
-            if inventory.external is None:
-                fit = functools.partial(
-                    _fit_external, rng, corpus, sample, common, external, options
-                )
-                *parts, spread = stages.keep("encoder", fit)
-                inventory = inventory._replace(external=Projection(*parts), external_spread=spread)
-        fitter = Fitter(corpus, sample, lexicon, inventory, external, options, device_mesh())
-        found, to_centre = _with_offsets(dict(fitter.senses(common, is_external, stages)), lexicon)
-        if not (earlier and earlier.encoder):
-            inventory = inventory._replace(to_centre=to_centre)
-    inventory = inventory._replace(
-        examples=random_examples(corpus, sample, options.examples),
-        is_external=is_external if is_external.any() else None,
-    )
-    params, inventory = _assembled(params, inventory, {**found, **settled}, lexicon, options)
+    if inherited is None:
+        inherited = InheritedSenses(_empty_inventory(options), senses={})
+    inventory = inherited.inventory
+    lexicon = Lexicon.of(params.means[:, 0], counts)
 
-    # The senses that `start` found came without examples, and are quoted from this corpus too.
-    can_tag = sample.sizes > 0 if external else (sample.sizes > 0) & ~is_external
-    rows = np.array([row for row in settled if inventory.sizes[row] > 1 and can_tag[row]], int)
-    if len(rows) and options.examples:
-        encode: Any = external and external.encode
-        tagger = SplitTagger(corpus.words, inventory, lexicon, params.logits, lambda: encode)
-        examples = tagged_examples(corpus, sample, rows, tagger, options.examples)
-        for row, first, own in zip(rows, first_rows(inventory.sizes)[rows], examples, strict=True):
-            inventory.examples[first : first + inventory.sizes[row]] = own[: inventory.sizes[row]]
+    # 1. Draw uses of every word, and choose the words that have enough of them to split.
+    sample = _draw_uses(rng, corpus, options)
+    rows = _rows_to_split(sample, options)
+    if external is not None and not inherited.senses:
+        require(
+            len(rows) > 0,
+            f"An encoder needs {_LEAST_WORDS} words of {options.min_uses} uses. Give more text.",
+        )
+    is_external = _mark_external_words(len(counts), rows, external, inherited)
+
+    senses: dict[int, Senses] = {}
+    if len(rows) > 0:
+        # 2. Learn to encode a use as a vector, unless a warm start has the encoders.
+        inventory = _fit_encoders(rng, inventory, sample, rows, lexicon, external, options, stages)
+
+        # 3. Cluster each word's use vectors by EM. Each cluster is a sense.
+        clusterer = _Clusterer(sample, lexicon, inventory, external, options)
+        clusters = clusterer.cluster_words(rows, is_external, stages)
+
+        # 4. Place each sense among the words, by a linear map from its mean use.
+        senses, to_centre = _place_senses(clusters, lexicon)
+        if inherited.inventory.encoder is None:
+            inventory = inventory._replace(to_centre=to_centre)
+    senses.update(inherited.senses)
+
+    # 5. Give each sense a component, and examples from this corpus.
+    inventory = _record_senses(inventory, senses, is_external, sample, options)
+    params = _split_components(params, senses, inventory.sizes, lexicon, options.components)
+    _quote_inherited_senses(inventory, inherited, params, sample, lexicon, external)
     return params, inventory
 
 
-def _assembled(
-    params: Mixture,
+def _empty_inventory(options: Options) -> Inventory:
+    empty = np.zeros(0)
+    variance = np.float32(options.use_variance)
+    return Inventory(sizes=empty, examples=empty, centres=empty, is_fitted=empty, variance=variance)
+
+
+# 1. Drawing uses
+
+_TOKENS_AT_ONCE = 2**22
+_PASSAGE_TOKENS = 4096  # A longer document counts as several passages.
+_DRAWS_PER_EXAMPLE = 4  # Draws are random, so a word needs some to spare for its examples.
+
+
+class _UseSample(NamedTuple):
+    """Random uses of every word of a corpus."""
+
+    corpus: Corpus
+    positions: np.ndarray  # The uses, word after word, and in random order within each word.
+    starts: np.ndarray  # [words]: where each word's uses start in `positions`.
+    sizes: np.ndarray  # [words]: each word's number of uses.
+
+    def take(self, rows: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+        """Returns [rows, count] positions, and which ones are repeats that pad a rarer word."""
+        numbers = np.arange(count)
+        sizes = self.sizes[rows, None]
+        return self.positions[self.starts[rows, None] + numbers % sizes], numbers >= sizes
+
+
+def _draw_uses(rng: np.random.Generator, corpus: Corpus, options: Options) -> _UseSample:
+    """Draws about `most_uses` uses of each common word, and all uses of a rare one."""
+    targets = np.where(corpus.counts >= options.min_uses, options.most_uses, options.min_uses)
+    never_split = np.argsort(-corpus.counts, kind="stable")[_MOST_WORDS:]
+    targets[never_split] = _DRAWS_PER_EXAMPLE * options.examples
+    chances = (targets / np.maximum(corpus.counts, 1)).astype(np.float32)
+
+    drawn = []
+    for start in range(0, len(corpus.tokens), _TOKENS_AT_ONCE):
+        tokens = corpus.tokens[start : start + _TOKENS_AT_ONCE]
+        is_drawn = rng.random(len(tokens), np.float32) < chances[tokens]
+        drawn.append(start + np.flatnonzero(is_drawn))
+    positions = rng.permutation(np.concatenate(drawn))
+    word_rows = corpus.tokens[positions]
+
+    # This is a stable argsort by word. Sorting integers that have the word in their high 32 bits,
+    # and the index in their low 32 bits, is several times faster than NumPy's.
+    packed = (word_rows.astype(np.int64) << 32) | np.arange(len(word_rows))
+    by_word = np.sort(packed) & (2**32 - 1)
+    sizes = np.bincount(word_rows, minlength=len(targets))
+    return _UseSample(corpus, positions=positions[by_word], starts=first_rows(sizes), sizes=sizes)
+
+
+def _rows_to_split(sample: _UseSample, options: Options) -> np.ndarray:
+    """Returns the rows of the words that are common enough to split, or none if too few are."""
+    counts = sample.corpus.counts
+    commonest = top_k(counts, _MOST_WORDS)
+    rows = commonest[(counts[commonest] >= options.min_uses) & (sample.sizes[commonest] > 0)]
+    return rows if len(rows) >= _LEAST_WORDS else np.zeros(0, int)
+
+
+def _mark_external_words(
+    word_count: int, rows: np.ndarray, external: ExternalEncoder | None, inherited: InheritedSenses
+) -> np.ndarray:
+    """Returns, for every word, whether its use vectors come from the external encoder."""
+    is_external = np.zeros(word_count, bool)
+    if external is not None:
+        is_external[rows if external.rows is None else np.intersect1d(rows, external.rows)] = True
+    # Inherited senses stay with the encoder that found them.
+    inherited_rows = list(inherited.senses)
+    was_external = inherited.inventory.is_external
+    is_external[inherited_rows] = False if was_external is None else was_external[inherited_rows]
+    return is_external
+
+
+def _windows_at(corpus: Corpus, positions: np.ndarray) -> np.ndarray:
+    """Returns the window at each position, on a new last axis."""
+    windows = context_encoder.stretches(corpus.tokens, corpus.ends, positions.ravel())
+    return windows.reshape(*positions.shape, 2 * REACH + 1)
+
+
+def _passages_at(corpus: Corpus, positions: np.ndarray) -> np.ndarray:
+    """Returns a number for each position, which is the same only within one passage."""
+    documents = corpus.ends.searchsorted(positions, side="right")
+    return (documents + positions // _PASSAGE_TOKENS).astype(np.int32)
+
+
+# 2. Fitting the encoders
+
+# The numbers of words, and of each one's uses, to which an encoder's projection is fitted.
+_PROJECTION_WORDS = 2000
+_PROJECTION_USES = 50
+_EXTERNAL_PROJECTION_WORDS = 150
+_EXTERNAL_PROJECTION_USES = 10
+_LEAST_SPREAD = 0.01  # With less, rounding errors could separate senses.
+
+
+def _fit_encoders(
+    rng: np.random.Generator,
     inventory: Inventory,
-    found: Mapping[int, Senses],
+    sample: _UseSample,
+    rows: np.ndarray,
     lexicon: Lexicon,
+    external: ExternalEncoder | None,
     options: Options,
-) -> tuple[Mixture, Inventory]:
-    """With a component for each sense that was found. `inventory` has examples for each word."""
-    vectors, size, centres = params.means[:, 0], len(params.means), []
-    sizes, is_fitted = np.ones(size, np.int32), np.zeros(size, bool)
-    for row, own in found.items():
-        sizes[row], is_fitted[row] = len(own.shares), len(own.centres) > 0
-    first, owner = first_rows(sizes), np.repeat(np.arange(size), sizes)
-    senses, examples = Mixture(*(field[owner, 0] for field in params)), inventory.examples[owner]
-    for row, own in sorted(found.items()):
-        at = slice(first[row], first[row] + sizes[row])
-        senses.logits[at] = np.log(own.shares)
-        if own.examples is not None:
-            examples[at] = own.examples
-        elif sizes[row] > 1:  # The word's random examples would be of any sense.
-            examples[at] = context_encoder.BLANK
-        centres.append(own.centres)
-        if sizes[row] > 1:
-            means = lexicon.directions[row] + own.offsets
-            length = np.sqrt(own.shares @ np.sum(means**2, axis=1))
-            senses.means[at] = means * np.linalg.norm(vectors[row]) / length
-    inventory = inventory._replace(
+    stages: StageCallbacks,
+) -> Inventory:
+    """Adds our context encoder, and an external encoder's projection, if `inventory` lacks them."""
+
+    def draw_positions(word_count: int, use_count: int) -> np.ndarray:
+        positions, _ = sample.take(rng.permutation(rows)[:word_count], use_count)
+        return positions
+
+    if inventory.encoder is None:
+        positions_by_word = draw_positions(_PROJECTION_WORDS, _PROJECTION_USES)
+        encoder = context_encoder.fit_encoder(
+            rng, sample.corpus, lexicon, sample.positions, positions_by_word, options, stages
+        )
+        inventory = inventory._replace(encoder=encoder)
+
+    if external is not None and inventory.external is None:
+        positions_by_word = draw_positions(_EXTERNAL_PROJECTION_WORDS, _EXTERNAL_PROJECTION_USES)
+        fit_projection = functools.partial(
+            _fit_external_projection, external.encode, sample.corpus, positions_by_word, options
+        )
+        centre, matrix, spread = stages.keep("encoder", fit_projection)
+        inventory = inventory._replace(external=Projection(centre, matrix), external_spread=spread)
+    return inventory
+
+
+def _fit_external_projection(
+    encode: UseEncoder, corpus: Corpus, positions_by_word: np.ndarray, options: Options
+) -> tuple[np.ndarray, np.ndarray, np.float32]:
+    """Fits a projection of an external encoder's vectors onto their first 2·D principal axes.
+
+    It returns the centre, the matrix, and the *spread*: the variance there of one word's uses.
+    """
+    tokens, word_positions = as_tokens(_windows_at(corpus, positions_by_word.ravel()), corpus.words)
+    vectors = external_vectors(encode, tokens, word_positions)
+    centre = vectors.mean(axis=0)
+    _, _, principal_axes = np.linalg.svd(vectors - centre, full_matrices=False)
+    width = 2 * options.dim  # This is the width of our own use vectors.
+    axes = principal_axes[:width].T
+
+    projected = unit_rows((vectors - centre) @ axes).reshape(*positions_by_word.shape, -1)
+    spread = projected.var(axis=1, ddof=1).sum(axis=1).mean()
+    matrix = np.pad(axes, [(0, 0), (0, width - axes.shape[1])])  # A narrow encoder has fewer axes.
+    return centre, matrix, np.float32(max(spread, _LEAST_SPREAD))
+
+
+# 3. Clustering each word's uses
+
+# The number of uses that each device takes at a time.
+_BATCH_USES = 2**15
+_EXTERNAL_BATCH_USES = 2**10
+# A word loses up to a fifth of its uses (2^−0.3 = 0.81), rather than take a shape twice as large.
+_HALVING_SLACK = 0.3
+
+
+class _WordClusters(NamedTuple):
+    """One word's clusters of uses, the commonest first."""
+
+    shares: np.ndarray  # [senses]
+    centres: np.ndarray  # [senses, F]
+    mean_uses: np.ndarray  # [senses, F], by our context encoder even for an external word.
+    examples: np.ndarray  # [senses, examples, tokens]
+
+
+class _WordBatch(NamedTuple):
+    """Words that are clustered together, in arrays [padded_words, uses, ...]."""
+
+    rows: np.ndarray
+    padded_words: int
+    uses: int
+    is_external: bool
+
+
+class _EncodedUses(NamedTuple):
+    """The uses of one word, or with a leading axis those of a batch."""
+
+    vectors: Float[Array, "uses F"]  # The vectors to cluster, which may be external.
+    context_vectors: Float[Array, "uses F"]  # The vectors from our context encoder.
+    passages: Int[Array, " uses"]
+    completeness: Float[Array, " uses"]  # The share of each use's example that is not BLANK.
+
+
+class _Clusterer:
+    """Encodes and clusters the uses of many words, a batch at a time, on all devices."""
+
+    def __init__(
+        self,
+        sample: _UseSample,
+        lexicon: Lexicon,
+        inventory: Inventory,
+        external: ExternalEncoder | None,
+        options: Options,
+    ) -> None:
+        self._sample = sample
+        self._inventory = inventory
+        self._external = external
+        self._options = options
+        self._mesh = device_mesh()
+        self._encode, self._cluster = _sharded_programs(options, self._mesh)
+        self._encoder_and_lexicon = to_devices((inventory.encoder, lexicon), self._mesh, REPLICATED)
+
+    def cluster_words(
+        self, rows: np.ndarray, is_external: np.ndarray, stages: StageCallbacks
+    ) -> dict[int, _WordClusters]:
+        """Returns the clusters of each word in `rows`. It resumes after the batches in `stages`."""
+        batches = list(self._word_batches(rows, is_external))
+
+        def cluster_or_recall(number: int) -> list[np.ndarray]:
+            return stages.keep(f"senses-{number}", lambda: self._cluster_batch(batches[number]))
+
+        # Threads fill a CPU's cores. But hosts must stay in step, and an external encoder may not
+        # be safe to call from several threads.
+        results: Iterator[list[np.ndarray]]
+        if self._external is not None or jax.process_count() > 1:
+            results = map(cluster_or_recall, range(len(batches)))
+        else:
+            results = prefetch_map(cluster_or_recall, range(len(batches)))
+
+        clusters = {}
+        for number, (shares, centres, mean_uses, examples) in enumerate(results):
+            stages.report("fitting each word's senses", number / len(batches))
+            for index, row in enumerate(batches[number].rows.tolist()):
+                sense_count = np.count_nonzero(shares[index])
+                clusters[row] = _WordClusters(
+                    shares=shares[index, :sense_count],
+                    centres=centres[index, :sense_count],
+                    mean_uses=mean_uses[index, :sense_count],
+                    examples=examples[index, :sense_count],
+                )
+        return clusters
+
+    def _word_batches(self, rows: np.ndarray, is_external: np.ndarray) -> Iterator[_WordBatch]:
+        """Groups the words by their numbers of uses, in a few shapes, so that little compiles.
+
+        A batch has `most_uses` uses of each word, or a half of that, or a quarter, and so on.
+        """
+        most_uses = self._options.most_uses
+        exact_halvings = np.log2(most_uses / self._sample.sizes[rows])
+        halvings = np.floor(exact_halvings + _HALVING_SLACK).clip(min=0).astype(int)
+        for halving_count in np.unique(halvings).tolist():
+            uses = math.ceil(most_uses / 2**halving_count)
+            group = rows[halvings == halving_count]
+            yield from self._cut_into_batches(group[~is_external[group]], uses, is_external=False)
+            yield from self._cut_into_batches(group[is_external[group]], uses, is_external=True)
+
+    def _cut_into_batches(
+        self, rows: np.ndarray, uses: int, is_external: bool
+    ) -> Iterator[_WordBatch]:
+        if len(rows) == 0:
+            return
+        # Each device takes as many words as fit, or the least power of 2 that holds its share.
+        batch_uses = _EXTERNAL_BATCH_USES if is_external else _BATCH_USES
+        words_that_fit = max(batch_uses // uses, 1)
+        words_needed = 2 ** math.ceil(math.log2(math.ceil(len(rows) / self._mesh.size)))
+        size = self._mesh.size * min(words_that_fit, words_needed)
+        for first in range(0, len(rows), size):
+            yield _WordBatch(
+                rows=rows[first : first + size],
+                padded_words=size,
+                uses=uses,
+                is_external=is_external,
+            )
+
+    def _cluster_batch(self, batch: _WordBatch) -> list[np.ndarray]:
+        """Returns the fields of `_WordClusters` for a batch, each as [words, components, ...]."""
+        corpus = self._sample.corpus
+        word_count = len(batch.rows)
+        padded_rows = np.resize(batch.rows, batch.padded_words)
+        positions, is_padding = self._sample.take(padded_rows, batch.uses)
+        is_padding[word_count:] = True
+        windows = _windows_at(corpus, positions)
+        passages = _passages_at(corpus, positions)
+        passages[is_padding] = em.NO_PASSAGE
+
+        context_vectors = self._encode(self._encoder_and_lexicon, self._shard(windows))
+        if batch.is_external:
+            vectors = self._shard(self._encode_externally(windows, is_padding))
+            spread = np.float32(self._inventory.external_spread)
+        else:
+            vectors = context_vectors
+            spread = np.float32(1)
+        completeness = np.mean(_trim_to_examples(windows) != BLANK, axis=-1, dtype=np.float32)
+        uses = _EncodedUses(
+            vectors=vectors,
+            context_vectors=context_vectors,
+            passages=self._shard(passages),
+            completeness=self._shard(completeness),
+        )
+
+        shares, centres, mean_uses, chosen_uses = to_host(self._cluster(spread, uses))
+        examples = _quote_chosen_uses(corpus, positions, chosen_uses)
+        return [array[:word_count] for array in (shares, centres, mean_uses, examples)]
+
+    def _encode_externally(self, windows: np.ndarray, is_padding: np.ndarray) -> np.ndarray:
+        """Returns the external use vectors [words, uses, F], with zeros for the padding."""
+        projection = self._inventory.external
+        assert self._external is not None and projection is not None
+        tokens, word_positions = as_tokens(windows[~is_padding], self._sample.corpus.words)
+        encoded = external_vectors(self._external.encode, tokens, word_positions)
+        vectors = np.zeros((*is_padding.shape, 2 * self._options.dim), np.float32)
+        vectors[~is_padding] = unit_rows((encoded - projection.centre) @ projection.matrix)
+        return vectors
+
+    def _shard(self, array: ArrayLike) -> Array:
+        return to_devices(array, self._mesh, SPLIT_BY_ROWS)
+
+
+@functools.cache
+def _sharded_programs(
+    options: Options, mesh: Mesh
+) -> tuple[Callable[..., PyTree], Callable[..., PyTree]]:
+    """Returns jitted functions that encode and cluster a batch, with some words on each device."""
+
+    def encode(encoder_and_lexicon: tuple[ContextEncoder, Lexicon], windows: Array) -> Array:
+        encoder, lexicon = encoder_and_lexicon
+        word_count, use_count, window_length = windows.shape
+        vectors = context_encoder.encode(encoder, lexicon, windows.reshape(-1, window_length))
+        return l2_normalize(vectors).reshape(word_count, use_count, -1)
+
+    def cluster(spread: Array, uses: _EncodedUses) -> tuple[Array, ...]:
+        cluster_word = functools.partial(_cluster_word, spread=spread, options=options)
+        with jax.default_matmul_precision("highest"):
+            if jax.default_backend() == "cpu":  # One word's uses stay in a CPU's cache.
+                return jax.lax.map(cluster_word, uses)
+            return jax.vmap(cluster_word)(uses)
+
+    return jit_sharded_by_rows(encode, mesh), jit_sharded_by_rows(cluster, mesh)
+
+
+def _cluster_word(uses: _EncodedUses, spread: Array, options: Options) -> tuple[Array, ...]:
+    """Returns each sense's share, centre, mean use and example uses, the commonest first."""
+    weights = em.use_weights(uses.passages)
+    posteriors = em.fit_senses(uses.vectors, weights, options, spread)
+    means = em.m_step(uses.vectors, weights, posteriors).means
+    mean_uses = em.m_step(uses.context_vectors, weights, posteriors).averages
+
+    # EM counts each passage once, but a sense's share counts every use.
+    is_use = uses.passages != em.NO_PASSAGE
+    shares = posteriors @ is_use / jnp.sum(is_use).clip(min=1)
+
+    # A good example is near its sense's mean, and is not cut short by its document's edge.
+    example_scores = means @ uses.vectors.T + uses.completeness
+    is_eligible = (posteriors > _LEAST_EXAMPLE_POSTERIOR) & is_use
+    chosen_uses = _choose_examples(example_scores, is_eligible, uses.passages, options.examples)
+
+    order = jnp.argsort(-shares)
+    return shares[order], l2_normalize(means)[order], mean_uses[order], chosen_uses[order]
+
+
+# 4. Placing the senses among the words
+
+_RIDGE = 1e-2  # As a share of the features' mean sum of squares.
+
+
+def _place_senses(
+    clusters: Mapping[int, _WordClusters], lexicon: Lexicon
+) -> tuple[dict[int, Senses], np.ndarray]:
+    """Finds each sense's offset from its word's direction, in the space of word vectors.
+
+    A word's vector is nearly linear in its mean use (Arora et al. 2018). So that map is fitted on
+    whole words, and applied to each sense's difference from its word. The offsets of one word
+    average to 0, so a split word keeps its direction, and splitting costs nothing in similarity.
+
+    It also returns the map in the other direction, which is `Inventory.to_centre`.
+    """
+    word_mean_uses = np.stack([word.shares @ word.mean_uses for word in clusters.values()])
+    lengths = np.linalg.norm(word_mean_uses, axis=1) + 1e-6
+    directions = lexicon.directions[list(clusters)]
+    to_direction = _ridge_regression(features=unit_rows(word_mean_uses), targets=directions)
+
+    senses = {}
+    for index, (row, word) in enumerate(clusters.items()):
+        differences = (word.mean_uses - word_mean_uses[index]) / lengths[index]
+        senses[row] = Senses(
+            shares=word.shares,
+            centres=word.centres,
+            examples=word.examples,
+            offsets=differences @ to_direction,
+        )
+    return senses, _ridge_regression(features=directions, targets=word_mean_uses)
+
+
+def _ridge_regression(features: np.ndarray, targets: np.ndarray) -> np.ndarray:
+    """Returns the matrix W for which `features @ W` is close to `targets`."""
+    gram = features.T @ features
+    gram += (_RIDGE * gram.diagonal().mean() + 1e-12) * np.eye(len(gram))
+    return np.linalg.solve(gram, features.T @ targets).astype(np.float32)
+
+
+# 5. Building the inventory and the components
+
+
+def _record_senses(
+    inventory: Inventory,
+    senses: Mapping[int, Senses],
+    is_external: np.ndarray,
+    sample: _UseSample,
+    options: Options,
+) -> Inventory:
+    """Returns `inventory` with these senses. Any other word gets one, with random examples."""
+    sizes = np.ones(len(is_external), np.int32)
+    is_fitted = np.zeros(len(is_external), bool)
+    for row, word in senses.items():
+        sizes[row] = len(word.shares)
+        is_fitted[row] = len(word.centres) > 0
+
+    first_senses = first_rows(sizes)
+    examples = np.repeat(_random_examples(sample, options.examples), sizes, axis=0)
+    centres = [np.zeros((0, 2 * options.dim))]
+    for row, word in sorted(senses.items()):
+        centres.append(word.centres)
+        word_senses = slice(first_senses[row], first_senses[row] + sizes[row])
+        if word.examples is not None:
+            examples[word_senses] = word.examples
+        elif sizes[row] > 1:  # The word's random examples could be of any sense.
+            examples[word_senses] = BLANK
+
+    return inventory._replace(
         sizes=sizes,
         examples=examples,
-        centres=np.vstack([np.zeros((0, 2 * options.dim)), *centres], dtype=np.float32),
+        centres=np.vstack(centres, dtype=np.float32),
         is_fitted=is_fitted,
+        is_external=is_external if is_external.any() else None,
     )
-    return pad_components(senses, sizes, options.components), inventory
 
 
-def _fit_external(
-    rng: np.random.Generator,
+def _split_components(
+    params: Mixture,
+    senses: Mapping[int, Senses],
+    sizes: np.ndarray,
+    lexicon: Lexicon,
+    components: int,
+) -> Mixture:
+    """Returns a component for each sense: its word's Gaussian, with its own weight and mean."""
+    flat_table = Mixture(*(np.repeat(field[:, 0], sizes, axis=0) for field in params))
+    first_senses = first_rows(sizes)
+    for row, word in senses.items():
+        word_senses = slice(first_senses[row], first_senses[row] + sizes[row])
+        flat_table.logits[word_senses] = np.log(word.shares)
+        if sizes[row] > 1:
+            # The senses are scaled so that their root mean square length is the word's length.
+            means = lexicon.directions[row] + word.offsets
+            rms_length = np.sqrt(word.shares @ np.sum(means**2, axis=1))
+            word_length = np.linalg.norm(params.means[row, 0])
+            flat_table.means[word_senses] = means * word_length / rms_length
+    return pad_components(flat_table, sizes, components)
+
+
+# Examples
+
+_LEAST_EXAMPLE_POSTERIOR = 0.5
+_NO_USE = -1  # In a list of chosen uses, this pads.
+_TAGGED_USES = 60  # Among this many uses of a word, a sense with a 5% share gets a few.
+
+
+def _quote_inherited_senses(
+    inventory: Inventory,
+    inherited: InheritedSenses,
+    params: Mixture,
+    sample: _UseSample,
+    lexicon: Lexicon,
+    external: ExternalEncoder | None,
+) -> None:
+    """Fills in `inventory.examples` for inherited senses, with their surest uses in this corpus."""
+    can_quote = (inventory.sizes > 1) & (sample.sizes > 0)
+    if external is None and inventory.is_external is not None:
+        can_quote &= ~inventory.is_external
+    rows = np.array([row for row in inherited.senses if can_quote[row]], int)
+    example_count = inventory.examples.shape[1]
+    if len(rows) == 0 or example_count == 0:
+        return
+
+    def load_encoder() -> UseEncoder:
+        assert external is not None
+        return external.encode
+
+    corpus = sample.corpus
+    tagger = SplitTagger(corpus.words, inventory, lexicon, params.logits, load_encoder)
+    positions, is_repeat = sample.take(rows, _TAGGED_USES)
+    flat_posteriors = tagger.probabilities(_windows_at(corpus, positions.ravel()))
+    posteriors = flat_posteriors.reshape(*positions.shape, -1).swapaxes(1, 2)  # [words, C, uses]
+    is_eligible = (posteriors > _LEAST_EXAMPLE_POSTERIOR) & ~is_repeat[:, None]
+    choose_for_words = jax.vmap(functools.partial(_choose_examples, count=example_count))
+    passages = jnp.asarray(_passages_at(corpus, positions))
+    chosen_uses = choose_for_words(jnp.asarray(posteriors), is_eligible, passages)
+    examples = _quote_chosen_uses(corpus, positions, np.asarray(chosen_uses))
+
+    first_senses = first_rows(inventory.sizes)
+    for row, word_examples in zip(rows, examples, strict=True):
+        size = inventory.sizes[row]
+        inventory.examples[first_senses[row] : first_senses[row] + size] = word_examples[:size]
+
+
+def _choose_examples(
+    scores: Float[Array, "senses uses"],
+    is_eligible: Array,
+    passages: Int[Array, " uses"],
+    count: int,
+) -> Int[Array, "senses count"]:
+    """Chooses each sense's eligible uses with the best scores, no two from the same passage."""
+
+    def take_best(remaining_scores: Array, _: None) -> tuple[Array, Array]:
+        best = jnp.argmax(remaining_scores)
+        chosen = jnp.where(remaining_scores[best] > -jnp.inf, best, _NO_USE)
+        return jnp.where(passages == passages[best], -jnp.inf, remaining_scores), chosen
+
+    def choose_for_sense(sense_scores: Array) -> Array:
+        _, chosen = jax.lax.scan(take_best, sense_scores, length=count)
+        return chosen
+
+    return jax.vmap(choose_for_sense)(jnp.where(is_eligible, scores, -jnp.inf))
+
+
+def _random_examples(sample: _UseSample, count: int) -> np.ndarray:
+    """Returns [words, count, tokens]: quotations of each word's first uses in the sample."""
+    examples = np.full((len(sample.sizes), count, 2 * EXAMPLE_REACH + 1), BLANK, np.int32)
+    for number in range(count):
+        rows = np.flatnonzero(sample.sizes > number)
+        positions = sample.positions[sample.starts[rows] + number]
+        examples[rows, number] = _quote(sample.corpus, positions)
+    return examples
+
+
+def _quote_chosen_uses(
     corpus: Corpus,
-    sample: Sample,
-    common: np.ndarray,
-    external: External,
-    options: Options,
-) -> tuple[Any, ...]:
-    """The projection to the vectors' 2·D principal components, and a word's usual spread there."""
-    groups = sample.of(rng.permutation(common)[: _EXTERNAL_GROUPS[0]], _EXTERNAL_GROUPS[1])[0]
-    windows = context_encoder.stretches(corpus.tokens, corpus.ends, groups.ravel())
-    vectors = external_vectors(external.encode, *as_tokens(windows, corpus.words))
-    width, centre = 2 * options.dim, vectors.mean(axis=0)
-    axes = np.linalg.svd(vectors - centre, full_matrices=False)[2][:width].T
-    reduced = unit_rows((vectors - centre) @ axes).reshape(*groups.shape, -1)
-    spread = np.float32(max(reduced.var(axis=1, ddof=1).sum(axis=1).mean(), _LEAST_SPREAD))
-    return centre, np.pad(axes, [(0, 0), (0, width - axes.shape[1])]), spread
+    positions: Int[np.ndarray, "words uses"],
+    chosen_uses: Int[np.ndarray, "words senses count"],
+) -> np.ndarray:
+    """Returns [words, senses, count, tokens], which is BLANK where no use was chosen."""
+    word_numbers = np.arange(len(positions))[:, None, None]
+    examples = _quote(corpus, positions[word_numbers, chosen_uses])
+    return np.where(chosen_uses[..., None] == _NO_USE, BLANK, examples)
 
 
-def _with_offsets(
-    found: Mapping[int, Senses], lexicon: Lexicon
-) -> tuple[dict[int, Senses], np.ndarray]:
-    """A word's vector is nearly linear in its mean use (Arora et al. 2018), and so is a sense's.
+def _quote(corpus: Corpus, positions: np.ndarray) -> np.ndarray:
+    """Returns the example at each position on a new last axis, with the corpus's gaps marked."""
+    flat_positions = positions.ravel()
+    examples = _trim_to_examples(_windows_at(corpus, flat_positions))
+    return corpus.mark_gaps(examples, flat_positions).reshape(*positions.shape, examples.shape[1])
 
-    Also gives the map the other way.
-    """
 
-    def regression(features: np.ndarray, targets: np.ndarray) -> np.ndarray:
-        gram = features.T @ features
-        gram += (_RIDGE * gram.diagonal().mean() + 1e-12) * np.eye(len(gram))
-        return np.linalg.solve(gram, features.T @ targets).astype(np.float32)
-
-    means = np.stack([own.shares @ own.offsets for own in found.values()])
-    directions, lengths = lexicon.directions[list(found)], np.linalg.norm(means, axis=1) + 1e-6
-    to_vector = regression(unit_rows(means), directions)
-    placed = {
-        row: own._replace(offsets=(own.offsets - mean) / length @ to_vector)
-        for (row, own), mean, length in zip(found.items(), means, lengths, strict=True)
-    }
-    return placed, regression(directions, means)
+def _trim_to_examples(windows: np.ndarray) -> np.ndarray:
+    return windows[..., REACH - EXAMPLE_REACH : REACH + EXAMPLE_REACH + 1]

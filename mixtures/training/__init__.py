@@ -1,1 +1,1 @@
-"""From a corpus to a Model. `fitting` has the whole path, and each other file one part."""
+"""Training the words' Gaussians. `step.py` has the loop, and `loss.py` has what it lowers."""

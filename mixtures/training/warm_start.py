@@ -1,4 +1,12 @@
-"""Going on from a trained model, or from someone's word vectors."""
+"""The warm start: training from an earlier Model, or from pre-trained word vectors.
+
+In the order that a fit calls them:
+
+1. `settings_of` gives the options to inherit.
+2. `with_words_of` puts the new corpus in the model's vocabulary.
+3. `apply_start` sets the first parameters.
+4. `inherited_senses` and `inherit_records` give `finish` what the new model keeps.
+"""
 
 import dataclasses
 from collections.abc import Sequence
@@ -6,154 +14,227 @@ from typing import Any
 
 import jax
 import numpy as np
+from jaxtyping import PyTree
 
 from embedcore.arrays import to_safe_float32, unit_rows
 from embedcore.corpus import Corpus, gaps_after_dropping
 from embedcore.errors import require
 from mixtures import legacy
-from mixtures.gaussians import Mixture
 from mixtures.model import Model
 from mixtures.options import OF_SPLIT, Options
-from mixtures.senses.context_encoder import BLANK
 from mixtures.senses.inventory import Senses
+from mixtures.senses.split import InheritedSenses
 from mixtures.similarity import component_weights
 from mixtures.training.step import State
 
 Start = Model | tuple[Sequence[str], np.ndarray]
 
-_SQUARED_LENGTH = 12.0  # Of a trained mean, in units of its variance, roughly.
-_ACCUMULATED_A_USE = 50.0  # Adagrad then moves a word about as far as its new uses warrant.
-_ASSUMED_USES = 20  # Behind a word's pre-trained vector.
+_DROPPED = -1  # The new id of a word that is left out of the vocabulary.
+_SQUARED_LENGTH = 12.0  # A trained mean's squared length is about this many times its variance.
+# With this in its accumulator for each earlier use, a word moves as far as its new uses warrant.
+_ACCUMULATED_PER_USE = 50.0
+_ASSUMED_USES = 20  # A pre-trained vector counts as this many earlier uses.
 
 
 def settings_of(start: Start) -> dict[str, Any]:
-    """The options to go on with: a model's own, or the vectors' dimensions."""
+    """Returns the options to inherit: a model's own, or only the dimensions of word vectors."""
     if not isinstance(start, Model):
-        return {"dim": _checked(start)[1].shape[1]}
-    _, components, dim = start.params.means.shape
+        _, vectors = _checked_vectors(start)
+        return {"dim": vectors.shape[1]}
+
+    is_split = start.inventory is not None
     names = {field.name for field in dataclasses.fields(Options)}
+    if not is_split:
+        names -= set(OF_SPLIT)
     stored = legacy.upgrade_settings(start.provenance.plain_settings)
     settings = {name: value for name, value in stored.items() if name in names}
-    if start.inventory is None:
-        settings = {name: value for name, value in settings.items() if name not in OF_SPLIT}
-    return settings | {"components": components, "dim": dim, "split": start.inventory is not None}
+    _, components, dim = start.params.means.shape
+    settings.update(components=components, dim=dim, split=is_split)
+    return settings
 
 
 def with_words_of(start: Model, corpus: Corpus, min_count: int = 1) -> Corpus:
-    """The corpus in the model's vocabulary, followed by its new words of `min_count` uses."""
-    theirs, ours = start.tokenizer, corpus.tokenizer
+    """Renumbers a corpus, so that the model's words come first, and then its own new words.
+
+    A new word with fewer than `min_count` uses is dropped.
+    """
+    tokenizer = start.tokenizer
+    splits_alike = (tokenizer.name == "whitespace") == (corpus.tokenizer.name == "whitespace")
     require(
-        (theirs.name == "whitespace") == (ours.name == "whitespace")
-        and theirs.phrases <= ours.phrases,
-        f"start reads text by the tokeniser {theirs.name!r} with {len(theirs.phrases):,} phrases, "
-        "and the corpus was read in another way. Read it with tokenizer=start.tokenizer.",
+        splits_alike and tokenizer.phrases <= corpus.tokenizer.phrases,
+        f"start reads text by the tokeniser {tokenizer.name!r} with {len(tokenizer.phrases):,} "
+        "phrases, and the corpus was read in another way. Read it with tokenizer=start.tokenizer.",
     )
     rows = {word: row for row, word in enumerate(start.words)}
     for word, count in zip(corpus.words, corpus.counts.tolist(), strict=True):
-        if count >= min_count:
-            rows.setdefault(word, len(rows))
+        if count >= min_count and word not in rows:
+            rows[word] = len(rows)
     if tuple(rows) == corpus.words:
         return corpus
-    tokens = np.array([rows.get(word, BLANK) for word in corpus.words], np.int32)[corpus.tokens]
-    dropped = np.flatnonzero(tokens == BLANK)
-    ends, gaps = (
-        corpus.ends - dropped.searchsorted(corpus.ends),
-        gaps_after_dropping(dropped, corpus.gaps),
-    )
-    tokens = tokens[tokens != BLANK]
+
+    new_ids = np.array([rows.get(word, _DROPPED) for word in corpus.words], np.int32)
+    tokens = new_ids[corpus.tokens]
+    dropped_positions = np.flatnonzero(tokens == _DROPPED)
+    tokens = tokens[tokens != _DROPPED]
     require(len(tokens), "The new text has no word of the model, and no new one that is common.")
-    counts = np.bincount(tokens, minlength=len(rows))
-    ends = np.unique(ends[ends > 0])
+    ends = corpus.ends - dropped_positions.searchsorted(corpus.ends)
     return dataclasses.replace(
-        corpus, words=tuple(rows), counts=counts, tokens=tokens, ends=ends, gaps=gaps
+        corpus,
+        words=tuple(rows),
+        counts=np.bincount(tokens, minlength=len(rows)),
+        tokens=tokens,
+        ends=np.unique(ends[ends > 0]),  # This drops the documents that are now empty.
+        gaps=gaps_after_dropping(dropped_positions, corpus.gaps),
     )
 
 
-def started(state: State, corpus: Corpus, options: Options, start: Start) -> State:
-    """Known words begin at their vectors, and move the less the more text lies behind them."""
-    words: Sequence[str]
+# The first parameters
+
+
+def apply_start(state: State, corpus: Corpus, options: Options, start: Start) -> State:
+    """Returns a copy of a random state, in which the words of `start` begin at their vectors.
+
+    The more text lies behind a word, the less Adagrad will move it.
+    """
     if isinstance(start, Model):
         start.provenance.require_user_functions(options)
         legacy.warn_of_removed_options(start.settings)
-        words, means, uses = start.words, start.params.means, start.counts
-        if options.split or means.shape[1] != options.components:
-            means = np.einsum("wc,wcd->wd", component_weights(start.params), means)[:, None]
-    else:
-        words, vectors = _checked(start)
-        means, uses = (vectors - vectors.mean(axis=0))[:, None], np.full(len(words), _ASSUMED_USES)
+    start_words, start_means, start_counts = _words_means_and_counts(start, options)
     require(
-        means.shape[-1] == options.dim,
-        f"start has {means.shape[-1]} dimensions, so dim must be that, not {options.dim}.",
+        start_means.shape[-1] == options.dim,
+        f"start has {start_means.shape[-1]} dimensions, so dim must be that, not {options.dim}.",
     )
-    theirs: dict[str, int] = {}
-    for row, word in enumerate(words):
-        theirs.setdefault(corpus.tokenizer.normalize(word), row)
-    theirs |= {word: row for row, word in enumerate(words)}
-    rows = [row for row, word in enumerate(corpus.words) if word in theirs]
-    require(rows, "start has no word of the corpus. Do the two spell words alike?")
-    sources = [theirs[corpus.words[row]] for row in rows]
-    means = np.sqrt(_SQUARED_LENGTH * options.initial_variance) * unit_rows(means[sources])
+    rows, start_rows = _shared_words(corpus, start_words)
+    length = np.sqrt(_SQUARED_LENGTH * options.initial_variance)
+    means = length * unit_rows(start_means[start_rows])
+    components = means.shape[1]
 
-    state = jax.tree.map(np.array, state)
-    if means.shape[1] == options.trained_components:
-        state.params.means[rows] = 0  # Otherwise the noise stays, and lets the components part.
-    state.params.means[rows] += means
-    if options.optimizer is None:
-        state.accumulators[0].means[rows] += _ACCUMULATED_A_USE * uses[sources, None, None]
+    state = jax.tree.map(np.array, state)  # The copy is changed in place below.
+    if components == options.trained_components:
+        state.params.means[rows] = means
+    else:  # All components begin at one vector, and their random noise lets them separate.
+        state.params.means[rows] += means
     if state.contexts is not None:
         state.contexts.means[rows] = means.mean(axis=1, keepdims=True)
-    if isinstance(start, Model) and start.energy_params is not None:
-        trained, first = jax.tree.leaves(start.energy_params), jax.tree.leaves(state.energy_params)
-        require(
-            list(map(np.shape, trained)) == list(map(np.shape, first)),
-            "start has the parameters of its energy. Give energy_params of the same shapes again.",
-        )
-        structure = jax.tree.structure(state.energy_params)
-        state = state._replace(energy_params=jax.tree.unflatten(structure, trained))
-    if isinstance(start, Model) and means.shape[1] > 1:
-        state.params.logits[rows] = start.params.logits[sources]
+    if options.optimizer is None:
+        word_accumulators, _, _ = state.accumulators
+        word_accumulators.means[rows] += _ACCUMULATED_PER_USE * start_counts[start_rows, None, None]
+
+    if isinstance(start, Model):
+        if components > 1:
+            state.params.logits[rows] = start.params.logits[start_rows]
+        if start.energy_params is not None:
+            energy_params = _restore_tree(start.energy_params, like=state.energy_params)
+            state = state._replace(energy_params=energy_params)
     return state
 
 
-def settled_senses(start: Model, corpus: Corpus, options: Options) -> dict[int, Senses]:
-    """The model's senses, but for unedited words that the new text uses more.
-
-    They come without their examples, which are another corpus's text.
-    """
-    inventory, shares = start.inventory, component_weights(start.params)
-    if inventory is None or not options.split:
-        return {}
-    sizes, known = inventory.sizes, len(start.words)
-    is_settled = corpus.counts[:known] < np.maximum(options.min_uses, start.counts + 1)
-    is_settled[[*map(start.index, [*start.sense_names, *start.merged])]] = True
-    centres = inventory.first_centres
-    require(
-        sizes.max() <= options.components,
-        f"start has words of {sizes.max()} senses, so components must be at least that.",
-    )
-
-    def senses(row: int) -> Senses:
-        size, own = sizes[row], Mixture(*(field[row, : sizes[row]] for field in start.params))
-        mean = shares[row, :size] @ own.means
-        return Senses(
-            shares[row, :size],
-            inventory.centres[centres[row] :][: size * inventory.is_fitted[row]].reshape(
-                -1, 2 * options.dim
-            ),
-            None,
-            (own.means - mean) / np.linalg.norm(mean),
-        )
-
-    return {row: senses(row) for row in np.flatnonzero(is_settled & (start.counts > 0)).tolist()}
+def _words_means_and_counts(
+    start: Start, options: Options
+) -> tuple[Sequence[str], np.ndarray, np.ndarray]:
+    """Returns the words of `start`, their means [words, 1 or C, D], and their counts."""
+    if not isinstance(start, Model):
+        words, vectors = _checked_vectors(start)
+        centred = vectors - vectors.mean(axis=0)
+        return words, centred[:, None], np.full(len(words), _ASSUMED_USES)
+    means = start.params.means
+    if options.split or means.shape[1] != options.components:
+        means = np.einsum("wc,wcd->wd", component_weights(start.params), means)[:, None]
+    return start.words, means, start.counts
 
 
-def _checked(start: object) -> tuple[Sequence[str], np.ndarray]:
+def _checked_vectors(start: tuple[Sequence[str], np.ndarray]) -> tuple[list[str], np.ndarray]:
+    """Checks a user's `(words, vectors)`, and returns them with the vectors in float32."""
     is_pair = isinstance(start, tuple | list) and len(start) == 2
     require(is_pair, "start is a Model, or (words, vectors) as from load_word_vectors.")
-    assert isinstance(start, tuple | list)
-    words, vectors = list(start[0]), np.asarray(start[1], np.float32)
+    words = list(start[0])
+    vectors = np.asarray(start[1], np.float32)
     require(
         vectors.ndim == 2 and len(vectors) == len(words) and np.isfinite(vectors).all(),
         f"start needs a finite vector for each of its {len(words)} words, not {vectors.shape}.",
     )
     return words, to_safe_float32(vectors.ravel()).reshape(vectors.shape)
+
+
+def _shared_words(corpus: Corpus, start_words: Sequence[str]) -> tuple[list[int], list[int]]:
+    """Returns the rows in the corpus, and in `start_words`, of the words that both have."""
+    # A word matches its exact spelling, or else the first that the tokeniser normalises to it.
+    start_rows: dict[str, int] = {}
+    for row, word in enumerate(start_words):
+        start_rows.setdefault(corpus.tokenizer.normalize(word), row)
+    for row, word in enumerate(start_words):
+        start_rows[word] = row
+    rows = [row for row, word in enumerate(corpus.words) if word in start_rows]
+    require(rows, "start has no word of the corpus. Do the two spell words alike?")
+    return rows, [start_rows[corpus.words[row]] for row in rows]
+
+
+def _restore_tree(stored: PyTree, like: PyTree) -> PyTree:
+    """Puts an energy's stored parameters in the user's own type of tree, which saving loses."""
+    stored_leaves = jax.tree.leaves(stored)
+    leaves, structure = jax.tree.flatten(like)
+    require(
+        [np.shape(leaf) for leaf in stored_leaves] == [np.shape(leaf) for leaf in leaves],
+        "start has the parameters of its energy. Give energy_params of the same shapes again.",
+    )
+    return jax.tree.unflatten(structure, stored_leaves)
+
+
+# What the finished model keeps
+
+
+def inherited_senses(
+    start: Model | None, corpus: Corpus, options: Options
+) -> InheritedSenses | None:
+    """Returns the encoders and the senses that splitting keeps, or None if `start` has none.
+
+    A word keeps its senses unless the new corpus uses it more often than the old text did, and at
+    least `min_uses` times. Senses that were named or merged always stay. The examples are left
+    behind, since they quote another corpus.
+    """
+    if start is None or start.inventory is None:
+        return None
+    inventory = start.inventory
+    most_senses = inventory.sizes.max()
+    require(
+        most_senses <= options.components,
+        f"start has words of {most_senses} senses, so components must be at least that.",
+    )
+
+    new_counts = corpus.counts[: len(start.words)]
+    keeps_senses = (new_counts <= start.counts) | (new_counts < options.min_uses)
+    for word in [*start.sense_names, *start.merged]:
+        keeps_senses[start.index(word)] = True
+    keeps_senses[start.counts == 0] = False  # A guessed word has no senses to keep.
+
+    all_shares = component_weights(start.params)
+    first_centres = inventory.first_centres
+    senses = {}
+    for row in np.flatnonzero(keeps_senses).tolist():
+        sense_count = inventory.sizes[row]
+        centre_count = sense_count if inventory.is_fitted[row] else 0
+        centres = inventory.centres[first_centres[row] : first_centres[row] + centre_count]
+        shares = all_shares[row, :sense_count]
+        sense_means = start.params.means[row, :sense_count]
+        word_mean = shares @ sense_means
+        senses[row] = Senses(
+            shares=shares,
+            centres=centres.reshape(-1, 2 * options.dim),
+            examples=None,
+            offsets=(sense_means - word_mean) / np.linalg.norm(word_mean),
+        )
+    return InheritedSenses(inventory, senses)
+
+
+def inherit_records(model: Model, start: Model) -> Model:
+    """Gives a new model the way of reading text, names, merges and encoder of its warm start."""
+    read_with = {**start.provenance.read_with, **model.provenance.read_with}
+    encoder_source = start if model.use_encoder is None else model
+    return dataclasses.replace(
+        model,
+        provenance=dataclasses.replace(model.provenance, read_with=read_with),
+        sense_names=start.sense_names,
+        merged=start.merged,
+        encoder_name=encoder_source.encoder_name,
+        use_encoder=encoder_source.use_encoder,
+    )
