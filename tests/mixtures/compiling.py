@@ -8,3 +8,7 @@ def compile_quickly(lowered):
         return lowered.compile(unoptimised | {"xla_cpu_use_fusion_emitters": False})
     except jax.errors.JaxRuntimeError:
         return lowered.compile(unoptimised)
+
+
+def compiled(function, *inputs):
+    return compile_quickly(jax.jit(function).lower(*inputs))

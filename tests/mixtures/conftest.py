@@ -1,10 +1,14 @@
+import functools
 from pathlib import Path
 
 import jax
 import numpy as np
 import pytest
 
-from mixtures import Corpus, Mixture, Options, fit, init, load, train
+from embedcore.device_arrays import device_mesh
+from embedcore.progress import keep_nothing
+from mixtures import Corpus, Mixture, Options, finish, init, load, train
+from mixtures.training import step
 
 
 @pytest.fixture
@@ -40,15 +44,60 @@ def small():
 
 
 @pytest.fixture(scope="session")
-def split_model(topics, small):
-    return fit(jax.random.key(0), topics, small)
+def training(topics, small):
+    """The last state of training on `topics`, and each chunk's loss."""
+    losses = []
+    for state, progress in train(init(jax.random.key(0), topics, small), topics, small):  # noqa: B007
+        losses.append(progress.loss)
+    return jax.device_get(state), losses
 
 
 @pytest.fixture(scope="session")
-def trained(topics, small):
+def trained(training):
     """The state that `split_model` was finished from."""
-    *_, (state, _) = train(init(jax.random.key(0), topics, small), topics, small)
-    return jax.device_get(state)
+    state, _ = training
+    return state
+
+
+@pytest.fixture(scope="session")
+def finishing(training, topics, small):
+    """The finished model, and the arrays of each stage of `finish`, by name."""
+    stages = {}
+
+    def keep(name, compute):
+        stages[name] = keep_nothing(name, compute)
+        return stages[name]
+
+    state, losses = training
+    return finish(state, topics, small, losses=losses, keep=keep), stages
+
+
+@pytest.fixture(scope="session")
+def split_model(finishing):
+    model, _ = finishing
+    return model
+
+
+@pytest.fixture(scope="session")
+def finish_again(finishing, trained, topics):
+    """`finish(trained, topics, ...)`, without training the context encoder's network again."""
+    _, stages = finishing
+
+    def keep(name, compute):
+        return stages[name] if name.startswith("network") else keep_nothing(name, compute)
+
+    return functools.partial(finish, trained, topics, keep=keep)
+
+
+@pytest.fixture
+def train_on_one_device(monkeypatch):
+    """Several CPU devices are slow, since they wait for each other at every step."""
+    monkeypatch.setattr(step, "device_mesh", lambda: device_mesh(1))
+
+
+@pytest.fixture
+def as_on_an_accelerator(monkeypatch):
+    monkeypatch.setattr(jax.lax, "platform_dependent", lambda *args, cpu, default: default(*args))
 
 
 @pytest.fixture(scope="session")

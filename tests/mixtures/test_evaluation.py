@@ -5,6 +5,7 @@ from unittest import mock
 import jax
 import numpy as np
 import pytest
+from sklearn import metrics
 
 from embedcore.io.benchmarks import Pairs
 from mixtures import Mixture, Model, baselines, evaluation, fit
@@ -105,6 +106,18 @@ def test_the_ari_the_v_measure_and_the_paired_f(labels, tags, expected):
     assert scores == pytest.approx(expected, nan_ok=True)
 
 
+@pytest.mark.parametrize("count", [5, 40, 400])
+def test_the_scores_are_scikit_learns(count):
+    rng = np.random.default_rng(0)
+    labels = rng.integers(3, size=count)
+    tags = np.where(rng.random(count) < 0.6, labels, rng.integers(4, size=count))
+    scores = evaluation.sense_scores(*tagged_uses(labels.astype(str), tags))
+    (_, only_tag), (only_label, both) = metrics.cluster.pair_confusion_matrix(labels, tags)
+    assert scores.ari == pytest.approx(metrics.adjusted_rand_score(labels, tags))
+    assert scores.v_measure == pytest.approx(metrics.v_measure_score(labels, tags))
+    assert scores.paired_f == pytest.approx(2 * both / (2 * both + only_tag + only_label))
+
+
 def test_a_key_numbers_each_words_uses():
     key = evaluation.semeval_key(*tagged_uses("xxy", [2, 0, 1]))
     assert list(key) == ["a a.1 a.sense2", "a a.2 a.sense0", "a a.3 a.sense1"]
@@ -115,6 +128,7 @@ def test_stability_ignores_the_senses_numbers_and_sees_a_merge(split_model, topi
     assert evaluation.stability(split_model, split_model.merge("rock", [0, 1]), topics) == (0, 0)
 
 
+@pytest.mark.usefixtures("train_on_one_device")
 def test_pseudo_words_are_found_by_the_model_and_by_the_baseline(split_model, topics, small):
     plain = ["food1", "sport1", "music1"]
     groups = evaluation.unrelated_groups(split_model, plain)

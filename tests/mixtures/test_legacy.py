@@ -80,12 +80,33 @@ def test_entails_has_the_slope_that_the_model_was_trained_for(split_model, store
     assert found == pytest.approx(slope * containment, rel=0.01)
 
 
-def test_a_warm_start_drops_removed_options_that_have_the_fixed_values(split_model, topics, small):
-    start = with_settings(split_model, **legacy.REMOVED_OPTIONS)
+@pytest.mark.parametrize(
+    "stored",
+    [legacy.REMOVED_OPTIONS, {"context_share": 0.25, "nearness_power": 0.5}],
+    ids=["the fixed values", "removed steps"],
+)
+def test_a_warm_start_drops_removed_options_without_a_warning(split_model, topics, small, stored):
+    start = with_settings(split_model, **stored)
     assert Options(**warm_start.settings_of(start)) == small
     with warnings.catch_warnings():
         warnings.simplefilter("error")
         mixtures.init(KEY, topics, small, start=start)
+
+
+def test_a_warm_start_keeps_the_nearness_that_its_model_stored(split_model, topics, small, trained):
+    encoder = split_model.inventory.encoder
+    assert np.all(encoder.attention.nearness == 1)
+    nearness = legacy._FORMAT_2_ARRAYS["attention_nearness"]
+    encoder = encoder._replace(attention=encoder.attention._replace(nearness=nearness))
+    start = dataclasses.replace(
+        with_settings(split_model, context_share=0.25, nearness_power=0.5),
+        inventory=split_model.inventory._replace(encoder=encoder),
+    )
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        later = mixtures.finish(trained, topics, small, start=start)
+    np.testing.assert_equal(later.inventory.encoder.attention.nearness, nearness)
+    assert not later.settings.keys() & legacy.REMOVED_STEPS.keys()
 
 
 @pytest.mark.parametrize("name", legacy.REMOVED_OPTIONS)

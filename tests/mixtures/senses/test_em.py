@@ -7,10 +7,8 @@ from scipy.special import logsumexp, softmax
 from scipy.stats import multivariate_normal
 
 from embedcore.arrays import unit_rows
-from embedcore.device_arrays import device_mesh
 from mixtures import Options
-from mixtures.model import text_reader
-from mixtures.senses import context_encoder, em, split
+from mixtures.senses import em
 
 fit_senses = jax.jit(em.fit_senses, static_argnums=2)
 COUNT = 300
@@ -76,25 +74,3 @@ def test_noise_does_not_part_two_samples_of_one_sense():
     senses = em.m_step(points, np.full(COUNT, 1 / 20), halves)
     assert unit_rows(np.array(senses.averages)).prod(axis=0).sum() < 0.87
     assert em.likeness(senses, Options(sense_prior=0, vagueness=0))[0, 1] > 0.92
-
-
-@pytest.mark.parametrize("platform", ["tpu", "cuda"])
-def test_finishing_lowers_for_accelerators(split_model, small, platform, monkeypatch):
-    monkeypatch.setattr(jax, "default_backend", lambda: platform)
-    encoder, lexicon = split_model.inventory.encoder, text_reader(split_model).lexicon
-    windows, passages = (
-        np.zeros((8, 384, 2 * context_encoder.REACH + 1), "i"),
-        np.zeros((8, 384), "i"),
-    )
-    vectors = np.zeros((8, 384, 2 * small.dim), "f")
-    encode, fit = split._programs.__wrapped__(small, device_mesh(1))
-    params = encoder.network, np.eye(small.dim, dtype="f")
-    state = params, context_encoder._adam().init(params)
-    batches = np.zeros((2, 512, windows.shape[-1]), "i"), np.zeros(2, "f")
-    for program in [
-        encode.trace((encoder, lexicon), windows),
-        fit.trace(1.0, (vectors, vectors, passages, vectors[..., 0])),
-        context_encoder._train_chunk.trace(state, lexicon, encoder.attention, batches),
-    ]:
-        text = program.lower(lowering_platforms=(platform,)).as_text()
-        assert "dot_general" in text and "f64" not in text and "callback" not in text

@@ -1,4 +1,4 @@
-"""Senses from the user's encoder, and BERT against its equations in NumPy."""
+"""BERT against its equations in NumPy."""
 
 import json
 
@@ -8,53 +8,15 @@ import pytest
 from scipy.special import erf, softmax
 
 import mixtures
-from mixtures import InputError, bert
+from mixtures import (
+    InputError,
+    bert,
+)
 
 TOPICS = ["music", "stone", "food", "sport"]
 PIECES = ["[UNK]", "[CLS]", "[SEP]", "rock", *TOPICS, *(f"##{digit}" for digit in range(10))]
-WIDTH, HEADS = 8, 2
-
-
-def by_parity(tokens, positions):
-    """It tells a word's uses apart by the next word's last digit, which the network ignores."""
-    vectors = np.zeros((len(tokens), 80))
-    for vector, own, at in zip(vectors, tokens, positions, strict=True):
-        after = [*own, "0"][at + 1][-1]
-        vector[(sum(map(ord, own[at])) * 2 + (own[at] == "food1" and after in "13579")) % 80] = 1
-    return vectors
-
-
-def test_any_function_can_read_the_uses_of_some_words(trained, topics, small, tmp_path):
-    encoding = {"use_encoder": by_parity, "encoded_words": ["Food1", "sport1"]}
-    model = mixtures.finish(trained, topics, small, **encoding)
-    assert {word for word in model.words if len(model.senses(word)) > 1} == {"rock", "food1"}
-    texts = ["food2 food1 food3", "food2 food1 food4", "food6 food1 food5"]
-    odd, even, again = (model.tag(text)[1][1] for text in texts)
-    assert odd == again != even
-
-    model.save(tmp_path / "model.npz")
-    assert mixtures.load(tmp_path / "model.npz", by_parity).tag(texts[0]) == model.tag(texts[0])
-    without = mixtures.load(tmp_path / "model.npz")
-    assert without.tag("stone1 rock") == model.tag("stone1 rock")
-    with pytest.raises(InputError, match=r"by_parity.*use_encoder=f"):
-        without.tag(texts[0])
-    with pytest.raises(InputError, match="start reads uses with .*by_parity"):
-        mixtures.fit(jax.random.key(0), topics, start=model, use_encoder=np.stack)
-
-
-@pytest.mark.parametrize(
-    ("encoding", "message"),
-    [
-        ({"use_encoder": lambda tokens, _: np.zeros(len(tokens))}, "shape"),
-        ({"use_encoder": lambda tokens, _: np.full((len(tokens), 3), np.nan)}, "finite"),
-        ({"use_encoder": "bert"}, "must be a function"),
-        ({"encoded_words": ["rock"]}, "needs an encoder"),
-        ({"use_encoder": by_parity, "encoded_words": ["xyzzy"]}, "rarer than min_uses"),
-    ],
-)
-def test_bad_encoders_are_explained(trained, topics, small, encoding, message):
-    with pytest.raises(InputError, match=message):
-        mixtures.finish(trained, topics, small, **encoding)
+WIDTH = 8
+HEADS = 2
 
 
 def write_bert(folder, kind):
@@ -62,7 +24,7 @@ def write_bert(folder, kind):
     save_file = pytest.importorskip("safetensors.numpy").save_file
     rng, is_distilled, stored, parts = np.random.default_rng(0), kind == "distilbert", {}, {}
     stack = "transformer" if is_distilled else "encoder"
-    names = {key: f"{stack}.layer.0.{own[is_distilled]}" for key, own in bert._LAYER.items()}
+    names = {key: f"{stack}.layer.0.{name[kind]}" for key, name in bert._MODULE_NAMES.items()}
     for key, name in {**names, "norm": "embeddings.LayerNorm"}.items():
         shapes = [(WIDTH,) * (1 if "norm" in key else 2), (WIDTH,)]
         parts[key] = [rng.normal(0, 0.5, shape).astype("f") for shape in shapes]
@@ -95,17 +57,16 @@ def hidden_states(parts, ids):
         return x @ parts[key][0].T + parts[key][1]
 
     def norm(key, x):
-        return (x - x.mean(1, keepdims=True)) / x.std(1, keepdims=True) * parts[key][0] + parts[
-            key
-        ][1]
+        scale, bias = parts[key]
+        return (x - x.mean(1, keepdims=True)) / x.std(1, keepdims=True) * scale + bias
 
     x = np.float64(parts["word"][ids] + parts["position"][: len(ids)])
     x = norm("norm", x + parts.get("token_type", [0])[0])
     q, k, v = (np.split(dense(key, x), HEADS, axis=1) for key in ("query", "key", "value"))
     heads = [softmax(q[h] @ k[h].T / np.sqrt(WIDTH / HEADS), axis=1) @ v[h] for h in range(HEADS)]
-    x = norm("first_norm", x + dense("attended", np.hstack(heads)))
-    wide = dense("wide", x)
-    return norm("second_norm", x + dense("narrow", wide * (1 + erf(wide / np.sqrt(2))) / 2))
+    x = norm("attention_norm", x + dense("attention_output", np.hstack(heads)))
+    wide = dense("mlp_hidden", x)
+    return norm("mlp_norm", x + dense("mlp_output", wide * (1 + erf(wide / np.sqrt(2))) / 2))
 
 
 @pytest.mark.parametrize("kind", ["bert", "distilbert"])
@@ -118,10 +79,26 @@ def test_bert_gives_the_mean_state_of_a_words_pieces(tmp_path, kind):
     np.testing.assert_allclose(found, [first, hidden_states(parts, [1, 3, 2])[1]], atol=1e-4)
 
 
-def test_a_model_finds_its_bert_again_or_names_it(trained, topics, small, tmp_path):
-    write_bert(folder := tmp_path / "tiny", "distilbert")
-    encoding = {"use_encoder": bert.Encoder(str(folder)), "encoded_words": ["rock"]}
-    (model := mixtures.finish(trained, topics, small, **encoding)).save(path := tmp_path / "m.npz")
+@pytest.mark.parametrize(
+    ("position", "kept"), [(0, slice(0, 5)), (4, slice(2, 7)), (8, slice(4, 9))]
+)
+def test_a_long_use_keeps_the_pieces_nearest_to_its_word(tmp_path, position, kept):
+    write_bert(tmp_path / "tiny", "distilbert")
+    name = bert.Encoder(str(tmp_path / "tiny"), pieces=7).name
+    encoder = bert.load_encoder(name)
+    tokens = [*TOPICS, "rock", *TOPICS]
+    whole, cut = encoder([tokens, tokens[kept]], [position, position - kept.start])
+    assert encoder.name == name and name.endswith("#0,10,7")
+    np.testing.assert_allclose(whole, cut, atol=1e-6)
+
+
+@pytest.mark.usefixtures("train_on_one_device")
+def test_a_model_finds_its_bert_again_or_names_it(finish_again, small, tmp_path):
+    folder = tmp_path / "tiny"
+    path = tmp_path / "model.npz"
+    write_bert(folder, "distilbert")
+    model = finish_again(small, use_encoder=bert.Encoder(str(folder)), encoded_words=["rock"])
+    model.save(path)
     assert mixtures.load(path).novelty("rock", "food1 rock") == model.novelty("rock", "food1 rock")
     later = mixtures.fit(jax.random.key(0), ["food1 rock"] * 9, start=mixtures.load(path))
     assert later.novelty("rock", "food1 rock") == model.novelty("rock", "food1 rock")

@@ -1,50 +1,26 @@
-"""Each formula against quadrature, SciPy or float64 NumPy."""
+"""The paper's equations against quadrature and Monte Carlo."""
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import pytest
 from scipy.special import logsumexp, softmax
-from scipy.stats import multivariate_normal, norm
-from sklearn.mixture import GaussianMixture
+from scipy.stats import norm
 
 import mixtures
-from mixtures import Gaussian, Mixture
+from mixtures import InputError, Mixture
+from tests.mixtures.compiling import compile_quickly
+from tests.mixtures.quadrature import (
+    CELL,
+    components,
+    integrated_kl,
+    integrated_product,
+    log_density,
+)
 
-AXIS = np.linspace(-9, 9, 73)
-GRID, CELL = np.stack(np.meshgrid(AXIS, AXIS), -1).reshape(-1, 2), (AXIS[1] - AXIS[0]) ** 2
+KEY = jax.random.key(0)
 
 each_covariance = pytest.mark.parametrize("covariance", ["diagonal", "spherical"])
-
-
-def log_density(f):
-    if isinstance(f, Gaussian):
-        return norm.logpdf(GRID, f.mean, np.exp(np.asarray(f.log_variance, float) / 2)).sum(-1)
-    return logsumexp([log_density(c) for c in components(f)], 0, softmax(f.logits)[:, None])
-
-
-def components(f):
-    return [Gaussian(*pair) for pair in zip(f.means, f.log_variances, strict=True)]
-
-
-def integrated_kl(f, g):
-    return np.sum(np.exp(log_density(f)) * (log_density(f) - log_density(g))) * CELL
-
-
-def integrated_product(f, g):
-    return np.sum(np.exp(log_density(f) + log_density(g))) * CELL
-
-
-@each_covariance
-def test_one_gaussian(random_mixture, covariance):
-    a, b = components(random_mixture(2, 2, covariance))
-    product, log_scale = jax.device_get(jax.jit(mixtures.gaussian_product)(a, b))
-    entropy = multivariate_normal(a.mean, np.exp(a.log_variance) * np.ones(2)).entropy()
-
-    np.testing.assert_allclose(
-        log_scale + log_density(product), log_density(a) + log_density(b), rtol=1e-5
-    )
-    assert jax.jit(mixtures.gaussian_kl)(a, b) == pytest.approx(integrated_kl(a, b), rel=1e-4)
-    assert jax.jit(mixtures.gaussian_entropy)(a) == pytest.approx(entropy, rel=1e-5)
 
 
 @each_covariance
@@ -108,24 +84,40 @@ def test_the_variational_kl_is_near_monte_carlo_when_components_are_far_apart(ra
     assert jax.jit(mixtures.kl_variational)(f, g) == pytest.approx(estimate, rel=0.02)
 
 
-@pytest.mark.parametrize("covariance", ["diag", "spherical"])
-def test_a_mixture_from_scikit_learn_has_its_density(covariance):
-    points = np.random.default_rng(0).normal([[0, 0, 0], [3, 1, -2]], [1, 0.5, 2], (60, 2, 3))
-    points = points.reshape(-1, 3)[:101]
-    fitted = GaussianMixture(2, covariance_type=covariance, random_state=0).fit(points)
-    found = jax.jit(mixtures.log_prob)(Mixture.from_sklearn(fitted), points)
-    np.testing.assert_allclose(found, fitted.score_samples(points), rtol=1e-5)
-
-
-def test_a_mixture_from_scikit_learn_must_be_fitted_and_diagonal():
-    with pytest.raises(mixtures.InputError, match="fitted"):
-        Mixture.from_sklearn(GaussianMixture())
-    with pytest.raises(mixtures.InputError, match="covariance_type"):
-        Mixture.from_sklearn(GaussianMixture().fit(np.eye(3)))
-
-
 def test_distant_and_narrow_components_keep_finite_gradients():
     f = Mixture(np.array([0.0, -80.0]), np.full((2, 50), 30.0), np.full((2, 1), -9.0))
     g = Mixture(np.zeros(1), np.zeros((1, 50)), np.zeros((1, 50)))
     results = jax.jit(jax.value_and_grad(mixtures.kl_approx, (0, 1)))(f, g)
     assert all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(results))
+
+
+def test_a_function_that_gives_an_array_is_refused(random_mixture):
+    word = random_mixture(2, 3)
+    with pytest.raises(InputError, match="one number"):
+        mixtures.log_energy(word, word, energy=lambda a, b: a.logits)
+
+
+def distance(word, context):
+    return -10 * jnp.sum((word.means.mean(0) - context.means.mean(0)) ** 2)
+
+
+def test_leading_axes_broadcast(random_mixture):
+    """Two words of two components in two dimensions: a wrong axis would raise no error."""
+    f, g = random_mixture(2, 2, words=(2,)), random_mixture(2, 2)
+
+    def everything(f):
+        return (
+            *mixtures.kl_bounds(f, g),
+            mixtures.kl_approx(g, f),
+            mixtures.log_expected_likelihood(f, g),
+            mixtures.log_energy(f, g, energy=distance),
+            mixtures.max_margin_loss(g, f, g),
+            mixtures.softmax_loss(f, g, jax.tree.map(lambda x: np.stack([x, 2 * x]), g)),
+            mixtures.log_prob(f, np.ones(2)),
+        )
+
+    both = jax.jit(lambda f: (everything(f), jax.vmap(everything)(f)))
+    np.testing.assert_allclose(*compile_quickly(both.lower(f))(f), 1e-4)
+    narrow = f._replace(logits=np.float32([[9, -9], [-9, 9]]), log_variances=f.means * 0 - 20)
+    draws = mixtures.sample(KEY, narrow, 3)
+    np.testing.assert_allclose(draws, [f.means[[0, 1], [0, 1]]] * 3, atol=1e-3)

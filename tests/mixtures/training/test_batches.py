@@ -20,8 +20,8 @@ def trained(batch):
 
 
 def test_an_epoch_trains_each_token_once_and_never_joins_two_documents(monkeypatch):
-    monkeypatch.setattr(sampling, "_CHUNK", 2048)
-    monkeypatch.setattr(sampling, "_BLOCK", 16)
+    monkeypatch.setattr(sampling, "_CHUNK_TOKENS", 2048)
+    monkeypatch.setattr(sampling, "_BLOCK_TOKENS", 16)
     size, ends = 6000, np.array([1, 700, 701, 3333, 6000])
     corpus = Corpus(tuple(map(str, range(size))), np.ones(size, int), np.arange(size), ends)
 
