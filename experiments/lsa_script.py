@@ -1,4 +1,9 @@
-"""The peer of `experiments.moe`. Run it by its path, so that it imports nothing of facetmix."""
+"""The usual script for LSA, beside which the benchmark times `experiments.moe`.
+
+python experiments/lsa_script.py TABLE.jsonl VECTORS.npy
+
+The benchmark runs it by its path, so that its time includes no import of facetmix.
+"""
 
 import sys
 
@@ -13,4 +18,5 @@ def lsa(texts: pd.Series) -> np.ndarray:
 
 
 if __name__ == "__main__":
-    np.save(sys.argv[2], lsa(pd.read_json(sys.argv[1], lines=True).text))
+    table_file, vectors_file = sys.argv[1:]
+    np.save(vectors_file, lsa(pd.read_json(table_file, lines=True).text))
