@@ -1,4 +1,4 @@
-"""Prints a few answers of the two models that `make demo` has just trained.
+"""Prints a few answers from the two models that `make demo` has just trained.
 
 python -m experiments.demo
 """
@@ -7,33 +7,47 @@ import facets
 import mixtures
 from experiments.runs.console import short_errors
 
-FACETS, SENSES = "runs/demo-facets", "runs/demo-senses"
-ENTITY, WORD = "Angola: Economy", "apollo"
-SENTENCES = ("The crew of Apollo landed on the moon", "The Greeks built a temple to the god Apollo")
+_FACETS_RUN = "runs/demo-facets"
+_ENTITY = "Angola: Economy"
+# Each question, with the weight that it gives to the similarity in each facet.
 _QUESTIONS: dict[str, dict[int | str, float]] = {
     "the same topic, another place": {"topic": 1, "place": -1},
     "the same place, another topic": {"place": 1, "topic": -1},
 }
 
+_SENSES_RUN = "runs/demo-senses"
+_WORD = "apollo"
+_SENTENCES = (
+    "The crew of Apollo landed on the moon",
+    "The Greeks built a temple to the god Apollo",
+)
+
 
 def main() -> None:
     with short_errors():
-        sections, words = facets.load(f"{FACETS}/model.npz"), mixtures.load(f"{SENSES}/model.npz")
-        print(f'\nFacets: the Wikipedia sections nearest to "{ENTITY}"')
-        for question, weights in _QUESTIONS.items():
-            names = (name for name, _ in sections.most_similar(ENTITY, weights, topn=3))
-            print(f"  {question}   {'; '.join(names)}")
+        facet_model = facets.load(f"{_FACETS_RUN}/model.npz")
+        sense_model = mixtures.load(f"{_SENSES_RUN}/model.npz")
+        _show_facets(facet_model)
+        _show_senses(sense_model)
+        print(f"\nOpen {_FACETS_RUN}/report.html and {_SENSES_RUN}/report.html in a browser.")
 
-        print(f'\nSenses: what "{WORD}" can mean, learned with no dictionary')
-        for sense, share in words.senses(WORD).items():
-            neighbours = (word for word, *_ in words.most_similar(WORD, sense, topn=6))
-            print(f"  {WORD}:{sense}  {share:4.0%} of its uses   {', '.join(neighbours)}")
-        for sentence in SENTENCES:
-            odds = words.disambiguate(WORD, sentence)
-            print(
-                f'  {WORD}:{odds.argmax()}  {min(odds.max(), 0.99):4.0%} sure in       "{sentence}"'
-            )
-        print(f"\nOpen {FACETS}/report.html and {SENSES}/report.html in a browser.")
+
+def _show_facets(model: facets.Model) -> None:
+    print(f'\nFacets: the Wikipedia sections nearest to "{_ENTITY}"')
+    for question, weights in _QUESTIONS.items():
+        names = [name for name, _ in model.most_similar(_ENTITY, weights, topn=3)]
+        print(f"  {question}   {'; '.join(names)}")
+
+
+def _show_senses(model: mixtures.Model) -> None:
+    print(f'\nSenses: what "{_WORD}" can mean, learned with no dictionary')
+    for sense, share in model.senses(_WORD).items():
+        neighbours = [word for word, _, _ in model.most_similar(_WORD, sense, topn=6)]
+        print(f"  {_WORD}:{sense}  {share:4.0%} of its uses   {', '.join(neighbours)}")
+    for sentence in _SENTENCES:
+        posterior = model.disambiguate(_WORD, sentence)
+        confidence = min(posterior.max(), 0.99)  # Rounding must not claim certainty.
+        print(f'  {_WORD}:{posterior.argmax()}  {confidence:4.0%} sure in       "{sentence}"')
 
 
 if __name__ == "__main__":
