@@ -1,5 +1,16 @@
+"""Fixtures for the tests that a user's inputs and finished work are safe.
+
+Each test in this folder follows a mistake that a user could meet: a cell that is misread, an edit
+that is lost, a stale answer, or text that is quoted against their wish. Such a test runs through
+readers, training, the workdir and `explore` together, so it belongs to no one source file.
+
+No test here judges a model's quality, so all train briefly. Use these fixtures' sizes and options
+where you can, because JAX compiles again, for some seconds, for any others.
+"""
+
+import dataclasses
+import shutil
 import sys
-import types
 from pathlib import Path
 from unittest import mock
 
@@ -11,18 +22,66 @@ import facets
 from experiments import explore, gmkl, moe
 from experiments.runs import devices
 
-COLOURS, KINDS = ["red", "blue", "green", "black"], ["shirt", "shoes", "hat"]
+COLOURS = ["red", "blue", "green", "black"]
+GARMENTS = ["shirt", "shoes", "hat"]
+
+# The same options twice, for Python and for the command, so that they share their compiled code.
+FACET_OPTIONS = facets.Options(
+    experts=2, total_dim=8, start_epochs=3, rounds=2, gate_epochs=1, batch_size=16
+)
+FACET_SETTINGS = [
+    *("model.experts=2", "model.total_dim=8", "train.start_epochs=3", "train.rounds=2"),
+    *("gate.epochs=1", "train.batch_size=16", "gate.vectors=corpus"),
+]
+SENSE_SETTINGS = ["model.dim=4", "train.epochs=1", "evaluate=False"]
 
 
-def _command(module, *defaults):
-    def run(*settings, workdir="run", flags=()):
-        overrides = [f"--config.{setting}" for setting in (*defaults, *settings)]
-        argv = ["command", *overrides, *flags, f"--workdir={workdir}"]
+class Command:
+    """A training command, which runs in this process. Settings are written without `--config.`."""
+
+    def __init__(self, module, default_settings, tmp_path_factory):
+        self._module = module
+        self._default_settings = default_settings
+        self._tmp_path_factory = tmp_path_factory
+        self._finished_runs = {}
+
+    def config_flags(self, *settings):
+        return [f"--config.{setting}" for setting in (*self._default_settings, *settings)]
+
+    def __call__(self, *settings, workdir="run", flags=()):
+        """Runs the command, and returns its model."""
+        argv = ["command", *self.config_flags(*settings), *flags, f"--workdir={workdir}"]
         with mock.patch.object(sys, "argv", argv), mock.patch.object(devices, "start_jax"):
-            module.main()
+            self._module.main()
         return explore.load_model(workdir)
 
-    return run
+    def cached(self, data_setting, *settings, workdir="run"):
+        """Copies a finished run to `workdir`. Only the first test that asks for it trains it."""
+        data = Path(data_setting.removeprefix("data.path=")).read_bytes()
+        key = (data, data_setting, settings)
+        if key not in self._finished_runs:
+            original = self._tmp_path_factory.mktemp("run")
+            self(data_setting, *settings, workdir=original)
+            self._finished_runs[key] = original
+        shutil.copytree(self._finished_runs[key], workdir)
+        return explore.load_model(workdir)
+
+
+class Catalogue:
+    """The names and texts of twelve garments, and a way to fit two facets to them in Python."""
+
+    names = [f"{colour} {garment}" for colour in COLOURS for garment in GARMENTS]
+    texts = [f"A {name} for you" for name in names]
+
+    def options(self, **changes):
+        return dataclasses.replace(FACET_OPTIONS, **changes)
+
+    def fit(self, data=None, options=None, **keywords):
+        if data is None:
+            data = facets.Data.from_texts(self.texts, self.names)
+        if options is None and "start" not in keywords:
+            options = FACET_OPTIONS
+        return facets.fit(jax.random.key(0), data, options, **keywords)
 
 
 @pytest.fixture(autouse=True)
@@ -30,28 +89,45 @@ def in_a_new_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
-@pytest.fixture
-def train_facets():
-    return _command(moe, "model.experts=2", "model.total_dim=8", "gate.vectors=corpus")
+@pytest.fixture(scope="session")
+def train_facets(tmp_path_factory):
+    return Command(moe, FACET_SETTINGS, tmp_path_factory)
+
+
+@pytest.fixture(scope="session")
+def train_senses(tmp_path_factory):
+    return Command(gmkl, SENSE_SETTINGS, tmp_path_factory)
+
+
+@pytest.fixture(scope="session")
+def catalogue():
+    return Catalogue()
+
+
+@pytest.fixture(scope="session")
+def catalogue_model(catalogue):
+    return catalogue.fit()
 
 
 @pytest.fixture
-def train_senses():
-    return _command(gmkl, "model.dim=4", "train.epochs=1", "evaluate=False")
-
-
-@pytest.fixture
-def shop():
-    rows = [f"{c} {k},A {c} {k} for you,{c}" for c in COLOURS for k in KINDS]
-    Path("shop.csv").write_text("\n".join(["name,text,colour", *rows, ""]))
+def shop(catalogue):
+    """Writes the catalogue, with a column of colours, and returns the setting that names it."""
+    rows = [
+        f"{name},{text},{name.split()[0]}\n"
+        for name, text in zip(catalogue.names, catalogue.texts, strict=True)
+    ]
+    Path("shop.csv").write_text("name,text,colour\n" + "".join(rows))
     return "data.path=shop.csv"
 
 
 @pytest.fixture
 def prose():
-    """Writes lines about two topics, each with "New York" in it, and returns the setting."""
+    """Writes lines about two topics, each with "New York" in it, and returns the setting.
 
-    def write(name="prose.txt", lines=120, seed=0):
+    By default the words have too few uses to be split into senses, which saves most of the time.
+    """
+
+    def write(name="prose.txt", lines=40, seed=0):
         rng = np.random.default_rng(seed)
         topics = [["bank", *(f"{topic}{n}" for n in range(8))] for topic in ("river", "money")]
         texts = (" ".join(rng.choice(topics[line % 2], 12)) for line in range(lines))
@@ -62,20 +138,12 @@ def prose():
 
 
 @pytest.fixture
-def inputs():
-    """Small files, as users' own programs wrote them."""
-    return Path(__file__).with_name("inputs")
+def long_prose(prose):
+    """Writes enough prose for its words to be split, and returns the setting."""
+    return prose(lines=120)
 
 
 @pytest.fixture
-def catalogue():
-    """The texts and names of twelve things, and a way to fit two facets to them."""
-    names = [f"{colour} {kind}" for colour in COLOURS for kind in KINDS]
-    texts = [f"A {name} for you" for name in names]
-
-    def fit(data=None, options=None, **more):
-        data = facets.Data.from_texts(texts, names) if data is None else data
-        options = options or (None if "start" in more else facets.Options(2, 8))
-        return facets.fit(jax.random.key(0), data, options, **more)
-
-    return types.SimpleNamespace(names=names, texts=texts, fit=fit)
+def inputs():
+    """The folder of small files that are as users' own programs wrote them."""
+    return Path(__file__).with_name("inputs")

@@ -17,10 +17,9 @@ from experiments import explore
 from experiments.runs import cli
 from facets.query.given_columns import read_column
 
-COMMAS, SEMICOLONS = (
-    CellLocation("a.csv, row 2", has_decimal_points=True),
-    CellLocation("a.csv, row 2"),
-)
+# A cell in a file that commas separate, whose decimal mark must be a point, and in another file.
+COMMAS = CellLocation("a.csv, row 2", has_decimal_points=True)
+SEMICOLONS = CellLocation("a.csv, row 2")
 
 
 @pytest.mark.parametrize(
@@ -148,7 +147,7 @@ def test_an_id_that_became_a_float_is_the_same_id(ending, train_facets, inputs):
     read = facets.read_entities(inputs / "int-ids.csv", labels=f"labels.{ending}")
     assert all(read.labels["colour"]) and len(read.names) == 60
 
-    before = train_facets(f"data.path={inputs / 'int-ids.csv'}")
+    before = train_facets.cached(f"data.path={inputs / 'int-ids.csv'}")
     explore.main(["run", "add", f"update.{ending}", "--replace"])
     model = explore.load_model("run")
     assert model.entities == before.entities

@@ -18,14 +18,14 @@ from experiments.runs import workdir
 
 
 def test_start_is_known_by_its_content(train_senses, prose):
-    train_senses(prose(), workdir="a")
+    train_senses.cached(prose(), workdir="a")
     more = prose("more.txt", seed=1)
     before = train_senses(more, "start=a")
     shutil.copytree("a", "copy")
     train_senses(prose(), "seed=1", "overwrite", workdir="a")
     with pytest.raises(SystemExit, match="start was 'a model"):
-        train_senses(more, "finish.min_uses=40")
-    after = train_senses(more, "start=copy", "finish.min_uses=40")
+        train_senses(more, "finish.min_uses=60")
+    after = train_senses(more, "start=copy", "finish.min_uses=60")
     assert after.counts.tolist() == before.counts.tolist()
     with pytest.raises(SystemExit, match="which this run would replace"):
         train_senses(more, "start=a", "overwrite", workdir="a")
@@ -45,8 +45,10 @@ def test_start_keeps_its_phrases_its_rare_words_and_its_tokeniser(train_senses, 
 
 
 def test_hosts_with_other_data_are_refused(train_facets, shop):
-    def with_another_host(*own):
-        return np.array([own, [own[0], own[1] + 1, own[2]]])
+    def with_another_host(sees_lock, data_hash, settings_hash):
+        return np.array(
+            [[sees_lock, data_hash, settings_hash], [sees_lock, data_hash + 1, settings_hash]]
+        )
 
     with (
         mock.patch.object(workdir, "gather", with_another_host),
@@ -64,27 +66,28 @@ def test_labels_that_changed_are_scored_again(train_facets, shop, capsys):
 
 
 def test_an_edit_that_keeps_a_files_size_and_date_is_seen(train_senses, prose):
-    train_senses(setting := prose())
-    path, before = Path("prose.txt"), os.stat("prose.txt")
+    setting = prose()
+    train_senses(setting)  # Not a copy, because the cache of tokens must know this very file.
+    path = Path("prose.txt")
+    before = path.stat()
     path.write_text(path.read_text().replace("river1", "rover1"))
     os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
     with pytest.raises(SystemExit, match="has other content now"):
         train_senses(setting)
 
 
-def test_finish_refuses_other_data_than_the_state_trained_on():
-    texts, options = (
-        ["red wine", "red car", "fast car", "fast wine"],
-        facets.Options(2, 4),
-    )
-    data, other = (facets.Data.from_texts(own) for own in (texts, [texts[0], *texts[:0:-1]]))
+def test_finish_refuses_other_data_than_the_state_trained_on(catalogue):
+    first_text, *other_texts = catalogue.texts
+    data = facets.Data.from_texts(catalogue.texts)
+    other = facets.Data.from_texts([first_text, *reversed(other_texts)])
+    options = catalogue.options()
     *_, (state, _) = facets.train(facets.init(jax.random.key(0), data, options), data, options)
     with pytest.raises(ValueError, match="other data"):
         facets.finish(state, other, options)
 
 
 def test_the_sample_never_replaces_a_model_of_other_data(train_senses, prose):
-    train_senses(prose())
+    train_senses.cached(prose())
     with pytest.raises(SystemExit, match="only a stand-in"):
         train_senses("overwrite")
     assert "river1" in mixtures.load("run/model.npz")
@@ -118,7 +121,8 @@ def test_files_are_added_under_the_names_that_training_gives(added, train_facets
     known = [f"{kind}/{colour}" for kind in ("hat", "shoes") for colour in ("red", "blue")]
     for folder, names in [("first", known), ("more", added)]:
         for name in names:
-            (path := Path(folder, f"{name}.txt")).parent.mkdir(parents=True, exist_ok=True)
+            path = Path(folder, f"{name}.txt")
+            path.parent.mkdir(parents=True, exist_ok=True)
             path.write_text(name.replace("/", "\n"))
     train_facets("data.path=first")
     explore.main(["run", "add", "more"])

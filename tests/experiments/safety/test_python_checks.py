@@ -25,9 +25,9 @@ def test_a_dict_of_words_gives_their_columns(catalogue):
         facets.Data.from_counts(counts, catalogue.names, set(columns))
 
 
-def test_sentences_are_not_taken_for_tokens(catalogue):
+def test_sentences_are_not_taken_for_tokens(catalogue, catalogue_model):
     sentences = [[f"A {name}.", "Made of cotton."] for name in catalogue.names]
-    model = catalogue.fit()
+    model = catalogue_model
     for read in (facets.Data.from_texts, mixtures.Corpus.from_texts, model.transform):
         with pytest.raises(facets.InputError, match="not sentences such as 'A red shirt.'"):
             read(sentences)
@@ -59,8 +59,10 @@ def test_a_missing_label_is_no_class(missing, catalogue):
     assert make_task(["a", "b", missing] * 10, min_members=1).classes == ("a", "b")
 
 
-def test_unknown_targets_are_named_and_all_unknown_is_refused(train_senses, prose, inputs, capsys):
-    train_senses(prose())
+def test_unknown_targets_are_named_and_all_unknown_is_refused(
+    train_senses, long_prose, inputs, capsys
+):
+    train_senses.cached(long_prose)
     uses = inputs / "uses-pos.csv"
     refusal = "uses-pos.csv: the model has none of the words, such as 'bank.n'"
     with pytest.raises(SystemExit, match=refusal):
@@ -68,7 +70,7 @@ def test_unknown_targets_are_named_and_all_unknown_is_refused(train_senses, pros
     with pytest.raises(SystemExit, match=refusal):
         score.main(["run", "--senses", str(uses)])
     with pytest.raises(SystemExit, match=refusal):
-        train_senses(prose(), "evaluate", f"evaluation.senses={uses}", workdir="other")
+        train_senses(long_prose, "evaluate", f"evaluation.senses={uses}", workdir="other")
     assert not Path("out.key").exists() and not Path("other/model.npz").exists()
 
     Path("some.csv").write_text(uses.read_text().replace("bank.n", "bank", 10))
@@ -79,18 +81,22 @@ def test_unknown_targets_are_named_and_all_unknown_is_refused(train_senses, pros
     assert "ARI on some.csv 1/2" in " ".join(printed.out.split())
 
 
+VECTORS = np.eye(4).repeat(3, axis=0) + np.random.default_rng(0).normal(0, 0.1, (12, 4))
+
+
+@pytest.fixture(scope="module")
+def model_with_vectors(catalogue):
+    return catalogue.fit(facets.Data.from_texts(catalogue.texts, vectors=VECTORS))
+
+
 @pytest.mark.parametrize("scale", [1e25, 1e-25, 1e-60])
-def test_the_length_of_a_vector_makes_no_difference(scale, catalogue):
-    rng = np.random.default_rng(0)
-    vectors = np.eye(4).repeat(3, axis=0) + rng.normal(0, 0.1, (12, 4))
-    usual, scaled = (
-        catalogue.fit(facets.Data.from_texts(catalogue.texts, vectors=factor * vectors))
-        for factor in (1, scale)
-    )
+def test_the_length_of_a_vector_makes_no_difference(scale, catalogue, model_with_vectors):
+    usual = model_with_vectors
+    scaled = catalogue.fit(facets.Data.from_texts(catalogue.texts, vectors=scale * VECTORS))
     np.testing.assert_allclose(
         scaled.vectors @ scaled.vectors.T, usual.vectors @ usual.vectors.T, atol=0.01
     )
-    found = usual.transform(catalogue.texts, vectors=scale * vectors)
+    found = usual.transform(catalogue.texts, vectors=scale * VECTORS)
     np.testing.assert_allclose(found, usual.vectors, atol=1e-3)
     query = usual.vectors[0].astype(float)
     assert dict(usual.most_similar(scale * query)) == pytest.approx(

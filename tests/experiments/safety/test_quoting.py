@@ -15,7 +15,7 @@ from experiments.views import page_data
 
 
 def written():
-    """All that the workdir holds as text."""
+    """Returns the text of the workdir's HTML and JSON files."""
     return "".join(path.read_text() for path in Path("run").glob("*.[hj]*"))
 
 
@@ -54,7 +54,10 @@ def test_only_this_corpus_is_quoted_and_each_sense_by_its_own_uses():
     first = mixtures.fit(key, [*corpus(0, 400), *["old secret words"] * 5], mixtures.Options(dim=8))
     later = mixtures.fit(key, more, start=first)
     assert first.examples("secret")[0] and not later.examples("secret")[0]
-    quoted = [text for word in later.words for own in later.examples(word).values() for text in own]
+    quoted = []
+    for word in later.words:
+        for texts in later.examples(word).values():
+            quoted += texts
     assert len(quoted) > 40 and all(text in "\n".join(more) for text in quoted)
     assert len(later.senses("bank")) == 2
     for sense, texts in later.examples("bank").items():
@@ -74,7 +77,7 @@ def test_an_edit_leaves_no_stale_report(edit, gone, new, train_facets, shop):
     Path("more.csv").write_text("name,text\na new cap,blue hat\n")
     Path("other.csv").write_text("name,text\nred hat,blue shoes\n")
     settings = shop, "model.seeds=colour: red blue", "data.label_columns=colour"
-    train_facets(*settings)
+    train_facets.cached(*settings)
     assert (not gone or gone in written()) and "Neighbours" in written()
     explore.main(["run", *edit])
     assert not Path("run/report.html").exists() and not Path("run/scores.json").exists()
@@ -87,15 +90,15 @@ def test_an_edit_leaves_no_stale_report(edit, gone, new, train_facets, shop):
     assert (not gone or gone not in written()) and (not new or new in page)
 
 
-def test_an_edit_from_python_or_of_senses_leaves_none_either(train_senses, prose):
-    train_senses(prose()).name("bank", {0: "usual"}).save("run/model.npz")
+def test_an_edit_from_python_or_of_senses_leaves_none_either(train_senses, long_prose):
+    train_senses.cached(long_prose).name("bank", {0: "usual"}).save("run/model.npz")
     assert not Path("run/report.html").exists()
-    train_senses(prose())
+    train_senses(long_prose)
     assert "usual" in Path("run/report.html").read_text()
 
 
 def test_an_edit_that_is_written_elsewhere_leaves_the_run_alone(train_facets, shop):
-    train_facets(shop)
+    train_facets.cached(shop)
     before = written()
     Path("mine").mkdir()
     Path("mine/report.html").write_text("My own")

@@ -3,7 +3,6 @@
 import json
 from pathlib import Path
 
-import jax
 import numpy as np
 import openpyxl
 import pandas as pd
@@ -11,7 +10,6 @@ import pytest
 
 import facets
 from experiments import explore
-from mixtures.senses import tag as reading
 
 
 def export(name="out.parquet"):
@@ -37,14 +35,14 @@ def test_numbered_rows_are_joined_to_their_own_cells(train_facets, shop):
 
 
 def test_a_repeated_name_is_not_joined(train_facets, shop):
-    train_facets(shop)
+    train_facets.cached(shop)
     Path("shop.csv").write_text("name,price\nred hat,1\nred hat,2\n")
     with pytest.raises(SystemExit, match="row 3: 'red hat' also names an earlier row"):
         export()
 
 
 def test_a_workbook_is_exact_or_refused(train_facets, shop):
-    train_facets(shop)
+    train_facets.cached(shop)
     for cell in ["x" * 32_768, "SKU_x0041_", "a\uffffb", "a\x01b"]:
         Path("shop.csv").write_text(f"name,note\nred hat,{cell}\n")
         with pytest.raises(SystemExit, match="Excel would change the cell"):
@@ -63,8 +61,8 @@ def test_a_workbook_is_exact_or_refused(train_facets, shop):
         ("a.jsonl", '{"text": "river1 bank"}\n{"text": null}\n{"text": "money1"}\n'),
     ],
 )
-def test_rows_after_a_blank_keep_their_numbers(name, content, train_senses, prose):
-    model = train_senses(prose())
+def test_rows_after_a_blank_keep_their_numbers(name, content, train_senses, long_prose):
+    model = train_senses.cached(long_prose)
     Path(name).write_text(content)
     for command, target in [
         ("tag-file", "t.jsonl"),
@@ -79,12 +77,14 @@ def test_rows_after_a_blank_keep_their_numbers(name, content, train_senses, pros
     np.testing.assert_allclose(third, model.encode(["money1"])[0], atol=1e-6)
 
 
-def test_a_long_text_is_read_in_stretches_with_the_same_result(train_senses, prose, monkeypatch):
-    model = train_senses(prose())
+def test_a_long_text_is_read_in_stretches_with_the_same_result(
+    train_senses, long_prose, monkeypatch
+):
+    model = train_senses.cached(long_prose)
     text = Path("prose.txt").read_text().replace("\n", " ")
     tags, vectors = model.tag(text), model.encode([text, "bank"])
-    monkeypatch.setattr(reading, "_BATCH_TOKENS", 100)
-    monkeypatch.setattr(reading, "_MARGIN", 30)
+    monkeypatch.setattr("mixtures.senses.tag._BATCH_TOKENS", 100)
+    monkeypatch.setattr("mixtures.senses.tag._MARGIN", 30)
     monkeypatch.setattr("embedcore.io.files._PIECE_CHARACTERS", 700)
     np.testing.assert_allclose(model.encode([text, "bank"]), vectors, atol=1e-5)
     Path("line.txt").write_text(text)
@@ -93,7 +93,7 @@ def test_a_long_text_is_read_in_stretches_with_the_same_result(train_senses, pro
     assert [tuple(tag[:2]) for tag in written] == [tag[:2] for tag in tags]
 
 
-def test_a_series_is_aligned_or_refused(shop):
+def test_a_series_is_aligned_or_refused(shop, catalogue):
     table = pd.read_csv("shop.csv")
     shuffled = table.sample(frac=1, random_state=0)
     for names in (None, shuffled.name):
@@ -106,7 +106,7 @@ def test_a_series_is_aligned_or_refused(shop):
         taught = data.with_taught({"colour": labels}).taught["colour"]
         assert [taught[row] for row in range(12)] == [[colour] for colour in table.colour]
 
-    model = facets.fit(jax.random.key(0), data, facets.Options(2, 8))
+    model = catalogue.fit(data)
     hats = {name: name.endswith("hat") for name in sorted(table.name)}
     for mask in (pd.Series(hats), hats, table.name.str.endswith("hat")):
         assert [name[-3:] for name, _ in model.most_similar("red shirt", among=mask)] == ["hat"] * 4

@@ -1,5 +1,6 @@
 """No match is claimed unchecked, and unfinished work never replaces finished work."""
 
+import functools
 import os
 import subprocess
 import sys
@@ -22,8 +23,10 @@ from tests.release import survey
 
 def senses_config():
     config = configs.text8.get_config()
-    config.data.path, config.evaluate = "prose.txt", False
-    config.model.dim, config.train.epochs, config.finish.min_uses = 4, 1, 5000
+    config.data.path = "prose.txt"
+    config.evaluate = False
+    config.model.dim = 4
+    config.train.epochs = 1
     return config
 
 
@@ -62,34 +65,33 @@ def test_jit_tells_the_energys_parameters_apart():
         for scale in (np.ones(()), np.full((), 50.0), np.ones(()))
     )
     assert first == again and hash(first) == hash(again)
-    state, batch = mixtures.init(key, corpus, first), next(mixtures.batches(key, corpus, first))
-    loss, inputs = jax.jit(mixtures.batch_loss, static_argnums=3), (*state[:2], batch)
+    state = mixtures.init(key, corpus, first)
+    inputs = (state.params, state.contexts, next(mixtures.batches(key, corpus, first)))
+    loss = jax.jit(mixtures.batch_loss, static_argnums=3)
     assert loss(*inputs, first) != loss(*inputs, second)
-    np.testing.assert_allclose(loss(*inputs, second), mixtures.batch_loss(*inputs, second), 1e-4)
+    # This is a new function, so JAX has nothing compiled for it that could be stale.
+    expected = jax.jit(functools.partial(mixtures.batch_loss, options=second))(*inputs)
+    np.testing.assert_allclose(loss(*inputs, second), expected, 1e-4)
 
 
 @pytest.mark.parametrize(
     ("abandoned", "step"),
-    [(["seed=3", "overwrite"], 2), (["overwrite"], 2), (["train.rounds=9"], 12)],
+    [(["seed=3", "overwrite"], 2), (["overwrite"], 2), (["train.rounds=9"], 6)],
 )
-def test_an_abandoned_run_never_replaces_a_finished_one(abandoned, step, shop, capsys):
-    def run(*settings, **how):
-        small = [shop, "model.experts=2", "model.total_dim=8", *settings]
-        survey.run(["moe", *(f"--config.{setting}" for setting in small)], "run", **how)
-        return capsys.readouterr().out
-
-    run()
-    model = Path("run/model.npz")
-    finished = facets.load(model).vectors
-    run(*abandoned, stop_after=step)
-    assert "already holds this run" in run()
-    model.write_bytes(b"PK")
-    run()
-    np.testing.assert_array_equal(facets.load(model).vectors, finished)
+def test_an_abandoned_run_never_replaces_a_finished_one(
+    abandoned, step, train_facets, shop, capsys
+):
+    finished = train_facets.cached(shop, "evaluate=False")
+    survey.run(["moe", *train_facets.config_flags(shop, *abandoned)], "run", stop_after=step)
+    assert f"saved at step {step} " in capsys.readouterr().err
+    train_facets(shop, "evaluate=False")
+    assert "already holds this run" in capsys.readouterr().out
+    Path("run/model.npz").write_bytes(b"PK")
+    np.testing.assert_array_equal(train_facets(shop, "evaluate=False").vectors, finished.vectors)
 
 
 def test_a_damaged_model_is_not_rebuilt_without_its_edits(train_facets, shop):
-    train_facets(shop)
+    train_facets.cached(shop)
     explore.main(["run", "remove", "red hat"])
     train_facets(shop)
     explore.main(["run", "rename", "0=mine"])
@@ -100,9 +102,11 @@ def test_a_damaged_model_is_not_rebuilt_without_its_edits(train_facets, shop):
     assert "red hat" in train_facets(shop, "overwrite").entities
 
 
-def test_another_model_in_the_workdir_is_not_taken_for_the_runs(train_facets, shop, catalogue):
-    train_facets(shop)
-    catalogue.fit().save("run/model.npz")
+def test_another_model_in_the_workdir_is_not_taken_for_the_runs(
+    train_facets, shop, catalogue_model
+):
+    train_facets.cached(shop)
+    catalogue_model.save("run/model.npz")
     with pytest.raises(SystemExit, match="was not trained by the run"):
         train_facets(shop)
 
@@ -118,7 +122,8 @@ def test_replacing_keeps_what_is_left_out_and_refuses_to_wipe(catalogue):
 
 
 def test_a_renamed_facet_remembers_its_column(train_facets, shop, catalogue):
-    pd.read_csv("shop.csv").assign(price=range(12)).to_csv("shop.csv", index=False)
+    table = pd.read_csv("shop.csv").assign(price=range(12), colour=["warm"] * 3 + ["cool"] * 9)
+    table.to_csv("shop.csv", index=False)
     first = train_facets(shop, "model.given=price", "model.taught=colour", workdir="a")
     explore.main(["a", "rename", "price=cost", "colour=hue"])
     Path("more.csv").write_text("name,text,price\nnew,A red shirt for you,0\n")
@@ -165,20 +170,19 @@ def test_a_model_that_was_loaded_before_jax_is_a_pytree(catalogue):
     assert subprocess.check_output([sys.executable, "-c", program], text=True) == "(12, 12)\n"
 
 
-def test_a_query_keeps_to_the_cpu_unless_told(train_senses, prose):
-    train_senses(prose())
+def test_a_query_keeps_to_the_cpu_unless_told(train_senses, long_prose):
+    train_senses.cached(long_prose)
     program = """if True:
         from experiments import explore
         explore.main()
         import jax
         print(jax.config.jax_platforms)
     """
-    for told, used in [(None, "cpu"), ("", "")]:
-        environment = {key: own for key, own in os.environ.items() if key != "JAX_PLATFORMS"}
-        environment |= {} if told is None else {"JAX_PLATFORMS": told}
+    unset = {key: value for key, value in os.environ.items() if key != "JAX_PLATFORMS"}
+    for environment, platforms in [(unset, "cpu"), (unset | {"JAX_PLATFORMS": ""}, "")]:
         command = [sys.executable, "-c", program, "run", "senses", "bank"]
         printed = subprocess.check_output(command, env=environment, text=True)
-        assert printed.splitlines()[-1] == used
+        assert printed.splitlines()[-1] == platforms
 
 
 def test_only_configs_are_offered_for_a_missing_one():

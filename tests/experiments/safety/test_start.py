@@ -4,6 +4,7 @@ import dataclasses
 import json
 import shutil
 from pathlib import Path
+from unittest import mock
 
 import jax
 import numpy as np
@@ -16,6 +17,7 @@ import configs.wiki
 import facets
 import mixtures
 from experiments import explore, gmkl, moe
+from experiments.scoring import facet_scores
 
 COLOURS = ["red", "blue", "green", "black"]
 SCORED = ["evaluation.classifiers=SVM", "evaluation.baselines=", "data.label_columns=brand"]
@@ -36,13 +38,11 @@ def brands():
 def test_rows_that_taught_any_ancestor_are_not_scored(
     name_column, brands, train_facets, monkeypatch
 ):
-    from experiments.scoring import facet_scores
-
-    unscored = []
-    monkeypatch.setattr(facet_scores, "_tasks", lambda seen, _: unscored.append(seen) or {})
+    make_tasks = mock.Mock(return_value={})
+    monkeypatch.setattr(facet_scores, "_tasks", make_tasks)
 
     def scored_texts(table):
-        labels = unscored[-1].labels["brand"]
+        labels = make_tasks.call_args.args[0].labels["brand"]
         return {text for text, label in zip(table.text, labels, strict=True) if label}
 
     teaching = ["model.taught=brand", "model.taught_rows=50", f"data.name_column={name_column}"]
@@ -73,14 +73,13 @@ def test_start_reads_and_trains_as_the_model_did(train_facets, shop, capsys):
     chosen = [
         *("data.name_column=sku", "data.text_columns=title,text", "data.encoding=cp1252"),
         *("data.min_count=1", "data.max_words=11", "data.stop_words=stop.txt"),
-        *("train.sharpness=5", "gate.hidden=8", "model.seeds=colour: red blue"),
-        "model.exclude=colour: green",
+        *("model.seeds=colour: red blue", "model.exclude=colour: green"),
     ]
     first = train_facets(shop, *chosen, workdir="a")
     shutil.copy("a/model.npz", "alone.npz")
     Path("stop.txt").unlink()
 
-    config = configs.wiki.get_config()
+    config = configs.wiki.get_config()  # Its `train` and `gate` differ from the fixture's too.
     config.data.path, config.start = "shop.csv", "alone.npz"
     later = moe.run(config, "b")
     assert (later.entities, later.words) == (first.entities, first.words)
@@ -106,14 +105,14 @@ def test_a_setting_that_is_given_wins_and_a_dry_run_shows_the_rest(train_facets,
 @pytest.mark.parametrize("gives_options", [False, True])
 def test_excluded_words_and_stop_words_stay_out_in_python(gives_options, catalogue, tmp_path):
     data = facets.Data.from_texts(catalogue.texts, catalogue.names, stop_words=["you", "hat"])
-    options = facets.Options(2, 8, {"colour": COLOURS[:3]}, {"colour": ["black"]})
+    options = catalogue.options(seeds={"colour": ["red", "blue"]}, exclude={"colour": ["black"]})
     catalogue.fit(data, options).rename({"colour": "hue"}).save("first.npz")
     model = facets.load("first.npz")
     for _ in range(2):
-        model = catalogue.fit(options=facets.Options(2, 8) if gives_options else None, start=model)
+        model = catalogue.fit(options=catalogue.options() if gives_options else None, start=model)
         assert model.words == data.words and "for" in model.words
         assert model.gate[0, model.words.index("black")] == 0
-    seeded = catalogue.fit(options=facets.Options(2, 8, {"hue": COLOURS}), start=model)
+    seeded = catalogue.fit(options=catalogue.options(seeds={"hue": ["red", "black"]}), start=model)
     assert seeded.gate[0, seeded.words.index("black")] > 0.5
 
 
@@ -139,9 +138,9 @@ def test_texts_that_cannot_be_read_again_are_refused(catalogue):
 
 
 def test_a_function_that_trained_the_facets_must_be_given_again(catalogue):
-    options = facets.Options(2, 8, e_step=facets.e_step)
+    options = catalogue.options(e_step=facets.e_step)
     first = catalogue.fit(options=options)
-    for later in (None, facets.Options(2, 8)):
+    for later in (None, catalogue.options()):
         with pytest.raises(facets.InputError, match="your own e_step"):
             catalogue.fit(options=later, start=first)
     assert catalogue.fit(options=options, start=first).facet_names == first.facet_names
@@ -158,8 +157,11 @@ def nearness(word, context):
 def test_a_function_that_trained_the_senses_must_be_given_again(section, name, function, prose):
     def run(workdir, start="", gives_it=True):
         config = configs.text8.get_config()
-        config.data.path, config.start, config.evaluate = "prose.txt", start, False
-        config.model.dim, config.train.epochs, config.finish.min_uses = 4, 1, 5000
+        config.data.path = "prose.txt"
+        config.start = start
+        config.evaluate = False
+        config.model.dim = 4
+        config.train.epochs = 1
         if gives_it:
             config[section][name] = function
         return gmkl.run(config, workdir)
@@ -182,8 +184,8 @@ def test_senses_inherit_their_columns(train_senses, prose):
     assert train_senses("data.path=a.csv", "start=a").words == first.words
 
 
-def test_edits_that_came_with_start_do_not_block_more_training(train_senses, prose):
-    train_senses(prose(), workdir="a")
+def test_edits_that_came_with_start_do_not_block_more_training(train_senses, prose, long_prose):
+    train_senses.cached(long_prose, workdir="a")
     explore.main(["a", "name", "bank", "0=usual"])
     train_senses(prose("more.txt", seed=1), "start=a")
     model = train_senses("data.path=more.txt", "start=a", "train.epochs=2")

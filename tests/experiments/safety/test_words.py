@@ -8,7 +8,7 @@ import pytest
 
 import facets
 import mixtures
-from embedcore import corpus as repeats
+from embedcore.corpus import PASSAGE_TOKENS, without_repeats
 from embedcore.markup import visible_text
 from embedcore.tokenizer import token_offsets
 
@@ -69,11 +69,11 @@ def test_a_mistyped_language_is_refused(train_facets, shop):
         train_facets(shop, "data.stop_words=spansih")
 
 
-def test_a_phrase_is_a_seed_only_if_all_of_it_is_known():
+def test_a_phrase_is_a_seed_only_if_all_of_it_is_known(catalogue):
     data = facets.Data.from_texts(["new hat", "new bank england", "hat bank england"])
-    options = facets.Options(2, 4, {"place": ["new_zealand", "bank of england"]})
+    options = catalogue.options(seeds={"place": ["new_zealand", "bank of england"]})
     with pytest.warns(UserWarning, match="Unknown seed word 'new_zealand'"):
-        assert facets.fit(jax.random.key(0), data, options).seeds[0] == ("bank of england",)
+        assert catalogue.fit(data, options).seeds[0] == ("bank of england",)
 
 
 @pytest.mark.parametrize("values", [range(180), [f"${n % 30}.99" for n in range(180)]])
@@ -104,18 +104,18 @@ def test_a_footer_teaches_little():
 def test_repeats_are_dropped_as_a_plain_count_would(copies):
     rng = np.random.default_rng(0)
     footer = [f"f{n}" for n in range(9)]
-    own = [[f"w{n}" for n in rng.integers(500, size=rng.integers(1, 30))] for _ in range(60)]
-    texts = [text[:3] + footer * (n % 2) + text[3:] for n, text in enumerate(own)] * copies
+    bodies = [[f"w{n}" for n in rng.integers(500, size=rng.integers(1, 30))] for _ in range(60)]
+    texts = [text[:3] + footer * (n % 2) + text[3:] for n, text in enumerate(bodies)] * copies
     seen, expected = {}, []
     for text in texts:
         dropped = set()
-        for start in range(len(text) - repeats.PASSAGE_TOKENS + 1):
-            passage = tuple(text[start : start + repeats.PASSAGE_TOKENS])
+        for start in range(len(text) - PASSAGE_TOKENS + 1):
+            passage = tuple(text[start : start + PASSAGE_TOKENS])
             seen[passage] = seen.get(passage, 0) + 1
             if seen[passage] > 3 * copies:
-                dropped.update(range(start, start + repeats.PASSAGE_TOKENS))
+                dropped.update(range(start, start + PASSAGE_TOKENS))
         expected.append([word for place, word in enumerate(text) if place not in dropped])
-    corpus = repeats.without_repeats(mixtures.Corpus.from_texts(texts, 1), 3)
+    corpus = without_repeats(mixtures.Corpus.from_texts(texts, 1), 3)
     found = np.split(np.array(corpus.words)[corpus.tokens], corpus.ends[:-1])
     assert [text.tolist() for text in found] == expected
     assert corpus.counts[corpus.words.index("f4")] == 3 * copies
@@ -161,12 +161,8 @@ def test_a_file_that_was_typeset_has_whole_words(inputs):
         )
         return dict(zip(corpus.words, corpus.counts.tolist(), strict=True))
 
-    found = counts()
-    assert [found[word] for word in ("committee", "information", "department", "known")] == [
-        2,
-        2,
-        2,
-        1,
-    ]
-    assert not {"com", "mittee", "ment"} & found.keys()
+    joined = counts()
+    assert joined["committee"] == joined["information"] == joined["department"] == 2
+    assert joined["known"] == 1
+    assert not {"com", "mittee", "ment"} & joined.keys()
     assert counts(tokenizer="words_v2")["mittee"] == 1
