@@ -1,4 +1,7 @@
-"""Scores anyone's entity embedding: by five classifiers, by induction and by switch accuracy.
+"""Scores any embedding of entities: by the paper's five classifiers, by induction and by switching.
+
+For the first two, `make_task` splits an attribute's labels, and `Embedding` wraps the vectors. Then
+call `classify` or `induction_precision`. For the third, call `make_triples` and `switch_accuracy`.
 
 >>> import numpy as np
 >>> rng = np.random.default_rng(0)
@@ -10,12 +13,13 @@ True
 
 import collections
 import dataclasses
-import functools
 import itertools
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
+from numpy.typing import ArrayLike
+from scipy import sparse
 from sklearn.feature_extraction.text import TfidfTransformer
 from sklearn.linear_model import LogisticRegression
 from sklearn.svm import LinearSVC
@@ -43,29 +47,27 @@ __all__ = [
     "switch_accuracy",
 ]
 
+# Tasks
 
-# MERGED from facets/evaluation/tasks.py
-# One attribute as binary tasks, with the paper's splits.
-
-
-FOLDS = 3
-_LARGE = 10_000  # Entities. The paper's sets have up to 3,721, or else 13,978 and more.
+_FOLDS = 3
+_LARGE_SET = 10_000  # Entities. The paper's small sets have up to 3,721, its large ones 13,978 up.
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Task:
-    """`train`, `tune` and `test` index `rows` and `labels`."""
+    """One attribute as a binary task for each class. The three splits index `rows` and `labels`."""
 
     classes: tuple[str, ...]
-    rows: np.ndarray  # [n]: the entities that take part
+    rows: np.ndarray  # [n]: the entities that take part.
     labels: np.ndarray  # bool [n, classes]
-    train: np.ndarray  # Every FOLDS-th of these makes a stratified fold.
-    tune: np.ndarray  # In a small set these are `train`, scored out of fold.
+    train: np.ndarray  # It is sorted by class, so every third item makes a stratified fold.
+    tune: np.ndarray  # In a small set this is `train`, which is then scored out of fold.
     test: np.ndarray
 
     def without_test(self) -> "Task":
-        """The task for choosing a recipe: tuning rows take the place of the test rows."""
-        held_out = self.train[::FOLDS] if np.array_equal(self.tune, self.train) else self.tune
+        """Returns a task for choosing settings, in which tuning rows replace the test rows."""
+        is_cross_validated = np.array_equal(self.tune, self.train)
+        held_out = self.train[::_FOLDS] if is_cross_validated else self.tune
         train = self.train[~np.isin(self.train, held_out)]
         return dataclasses.replace(self, train=train, tune=train, test=held_out)
 
@@ -78,340 +80,124 @@ def make_task(
     max_train_rows: int | None = None,
     seed: int = 0,
 ) -> Task:
-    """Splits one attribute, stratified by each entity's rarest class.
+    """Splits one attribute in the paper's ratios, stratified by each entity's rarest class.
 
-    Under 10,000 entities, a third are the test and tuning is by cross-validation. Larger sets
-    are split 60/20/20.
+    Under 10,000 entities, a third are for testing, and tuning is by cross-validation. Larger sets
+    are split 60/20/20. The paper's own splits are not published.
 
     Args:
         labels: For each entity its class, its classes, or None (or NaN) if it has no value.
         min_members: Smaller classes are left out.
-        max_classes: Only so many of the largest are kept.
-        max_train_rows: A stratified sample of this size stands for more training rows.
-        seed: Of the split. Keep it fixed, so that no tuning ever sees a test row.
+        max_classes: Only this many of the largest classes are kept.
+        max_train_rows: More training rows than this are cut to a stratified sample of this size.
+        seed: The seed of the split. Keep it fixed, so that no tuning ever sees a test row.
     """
     require_at_least(1, max_classes=max_classes or 1, max_train_rows=max_train_rows or 1)
-    known = {row: own for row, own in enumerate(classes_of(labels)) if own is not None}
-    sizes = collections.Counter(name for own in known.values() for name in own)
-    least = max(min_members, 2 * FOLDS)
-    classes = [name for name, size in sizes.most_common() if least <= size <= len(known) - FOLDS]
+    names_by_row = {row: names for row, names in enumerate(classes_of(labels)) if names is not None}
+    classes = _scorable_classes(list(names_by_row.values()), min_members)[:max_classes]
+    rows = np.array(list(names_by_row))
+    is_member = np.array([[name in names for name in classes] for names in names_by_row.values()])
+
+    # Sort the rows by stratum, at random within each, and find each row's quantile in its stratum.
+    rarest_class = np.where(is_member, np.arange(len(classes)), -1).max(axis=1)
+    tie_breakers = np.random.default_rng(seed).random(len(labels))[rows]
+    order = np.lexsort((tie_breakers, rarest_class))
+    _, starts, sizes = np.unique(rarest_class[order], return_index=True, return_counts=True)
+    quantiles = (np.arange(len(rows)) - starts.repeat(sizes) + 0.5) / sizes.repeat(sizes)
+
+    is_large = len(labels) >= _LARGE_SET
+    test_end = 0.2 if is_large else 1 / 3
+    tune_end = 0.4 if is_large else test_end
+    test = order[quantiles < test_end]
+    tune = order[(quantiles >= test_end) & (quantiles < tune_end)]
+    train = order[quantiles >= tune_end]
+    if max_train_rows and len(train) > max_train_rows:
+        train = train[np.arange(max_train_rows) * len(train) // max_train_rows]  # Evenly spaced.
+    if len(tune) == 0:
+        tune = train
+    return Task(tuple(classes), rows=rows, labels=is_member, train=train, tune=tune, test=test)
+
+
+def _scorable_classes(labels: list[list[str]], min_members: int) -> list[str]:
+    """Returns the classes with enough members and non-members for every fold, largest first."""
+    sizes = collections.Counter(itertools.chain.from_iterable(labels))
+    smallest = max(min_members, 2 * _FOLDS)
+    largest = len(labels) - _FOLDS
+    classes = [name for name, size in sizes.most_common() if smallest <= size <= largest]
     require(
         classes,
-        f"No class has min_members={least} members and some non-members: the largest has "
-        f"{max(sizes.values(), default=0)} of {len(known)}.",
+        f"No class has min_members={smallest} members and some non-members: the largest has "
+        f"{max(sizes.values(), default=0)} of {len(labels)}.",
     )
-    classes = classes[:max_classes]
-    matrix = np.array([[name in own for name in classes] for own in known.values()])
-    rows = np.array(list(known))
-    strata = np.where(matrix, np.arange(len(classes)), -1).max(axis=1)
-    order = np.lexsort((np.random.default_rng(seed).random(len(labels))[rows], strata))
-    _, firsts, counts = np.unique(strata[order], return_index=True, return_counts=True)
-    quantile = (np.arange(len(rows)) - firsts.repeat(counts) + 0.5) / counts.repeat(counts)
-    test_end, tune_end = (0.2, 0.4) if len(labels) >= _LARGE else (1 / 3, 1 / 3)
-    train = order[quantile >= tune_end]
-    if max_train_rows and len(train) > max_train_rows:
-        train = train[np.arange(max_train_rows) * len(train) // max_train_rows]
-    tune = order[(quantile >= test_end) & (quantile < tune_end)]
-    test = order[quantile < test_end]
-    return Task(tuple(classes), rows, matrix, train, tune if len(tune) else train, test)
+    return classes
 
 
-# MERGED from facets/evaluation/shortlist.py
-# The few features that a shallow tree could split on, out of thousands.
-#
-# scikit-learn sorts every feature at every node of every class's tree. Here the features are binned
-# once, and a tree grown on their histograms names the candidates, from which it then chooses exactly.
-
-
-_BINS = 64  # Of equal width: a rare class lies in a feature's tail, which quantiles would merge.
-_PER_NODE = 8
-
-
-class Shortlister:
-    def __init__(self, features: np.ndarray) -> None:
-        """`features` is [rows, F]."""
-        scaled = (features - features.min(axis=0)) / (np.ptp(features, axis=0) + 1e-30)
-        self._bins = np.minimum(scaled * _BINS, _BINS - 1).astype(np.uint8)
-        self._rows = np.arange(len(features))
-        self._everyone = self._at_or_below(self._rows)
-
-    def shortlist(self, truth: np.ndarray, depth: int) -> np.ndarray:
-        """The best features at each node of a Gini tree that predicts `truth` [rows]."""
-        return np.unique(self._candidates(self._rows, self._everyone, truth, depth))
-
-    def _at_or_below(self, rows: np.ndarray) -> np.ndarray:
-        """[bins, F]: how many of `rows` a split after each bin sends to the left."""
-        count = self._bins.shape[1]
-        slots = self._bins[rows].astype(np.intp) * count + np.arange(count)
-        histogram = np.bincount(slots.ravel(), minlength=_BINS * count).reshape(_BINS, count)
-        return histogram.cumsum(axis=0, dtype=np.float32)
-
-    def _candidates(
-        self, rows: np.ndarray, left: np.ndarray, truth: np.ndarray, depth: int
-    ) -> list[int]:
-        members = rows[truth[rows]]
-        if len(members) in (0, len(rows)):
-            return []
-        surplus = self._at_or_below(members) - left * (len(members) / len(rows))
-        gini_gain = surplus**2 / np.maximum(left * (len(rows) - left), 1)
-        best = top_k(gini_gain.max(axis=0), _PER_NODE).tolist()
-        if depth == 1:
-            return best
-        goes_left = self._bins[rows, best[0]] <= gini_gain[:, best[0]].argmax()
-        fewer, more = sorted([rows[goes_left], rows[~goes_left]], key=len)
-        of_fewer = self._at_or_below(fewer)
-        return (
-            best
-            + self._candidates(fewer, of_fewer, truth, depth - 1)
-            + self._candidates(more, left - of_fewer, truth, depth - 1)
-        )
-
-
-# MERGED from facets/evaluation/classifiers.py
-# The paper's five classifiers.
-#
-# Each gives, for every setting that it tunes, a score for each row of a task and each class. One
-# last stage, the same for all, picks the setting and the threshold with the best F1 on tuning rows.
-
-
-_PENALTIES = (0.1, 1.0, 10.0)
-_NEIGHBOURS = (1, 3, 5)
-
-# (training vectors, their labels, other vectors) to scores [settings, others, classes].
-Scorer = Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray]
-
-
-class F1(NamedTuple):
-    """One score for each class."""
-
-    tuning: np.ndarray
-    test: np.ndarray
-
-
-class Decisions(NamedTuple):
-    f1: F1
-    chosen: np.ndarray  # bool [test rows, classes]
-
-
-def svm(vectors: np.ndarray, task: Task) -> np.ndarray:
-    """A linear SVM per facet, stacked."""
-
-    def margins(train: np.ndarray, labels: np.ndarray, others: np.ndarray) -> np.ndarray:
-        scores = np.zeros((len(_PENALTIES), len(others), labels.shape[1]))
-        for column in _learnable(labels):
-            for setting, penalty in enumerate(_PENALTIES):
-                fitted = LinearSVC(C=penalty, dual=False, tol=1e-3).fit(train, labels[:, column])
-                scores[setting, :, column] = others @ fitted.coef_[0] + fitted.intercept_
-        return scores
-
-    return _stacked(margins, vectors, task)
-
-
-def knn(vectors: np.ndarray, task: Task) -> np.ndarray:
-    """The votes of the 1, 3 or 5 nearest training rows per facet, stacked."""
-
-    def votes(train: np.ndarray, labels: np.ndarray, others: np.ndarray) -> np.ndarray:
-        nearest = nearest_points(others, train, max(_NEIGHBOURS))
-        return np.stack([labels[nearest[:, :count]].mean(axis=1) for count in _NEIGHBOURS])
-
-    return _stacked(votes, vectors, task)
-
-
-def gaussian(vectors: np.ndarray, task: Task) -> np.ndarray:
-    """The summed log densities of a diagonal Gaussian per facet, fitted to a class's members."""
-
-    def log_densities(train: np.ndarray, labels: np.ndarray, others: np.ndarray) -> np.ndarray:
-        scores = np.zeros((1, len(others), labels.shape[1]))
-        floor = 1e-3 * train.var(axis=0) + 1e-12
-        for column in _learnable(labels):
-            members = train[labels[:, column]]
-            variance = members.var(axis=0) + floor
-            distances = (others - members.mean(axis=0)) ** 2 @ (1 / variance)
-            scores[0, :, column] = -0.5 * (distances + np.log(2 * np.pi * variance).sum())
-        return scores
-
-    return _out_of_fold(log_densities, np.concatenate(vectors, axis=1), task)
-
-
-def trees(vectors: np.ndarray, directions: np.ndarray, task: Task) -> tuple[np.ndarray, np.ndarray]:
-    """Trees of depth 1 and 3 on e·w. A greedy tree's root is the tree of depth 1."""
-    pairs = zip(vectors, directions, strict=True)
-    features = np.hstack([facet @ words.T for facet, words in pairs], dtype=np.float32)
-    shortlister = Shortlister(features[task.train])
-    stumps, deep = np.zeros((2, 1, *task.labels.shape))
-    for column in _learnable(task.labels[task.train]):
-        truth = task.labels[task.train, column]
-        own = np.ascontiguousarray(features[:, shortlister.shortlist(truth, depth=3)])
-        tree = DecisionTreeClassifier(max_depth=3, random_state=0).fit(own[task.train], truth).tree_
-        share = tree.value[:, 0, 1]
-        deep[0, :, column] = share[tree.apply(own)]
-        if tree.node_count > 1:
-            goes_left = own[:, tree.feature[0]] <= tree.threshold[0]
-            children = np.where(goes_left, tree.children_left[0], tree.children_right[0])
-            stumps[0, :, column] = share[children]
-    return stumps, deep
-
-
-def tuned_decisions(scores: np.ndarray, task: Task) -> Decisions:
-    """The F1 of each class, at the setting and threshold that are best on the tuning rows."""
-    results, choices = [], []
-    for by_setting, truth in zip(scores.transpose(2, 0, 1), task.labels.T, strict=True):
-        tuned = [_best_threshold(each[task.tune], truth[task.tune]) for each in by_setting]
-        setting = int(np.argmax([f1 for f1, _ in tuned]))
-        tuning_f1, threshold = tuned[setting]
-        chosen, actual = by_setting[setting, task.test] >= threshold, truth[task.test]
-        hits = np.sum(chosen & actual)
-        results.append((tuning_f1, 2 * hits / max(chosen.sum() + actual.sum(), 1)))
-        choices.append(chosen)
-    return Decisions(F1(*np.array(results).T), np.stack(choices, axis=1))
-
-
-def _best_threshold(scores: np.ndarray, truth: np.ndarray) -> tuple[float, float]:
-    """The best F1, and a threshold midway between the last score taken and the next."""
-    negated, level = np.unique(-scores, return_inverse=True)
-    f1 = 2 * np.bincount(level, truth).cumsum() / (np.bincount(level).cumsum() + truth.sum())
-    best = f1.argmax()
-    return f1[best], -negated[best : best + 2].mean() if best + 1 < len(f1) else -np.inf
-
-
-def _out_of_fold(scorer: Scorer, vectors: np.ndarray, task: Task) -> np.ndarray:
-    """Scores for every row, each from a model that did not train on it."""
-
-    def score(train: np.ndarray, others: np.ndarray) -> np.ndarray:
-        return scorer(vectors[train], task.labels[train], vectors[others])
-
-    held_out = np.setdiff1d(np.union1d(task.tune, task.test), task.train)
-    held_out_scores = score(task.train, held_out)
-    scores = np.zeros((len(held_out_scores), *task.labels.shape))
-    scores[:, held_out] = held_out_scores
-    for fold in (task.train[first::FOLDS] for first in range(FOLDS)):
-        scores[:, fold] = score(np.setdiff1d(task.train, fold), fold)
-    return scores
-
-
-def _stacked(scorer: Scorer, vectors: np.ndarray, task: Task) -> np.ndarray:
-    """Logistic regression over the facets' out-of-fold scores. A single space needs none."""
-    # One scale for every method, so that one grid of penalties suits them all.
-    scales = np.sqrt(vectors.var(axis=1).sum(axis=1)) + 1e-12
-    score_facet = functools.partial(_out_of_fold, scorer, task=task)
-    outputs = np.stack([*map(score_facet, vectors / scales[:, None, None])], axis=-1)
-    if len(vectors) == 1:
-        return outputs[..., 0]
-    scores = np.zeros(outputs.shape[:-1])
-    for column in _learnable(task.labels[task.train]):
-        for setting, features in enumerate(outputs[:, :, column]):
-            stacker = LogisticRegression(solver="newton-cholesky")
-            stacker.fit(features[task.train], task.labels[task.train, column])
-            scores[setting, :, column] = features @ stacker.coef_[0]
-    return scores
-
-
-def _learnable(labels: np.ndarray) -> np.ndarray:
-    return np.flatnonzero(labels.any(axis=0) & ~labels.all(axis=0))
-
-
-# MERGED from facets/evaluation/scores.py
-# The paper's scores of an embedding: five classifiers, and induction.
-
-
-CLASSIFIERS = ("DT1", "DT3", "SVM", "KNN", "Gaussian")
-
-_EXAMPLES = 5
-_DRAWS = 20  # Sets of examples for each class.
+# Embeddings
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Embedding:
-    """K spaces over the same entities. A plain embedding has K = 1."""
+    """K vector spaces over the same entities. A plain embedding has K = 1."""
 
     vectors: np.ndarray  # [K, N, d]
-    directions: np.ndarray  # [K, words, d]: the word vectors along which the trees split
+    directions: np.ndarray  # [K, words, d]: the word vectors along which the trees may split.
 
     @classmethod
     def from_model(cls, model: Model) -> "Embedding":
-        count = len(model.facet_names)
-        row_of = {word: row for row, word in enumerate(model.words)}
-        directions = [
-            block[[row_of[word] for word, _ in model.best_modelled_words(facet, _words(count))]]
-            for facet, block in enumerate(_blocks(model.word_vectors, count))
-        ]
-        return cls(_blocks(model.vectors, count), np.stack(directions))
+        """Takes a model's facets, with each facet's best modelled words for the trees."""
+        facet_count = len(model.facet_names)
+        row_by_word = {word: row for row, word in enumerate(model.words)}
+        directions = []
+        for facet, word_vectors in enumerate(_by_facet(model.word_vectors, facet_count)):
+            ranking = model.best_modelled_words(facet, _tree_word_count(facet_count))
+            directions.append(word_vectors[[row_by_word[word] for word, _ in ranking]])
+        return cls(vectors=_by_facet(model.vectors, facet_count), directions=np.stack(directions))
 
     @classmethod
-    def from_vectors(cls, vectors: Any, counts: Any = None, facets: int = 1) -> "Embedding":
-        """Vectors [N, D], as one space or cut into `facets` blocks of columns.
+    def from_vectors(
+        cls, vectors: ArrayLike, counts: ArrayLike | sparse.sparray | None = None, facets: int = 1
+    ) -> "Embedding":
+        """Takes vectors [N, D] as one space, or cut into `facets` blocks of columns.
 
         The trees' word vectors come from regressing the tf-idf of `counts` [N, V] on each block.
         Without counts, the trees split on the coordinates.
         """
-        vectors = np.asarray(vectors, np.float32)
+        matrix = np.asarray(vectors, np.float32)
         require(
-            vectors.ndim == 2 and np.isfinite(vectors).all(),
+            matrix.ndim == 2 and np.isfinite(matrix).all(),
             "The vectors must be a finite matrix, with a row per entity.",
         )
         require(
-            facets > 0 and vectors.shape[1] % facets == 0,
-            f"facets={facets} must divide the {vectors.shape[1]} dimensions.",
+            facets > 0 and matrix.shape[1] % facets == 0,
+            f"facets={facets} must divide the {matrix.shape[1]} dimensions.",
         )
-        blocks = _blocks(vectors, facets)
+        blocks = _by_facet(matrix, facets)
         if counts is None:
-            return cls(blocks, np.stack([np.eye(blocks.shape[2], dtype=np.float32)] * facets))
+            axes = np.eye(blocks.shape[2], dtype=np.float32)
+            return cls(vectors=blocks, directions=np.stack([axes] * facets))
         targets = TfidfTransformer(sublinear_tf=True).fit_transform(checked_counts(counts))
-        require(targets.shape[0] == len(vectors), "The counts and the vectors differ in rows.")
-        centred = blocks - blocks.mean(axis=1, keepdims=True)
-        products = np.stack([targets.T @ block for block in centred])
-        directions = products @ np.linalg.pinv(centred.swapaxes(1, 2) @ centred, hermitian=True)
-        mass = np.ravel(targets.power(2).sum(axis=0)) + 1e-12
-        explained = np.sum(directions * products, axis=2) / mass
-        best = np.stack([top_k(shares, _words(facets)) for shares in explained])
-        return cls(blocks, np.take_along_axis(directions, best[..., None], axis=1))
+        require(targets.shape[0] == len(matrix), "The counts and the vectors differ in rows.")
+        return cls(vectors=blocks, directions=_best_word_directions(blocks, targets))
 
 
-def classify(embedding: Embedding, task: Task, names: Sequence[str] = CLASSIFIERS) -> dict[str, F1]:
-    """Each named classifier's one-vs-rest F1 for every class of `task`."""
-    return {name: decisions.f1 for name, decisions in decide(embedding, task, names).items()}
+def _best_word_directions(blocks: np.ndarray, targets: sparse.csr_array) -> np.ndarray:
+    """Regresses the words on each block, and returns the weights of the best predicted words."""
+    centred = blocks - blocks.mean(axis=1, keepdims=True)
+    products = np.stack([targets.T @ block for block in centred])  # [K, V, d]
+    directions = products @ np.linalg.pinv(centred.swapaxes(1, 2) @ centred, hermitian=True)
+    mass = np.ravel(targets.power(2).sum(axis=0)) + 1e-12
+    explained = np.sum(directions * products, axis=2) / mass  # [K, V]
+    best_words = np.stack([top_k(shares, _tree_word_count(len(blocks))) for shares in explained])
+    return np.take_along_axis(directions, best_words[..., None], axis=1)
 
 
-def decide(embedding: Embedding, task: Task, names: Sequence[str]) -> dict[str, Decisions]:
-    """`classify`, with the test rows that each classifier puts in each class."""
-    for name in names:
-        require_choice("A classifier", name, CLASSIFIERS)
-    vectors = _task_vectors(embedding, task)
-    scores = {}
-    if {"DT1", "DT3"} & set(names):
-        scores["DT1"], scores["DT3"] = trees(vectors, embedding.directions, task)
-    others = {"SVM": svm, "KNN": knn, "Gaussian": gaussian}
-    scores |= {name: others[name](vectors, task) for name in names if name in others}
-    return {name: tuned_decisions(scores[name], task) for name in names}
+def _tree_word_count(facet_count: int) -> int:
+    """Returns how many of each facet's best modelled words the paper's trees may split on."""
+    return 2000 if facet_count == 1 else 200
 
 
-def induction_precision(embedding: Embedding, task: Task, seed: int = 0) -> np.ndarray:
-    """Each class's mean average precision, ranking the test rows from five training examples.
-
-    The rule is that of `Model.induce`. In a single space it is the cosine to the examples' mean.
-    """
-    precision = np.zeros(len(task.classes))
-    for column, order in induction_rankings(embedding, task, seed):
-        ranked = task.labels[task.test[order], column]
-        precision[column] += np.mean(ranked.cumsum()[ranked] / (ranked.nonzero()[0] + 1)) / _DRAWS
-    return precision
-
-
-def induction_rankings(
-    embedding: Embedding, task: Task, seed: int = 0
-) -> Iterator[tuple[int, np.ndarray]]:
-    """For each draw of examples: their class, and the places in `task.test` from best to worst."""
-    by_facet = _task_vectors(embedding, task).swapaxes(0, 1)
-    points = unit_rows(by_facet.reshape(len(by_facet), -1))
-    rng = np.random.default_rng(seed)
-    shuffled = rng.permutation(len(task.test))  # So that ties favour no class.
-    candidates = points[task.test[shuffled]]
-    for column, truth in enumerate(task.labels.T):
-        members = task.train[truth[task.train]]
-        for _draw in range(_DRAWS if len(members) and truth[task.test].any() else 0):
-            examples = points[rng.choice(members, min(_EXAMPLES, len(members)), replace=False)]
-            query, _ = induction_query(examples.reshape(-1, *by_facet.shape[1:]))
-            yield column, shuffled[np.argsort(-candidates @ query.ravel(), kind="stable")]
+def _by_facet(vectors: np.ndarray, facet_count: int) -> np.ndarray:
+    return np.stack(np.split(vectors, facet_count, axis=1))
 
 
 def _task_vectors(embedding: Embedding, task: Task) -> np.ndarray:
@@ -419,28 +205,282 @@ def _task_vectors(embedding: Embedding, task: Task) -> np.ndarray:
     return embedding.vectors[:, task.rows]
 
 
-def _blocks(vectors: np.ndarray, count: int) -> np.ndarray:
-    return np.stack(np.split(vectors, count, axis=1))
+# The paper's five classifiers
+#
+# Each gives scores [settings, rows, classes]: for every setting that it tunes, a score for each row
+# of the task and each class. `_tuned_decisions` then picks each class's setting and threshold.
+
+CLASSIFIERS = ("DT1", "DT3", "SVM", "KNN", "Gaussian")
+
+_SVM_PENALTIES = (0.1, 1.0, 10.0)
+_NEIGHBOUR_COUNTS = (1, 3, 5)
+_TREE_DEPTH = 3
+
+# Takes training vectors, their labels and query vectors. Returns [settings, queries, classes].
+_Scorer = Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray]
 
 
-def _words(facets: int) -> int:
-    """How many of each facet's lowest-ε words the trees may split on."""
-    return 2000 if facets == 1 else 200
+class F1(NamedTuple):
+    """A classifier's F1 for each class, on the tuning rows and on the test rows."""
+
+    tuning: np.ndarray
+    test: np.ndarray
 
 
-# MERGED from facets/evaluation/switching.py
-# Switch accuracy: whether two facets each follow their own attribute and ignore the other.
+class Decisions(NamedTuple):
+    f1: F1
+    chosen: np.ndarray  # bool [test rows, classes]: the classifier's predictions.
 
 
-_COMMONEST = 12  # Values of each attribute.
-_SMALLEST_CELL = 5
+def classify(embedding: Embedding, task: Task, names: Sequence[str] = CLASSIFIERS) -> dict[str, F1]:
+    """Returns each named classifier's one-vs-rest F1 for every class of `task`."""
+    return {name: decisions.f1 for name, decisions in decide(embedding, task, names).items()}
+
+
+def decide(embedding: Embedding, task: Task, names: Sequence[str]) -> dict[str, Decisions]:
+    """Does what `classify` does, and also returns the predictions for the test rows."""
+    for name in names:
+        require_choice("A classifier", name, CLASSIFIERS)
+    vectors = _task_vectors(embedding, task)
+    scores = {}
+    if "DT1" in names or "DT3" in names:
+        scores["DT1"], scores["DT3"] = _tree_scores(vectors, embedding.directions, task)
+    if "SVM" in names:
+        scores["SVM"] = _stacked_scores(_svm_margins, vectors, task)
+    if "KNN" in names:
+        scores["KNN"] = _stacked_scores(_neighbour_votes, vectors, task)
+    if "Gaussian" in names:
+        # Summing the facets' log densities is the same as one diagonal Gaussian over all of them.
+        full_space = np.concatenate(vectors, axis=1)
+        scores["Gaussian"] = _out_of_fold_scores(_gaussian_log_densities, full_space, task)
+    return {name: _tuned_decisions(scores[name], task) for name in names}
+
+
+def _svm_margins(train: np.ndarray, labels: np.ndarray, queries: np.ndarray) -> np.ndarray:
+    scores = np.zeros((len(_SVM_PENALTIES), len(queries), labels.shape[1]))
+    for column in _learnable_classes(labels):
+        for setting, penalty in enumerate(_SVM_PENALTIES):
+            svm = LinearSVC(C=penalty, dual=False, tol=1e-3).fit(train, labels[:, column])
+            scores[setting, :, column] = queries @ svm.coef_[0] + svm.intercept_
+    return scores
+
+
+def _neighbour_votes(train: np.ndarray, labels: np.ndarray, queries: np.ndarray) -> np.ndarray:
+    nearest = nearest_points(queries, train, max(_NEIGHBOUR_COUNTS))
+    return np.stack([labels[nearest[:, :count]].mean(axis=1) for count in _NEIGHBOUR_COUNTS])
+
+
+def _gaussian_log_densities(
+    train: np.ndarray, labels: np.ndarray, queries: np.ndarray
+) -> np.ndarray:
+    """Fits a diagonal Gaussian to each class's members, and returns the queries' log densities."""
+    scores = np.zeros((1, len(queries), labels.shape[1]))
+    variance_floor = 1e-3 * train.var(axis=0) + 1e-12
+    for column in _learnable_classes(labels):
+        members = train[labels[:, column]]
+        variances = members.var(axis=0) + variance_floor
+        distances = (queries - members.mean(axis=0)) ** 2 @ (1 / variances)
+        scores[0, :, column] = -0.5 * (distances + np.log(2 * np.pi * variances).sum())
+    return scores
+
+
+def _stacked_scores(scorer: _Scorer, vectors: np.ndarray, task: Task) -> np.ndarray:
+    """Scores each facet alone, and combines the out-of-fold scores by logistic regression."""
+    # Every facet gets a total variance of 1, so that one grid of penalties suits all methods.
+    scales = np.sqrt(vectors.var(axis=1).sum(axis=1)) + 1e-12
+    by_facet = [
+        _out_of_fold_scores(scorer, facet, task) for facet in vectors / scales[:, None, None]
+    ]
+    if len(by_facet) == 1:
+        return by_facet[0]
+
+    facet_scores = np.stack(by_facet, axis=-1)  # [settings, rows, classes, K]
+    scores = np.zeros(facet_scores.shape[:-1])
+    for column in _learnable_classes(task.labels[task.train]):
+        for setting, features in enumerate(facet_scores[:, :, column]):
+            regression = LogisticRegression(solver="newton-cholesky")
+            regression.fit(features[task.train], task.labels[task.train, column])
+            scores[setting, :, column] = features @ regression.coef_[0]
+    return scores
+
+
+def _out_of_fold_scores(scorer: _Scorer, vectors: np.ndarray, task: Task) -> np.ndarray:
+    """Scores every row with a classifier that was not trained on that row."""
+
+    def score(train_rows: np.ndarray, query_rows: np.ndarray) -> np.ndarray:
+        return scorer(vectors[train_rows], task.labels[train_rows], vectors[query_rows])
+
+    held_out = np.setdiff1d(np.union1d(task.tune, task.test), task.train)
+    held_out_scores = score(task.train, held_out)
+    scores = np.zeros((len(held_out_scores), *task.labels.shape))
+    scores[:, held_out] = held_out_scores
+    for first in range(_FOLDS):
+        fold = task.train[first::_FOLDS]
+        scores[:, fold] = score(np.setdiff1d(task.train, fold), fold)
+    return scores
+
+
+def _learnable_classes(labels: np.ndarray) -> np.ndarray:
+    """Returns the columns of the classes that have both members and non-members."""
+    return np.flatnonzero(labels.any(axis=0) & ~labels.all(axis=0))
+
+
+def _tuned_decisions(scores: np.ndarray, task: Task) -> Decisions:
+    """Predicts each class with the setting and the threshold that are best on the tuning rows."""
+    class_count = task.labels.shape[1]
+    f1 = F1(tuning=np.zeros(class_count), test=np.zeros(class_count))
+    chosen = np.zeros((len(task.test), class_count), bool)
+    for column, is_member in enumerate(task.labels.T):
+        by_setting = scores[:, :, column]
+        candidates = [_best_threshold(row[task.tune], is_member[task.tune]) for row in by_setting]
+        best_setting = np.argmax([tuning_f1 for tuning_f1, _ in candidates])
+        f1.tuning[column], threshold = candidates[best_setting]
+
+        predicted = by_setting[best_setting, task.test] >= threshold
+        actual = is_member[task.test]
+        f1.test[column] = 2 * np.sum(predicted & actual) / max(predicted.sum() + actual.sum(), 1)
+        chosen[:, column] = predicted
+    return Decisions(f1=f1, chosen=chosen)
+
+
+def _best_threshold(scores: np.ndarray, is_member: np.ndarray) -> tuple[float, float]:
+    """Returns the best F1, and a threshold midway between the last score taken and the next."""
+    negated_levels, level_of_row = np.unique(-scores, return_inverse=True)
+    levels = -negated_levels  # The distinct scores, highest first.
+    true_positives = np.bincount(level_of_row, weights=is_member).cumsum()
+    predicted_positives = np.bincount(level_of_row).cumsum()
+    f1 = 2 * true_positives / (predicted_positives + is_member.sum())
+    best = f1.argmax()
+    if best == len(levels) - 1:
+        return f1[best], -np.inf
+    return f1[best], levels[best : best + 2].mean()
+
+
+def _tree_scores(
+    vectors: np.ndarray, directions: np.ndarray, task: Task
+) -> tuple[np.ndarray, np.ndarray]:
+    """Returns the scores of trees of depth 1 and of depth 3, whose features are e·w."""
+    products = [facet @ words.T for facet, words in zip(vectors, directions, strict=True)]
+    features = np.hstack(products, dtype=np.float32)
+    shortlister = _Shortlister(features[task.train])
+    stump_scores = np.zeros((1, *task.labels.shape))
+    tree_scores = np.zeros((1, *task.labels.shape))
+    for column in _learnable_classes(task.labels[task.train]):
+        is_member = task.labels[task.train, column]
+        shortlisted = np.ascontiguousarray(features[:, shortlister.shortlist(is_member)])
+        classifier = DecisionTreeClassifier(max_depth=_TREE_DEPTH, random_state=0)
+        tree = classifier.fit(shortlisted[task.train], is_member).tree_
+        member_share = tree.value[:, 0, 1]  # For each node.
+        tree_scores[0, :, column] = member_share[tree.apply(shortlisted)]
+        if tree.node_count > 1:  # A greedy tree's root is the tree of depth 1.
+            goes_left = shortlisted[:, tree.feature[0]] <= tree.threshold[0]
+            children = np.where(goes_left, tree.children_left[0], tree.children_right[0])
+            stump_scores[0, :, column] = member_share[children]
+    return stump_scores, tree_scores
+
+
+class _Shortlister:
+    """Finds the few features, out of thousands, on which a shallow tree could split.
+
+    scikit-learn alone is over ten times slower, because it sorts every feature at every node of
+    every class's tree. Here the features are binned once, and a rough tree is grown on their
+    histograms. scikit-learn then chooses exactly among the best features of its nodes.
+    """
+
+    _BINS = 64  # Their widths are equal, since quantiles would merge a rare class in a tail.
+    _FEATURES_PER_NODE = 8
+
+    def __init__(self, features: np.ndarray) -> None:
+        scaled = (features - features.min(axis=0)) / (np.ptp(features, axis=0) + 1e-30)
+        self._bins = np.minimum(scaled * self._BINS, self._BINS - 1).astype(np.uint8)  # [rows, F]
+        self._all_rows = np.arange(len(features))
+        self._root_counts = self._left_counts(self._all_rows)
+
+    def shortlist(self, is_member: np.ndarray) -> np.ndarray:
+        """Returns the best features of all the nodes of a Gini tree that predicts `is_member`."""
+        return np.unique(self._grow(self._all_rows, self._root_counts, is_member, _TREE_DEPTH))
+
+    def _grow(
+        self, rows: np.ndarray, left_counts: np.ndarray, is_member: np.ndarray, depth: int
+    ) -> list[int]:
+        """Returns the best features of the node that holds `rows`, and of the nodes below it."""
+        members = rows[is_member[rows]]
+        if len(members) in (0, len(rows)):
+            return []
+        surplus_members = self._left_counts(members) - left_counts * (len(members) / len(rows))
+        gini_gains = surplus_members**2 / np.maximum(left_counts * (len(rows) - left_counts), 1)
+        features = top_k(gini_gains.max(axis=0), self._FEATURES_PER_NODE).tolist()
+        if depth == 1:
+            return features
+
+        best = features[0]
+        goes_left = self._bins[rows, best] <= gini_gains[:, best].argmax()
+        # Only the smaller child is counted. The larger child's counts follow by subtraction.
+        smaller, larger = sorted([rows[goes_left], rows[~goes_left]], key=len)
+        smaller_counts = self._left_counts(smaller)
+        features += self._grow(smaller, smaller_counts, is_member, depth - 1)
+        features += self._grow(larger, left_counts - smaller_counts, is_member, depth - 1)
+        return features
+
+    def _left_counts(self, rows: np.ndarray) -> np.ndarray:
+        """Returns [bins, F]: how many of `rows` a split after each bin would send to the left."""
+        feature_count = self._bins.shape[1]
+        slots = self._bins[rows].astype(np.intp) * feature_count + np.arange(feature_count)
+        histograms = np.bincount(slots.ravel(), minlength=self._BINS * feature_count)
+        return histograms.reshape(self._BINS, feature_count).cumsum(axis=0, dtype=np.float32)
+
+
+# Induction: finding more members of a class from a few examples
+
+_EXAMPLES = 5
+_DRAWS = 20  # Each class is scored on this many sets of examples.
+
+
+def induction_precision(embedding: Embedding, task: Task, seed: int = 0) -> np.ndarray:
+    """Returns each class's mean average precision at ranking the test rows from five examples.
+
+    The ranking is that of `Model.induce`. In a single space it is by cosine to the examples' mean.
+    """
+    precision = np.zeros(len(task.classes))
+    for column, order in induction_rankings(embedding, task, seed):
+        member_ranks = 1 + np.flatnonzero(task.labels[task.test[order], column])
+        members_so_far = 1 + np.arange(len(member_ranks))
+        precision[column] += np.mean(members_so_far / member_ranks) / _DRAWS
+    return precision
+
+
+def induction_rankings(
+    embedding: Embedding, task: Task, seed: int = 0
+) -> Iterator[tuple[int, np.ndarray]]:
+    """Yields, for each draw of examples, their class and the indices of `task.test`, best first."""
+    by_facet = _task_vectors(embedding, task).swapaxes(0, 1)  # [rows, K, d]
+    points = unit_rows(by_facet.reshape(len(by_facet), -1))
+    rng = np.random.default_rng(seed)
+    shuffled = rng.permutation(len(task.test))  # So that ties favour no class.
+    candidates = points[task.test[shuffled]]
+    for column, is_member in enumerate(task.labels.T):
+        members = task.train[is_member[task.train]]
+        if len(members) == 0 or not is_member[task.test].any():
+            continue
+        for _draw in range(_DRAWS):
+            examples = points[rng.choice(members, min(_EXAMPLES, len(members)), replace=False)]
+            query, _ = induction_query(examples.reshape(-1, *by_facet.shape[1:]))
+            yield column, shuffled[np.argsort(-candidates @ query.ravel(), kind="stable")]
+
+
+# Switch accuracy: whether two facets each follow their own attribute, and ignore the other
+
+_COMMONEST_VALUES = 12
+_SMALLEST_GROUP = 5
+
+_Item = TypeVar("_Item")
 
 
 class Triples(NamedTuple):
-    """Rows of entities. Each anchor has one partner for each of two attributes."""
+    """Rows of entities. Each anchor entity has one partner for each of two attributes."""
 
     anchors: np.ndarray
-    same_first: np.ndarray  # The anchor's value of the first attribute, but not of the second.
+    same_first: np.ndarray  # Has the anchor's value of the first attribute, but not of the second.
     same_second: np.ndarray  # The reverse.
 
 
@@ -449,59 +489,59 @@ def make_triples(
 ) -> Triples:
     """Draws the triples on which `switch_accuracy` is measured.
 
-    Only entities with exactly one value of each attribute, among its 12 commonest, take part. A
-    cell is a pair of values with five or more entities. Cells are drawn evenly, so that a common
-    pair counts no more than a rare one.
+    Only entities with exactly one value of each attribute, among its 12 commonest, take part. They
+    are grouped by their pair of values, and a group needs five entities. Groups are drawn evenly,
+    so that a common pair of values counts no more than a rare one.
 
     Args:
         first: For each entity its class, its classes, or None.
         second: The same, for another attribute.
+        draws: The number of triples.
+        seed: The seed of the draws.
     """
-    members = collections.defaultdict(list)
-    for row, cell in enumerate(zip(_single_values(first), _single_values(second), strict=True)):
-        if None not in cell:
-            members[cell].append(row)
-    cells = [cell for cell, rows in members.items() if len(rows) >= _SMALLEST_CELL]
-    partners = {
-        cell: [
-            [other for other in cells if other != cell and other[side] == cell[side]]
-            for side in (0, 1)
-        ]
-        for cell in cells
-    }
-    usable = [cell for cell in cells if all(partners[cell])]
+    rows_by_pair = collections.defaultdict(list)
+    for row, pair in enumerate(zip(_single_values(first), _single_values(second), strict=True)):
+        if None not in pair:
+            rows_by_pair[pair].append(row)
+    pairs = [pair for pair, rows in rows_by_pair.items() if len(rows) >= _SMALLEST_GROUP]
+
+    same_first = {}
+    same_second = {}
+    for pair in pairs:
+        same_first[pair] = [other for other in pairs if other != pair and other[0] == pair[0]]
+        same_second[pair] = [other for other in pairs if other != pair and other[1] == pair[1]]
+    usable_pairs = [pair for pair in pairs if same_first[pair] and same_second[pair]]
     require(
-        usable,
+        usable_pairs,
         "The two attributes do not vary independently: no pair of values with "
-        f"{_SMALLEST_CELL} entities shares each of its values with another such pair.",
+        f"{_SMALLEST_GROUP} entities shares each of its values with another such pair.",
     )
+
     rng = np.random.default_rng(seed)
 
-    def pick(choices: Sequence) -> tuple:
+    def pick(choices: Sequence[_Item]) -> _Item:
         return choices[int(rng.integers(len(choices)))]
 
-    anchors = [pick(usable) for _ in range(draws)]
-    drawn = [anchors, *([pick(partners[cell][side]) for cell in anchors] for side in (0, 1))]
-    return Triples(*(np.array([pick(members[cell]) for cell in each]) for each in drawn))
+    anchor_pairs = [pick(usable_pairs) for _ in range(draws)]
+    first_pairs = [pick(same_first[pair]) for pair in anchor_pairs]
+    second_pairs = [pick(same_second[pair]) for pair in anchor_pairs]
+    return Triples(
+        anchors=np.array([pick(rows_by_pair[pair]) for pair in anchor_pairs]),
+        same_first=np.array([pick(rows_by_pair[pair]) for pair in first_pairs]),
+        same_second=np.array([pick(rows_by_pair[pair]) for pair in second_pairs]),
+    )
 
 
-def preference(vectors: np.ndarray, triples: Triples) -> float:
-    """How often the cosine in `vectors` [N, d] prefers the partner with the same first attribute.
-
-    1 means that the space follows the first attribute, and 0 the second. A tie counts as a half.
-    """
-    return float(preferences(vectors, triples).mean())
-
-
-def preferences(vectors: np.ndarray, triples: Triples) -> np.ndarray:
-    """`preference`, for each triple."""
-    anchors, same_first, same_second = (unit_rows(vectors[rows]) for rows in triples)
-    margins = np.sum(anchors * same_first, axis=1) - np.sum(anchors * same_second, axis=1)
-    return (1 + np.sign(margins, dtype=np.float64)) / 2
+def _single_values(labels: Sequence[Label]) -> list[str | None]:
+    """Returns each entity's class if it has exactly one and that is a common one, or else None."""
+    values = [names[0] if names and len(names) == 1 else None for names in classes_of(labels)]
+    sizes = collections.Counter(value for value in values if value is not None)
+    common = {value for value, _ in sizes.most_common(_COMMONEST_VALUES)}
+    return [value if value in common else None for value in values]
 
 
 def switch_accuracy(first: np.ndarray, second: np.ndarray, triples: Triples) -> float:
-    """How often each of two facets, [N, d] each, prefers the partner with its own attribute.
+    """Returns how often each of two facets, [N, d] each, prefers the partner with its attribute.
 
     Any single space, given as both facets, scores 0.5.
 
@@ -512,15 +552,27 @@ def switch_accuracy(first: np.ndarray, second: np.ndarray, triples: Triples) -> 
     return (preference(first, triples) + 1 - preference(second, triples)) / 2
 
 
+def preference(vectors: np.ndarray, triples: Triples) -> float:
+    """Returns how often the cosine in `vectors` [N, d] prefers the `same_first` partner.
+
+    1 means that the space follows the first attribute, and 0 the second. A tie counts as a half.
+    """
+    return float(preferences(vectors, triples).mean())
+
+
+def preferences(vectors: np.ndarray, triples: Triples) -> np.ndarray:
+    """Returns the `preference` of each triple: 1, 0 or 0.5."""
+    anchors = unit_rows(vectors[triples.anchors])
+    first_cosines = np.sum(anchors * unit_rows(vectors[triples.same_first]), axis=1)
+    second_cosines = np.sum(anchors * unit_rows(vectors[triples.same_second]), axis=1)
+    return (1 + np.sign(first_cosines - second_cosines, dtype=np.float64)) / 2
+
+
 def best_pair(facets: Sequence[np.ndarray], triples: Triples) -> tuple[int, int]:
-    """The indices of the facets that best follow the first attribute and the second."""
-    leanings = [preference(vectors, triples) for vectors in facets]
+    """Returns the indices of the two facets that best follow the first attribute and the second."""
+    if len(facets) < 2:
+        return 0, 0
+    scores = [preference(vectors, triples) for vectors in facets]
     pairs = itertools.permutations(range(len(facets)), 2)
-    return max(pairs, key=lambda pair: leanings[pair[0]] - leanings[pair[1]], default=(0, 0))  # type: ignore[return-value]
-
-
-def _single_values(labels: Sequence[Label]) -> list[str | None]:
-    values = [own[0] if own and len(own) == 1 else None for own in classes_of(labels)]
-    sizes = collections.Counter(value for value in values if value is not None)
-    common = dict(sizes.most_common(_COMMONEST))
-    return [value if value in common else None for value in values]
+    first, second = max(pairs, key=lambda pair: scores[pair[0]] - scores[pair[1]])
+    return first, second
