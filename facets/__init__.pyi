@@ -35,6 +35,7 @@ from .moe_glove import gate_loss as gate_loss
 from .moe_glove import gate_probabilities as gate_probabilities
 from .moe_glove import glove_loss as glove_loss
 from .moe_glove import init_experts as init_experts
+from .moe_glove import init_gate as init_gate
 from .moe_glove import m_step as m_step
 from .moe_glove import mixture_loss as mixture_loss
 from .options import Options as Options
@@ -42,6 +43,5 @@ from .options import PaperOptions as PaperOptions
 from .query.explain import Likeness as Likeness
 from .query.similarity import Induction as Induction
 from .query.similarity import Neighbours as Neighbours
-from .training.gate import init_gate as init_gate
 
 __version__: str

@@ -1,12 +1,18 @@
-"""From data to a model, by the algorithm that the options are for. `fit` is the rest in order."""
+"""Trains a model of facets. Begin with `fit`, which runs `init`, `train` and `finish` in turn.
 
+This file has what both algorithms share: the checks, the loop over epochs, and the compiling. The
+class of the options chooses the algorithm, and `facets.training` describes what an algorithm is.
+"""
+
+import contextlib
 import dataclasses
 import functools
 import warnings
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import scipy.linalg  # noqa: F401  (loads the BLAS that JAX will call, so that it can be limited)
 from jax.sharding import AxisType, Mesh
@@ -23,35 +29,24 @@ from embedcore.device_arrays import (
     to_devices,
     to_host,
 )
-from embedcore.errors import DivergenceError, InputError, require
+from embedcore.errors import DivergenceError, require
 from embedcore.fingerprints import describe_edits
 from embedcore.progress import STALLED_WARNING, Progress, has_stalled
 from facets import legacy
 from facets.counts import fingerprint, inverse_frequency, make_targets
 from facets.data import Data
-from facets.fast.sparse_matmul import Room, resized, room_for
 from facets.labels import Label
 from facets.model import Model, warm_start_of
 from facets.options import AnyOptions, Options, PaperOptions
-from facets.training import anchored, paper
+from facets.training import Algorithm, Stage, anchored, paper, supervision, warm_start
 from facets.training.finish import build_model, given_columns
 from facets.training.gate import gate_inputs
-from facets.training.supervision import explain_unknown, is_excluded, unknown_seeds
-from facets.training.warm_start import settings_of
 
 State = anchored.State | paper.State
 Batch = anchored.Batch | paper.Batch
 
-_DIVERGED = 1e9
+_DIVERGED_LOSS = 1e9
 _THREAD_POOLS = ThreadpoolController()
-
-
-class Info(NamedTuple):
-    loss: Float[Array, ""]  # The starting fit's error, and then the rounds' objective or error.
-
-
-def algorithm_of(options: AnyOptions) -> Any:
-    return anchored if isinstance(options, Options) else paper
 
 
 def fit(
@@ -63,33 +58,37 @@ def fit(
     given: Mapping[str, Mapping[Any, Any]] | None = None,
     start: Model | None = None,
 ) -> Model:
-    """Trains a mixture of experts by EM (Alshaikh et al., COLING 2020).
+    """Trains a mixture of experts by EM, after Alshaikh et al. (COLING 2020).
 
     Args:
         key: A JAX random key.
         data: N entities in V words.
-        options: By default `Options()`, or those that trained `start`.
+        options: By default `Options()`, or the options that trained `start`.
         taught: Facets to learn from a few labels, as in {"colour": {"sku-1": "red", ...}}. They
-            come after the seeded facets. A facet may be both.
+            come after the seeded facets. A facet may be both seeded and taught.
         given: Facets that are a column of numbers or classes, as in {"price": {"sku-1": 9.5}}.
-            They come last, beside the K that are learned.
-        start: A model whose facets keep their names, their order, their coordinates and their
-            exclusions. The texts are counted as its own were, where `data` did not say how.
+            They come after the K learned facets.
+        start: A model for a warm start. Its facets keep their names, order, coordinates and
+            exclusions. The texts are counted with its settings, where `data` did not set its own.
 
     Returns:
-        A model whose `vectors` are [N, total_dim], and d more for each given facet.
+        A model whose `vectors` are [N, total_dim], with d more columns for each given facet.
 
     Example:
         >>> data = Data.from_texts(["red wine", "red car", "fast car", "fast wine"])
         >>> fit(jax.random.key(0), data, Options(experts=2, total_dim=4)).vectors.shape
         (4, 4)
     """
-    data = data if start is None else data.with_start(start)
+    if start is not None:
+        data = data.with_start(start)
     data = data.with_taught(taught or {}).with_given(given or {})
-    options = options or (Options() if data.start is None else Options(**settings_of(data.start)))
-    state, losses = random_state(key, data, options), []
-    for latest, progress in padded_epochs(state, data, options):
-        state = latest
+    if options is None:
+        options = Options() if data.start is None else Options(**warm_start.settings_of(data.start))
+
+    state = random_state(key, data, options)
+    losses = []
+    for latest_state, progress in padded_epochs(state, data, options):
+        state = latest_state
         losses.append(progress.loss)
     if isinstance(options, PaperOptions) and options.solver == "adagrad" and has_stalled(losses):
         warnings.warn(STALLED_WARNING, stacklevel=2)
@@ -97,252 +96,318 @@ def fit(
 
 
 def init(key: Array, data: Data, options: AnyOptions) -> State:
-    """A random state, of NumPy arrays. It warns of seeds that the vocabulary lacks.
+    """Returns a random state of NumPy arrays, and warns of seeds that the vocabulary lacks.
 
-    Its `gate_inputs` [V, P] are the words' centred vectors: the pre-trained ones where `data` has
-    them, and otherwise ones derived from the counts.
+    The state's `gate_inputs` [V, P] are the words' centred vectors. They are the pre-trained
+    vectors where `data` has them, and are otherwise derived from the counts.
 
     >>> data = Data.from_texts(["red wine", "red car", "fast car", "fast wine"])
     >>> init(jax.random.key(0), data, Options(experts=2, total_dim=6)).gate.shape  # [K, V]
     (2, 4)
     """
-    state, options = random_state(key, data, options), options.with_room_for(data.taught)
-    # Until the starting fit gives better ones, LSA's word vectors stand in where none is given.
+    state = random_state(key, data, options)
+
+    # Training derives word vectors from the initial fit. Until then, LSA's stand in for those.
+    total_dim = options.with_room_for(data.taught).total_dim
     targets = make_targets(data.counts, "tfidf", inverse_frequency(data.counts))
-    _, spectrum, axes = truncated_svd(targets, options.total_dim, 2, 0)
-    derived = np.pad(axes.T * spectrum, [(0, 0), (0, options.total_dim - len(spectrum))])
-    sources: list[Any] = [data.word_vectors, derived, np.ones(len(derived), bool)]
-    if isinstance(options, Options):
-        sources.append(anchored.word_order(data))
-    inputs = gate_inputs(*sources)
+    _, singular_values, axes = truncated_svd(targets, total_dim, passes=2)
+    lsa_vectors = np.pad(axes.T * singular_values, [(0, 0), (0, total_dim - len(singular_values))])
+    inputs = gate_inputs(
+        pretrained=data.word_vectors,
+        derived=lsa_vectors,
+        word_order=anchored.word_order_inputs(data) if isinstance(options, Options) else None,
+    )
     return state._replace(gate_inputs=jax.device_get(inputs))
 
 
 def random_state(key: Array, data: Data, options: AnyOptions) -> State:
-    """`init`, with zeros for `gate_inputs`. Training sets them after the starting fit."""
+    """Does what `init` does, but leaves `gate_inputs` at zero, since training overwrites them."""
     options = options.with_room_for(data.taught)
-    _check(data, options)
+    if data.start is not None and isinstance(options, Options):
+        _check_warm_start(data.start, options)
+    _check_given_facets(data, options)
+    if isinstance(options, Options):
+        _check_seeds_and_exclusions(data, options)
+    else:
+        _warn_of_departures(data, options)
     rng = np.random.default_rng(np.asarray(jax.random.key_data(key)))
-    return algorithm_of(options).init(rng, data, options)
-
-
-def prepare(data: Data, options: AnyOptions, *, mesh: Mesh | None = None) -> Batch:
-    """The `batch` that `step` and `objective` take: all of the data, on the devices of `mesh`."""
-    options = options.with_room_for(data.taught)
-    return algorithm_of(options).prepare(data, options, mesh or _mesh(options))
-
-
-def objective(state: State, batch: Batch, options: AnyOptions) -> Float[Array, ""]:
-    """The scalar that this algorithm's rounds lower, for a state that is past its starting fit."""
-    with jax.default_matmul_precision("highest"):
-        return algorithm_of(options).objective(state, batch, _sized(options, state))
-
-
-def step(state: State, batch: Batch, options: AnyOptions) -> tuple[State, Info]:
-    """One epoch, of the starting fit and then of EM. It is pure: jit it with `options` static.
-
-    Args:
-        state: From `init`, or from the last step.
-        batch: `prepare(data, options)`.
-    """
-    algorithm, options = algorithm_of(options), _sized(options, state)
-
-    def epoch(parts: tuple[Callable, ...], state: State) -> tuple[State, Info]:
-        losses = []
-        for part in parts:
-            state, loss = apply(part, state, batch, options)
-            losses += [] if loss is None else [loss]
-        return state, Info(*losses)
-
-    branches = [functools.partial(epoch, parts) for parts in algorithm.PHASES]
-    state, info = jax.lax.switch(algorithm.phase(state.epoch, options), branches, state)
-    return state._replace(epoch=state.epoch + 1), info
-
-
-def _apply(part: Callable, state: State, batch: Batch, options: AnyOptions) -> tuple[State, Any]:
-    """A part of an epoch, as `train` compiles it."""
-    with jax.default_matmul_precision("highest"):
-        return part(state, batch, options)
-
-
-_jit = functools.partial(jax.jit, static_argnums=(0, 3), donate_argnums=1)
-apply = _jit(_apply)
-_apply_carefully = _jit(_apply, compiler_options=SAFE_COMPILER_OPTIONS)
+    return _algorithm(options).init(rng, data, options)
 
 
 def train(
     state: State, data: Data, options: AnyOptions, *, mesh: Mesh | None = None
 ) -> Iterator[tuple[State, Progress]]:
     """Yields a state of NumPy arrays after each of the remaining epochs."""
-    for padded, progress in padded_epochs(state, data, options, mesh):
-        yield unpadded(padded, data, options), progress
+    for padded_state, progress in padded_epochs(state, data, options, mesh):
+        yield unpadded(padded_state, data, options), progress
+
+
+def finish(state: State, data: Data, options: AnyOptions) -> Model:
+    """Returns the model that a trained state holds.
+
+    Args:
+        state: The last state that `train` yielded, or a state of your own making.
+        data: The data that the state was trained on. Other data is refused.
+        options: The options that the state was trained with.
+    """
+    options = options.with_room_for(data.taught)
+    state = jax.device_get(state)
+    _require_matching_state(state, data, options)
+    with _one_blas_thread():
+        fitted = _algorithm(options).finish(state, data, options)
+        return build_model(fitted, data, options, last_change=float(state.change))
+
+
+def estimate_memory(data: Data, options: AnyOptions) -> int:
+    """Returns about how many bytes a fit needs on each device."""
+    options = options.with_room_for(data.taught)
+    dim = options.total_dim
+    # Each term is a rough count of 4-byte numbers.
+    sparse_matrix = 5 * data.counts.nnz / _default_mesh(options).size
+    gate = len(data.words) * (options.gate_hidden + 4 * data.word_vectors.shape[1])
+    tables = 14 * (len(data.entities) + len(data.words)) * dim
+    scratch = (2**16 + 8 * dim) * dim
+    return int(4 * (sparse_matrix + gate + tables + scratch))
+
+
+def _algorithm(options: AnyOptions) -> Algorithm:
+    if isinstance(options, Options):
+        return anchored
+    return paper
+
+
+# For a training loop of the user's own
+
+
+class Info(NamedTuple):
+    """What `step` reports about its epoch."""
+
+    loss: Float[Array, ""]  # The initial fit's error, and later EM's objective or error.
+
+
+def prepare(data: Data, options: AnyOptions, *, mesh: Mesh | None = None) -> Batch:
+    """Returns the `batch` for `step` and `objective`: all of the data, on the devices of `mesh`."""
+    options = options.with_room_for(data.taught)
+    return _algorithm(options).prepare(data, options, mesh or _default_mesh(options))
+
+
+def step(state: State, batch: Batch, options: AnyOptions) -> tuple[State, Info]:
+    """Runs one epoch, of the initial fit or of EM. It is pure: jit it with `options` static.
+
+    Args:
+        state: From `init`, or from the last step.
+        batch: From `prepare`.
+        options: The options that `init` was given.
+    """
+    options = _with_experts_of(state, options)
+    phases = _algorithm(options).phases(state.epoch, options)
+    branches = [
+        functools.partial(_run_epoch, _run_stage, phase.stages, batch=batch, options=options)
+        for phase in phases
+    ]
+    first_due = jnp.argmax(jnp.array([phase.is_due for phase in phases]))
+    state, loss = jax.lax.switch(first_due, branches, state)
+    return state._replace(epoch=state.epoch + 1), Info(loss=loss)
+
+
+def objective(state: State, batch: Batch, options: AnyOptions) -> Float[Array, ""]:
+    """Returns the number that the algorithm's EM lowers, for a state past its initial fit."""
+    with jax.default_matmul_precision("highest"):
+        return _algorithm(options).objective(state, batch, _with_experts_of(state, options))
+
+
+def _with_experts_of(state: State, options: AnyOptions) -> AnyOptions:
+    """Returns the options with the state's number of experts, which taught facets may raise."""
+    experts = len(state.gate)
+    facet_dim = options.total_dim // options.experts
+    return dataclasses.replace(options, experts=experts, total_dim=experts * facet_dim)
+
+
+# The loop over epochs
 
 
 def padded_epochs(
     state: State, data: Data, options: AnyOptions, mesh: Mesh | None = None
 ) -> Iterator[tuple[State, Progress]]:
-    """`train`, but faster: the states stay on the devices, and each is reused by the next."""
+    """Does the work of `train`, but yields states that are still padded and on the devices.
+
+    Each epoch reuses the memory of the previous state. To keep a state, copy it with `unpadded`.
+    """
     options = options.with_room_for(data.taught)
-    algorithm, mesh = algorithm_of(options), mesh or _mesh(options)
-    _require_match(state := to_host(state), data, options)
-    is_edited = describe_edits(
-        options.equations
-    )  # This also drops what was compiled before an edit.
-    has_own_function = any(map(callable, vars(options).values()))
-    compiled = _apply_carefully if is_edited or has_own_function else apply
+    mesh = mesh or _default_mesh(options)
+    state = to_host(state)
+    _require_matching_state(state, data, options)
+
+    edits = describe_edits(options.equations)  # This also drops what was compiled before an edit.
+    has_own_function = any(callable(value) for value in vars(options).values())
+    runs_user_code = bool(edits) or has_own_function
+    run_stage = _run_stage_safely if runs_user_code else _run_stage
+
     with _one_blas_thread():
-        state, batch = on_devices(state, data, options, mesh)
+        state, batch = _place_on_devices(state, data, options, mesh)
     for epoch in range(int(state.epoch), options.epochs):
-        for part in algorithm.PHASES[algorithm.phase(epoch, options)]:
-            with _one_blas_thread():
-                state, own = jax.block_until_ready(
-                    compiled(part, state, *_read_by(part, batch, options))
-                )
-            if own is not None:
-                loss = float(own)
-        if not abs(loss) < _DIVERGED:
-            remedy = "Lower learning_rate" if algorithm is paper else "Raise regularization"
-            if not np.isfinite(state.gate).all():
-                remedy = "Lower gate_learning_rate"
-                if is_edited or has_own_function:
-                    remedy = "The gate is not finite. Check your own functions for NaN or overflow"
-            raise DivergenceError(f"Training diverged in epoch {epoch + 1}. {remedy}.")
-        state = state._replace(epoch=to_devices(np.int32(epoch + 1), mesh, REPLICATED))
-        log = _gate_log(state, len(data.words)) if epoch >= options.start_epochs else {}
-        yield state, Progress(epoch + 1, options.epochs, loss, data.counts.nnz, log)
+        phase = next(phase for phase in _algorithm(options).phases(epoch, options) if phase.is_due)
+        with _one_blas_thread():
+            state, loss = _run_epoch(run_stage, phase.stages, state, batch, options)
+        epochs_done = epoch + 1
+        if not np.isfinite(float(loss)) or abs(float(loss)) >= _DIVERGED_LOSS:
+            remedy = _remedy_for_divergence(state, options, runs_user_code)
+            raise DivergenceError(f"Training diverged in epoch {epochs_done}. {remedy}.")
+
+        state = state._replace(epoch=to_devices(np.int32(epochs_done), mesh, REPLICATED))
+        progress = Progress(
+            done=epochs_done,
+            total=options.epochs,
+            loss=float(loss),
+            work=data.counts.nnz,
+            log=_gate_log(state, len(data.words)) if epoch >= options.start_epochs else {},
+        )
+        yield state, progress
 
 
-def _gate_log(state: State, words: int) -> dict[str, list[float]]:
-    """The gate's mean entropy in nats, and the mean probability that it gives each expert."""
-    gate = np.asarray(state.gate)[:, :words]
+def unpadded(state: State, data: Data, options: AnyOptions) -> State:
+    """Copies a state from `padded_epochs` to the host, in the shapes that `init` gave it."""
+    state = to_host(state)
+    if isinstance(state, anchored.State) and isinstance(options, Options):
+        return anchored.unpad(state, data, options.with_room_for(data.taught))
+    return state
+
+
+def _place_on_devices(
+    state: State, data: Data, options: AnyOptions, mesh: Mesh
+) -> tuple[State, Batch]:
+    """Returns the state and the batch on the devices. Only the default algorithm pads them."""
+    if isinstance(state, anchored.State) and isinstance(options, Options):
+        return anchored.pad_onto_devices(state, data, options, mesh)
+    return to_devices(state, mesh, REPLICATED), prepare(data, options, mesh=mesh)
+
+
+def _run_epoch(
+    run_stage: Callable, stages: Sequence[Stage], state: State, batch: Batch, options: AnyOptions
+) -> tuple[State, Float[Array, ""]]:
+    """Runs an epoch's stages in turn, and returns the loss that one of them reports."""
+    # A stage gets only what it reads, so that other seeds or more rounds need less compiling.
+    options = dataclasses.replace(options, rounds=1)
+    if isinstance(options, Options):
+        options = dataclasses.replace(options, seeds={}, exclude={})
+
+    for stage in stages:
+        stage_batch = batch
+        if isinstance(batch, anchored.Batch) and stage is not anchored.begin_em:
+            stage_batch = batch._replace(supervision=None, families=None)
+        state, stage_loss = jax.block_until_ready(run_stage(stage, state, stage_batch, options))
+        if stage_loss is not None:
+            loss = stage_loss
+    return state, loss
+
+
+def _call_stage(
+    stage: Stage, state: State, batch: Batch, options: AnyOptions
+) -> tuple[State, Array | None]:
+    with jax.default_matmul_precision("highest"):
+        return stage(state, batch, options)
+
+
+_jit_stage = functools.partial(jax.jit, static_argnums=(0, 3), donate_argnums=1)
+_run_stage = _jit_stage(_call_stage)
+_run_stage_safely = _jit_stage(_call_stage, compiler_options=SAFE_COMPILER_OPTIONS)
+
+
+def _remedy_for_divergence(state: State, options: AnyOptions, runs_user_code: bool) -> str:
+    if np.isfinite(state.gate).all():
+        return "Raise regularization" if isinstance(options, Options) else "Lower learning_rate"
+    if runs_user_code:
+        return "The gate is not finite. Check your own functions for NaN or overflow"
+    return "Lower gate_learning_rate"
+
+
+def _gate_log(state: State, word_count: int) -> dict[str, list[float]]:
+    """Returns the gate's mean entropy in nats, and the mean probability of each expert."""
+    gate = np.asarray(state.gate)[:, :word_count]
     log = {"gate entropy": [float(entr(gate).sum(axis=0).mean())]}
     for expert, load in enumerate(gate.mean(axis=1).tolist()):
         log[f"load of expert {expert}"] = [load]
     return log
 
 
-def _read_by(part: Callable, batch: Any, options: AnyOptions) -> tuple[Batch, AnyOptions]:
-    """Without what `part` never reads, so that other seeds or more rounds compile less."""
-    if isinstance(options, Options):
-        options = dataclasses.replace(options, seeds={}, exclude={})
-        batch = batch if part is anchored.begin else batch._replace(supervision=None, families=None)
-    return batch, dataclasses.replace(options, rounds=1)
-
-
-def on_devices(state: Any, data: Data, options: AnyOptions, mesh: Mesh) -> tuple[State, Batch]:
-    """Padded to one of a few sizes, unless a function of the user's would see the padding."""
-    if not isinstance(options, Options) or options.gate or options.e_step:
-        return to_devices(state, mesh, REPLICATED), prepare(data, options, mesh=mesh)
-    room = room_for(data.counts)
-    state = to_devices(_resized(state, data, options, room), mesh, REPLICATED)
-    return state, anchored.prepare(data, options, mesh, room)
-
-
-def unpadded(state: State, data: Data, options: AnyOptions) -> State:
-    """A state from `padded_epochs`, on the host and in the shapes that `init` gave it."""
-    state, options = to_host(state), options.with_room_for(data.taught)
-    if isinstance(options, Options):
-        return _resized(state, data, options, Room(*data.counts.shape))
-    return state
-
-
-def finish(state: State, data: Data, options: AnyOptions) -> Model:
-    """The model that a trained state holds.
-
-    Args:
-        state: The last one that `train` yielded, or one of your own making.
-        data: What it was trained on. Other data is refused.
-        options: Those that it was trained with.
-    """
-    options, state = options.with_room_for(data.taught), jax.device_get(state)
-    _require_match(state, data, options)
-    with _one_blas_thread():
-        fitted = algorithm_of(options).finish(state, data, options)
-        return build_model(fitted, data, options, float(state.change))
-
-
-def estimate_memory(data: Data, options: AnyOptions) -> int:
-    """About how many bytes a fit needs on each device."""
-    options = options.with_room_for(data.taught)
-    cells, rows = 5 * data.counts.nnz / _mesh(options).size, sum(data.counts.shape)
-    gate = len(data.words) * (options.gate_hidden + 4 * data.word_vectors.shape[1])
-    return int(4 * (cells + gate + (14 * rows + 2**16 + 8 * options.total_dim) * options.total_dim))
-
-
-def _one_blas_thread() -> Any:
-    """After each small decomposition, BLAS's idle threads would spin on the devices' cores."""
+def _one_blas_thread() -> contextlib.AbstractContextManager:
+    """Limits BLAS to one thread. After a small decomposition, its idle threads would spin."""
     return _THREAD_POOLS.limit(limits=1, user_api="blas")
 
 
-def _mesh(options: AnyOptions) -> Mesh:
-    """The paper's steps are too small to share, so each host takes them on one device."""
+def _default_mesh(options: AnyOptions) -> Mesh:
     if isinstance(options, Options):
         return device_mesh()
+    # The paper's steps are too small to share, so each host takes them on one device.
     return Mesh(np.array(jax.local_devices()[:1]), (AXIS,), axis_types=(AxisType.Auto,))
 
 
-def _resized(state: Any, data: Data, options: Options, room: Room) -> State:
-    gate = {"gate_params": state.gate_params, "gate_optimizer": state.gate_optimizer}
-    return resized(state, anchored.blank(data, options, room)._replace(**gate))
+# Checks, which refuse at the start what would otherwise fail during training or after it
 
 
-def _sized(options: AnyOptions, state: State) -> AnyOptions:
-    """With the experts that taught facets added."""
-    count, dim = len(state.gate), options.total_dim // options.experts
-    return dataclasses.replace(options, experts=count, total_dim=count * dim)
-
-
-def _require_match(state: State, data: Data, options: AnyOptions) -> None:
-    sizes = len(state.gate), state.start.word_vectors.shape[-1]
+def _check_warm_start(start: Model, options: Options) -> None:
+    start.provenance.require_user_functions(options)
+    earlier = warm_start_of(start)
+    total_dim = earlier.fold_in.total_dim
     require(
-        isinstance(state, algorithm_of(options).State)
-        and sizes == (options.experts, options.total_dim),
-        "This state was made with other options. Give those that init was given.",
+        options.experts == earlier.experts and options.total_dim == total_dim,
+        f"start has experts={earlier.experts} and total_dim={total_dim}, and so must this fit.",
     )
-    require(
-        (state.start.entity_vectors.shape[-2], state.gate.shape[1]) == data.counts.shape
-        and np.allclose(state.fingerprint, fingerprint(data.counts), 1e-4, 1e-3),
-        "This state was made for other data. Give the data that init was given.",
-    )
+    legacy.warn_of_removed_options(start.provenance.settings)
 
 
-def _check(data: Data, options: AnyOptions) -> None:
-    """Refuses now what would fail during training, or after it."""
-    if data.start is not None and isinstance(options, Options):
-        data.start.provenance.require_user_functions(options)
-        earlier = warm_start_of(data.start)
-        experts = earlier.experts
-        total_dim = earlier.fold_in.total_dim
+def _check_given_facets(data: Data, options: AnyOptions) -> None:
+    given_columns(data, options)  # This raises if a column can't become a facet.
+    learned_names = options.named_facets(data.taught)
+    if data.start is not None:
+        learned_names += data.start.facet_names[: options.experts]
+    for name in data.given_values:
         require(
-            (options.experts, options.total_dim) == (experts, total_dim),
-            f"start has experts={experts} and total_dim={total_dim}, and so must this fit.",
+            name not in learned_names,
+            f"The facet {name!r} is given, so it can't be seeded or taught too.",
         )
-        legacy.warn_of_removed_options(data.start.provenance.settings)
-    given_columns(data, options)
-    learned = data.start.facet_names[: options.experts] if data.start else ()
-    for name in set(data.given_values).intersection([*options.named_facets(data.taught), *learned]):
-        raise InputError(f"The facet {name!r} is given, so it can't be seeded or taught too.")
-    if not isinstance(options, Options):
-        _warn_of_departures(data, options)
-        return
-    is_excluded(data, options)
-    for name, unknown in unknown_seeds(data, options.seeds).items():
-        message = f"The facet {name!r}: {explain_unknown(data, unknown)}"
-        require(len(unknown) < len(options.seeds[name]) or name in data.taught, message)
+
+
+def _check_seeds_and_exclusions(data: Data, options: Options) -> None:
+    supervision.exclusions(data, options)  # This raises if a facet's name is unknown.
+    for name, unknown in supervision.unknown_words(data, options.seeds).items():
+        message = f"The facet {name!r}: {supervision.explain_unknown(data, unknown)}"
+        has_known_seed = len(unknown) < len(options.seeds[name])
+        require(has_known_seed or name in data.taught, message)
         warnings.warn(f"{message} The facet grows from its other seeds.", stacklevel=3)
-    for name, unknown in unknown_seeds(data, options.exclude).items():
-        warnings.warn(f"exclude, for {name!r}: {explain_unknown(data, unknown)}", stacklevel=3)
+    for name, unknown in supervision.unknown_words(data, options.exclude).items():
+        explanation = supervision.explain_unknown(data, unknown)
+        warnings.warn(f"exclude, for {name!r}: {explanation}", stacklevel=3)
 
 
 def _warn_of_departures(data: Data, options: PaperOptions) -> None:
-    if options.experts > 1 and not data.coverage:
+    """Warns if the paper's method will train without pre-trained vectors, or without its ALS."""
+    if options.experts > 1 and data.coverage == 0:
         warnings.warn(
             "This departs from the paper, whose gate reads pre-trained GloVe vectors. With no "
             "word_vectors (gate.vectors in a config), it reads vectors derived from the counts.",
-            stacklevel=4,
+            stacklevel=3,
         )
-    if options.solver == "als" and not options.cell_loss and (reason := paper.why_not_als(options)):
-        warnings.warn(
-            f"The experts train by the plain equations, which are slower than ALS: {reason}.",
-            stacklevel=4,
-        )
+    if options.solver == "als" and options.cell_loss is None:
+        reason = paper.why_not_als(options)
+        if reason:
+            warnings.warn(
+                f"The experts train by the plain equations, which are slower than ALS: {reason}.",
+                stacklevel=3,
+            )
+
+
+def _require_matching_state(state: State, data: Data, options: AnyOptions) -> None:
+    state_class = anchored.State if isinstance(options, Options) else paper.State
+    require(
+        isinstance(state, state_class)
+        and len(state.gate) == options.experts
+        and state.start.word_vectors.shape[-1] == options.total_dim,
+        "This state was made with other options. Give those that init was given.",
+    )
+    shape = (state.start.entity_vectors.shape[-2], state.gate.shape[1])
+    require(
+        shape == data.counts.shape
+        and np.allclose(state.fingerprint, fingerprint(data.counts), rtol=1e-4, atol=1e-3),
+        "This state was made for other data. Give the data that init was given.",
+    )

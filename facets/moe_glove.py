@@ -1,7 +1,18 @@
-"""The equations of MoE-GloVe (Alshaikh et al., COLING 2020), in their plain form.
+"""The equations of MoE-GloVe (Alshaikh et al., COLING 2020), in the paper's order.
 
-x[i,j] counts word j in entity i. Expert k has entity vectors e, word vectors w and biases b and c.
-The gate g[k,j] is the probability that word j belongs to expert k.
+x[i,j] counts word j in the description of entity i, and a "cell" is one entry of x. Each expert k
+is a small GloVe model, with entity vectors e, word vectors w, and biases b and c.
+
+    GloVe     r[k,i,j] = e[k,i]·w[k,j] + b[k,i] + c[k,j] − log x[i,j]   residual, glove_loss
+    mixture   Π_ij Σ_k g[k,j]·N(r[k,i,j]; 0, σ²)                        mixture_loss
+    gate      g[:,j] = softmax(MLP(vector of word j))                   gate_probabilities
+    E-step    ε[k,j] = Σ_i r[k,i,j]²,  S[:,j] = softmax(−ε[:,j])        expert_errors, e_step
+    M-step    the gate minimises −Σ_kj S[k,j]·log g[k,j]                gate_loss
+              expert k minimises Σ_j g[k,j]·ε[k,j]                      expert_loss, m_step
+
+`facets.training.paper` runs these steps in turn.
+
+Shapes: N entities; V words, with pre-trained vectors of P numbers; K experts of d dimensions.
 """
 
 from collections.abc import Callable
@@ -10,78 +21,74 @@ from typing import Any, NamedTuple
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
+import numpy as np
 import optax
 from jax.scipy.special import xlogy
 from jaxtyping import Array, Float, Int
 
+from embedcore.errors import require
+from facets.options import AnyOptions
+
 CellLoss = Callable[[Array, Array], Array]  # From one cell's prediction and count to its loss.
+GateParams = dict[str, Any]  # The parameters of a flax module.
 
 
 class Expert(NamedTuple):
-    """One facet's parameters. `experts` is an Expert whose fields have a leading K axis."""
+    """One facet's parameters. A variable called `experts` holds all K, along a leading axis."""
 
-    entity_vectors: Float[Array, "*K N d"]
-    word_vectors: Float[Array, "*K V d"]
-    entity_biases: Float[Array, "*K N"]
-    word_biases: Float[Array, "*K V"]
+    entity_vectors: Float[Array, "*K N d"]  # e
+    word_vectors: Float[Array, "*K V d"]  # w
+    entity_biases: Float[Array, "*K N"]  # b
+    word_biases: Float[Array, "*K V"]  # c
 
 
 class Cells(NamedTuple):
-    """Word `words[n]` occurs `counts[n]` times in entity `entities[n]`. See `Data.cells`."""
+    """Some cells of x: word `words[n]` occurs `counts[n]` times in entity `entities[n]`."""
 
     entities: Int[Array, " cells"]
     words: Int[Array, " cells"]
     counts: Float[Array, " cells"]
 
 
-def init_experts(key: Array, shape: tuple[int, int], count: int, dim: int) -> Expert:
-    """`count` experts with small random vectors of `dim` numbers, for counts of `shape` (N, V).
-
-    >>> init_experts(jax.random.key(0), (5, 7), count=2, dim=3).word_vectors.shape
-    (2, 7, 3)
-    """
-    vectors = (
-        0.3 * dim**-0.5 * jax.random.normal(own, (count, rows, dim))
-        for own, rows in zip(jax.random.split(key), shape, strict=True)
-    )
-    return Expert(*vectors, *(jnp.zeros((count, rows)) for rows in shape))
+# The GloVe model and its loss
 
 
 def predictions(expert: Expert, cells: Cells) -> Float[Array, " cells"]:
-    """e[i]·w[j] + b[i] + c[j]."""
-    e, w, b, c = (jnp.asarray(table) for table in expert)
-    products = jnp.sum(e[cells.entities] * w[cells.words], axis=-1)
-    return products + b[cells.entities] + c[cells.words]
+    """Returns GloVe's prediction of log x for each cell: e[i]·w[j] + b[i] + c[j]."""
+    e = jnp.asarray(expert.entity_vectors)[cells.entities]
+    w = jnp.asarray(expert.word_vectors)[cells.words]
+    b = jnp.asarray(expert.entity_biases)[cells.entities]
+    c = jnp.asarray(expert.word_biases)[cells.words]
+    return jnp.sum(e * w, axis=-1) + b + c
 
 
 def residual(prediction: Array, count: Array) -> Array:
-    """r = prediction − log x. A zero cell counts as x = 1, here and in f."""
+    """Returns r = prediction − log x. A zero cell has the target 0, as in the paper's negatives."""
     return prediction - jnp.log(jnp.where(count > 0, count, 1))
 
 
 def squared_residual(prediction: Array, count: Array) -> Array:
-    """r², the paper's `cell_loss`."""
+    """Returns r², the paper's loss for one cell. A user's `cell_loss` replaces this function."""
     return residual(prediction, count) ** 2
 
 
 def glove_weight(count: Array) -> Array:
-    """f(x) = min(1, (x/100)^0.75)."""
+    """Returns GloVe's weight f(x) = min(1, (x/100)^0.75). A zero cell has the weight of x = 1.
+
+    The paper prints f without the cap at 1, but GloVe and the authors' code have it.
+    """
     return jnp.minimum(1, (jnp.where(count > 0, count, 1) / 100) ** 0.75)
-
-
-def _cell_losses(expert: Expert, cells: Cells, cell_loss: CellLoss | None) -> Array:
-    return jax.vmap(cell_loss or squared_residual)(predictions(expert, cells), cells.counts)
 
 
 def glove_loss(
     expert: Expert, cells: Cells, *, cell_loss: CellLoss | None = None
 ) -> Float[Array, ""]:
-    """GloVe's loss (Pennington et al. 2014): Σ f(x)·r², with f(x) = min(1, (x/100)^0.75).
+    """Returns GloVe's loss, Σ f(x)·r² (Pennington et al. 2014). The paper's EM starts from GloVe.
 
     Args:
         expert: One expert, with no K axis: [N, d], [V, d], [N] and [V].
-        cells: All the non-zero cells, or a batch of them.
-        cell_loss: f(prediction, count), in place of r².
+        cells: All the non-zero cells, as from `Data.cells`, or a batch of them.
+        cell_loss: cell_loss(prediction, count), in place of r².
 
     Example:
         >>> expert = Expert(jnp.ones((1, 2)), jnp.ones((1, 2)), jnp.zeros(1), jnp.zeros(1))
@@ -92,18 +99,99 @@ def glove_loss(
     return jnp.sum(glove_weight(cells.counts) * _cell_losses(expert, cells, cell_loss))
 
 
+def _cell_losses(
+    expert: Expert, cells: Cells, cell_loss: CellLoss | None
+) -> Float[Array, " cells"]:
+    return jax.vmap(cell_loss or squared_residual)(predictions(expert, cells), cells.counts)
+
+
+# The mixture of experts
+
+
+def mixture_loss(
+    experts: Expert, gate: Float[Array, "K V"], cells: Cells, sigma: float = 1.0
+) -> Float[Array, ""]:
+    """Returns the paper's negative log-likelihood: the mean of −log Σ_k g[k,j]·N(r[k,i,j]; 0, σ²).
+
+    The paper trains by EM, and so do our presets. But this loss has a gradient for the experts and
+    for the gate, so any optax optimiser can train both on batches of cells.
+
+    Args:
+        experts: With a leading K axis.
+        gate: g [K, V], whose columns sum to 1.
+        cells: A batch. It may include sampled zero cells.
+        sigma: σ, the standard deviation of a residual.
+
+    Example:
+        >>> experts = Expert(*map(jnp.zeros, [(2, 1, 1), (2, 1, 1), (2, 1), (2, 1)]))
+        >>> cells = Cells(jnp.array([0]), jnp.array([0]), jnp.ones(1))
+        >>> round(float(mixture_loss(experts, jnp.full((2, 1), 0.5), cells)), 3)  # log(2π)/2
+        0.919
+    """
+    predicted = jax.vmap(predictions, in_axes=(0, None))(experts, cells)  # [K, cells]
+    log_densities = jax.scipy.stats.norm.logpdf(residual(predicted, cells.counts), scale=sigma)
+    log_gate = jnp.log(jnp.asarray(gate)[:, cells.words] + 1e-30)
+    return -jax.nn.logsumexp(log_gate + log_densities, axis=0).mean()
+
+
+# The gate
+
+
+class Gate(nn.Module):
+    """The gate's MLP, with one hidden layer of ReLUs as in the authors' notebook."""
+
+    hidden: int
+    experts: int
+
+    @nn.compact
+    def __call__(self, vectors: Float[Array, "V P"]) -> Float[Array, "V K"]:
+        features = nn.relu(nn.Dense(self.hidden, name="hidden")(vectors))
+        return nn.Dense(self.experts, name="output")(features)
+
+
+def gate_probabilities(
+    gate_params: GateParams, vectors: Float[Array, "V P"], module: nn.Module | None = None
+) -> Float[Array, "K V"]:
+    """Returns the paper's gate, g[:,j] = softmax(MLP(vector of word j)).
+
+    Args:
+        gate_params: From `init_gate`, or a state's `gate_params`.
+        vectors: [V, P], such as a state's `gate_inputs`.
+        module: The network, if `Options.gate` replaced the MLP.
+
+    Returns:
+        g [K, V]: each word's probability of belonging to each facet.
+
+    Example:
+        >>> from facets import Options
+        >>> params = init_gate(jax.random.key(0), 3, Options(experts=2))
+        >>> gate_probabilities(params, jnp.zeros((1, 3))).tolist()
+        [[0.5], [0.5]]
+    """
+    return jax.nn.softmax(_gate_logits(gate_params, vectors, module), axis=0)
+
+
+def _gate_logits(
+    gate_params: GateParams, vectors: Float[Array, "V P"], module: nn.Module | None
+) -> Float[Array, "K V"]:
+    if module is None:
+        hidden, experts = gate_params["output"]["kernel"].shape
+        module = Gate(hidden=hidden, experts=experts)
+    return jnp.asarray(module.apply({"params": gate_params}, vectors)).T
+
+
+# The E-step
+
+
 def expert_errors(
     experts: Expert, cells: Cells, *, cell_loss: CellLoss | None = None
 ) -> Float[Array, "K V"]:
-    """Each expert's error on each word (Alshaikh et al. 2020): ε[k,j] = Σ_i r[k,i,j]².
+    """Returns each expert's error on each word, for the paper's E-step: ε[k,j] = Σ_i r[k,i,j]².
 
     Args:
         experts: With a leading K axis.
         cells: The cells to sum over. In the paper they are the non-zero ones.
-        cell_loss: f(prediction, count), in place of r².
-
-    Returns:
-        [K, V]
+        cell_loss: cell_loss(prediction, count), in place of r².
 
     Example:
         >>> experts = Expert(*map(jnp.ones, [(1, 1, 1), (1, 2, 1), (1, 1), (1, 2)]))
@@ -111,26 +199,62 @@ def expert_errors(
         [[0.0, 9.0]]
     """
 
-    def errors(expert: Expert) -> Float[Array, " V"]:
+    def errors_of_one_expert(expert: Expert) -> Float[Array, " V"]:
         losses = _cell_losses(expert, cells, cell_loss)
-        return jax.ops.segment_sum(losses, cells.words, len(expert.word_biases))
+        return jax.ops.segment_sum(losses, cells.words, num_segments=len(expert.word_biases))
 
-    return jax.vmap(errors)(experts)
+    return jax.vmap(errors_of_one_expert)(experts)
+
+
+def e_step(
+    errors: Float[Array, "K V"], gate: Float[Array, "K V"] | None = None
+) -> Float[Array, "K V"]:
+    """Takes the paper's E-step: S[:,j] = softmax(−ε[:,j]).
+
+    Args:
+        errors: ε [K, V], from `expert_errors`.
+        gate: g [K, V], which the paper's E-step does not read. With it, S ∝ g·exp(−ε): the
+            posterior that has the gate as its prior.
+
+    Returns:
+        S [K, V]: each expert's responsibility for each word.
+
+    Example:
+        >>> e_step(jnp.array([[0.0, 200.0], [0.0, 0.0]])).tolist()
+        [[0.5, 0.0], [0.5, 1.0]]
+    """
+    if gate is None:
+        return jax.nn.softmax(-errors, axis=0)
+    return jax.nn.softmax(jnp.log(gate + 1e-30) - errors, axis=0)
+
+
+# The M-step
+
+
+def gate_loss(
+    gate_params: GateParams,
+    vectors: Float[Array, "V P"],
+    responsibilities: Float[Array, "K V"],
+    module: nn.Module | None = None,
+) -> Float[Array, ""]:
+    """Returns what the gate minimises in the paper's M-step: −Σ_j Σ_k S[k,j]·log g[k,j].
+
+    `responsibilities` is S [K, V]. The other arguments are those of `gate_probabilities`.
+    """
+    log_gate = jax.nn.log_softmax(_gate_logits(gate_params, vectors, module), axis=0)
+    return -jnp.sum(responsibilities * log_gate)
 
 
 def expert_loss(
     experts: Expert, gate: Float[Array, "K V"], cells: Cells, *, cell_loss: CellLoss | None = None
 ) -> Float[Array, " K"]:
-    """What expert k minimises in the M-step of Alshaikh et al. (2020): Σ_j g[k,j]·ε[k,j].
+    """Returns what each expert k minimises in the paper's M-step: Σ_j g[k,j]·ε[k,j], with no f.
 
     Args:
         experts: With a leading K axis.
         gate: g [K, V].
         cells: All the non-zero cells, or a batch of them.
-        cell_loss: f(prediction, count), in place of r².
-
-    Returns:
-        [K]
+        cell_loss: cell_loss(prediction, count), in place of r².
 
     Example:
         >>> experts = Expert(*map(jnp.ones, [(2, 1, 1), (2, 1, 1), (2, 1), (2, 1)]))
@@ -141,60 +265,6 @@ def expert_loss(
     return jnp.sum(gate * expert_errors(experts, cells, cell_loss=cell_loss), axis=1)
 
 
-def mixture_loss(
-    experts: Expert, gate: Float[Array, "K V"], cells: Cells, sigma: float = 1.0
-) -> Float[Array, ""]:
-    """The paper's negative log-likelihood: the cells' mean of −log Σ_k g[k,j]·N(r[k,i,j]; 0, σ²).
-
-    It has a gradient for the experts and for the gate, so any optax optimiser can train both on
-    batches of cells, with no EM.
-
-    Args:
-        experts: With a leading K axis.
-        gate: g [K, V], whose columns sum to 1.
-        cells: A batch. It may include sampled zero cells.
-
-    Example:
-        >>> experts = Expert(*map(jnp.zeros, [(2, 1, 1), (2, 1, 1), (2, 1), (2, 1)]))
-        >>> cells = Cells(jnp.array([0]), jnp.array([0]), jnp.ones(1))
-        >>> round(float(mixture_loss(experts, jnp.full((2, 1), 0.5), cells)), 3)  # log(2π)/2
-        0.919
-    """
-    errors = residual(jax.vmap(predictions, (0, None))(experts, cells), cells.counts)
-    log_gate = jnp.log(jnp.asarray(gate)[:, cells.words] + 1e-30)
-    return -jax.nn.logsumexp(log_gate + jax.scipy.stats.norm.logpdf(errors, 0, sigma), 0).mean()
-
-
-def free_energy(errors: Float[Array, "K V"], gate: Float[Array, "K V"]) -> Float[Array, ""]:
-    """Σ_kj g[k,j]·(ε[k,j] + log g[k,j]): what a round of the paper's EM lowers. Both are [K, V].
-
-    `e_step` gives the g that minimises it, and `m_step` lowers it for a fixed g.
-
-    >>> float(free_energy(jnp.array([[2.0], [5.0]]), jnp.array([[1.0], [0.0]])))
-    2.0
-    """
-    return jnp.sum(gate * errors + xlogy(gate, gate))
-
-
-def e_step(
-    errors: Float[Array, "K V"], gate: Float[Array, "K V"] | None = None
-) -> Float[Array, "K V"]:
-    """The E-step of Alshaikh et al. (2020): S[:,j] = softmax(−ε[:,j]).
-
-    Args:
-        errors: ε [K, V], from `expert_errors`.
-        gate: g [K, V]. If given, S ∝ g·exp(−ε): the posterior, with the gate as its prior.
-
-    Returns:
-        S [K, V]: each expert's responsibility for each word.
-
-    Example:
-        >>> e_step(jnp.array([[0.0, 200.0], [0.0, 0.0]])).tolist()
-        [[0.5, 0.0], [0.5, 1.0]]
-    """
-    return jax.nn.softmax(-errors if gate is None else jnp.log(gate + 1e-30) - errors, axis=0)
-
-
 def m_step(
     experts: Expert,
     gate: Float[Array, "K V"],
@@ -203,12 +273,14 @@ def m_step(
     optimizer: optax.GradientTransformation | None = None,
     steps: int = 10,
 ) -> Expert:
-    """The experts' M-step of Alshaikh et al. (2020): gradient descent on `expert_loss`.
+    """Takes the experts' M-step, by gradient descent on `expert_loss`. It is for your own loop.
+
+    Every step here reads all of `cells`, whereas the paper and our presets train on minibatches.
 
     Args:
         experts: With a leading K axis.
         gate: [K, V]: the gate, or the responsibilities from `e_step`.
-        cells: Every step reads them all.
+        cells: The non-zero cells.
         optimizer: By default the paper's, Adagrad at 0.05.
         steps: How many steps to take.
 
@@ -222,76 +294,107 @@ def m_step(
     """
     optimizer = optimizer or optax.adagrad(0.05)
 
+    def total_loss(experts: Expert) -> Float[Array, ""]:
+        return expert_loss(experts, gate, cells).sum()
+
     def descend(_: Array, carry: tuple[Expert, optax.OptState]) -> tuple[Expert, optax.OptState]:
         experts, optimizer_state = carry
-        gradient = jax.grad(lambda experts: expert_loss(experts, gate, cells).sum())(experts)
+        gradient = jax.grad(total_loss)(experts)
         updates, optimizer_state = optimizer.update(gradient, optimizer_state, experts)
         return optax.apply_updates(experts, updates), optimizer_state
 
-    return jax.lax.fori_loop(0, steps, descend, (experts, optimizer.init(experts)))[0]
+    trained, _ = jax.lax.fori_loop(0, steps, descend, (experts, optimizer.init(experts)))
+    return trained
 
 
-def cut(single: Expert, count: int) -> Expert:
-    """Deals the dimensions of one expert (K = 1) to `count`, which all copy its biases."""
+def free_energy(errors: Float[Array, "K V"], gate: Float[Array, "K V"]) -> Float[Array, ""]:
+    """Returns Σ_kj g[k,j]·(ε[k,j] + log g[k,j]), our measure of what a round of EM lowers.
 
-    def deal(vectors: Float[Array, "1 rows D"]) -> Float[Array, "K rows d"]:
+    `e_step` gives the g that minimises it, and `m_step` lowers it for a fixed g.
+
+    >>> float(free_energy(jnp.array([[2.0], [5.0]]), jnp.array([[1.0], [0.0]])))
+    2.0
+    """
+    return jnp.sum(gate * errors + xlogy(gate, gate))
+
+
+# Initial parameters
+
+INITIAL_LENGTH = 0.3  # A random entity vector or word vector has about this length.
+
+
+def init_experts(key: Array, shape: tuple[int, int], count: int, dim: int) -> Expert:
+    """Returns `count` experts with small random vectors of `dim` numbers, for x of `shape` (N, V).
+
+    >>> init_experts(jax.random.key(0), (5, 7), count=2, dim=3).word_vectors.shape
+    (2, 7, 3)
+    """
+    entity_count, word_count = shape
+    entity_key, word_key = jax.random.split(key)
+    scale = INITIAL_LENGTH * dim**-0.5
+    return Expert(
+        entity_vectors=scale * jax.random.normal(entity_key, (count, entity_count, dim)),
+        word_vectors=scale * jax.random.normal(word_key, (count, word_count, dim)),
+        entity_biases=jnp.zeros((count, entity_count)),
+        word_biases=jnp.zeros((count, word_count)),
+    )
+
+
+def split_into_experts(glove: Expert, count: int) -> Expert:
+    """Divides the dimensions of one GloVe fit (K = 1) among `count` experts, which copy its biases.
+
+    The paper starts EM from "a standard GloVe" without saying how. Identical copies of the fit
+    would stay identical, so expert k takes the dimensions k, k + K, k + 2K and so on.
+    """
+
+    def divide(vectors: Float[Array, "1 rows D"]) -> Float[Array, "K rows d"]:
         return vectors.reshape(vectors.shape[1], -1, count).transpose(2, 0, 1)
 
-    biases = (single.entity_biases.repeat(count, 0), single.word_biases.repeat(count, 0))
-    return Expert(deal(single.entity_vectors), deal(single.word_vectors), *biases)
+    return Expert(
+        entity_vectors=divide(glove.entity_vectors),
+        word_vectors=divide(glove.word_vectors),
+        entity_biases=glove.entity_biases.repeat(count, axis=0),
+        word_biases=glove.word_biases.repeat(count, axis=0),
+    )
 
 
-# MERGED from facets/gate.py
-
-
-GateParams = dict[str, Any]
-
-
-class Gate(nn.Module):
-    hidden: int
-    experts: int
-
-    @nn.compact
-    def __call__(self, vectors: Float[Array, "V P"]) -> Float[Array, "V K"]:
-        features = nn.relu(nn.Dense(self.hidden, name="hidden")(vectors))
-        return nn.Dense(self.experts, name="output")(features)
-
-
-def gate_logits(
-    gate_params: GateParams, vectors: Float[Array, "V P"], module: nn.Module | None = None
-) -> Float[Array, "K V"]:
-    module = module or Gate(*gate_params["output"]["kernel"].shape)
-    return jnp.transpose(jnp.asarray(module.apply({"params": gate_params}, vectors)))
-
-
-def gate_probabilities(
-    gate_params: GateParams, vectors: Float[Array, "V P"], module: nn.Module | None = None
-) -> Float[Array, "K V"]:
-    """The gate of Alshaikh et al. (2020): g[:,j] = softmax(MLP(vector of word j)).
+def init_gate(key: Array, inputs: int, options: AnyOptions) -> GateParams:
+    """Returns random parameters for `gate_probabilities` and `gate_loss`.
 
     Args:
-        gate_params: From `init_gate`, or a state's `gate_params`.
-        vectors: [V, P], such as a state's `gate_inputs`.
-        module: The network, if `Options.gate` replaced the MLP.
-
-    Returns:
-        [K, V]: each word's probability of belonging to each facet.
+        key: A JAX random key.
+        inputs: P, the length of a word's vector.
+        options: Its `experts` and `gate_hidden` give the sizes, or its `gate` the network.
 
     Example:
-        >>> from facets import Options, init_gate
-        >>> params = init_gate(jax.random.key(0), 3, Options(experts=2))
-        >>> gate_probabilities(params, jnp.zeros((1, 3))).tolist()
-        [[0.5], [0.5]]
+        >>> from facets import Options
+        >>> params = init_gate(jax.random.key(0), 50, Options.paper(experts=4))
+        >>> gate_probabilities(params, jnp.ones((7, 50))).shape
+        (4, 7)
     """
-    return jax.nn.softmax(gate_logits(gate_params, vectors, module), axis=0)
+    rng = np.random.default_rng(np.asarray(jax.random.key_data(key)))
+    return random_gate_params(rng, inputs, options)
 
 
-def gate_loss(
-    gate_params: GateParams,
-    vectors: Float[Array, "V P"],
-    responsibilities: Float[Array, "K V"],
-    module: nn.Module | None = None,
-) -> Float[Array, ""]:
-    """The gate's loss, −Σ_j Σ_k S[k,j]·log g[k,j], for `vectors` [V, P] and S [K, V]."""
-    logits = gate_logits(gate_params, vectors, module)
-    return -jnp.sum(responsibilities * jax.nn.log_softmax(logits, axis=0))
+def random_gate_params(rng: np.random.Generator, inputs: int, options: AnyOptions) -> GateParams:
+    """Does the work of `init_gate`. The MLP's parameters are drawn in NumPy, to save compiling."""
+
+    def dense_layer(fan_in: int, fan_out: int) -> dict[str, np.ndarray]:
+        kernel = rng.standard_normal((fan_in, fan_out), np.float32) * fan_in**-0.5
+        return {"kernel": kernel, "bias": np.zeros(fan_out, np.float32)}
+
+    if options.gate is None:
+        return {
+            "hidden": dense_layer(inputs, options.gate_hidden),
+            "output": dense_layer(options.gate_hidden, options.experts),
+        }
+
+    key = jax.random.key(rng.integers(2**31))
+    one_word = np.zeros((1, inputs), np.float32)
+    logits, variables = options.gate(options.experts).init_with_output(key, one_word)
+    require(
+        logits.shape == (1, options.experts),
+        f"A gate maps [words, {inputs}] to logits [words, {options.experts}], but yours maps "
+        f"[1, {inputs}] to {list(logits.shape)}.",
+    )
+    return jax.device_get(variables["params"])

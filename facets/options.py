@@ -4,8 +4,8 @@ Begin with `Options`, whose most useful fields come first. Its comments use thes
 
     named facet    A facet that the user seeded with words or taught with labels. The other
                    learned facets are "discovered".
-    starting fit   One vector space for all the words, which is fitted before EM begins.
-    context        An entity's vector in the starting fit.
+    initial fit    One vector space for all the words, which is fitted before EM begins.
+    context        An entity's vector in the initial fit.
     rivals         The facets that a facet should not repeat: those before it, and the other
                    named facets.
 
@@ -57,7 +57,7 @@ class Options:
 
     # The number of EM rounds.
     rounds: int = 4
-    # The passes of alternating least squares in the starting fit.
+    # The passes of alternating least squares in the initial fit.
     start_epochs: int = 7
 
     # --- The finished vectors. Each facet is its expert plus a share of the context, as
@@ -91,7 +91,7 @@ class Options:
     # at least this evenly, on a scale from 0 to 1. With 0 there is no topic facet.
     complete: float = 0.75
 
-    # --- The starting fit.
+    # --- The initial fit.
 
     # The ridge penalty of its least squares.
     regularization: float = 0.01
@@ -170,7 +170,7 @@ class Options:
 
     @property
     def epochs(self) -> int:
-        """The number of steps in a whole fit: the starting fit's epochs, and then the rounds."""
+        """The number of steps in a whole fit: the initial fit's epochs, and then the rounds."""
         return self.start_epochs + self.rounds
 
     @property

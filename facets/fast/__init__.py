@@ -1,1 +1,1 @@
-"""Fast forms of plain equations. Each says which it stands for, and is tested against it."""
+"""Fast forms of plain computations. Each names what it stands for, and is tested against that."""

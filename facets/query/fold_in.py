@@ -2,7 +2,7 @@
 
 Begin with `FoldIn.encode`. It first solves a ridge regression for each entity, as a step of
 alternating least squares does. For the paper's method, the solutions are the facets. For the
-default method, the solution is the entity's "context", its vector in the starting fit. The experts
+default method, the solution is the entity's "context", its vector in the initial fit. The experts
 of `facets.anchored` are then evaluated and blended with the context, as in
 `facets.training.add_context`.
 
@@ -45,7 +45,7 @@ class FoldIn:
     """All the parameters that turn an entity's counts into its vectors in the learned facets.
 
     A "space" is one factorisation of the targets. The default method has a single space, its
-    starting fit, and the paper's method has one for each expert. The field names are part of the
+    initial fit, and the paper's method has one for each expert. The field names are part of the
     stored format.
     """
 

@@ -338,7 +338,8 @@ def _read_numbers(
         amounts[row] = amount
     unit = _shared_unit(name, texts, amounts, places, known_unit="" if like is None else like.unit)
 
-    # `parse_number_column` decides what 1.200 means from all the numbers, and from where each first stands.
+    # `parse_number_column` decides what 1.200 means from all the numbers, and from where each
+    # first stands.
     had_decimal_commas = like is not None and like.has_decimal_commas
     first_places: dict[str, CellLocation] = {}
     for row, amount in amounts.items():

@@ -1,8 +1,8 @@
-"""Finishes the default facets: each is its expert, plus its share of the context.
+"""Finishes the default method's facets: each is its expert, plus a share of the context.
 
-An expert keeps to one aspect, so K of them leave out much of what the texts say. To keep the full
-space complete, the context is rotated and split among the facets, each of which takes the part most
-like its expert. A rotation changes no cosine of the full space.
+An expert keeps to one aspect, so K experts leave out much of what is in the texts. To keep the full
+space complete, the context is rotated and divided among the facets, and each facet takes the share
+that is most like its expert. A rotation changes no cosine of the full space. Begin with `blend`.
 """
 
 import dataclasses
@@ -20,140 +20,201 @@ from facets.query.fold_in import FoldIn
 from facets.training import warm_start
 from facets.training.supervision import estimate_maps, has_estimates
 
+_SHORTEST_EXPERT = 1e-4  # An expert with shorter sums has found nothing, and is set to zero.
+_SAMPLE_SIZE = 5000  # This many entities are enough to recover an exact linear relation.
 _ROTATION_STEPS = 30
-_ROUNDING = 1e-4  # An expert with shorter sums found nothing, and is not scaled up.
-_SAMPLE = 5000  # Entities from which an exact linear relation is read.
+_RELATIVE_FLOOR = 1e-4  # Keeps a matrix of low rank from being singular.
 
 
 class Experts(NamedTuple):
-    sums: np.ndarray  # [N, K, d]
-    words: np.ndarray  # [V, K, d]. The sums are theirs, plus a linear map of the context.
+    """The trained experts, less what their rivals predict."""
+
+    sums: np.ndarray  # [N, K, d]: the sums of `words`, plus a linear map of the context.
+    words: np.ndarray  # [V, K, d]
     is_discovered: np.ndarray  # [K]
 
 
 class Context(NamedTuple):
-    """The starting fit, and the two maps from it to each entity's context."""
+    """The initial fit, and the two maps that take an entity's vector in it to its context."""
 
-    entities: np.ndarray  # [N, D]
-    words: np.ndarray  # [V, D]
+    entity_vectors: np.ndarray  # [N, D]
+    word_vectors: np.ndarray  # [V, D]
     entity_map: np.ndarray  # [D, D]
-    joining: np.ndarray  # [D + E, D]
+    joining: np.ndarray  # [D + E, D]: joins the entity's own embedding, of E numbers.
 
 
 def blend(
-    experts: Experts, start: Context, data: Data, options: Options
+    experts: Experts, context: Context, data: Data, options: Options
 ) -> tuple[FoldIn, np.ndarray]:
-    """What embeds an entity, and what it gives for those of `data`, before `normalize`."""
-    described, has_vectors = data.described, data.vectors is not None
-    scales = np.sqrt(np.einsum("nkd,nkd->k", experts.sums, experts.sums) / described.sum())
-    scales[scales < _ROUNDING] = np.inf
-    sums, words = (table / np.float32(scales[:, None]) for table in experts[:2])
-    encoder = FoldIn(
+    """Returns the fold-in of a new entity, and the vectors [N, D] of `data` before normalising."""
+    described = data.described
+    experts = _scale_to_unit_length(experts, described.sum())
+    fold_in = _fold_in_without_blend(experts, context, data, options)
+    contexts, side_features = fold_in.context(
+        context.entity_vectors @ context.entity_map, data.features
+    )
+    offsets = _expert_offsets(experts, side_features, fold_in.idf, data)
+
+    positions = fold_in.positions(experts.sums).reshape(len(contexts), -1)
+    features = np.hstack([contexts, positions])[described]  # [described entities, 2D]
+    # Counting one entity more keeps identical entities from vanishing when they are centred.
+    centre = features.sum(axis=0) / np.float32(len(features) + 1)
+    features = features - centre
+    earlier = None if data.start is None else warm_start.vectors(data.start, data)[described]
+    weights = _blending_weights(features, experts.is_discovered, earlier, options)
+
+    raw_vectors = np.zeros((len(described), options.total_dim), np.float32)
+    raw_vectors[described] = features @ weights
+    weights_and_intercept = np.vstack([weights, -centre @ weights])
+    fold_in = dataclasses.replace(fold_in, expert_offsets=offsets, blend=weights_and_intercept)
+    return fold_in, raw_vectors
+
+
+def _scale_to_unit_length(experts: Experts, entity_count: int) -> Experts:
+    """Scales each expert so that its sums have a mean squared length of 1."""
+    lengths = np.sqrt(np.einsum("nkd,nkd->k", experts.sums, experts.sums) / entity_count)
+    divisors = np.where(lengths < _SHORTEST_EXPERT, np.inf, lengths).astype(np.float32)[:, None]
+    return experts._replace(sums=experts.sums / divisors, words=experts.words / divisors)
+
+
+def _fold_in_without_blend(
+    experts: Experts, context: Context, data: Data, options: Options
+) -> FoldIn:
+    has_embeddings = data.vectors is not None
+    return FoldIn(
         target="tfidf",
         biases=False,
         zero_weight=1.0,
         regularization=options.regularization,
         normalize=options.normalize,
         idf=inverse_frequency(data.counts),
-        word_vectors=start.words[None],
-        word_biases=np.zeros((1, len(words)), np.float32),
-        word_weights=np.ones((1, len(words)), np.float32),
-        entity_map=start.entity_map,
-        expert_words=words.swapaxes(0, 1),
-        feature_centre=data.feature_centre if has_vectors else None,
-        feature_axes=data.feature_axes(options.total_dim) if has_vectors else None,
-        joining=start.joining if has_vectors else None,
+        word_vectors=context.word_vectors[None],
+        word_biases=np.zeros((1, len(data.words)), np.float32),
+        word_weights=np.ones((1, len(data.words)), np.float32),
+        entity_map=context.entity_map,
+        expert_words=experts.words.swapaxes(0, 1),
+        feature_centre=data.feature_centre if has_embeddings else None,
+        feature_axes=data.feature_axes(options.total_dim) if has_embeddings else None,
+        joining=context.joining if has_embeddings else None,
         estimate_maps=estimate_maps(data, options) if has_estimates(data) else None,
         edited_equations=describe_edits((*OF_POSITIONS, *OF_CONTEXT)),
     )
-    context, side = encoder.context(start.entities @ start.entity_map, data.features)
-    rows = np.flatnonzero(described)[:: 1 + described.sum() // _SAMPLE]
-    of_words = make_targets(data.counts[rows], "tfidf", encoder.idf) @ words.reshape(len(words), -1)
-    rest, known = sums[rows].reshape(len(rows), -1) - of_words, side[rows].astype(np.float64)
-    offsets = np.linalg.pinv(known.T @ known, 1e-10, hermitian=True) @ (known.T @ rest)
-
-    parts = np.hstack([context, encoder.positions(sums).reshape(len(sums), -1)])[described]
-    # Counting one entity more keeps identical entities from vanishing.
-    centre = parts.sum(axis=0) / np.float32(len(parts) + 1)
-    earlier = None if data.start is None else warm_start.vectors(data.start, data)[described]
-    matrix = _blending_map(parts - centre, experts.is_discovered, earlier, options)
-    raw = np.zeros((len(described), options.total_dim), np.float32)
-    raw[described] = (parts - centre) @ matrix
-    matrix = np.vstack([matrix, -centre @ matrix])
-    offsets = offsets.astype(np.float32)
-    return dataclasses.replace(encoder, expert_offsets=offsets, blend=matrix), raw
 
 
-def _blending_map(
-    parts: np.ndarray, is_discovered: np.ndarray, earlier: np.ndarray | None, options: Options
+def _expert_offsets(
+    experts: Experts, side_features: np.ndarray, idf: np.ndarray, data: Data
 ) -> np.ndarray:
-    """[2D, D]: takes an entity's centred context and experts, side by side, to its facets.
+    """Returns the linear map from an entity's side features to what its sums have beyond words.
 
-    With `earlier` vectors [N, D], the facets lie as near to those as rotations can bring them.
+    Training applied several linear maps to all the entities at once. A regression on some entities
+    recovers the one map that does the same for a new entity.
     """
-    count, total, gram = len(is_discovered), options.total_dim, _product(parts, parts)
-    blocks = np.split(np.arange(total, 2 * total), count)
-    scale = np.sqrt(count / (np.trace(gram[:total, :total]) + 1e-12))  # A share's length is then 1.
-    powers = np.where(is_discovered, options.discovered_flattening, options.named_flattening)
-    flatteners = list(map(_flattener, (gram[np.ix_(own, own)] for own in blocks), powers))
-    links = [gram[:total, own] @ flat for own, flat in zip(blocks, flatteners, strict=True)]
+    described_rows = np.flatnonzero(data.described)
+    rows = described_rows[:: 1 + len(described_rows) // _SAMPLE_SIZE]
+    targets = make_targets(data.counts[rows], "tfidf", idf)
+    word_sums = targets @ experts.words.reshape(len(data.words), -1)
+    remainder = experts.sums[rows].reshape(len(rows), -1) - word_sums
+    inputs = side_features[rows].astype(np.float64)
+    inverse = np.linalg.pinv(inputs.T @ inputs, rcond=1e-10, hermitian=True)
+    return (inverse @ (inputs.T @ remainder)).astype(np.float32)
+
+
+def _blending_weights(
+    features: np.ndarray, is_discovered: np.ndarray, earlier: np.ndarray | None, options: Options
+) -> np.ndarray:
+    """Returns [2D, D], which takes an entity's centred context and experts to its facets.
+
+    `features` is [N, 2D]: the context, and then each expert's positions. A warm start gives the
+    `earlier` vectors [N, D], and the facets are then rotated to lie as near to them as possible.
+    """
+    facet_count = len(is_discovered)
+    total_dim = options.total_dim
+    covariance = _mean_product(features, features)
+    expert_columns = np.split(np.arange(total_dim, 2 * total_dim), facet_count)
+
+    flatteners = []  # Each is [d, d].
+    links = []  # Each is [D, d]: the covariance of the context with a flattened expert.
+    for columns, discovered in zip(expert_columns, is_discovered, strict=True):
+        power = options.discovered_flattening if discovered else options.named_flattening
+        flattener = _flattener(covariance[np.ix_(columns, columns)], power)
+        flatteners.append(flattener)
+        links.append(covariance[:total_dim, columns] @ flattener)
+
+    # A facet's share is [D, d], and the K shares side by side are a rotation of the context.
     if earlier is None:
-        shares = _orthogonal_shares([link @ link.T / (np.sum(link**2) + 1e-30) for link in links])
+        shares = _shares_like_experts(links)
     else:
-        shares = _earlier_shares(gram, _product(parts, earlier), blocks)
-    maps = []
-    for facet, (share, link, flat) in enumerate(zip(shares, links, flatteners, strict=True)):
+        shares = _shares_like_earlier(covariance, _mean_product(features, earlier), expert_columns)
+    # This gives the shares a mean squared length of 1, like the flattened experts.
+    context_scale = np.sqrt(facet_count / (np.trace(covariance[:total_dim, :total_dim]) + 1e-12))
+
+    weights_by_facet = []
+    for facet, columns in enumerate(expert_columns):
         focus = options.discovered_focus if is_discovered[facet] else options.named_focus
-        own = np.zeros((2 * total, total // count))
-        own[:total], own[blocks[facet]] = (
-            scale * share,
-            focus * flat @ _nearest_rotation(link.T @ share),
-        )
-        own /= np.hypot(1, focus)  # So that a named facet is no longer than a discovered one.
-        if earlier is None:
-            maps.append(own @ np.linalg.eigh(own.T @ gram @ own)[1][:, ::-1])
+        expert_to_share = _nearest_rotation(links[facet].T @ shares[facet])
+        weights = np.zeros((2 * total_dim, len(columns)))
+        weights[:total_dim] = context_scale * shares[facet]
+        weights[columns] = focus * flatteners[facet] @ expert_to_share
+        weights /= np.hypot(1, focus)  # So that a named facet is no longer than a discovered one.
+
+        if earlier is None:  # The facet's coordinates are its principal axes, largest first.
+            _, ascending_axes = np.linalg.eigh(weights.T @ covariance @ weights)
+            rotation = ascending_axes[:, ::-1]
         else:
-            wanted = _product(parts, earlier[:, blocks[facet] - total])
-            maps.append(own @ _nearest_rotation(own.T @ wanted))
-    return np.hstack(maps).astype(np.float32)
-
-
-def _earlier_shares(
-    gram: np.ndarray, products: np.ndarray, blocks: list[np.ndarray]
-) -> list[np.ndarray]:
-    """The rotation of the context that best gives each earlier facet, beside its own expert."""
-    total, weights = len(gram) // 2, []
-    for own in blocks:
-        seen = np.r_[:total, own]
-        within = gram[np.ix_(seen, seen)]
-        within = within + 1e-4 * np.diag(np.diag(within) + 1e-9)
-        weights.append(np.linalg.solve(within, products[np.ix_(seen, own - total)])[:total])
-    weights = [each / (np.linalg.norm(each) + 1e-30) for each in weights]
-    return np.split(
-        _nearest_rotation(gram[:total, :total] @ np.hstack(weights)), len(blocks), axis=1
-    )
-
-
-def _orthogonal_shares(affinities: list[np.ndarray]) -> list[np.ndarray]:
-    """Q[k] that together make a rotation, and raise Σ_k trace(Q[k]ᵀ·affinities[k]·Q[k])."""
-    count, dim = len(affinities), len(affinities[0]) // len(affinities)
-    shares = [np.linalg.eigh(affinity)[1][:, -dim:] for affinity in affinities]
-    for _ in range(_ROTATION_STEPS):
-        shares = np.split(_nearest_rotation(np.hstack(shares)), count, axis=1)
-        shares = [own @ share + 1e-4 * share for own, share in zip(affinities, shares, strict=True)]
-    return np.split(_nearest_rotation(np.hstack(shares)), count, axis=1)
+            earlier_facet = earlier[:, columns - total_dim]
+            rotation = _nearest_rotation(weights.T @ _mean_product(features, earlier_facet))
+        weights_by_facet.append(weights @ rotation)
+    return np.hstack(weights_by_facet).astype(np.float32)
 
 
 def _flattener(covariance: np.ndarray, power: float) -> np.ndarray:
-    """The map that flattens a covariance, and leaves vectors of mean squared length 1."""
+    """Returns the map that raises the variances to 1 − 2·`power`, and then makes them sum to 1."""
     variances, axes = np.linalg.eigh(covariance)
-    variances = np.maximum(variances, 1e-4 * variances[-1] + 1e-12)
+    variances = np.maximum(variances, _RELATIVE_FLOOR * variances[-1] + 1e-12)
     return axes * variances**-power / np.sqrt(np.sum(variances ** (1 - 2 * power)))
 
 
+def _shares_like_experts(links: list[np.ndarray]) -> list[np.ndarray]:
+    """Returns shares Q[k] that raise Σ_k |links[k]ᵀ·Q[k]|² / |links[k]|², by power iteration."""
+    dim = links[0].shape[1]
+    affinities = [link @ link.T / (np.sum(link**2) + 1e-30) for link in links]  # Each is [D, D].
+    shares = [np.linalg.eigh(affinity).eigenvectors[:, -dim:] for affinity in affinities]
+    for _ in range(_ROTATION_STEPS):
+        shares = _orthogonalise(shares)
+        for facet, affinity in enumerate(affinities):
+            shares[facet] = affinity @ shares[facet] + _RELATIVE_FLOOR * shares[facet]
+    return _orthogonalise(shares)
+
+
+def _orthogonalise(shares: list[np.ndarray]) -> list[np.ndarray]:
+    return np.split(_nearest_rotation(np.hstack(shares)), len(shares), axis=1)
+
+
+def _shares_like_earlier(
+    covariance: np.ndarray, with_earlier: np.ndarray, expert_columns: list[np.ndarray]
+) -> list[np.ndarray]:
+    """Returns the shares that, beside each facet's expert, best reproduce a warm start's facets.
+
+    `with_earlier` is [2D, D]: the covariance of the features with the earlier vectors.
+    """
+    total_dim = len(covariance) // 2
+    context_weights = []
+    for columns in expert_columns:
+        # Regress the earlier facet on the context and on this expert.
+        inputs = np.concatenate([np.arange(total_dim), columns])
+        gram = covariance[np.ix_(inputs, inputs)]
+        ridge = _RELATIVE_FLOOR * np.diag(np.diag(gram) + 1e-9)
+        solution = np.linalg.solve(gram + ridge, with_earlier[np.ix_(inputs, columns - total_dim)])
+        weights = solution[:total_dim]
+        context_weights.append(weights / (np.linalg.norm(weights) + 1e-30))
+    rotation = _nearest_rotation(covariance[:total_dim, :total_dim] @ np.hstack(context_weights))
+    return np.split(rotation, len(expert_columns), axis=1)
+
+
 def _nearest_rotation(matrix: np.ndarray) -> np.ndarray:
-    return linalg.polar(matrix)[0]
+    rotation, _ = linalg.polar(matrix)
+    return rotation
 
 
-def _product(left: np.ndarray, right: np.ndarray) -> np.ndarray:
+def _mean_product(left: np.ndarray, right: np.ndarray) -> np.ndarray:
     return (left.T @ right).astype(np.float64) / len(left)

@@ -1,213 +1,167 @@
-"""The default algorithm: experts that grow from anchors, by EM on `facets.homogeneity`.
+"""Runs our default method: it holds the state of a fit, and calls the equations in turn.
 
-After the starting fit, `begin` fixes what the objective holds constant: each facet's anchors, and
-its rivals. Each round then lowers the objective, by the centroids, the E-step and the gate.
+The equations are in `facets.anchored`, which also defines context, anchors and rivals. Begin with
+`phases`. After the initial fit, `begin_em` fixes those three things, `em_round` lowers the
+objective, and `finish` turns the experts into facets. A "named" facet is a seeded or taught one.
+
+Shapes are as in `facets.anchored`. An entity's own embedding, if it has one, is cut to E numbers.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+import optax
 from jax.sharding import Mesh
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, Bool, Float, Int
+from numpy.typing import ArrayLike
 
 from embedcore.device_arrays import REPLICATED, l2_normalize, principal_axes, to_devices
 from embedcore.errors import require
-from facets import anchored as anchors
-from facets import anchored as homogeneity
-from facets import anchored as starting_fit
-from facets.anchored import Anchor, EntityTable, Factors, Predictor, Vocabulary, WordTable
-from facets.counts import (
-    document_frequency,
-    fingerprint,
-    inverse_frequency,
-    make_targets,
-    with_values,
+from facets import anchored, counts
+from facets.anchored import (
+    Anchors,
+    EntityMask,
+    EntityTable,
+    InitialFit,
+    Predictor,
+    Vocabulary,
+    WordTable,
 )
 from facets.data import Data
-from facets.fast.sparse_matmul import Matrix, Room, resize
-from facets.moe_glove import GateParams
+from facets.fast.sparse_matmul import Matrix
+from facets.moe_glove import GateParams, random_gate_params
 from facets.options import Options
 from facets.query.fold_in import EXPERT_SOFTNESS
-from facets.training import discovery, warm_start
-from facets.training.add_context import Context, Experts, blend
-from facets.training.finish import Fitted
-from facets.training.gate import gate_inputs, random_gate, train_gate
-from facets.training.supervision import (
-    Supervision,
-    centred_directions,
-    has_estimates,
-    is_discovered,
-    is_excluded,
-    supervise,
+from facets.training import (
+    Phase,
+    add_context,
+    discovery,
+    host_array,
+    host_zeros,
+    supervision,
+    warm_start,
 )
-
-_EXCLUDED = 1e3  # A cost that no word can pay.
-_DISCOVERY_COST = 0.2  # Added to a word's cost in a discovered facet, so named facets choose first.
-_PRIOR_CELLS = 30.0  # A pseudo-count of entities, which shrinks a rare word's centroid towards 0.
-# After a warm start, each epoch of the starting fit but the first keeps this share of the last
-# epoch's word vectors, so that the new model stays near the earlier one.
-_INERTIA = 0.9
-# The ridge penalty for predicting a facet from the context, relative to its mean variance.
-_CONTEXT_RIDGE = 1.0
-# In logits per unit of cosine: how firmly a word chooses among the seeded facets. It is high,
-# because a word such as "denim" is near "blue" as well as "jeans".
-_FACET_SHARPNESS = 20.0
-_ANCHOR_WEIGHT = 2.0  # Of a named facet's anchors, so that they outweigh the words that it gains.
-# When a named facet is finished, only this share of what its rivals predict of it is subtracted.
-_NAMED_RESIDUAL = 0.25
-# A word surely belongs to a facet once √nearness times the length of its centroid reaches this.
-_LEAST_CLAIM = 0.125
+from facets.training.finish import Fitted
+from facets.training.gate import gate_inputs, init_gate_optimizer, train_gate
+from facets.training.supervision import Supervision
 
 
 class Constants(NamedTuple):
-    """What `begin` sets, and the rounds leave alone."""
+    """What `begin_em` sets, and EM leaves alone. The field names are keys of stored checkpoints."""
 
-    entity_map: Float[Array, "D D"]  # From the starting fit to the words' part of the context.
-    joining: Float[Array, "D+E D"]  # From that and an entity's own vector to its context.
-    context: Predictor
-    anchors: Anchor
-    estimates: EntityTable  # What the entities' own vectors add to their sums; or N = 0.
-    rivals: Predictor
-    rival_words: WordTable  # The word vectors whose sums are the rivals' features.
+    entity_map: Float[Array, "D D"]  # From the initial fit to the context that words alone give.
+    joining: Float[Array, "D+E D"]  # From that, beside the entity's embedding, to its context.
+    context: Predictor  # Predicts a facet from the context.
+    anchors: Anchors
+    estimates: EntityTable  # What the entities' embeddings add to their sums. It may have no rows.
+    rivals: Predictor  # Predicts a facet from its rivals.
+    rival_words: WordTable  # The word vectors whose sums are the features of `rivals`.
     softness: Float[Array, " K"]  # s
 
 
 class State(NamedTuple):
-    """Its field names are part of the checkpoint format."""
+    """All that the default method learns. The field names are keys of stored checkpoints."""
 
-    epoch: Int[Array, ""]  # Epochs of the starting fit that are finished, and then rounds.
-    start: Factors
+    epoch: Int[Array, ""]  # The finished epochs of the initial fit, plus the finished EM rounds.
+    start: InitialFit
     constants: Constants
     centroids: WordTable  # m
     responsibilities: Float[Array, "K V"]  # S
-    sums: EntityTable  # u, which follows from those three.
+    sums: EntityTable  # u, which follows from the three fields above.
     gate: Float[Array, "K V"]  # g
     gate_params: GateParams
-    gate_optimizer: Any
-    gate_inputs: Float[Array, "V P"]
-    change: Float[Array, ""]  # The share of the words, by weight, that the last round moved.
-    fingerprint: Float[Array, " 4"]  # Of the counts.
+    gate_optimizer: optax.OptState
+    gate_inputs: Float[Array, "V P"]  # The word vectors that the gate reads.
+    change: Float[Array, ""]  # The share of the words, by weight, that the last round reassigned.
+    fingerprint: Float[Array, " 4"]  # Identifies the counts, so that other data is refused.
 
 
 class Batch(NamedTuple):
-    """Entities and words that only pad have zeros throughout."""
+    """The data, on the devices. An entity or word that is only padding has zeros throughout."""
 
     targets: Matrix  # t
-    described: Float[Array, " N"]  # 1 for an entity with a word or a vector.
-    has_words: Float[Array, " N"]
-    embeddings: Float[Array, "N E"]  # The entities' own vectors, reduced; or E = 0.
+    has_words: EntityMask
+    described: EntityMask  # 1 for an entity that has words or an embedding.
+    embeddings: Float[Array, "N E"]  # E is 0 if the entities have none.
     mass: Float[Array, " V"]  # Σ_i t[i,j]²
-    sizes: Float[Array, " V"]  # n
-    costs: Float[Array, "K V"]
-    word_vectors: Float[Array, "V P"]  # Pre-trained; or P = 0.
-    word_order: Float[Array, "V O"]  # Vectors from word order, if none is pre-trained; or O = 0.
-    inertia: Float[Array, ""]  # Of the starting fit. It is 0 unless there is an earlier model.
-    supervision: Supervision
-    families: discovery.Families | None  # None if every facet has its name.
+    word_totals: Float[Array, " V"]  # n: Σ_i t[i,j], plus a pseudo-count.
+    costs: Float[Array, "K V"]  # A word joins a facet if its |m|² there is above its cost.
+    pretrained: Float[Array, "V P"]  # P is 0 if no word has a pre-trained vector.
+    word_order: Float[Array, "V O"]  # From `word_order_inputs`.
+    inertia: Float[Array, ""]  # For the initial fit. It is 0 except in a warm start.
+    # Only `begin_em` reads these two, and the other stages get None.
+    supervision: Supervision | None
+    families: discovery.Families | None  # It is None too if there is no facet to discover.
 
 
-def init(rng: np.random.Generator, data: Data, options: Options) -> State:
-    state = blank(data, options, Room(*data.counts.shape))
-    shape = state.start.entity_vectors.shape
-    entities: Any = rng.standard_normal(shape, np.float32) * shape[0] ** -0.5
-    if data.start is not None:  # A little noise lets the fit find what is new.
-        entities = 0.01 * entities + warm_start.starting_entities(data.start, data)
-    params, optimizer = random_gate(rng, state.gate_inputs.shape[1], options)
-    fields: dict[str, Any] = {"fingerprint": fingerprint(data.counts), "change": np.float32(1)}
-    start = state.start._replace(entity_vectors=entities)
-    return state._replace(start=start, gate_params=params, gate_optimizer=optimizer, **fields)
+def phases(epoch: int | Array, options: Options) -> list[Phase]:
+    last_initial_epoch = options.start_epochs - 1
+    return [
+        Phase(is_due=epoch < last_initial_epoch, stages=(initial_fit_epoch,)),
+        Phase(is_due=epoch == last_initial_epoch, stages=(initial_fit_epoch, begin_em)),
+        Phase(is_due=epoch > last_initial_epoch, stages=(em_round,)),
+    ]
 
 
-def blank(data: Data, options: Options, room: Room) -> State:
-    """A state of zeros, with no gate."""
-
-    def zeros(*shape: int) -> Any:
-        return np.zeros(shape, np.float32)
-
-    (n, v, _), k, total, d = room, options.experts, options.total_dim, _dim(options)
-    constants = Constants(
-        entity_map=zeros(total, total),
-        joining=zeros(total + min(data.features.shape[1], total), total),
-        context=Predictor(zeros(n, total), zeros(1, total, total)),
-        anchors=Anchor(zeros(k, v, d), zeros(k, v)),
-        estimates=zeros(n * has_estimates(data), k, d),
-        rivals=Predictor(zeros(n, total), zeros(k, total, total)),
-        rival_words=zeros(v, k, d),
-        softness=zeros(k),
+def initial_fit_epoch(state: State, batch: Batch, options: Options) -> tuple[State, Array]:
+    """Runs an epoch of the initial fit. The loss is the share of Σ t² that is unexplained."""
+    fit, explained = anchored.initial_fit_epoch(
+        state.start, batch.targets, batch.has_words, options, batch.inertia
     )
-    inputs = data.word_vectors.shape[1] or total + word_order(data).shape[1]
-    learned = zeros(v, k, d), zeros(k, v), zeros(n, k, d), zeros(k, v)
-    start, epoch = Factors(zeros(n, total), zeros(v, total)), zeros().astype(np.int32)
-    return State(epoch, start, constants, *learned, {}, (), zeros(v, inputs), zeros(), zeros(4))
+    return state._replace(start=fit), 1 - explained / batch.mass.sum()
 
 
-def prepare(data: Data, options: Options, mesh: Mesh, room: Room | None = None) -> Batch:
-    n, v, cells = room or Room(*data.counts.shape)
-    targets = make_targets(data.counts, "tfidf", inverse_frequency(data.counts))
-    ones, has_words = np.ones(len(data.entities), np.float32), np.diff(data.counts.indptr) > 0
-    totals, mass = ones @ targets, ones @ with_values(targets, targets.data**2)
-    # Among few entities every word is rare, and must still be able to join a facet.
-    prior = min(_PRIOR_CELLS, has_words.sum() / 10) * totals.sum() / targets.nnz
+# Between the initial fit and EM
 
-    said, order = supervise(data, targets, options), word_order(data)
-    yielding = said.is_discovered * (not said.is_discovered.all()) * _DISCOVERY_COST
-    costs = options.word_cost + yielding[:, None] + _EXCLUDED * said.is_excluded
-    families = None
-    if len(said.seeds) < options.experts:
-        points = centred_directions(data.word_vectors) if data.coverage else order
-        families = discovery.find_families(data, targets, points, options)
-    said = said._replace(
-        evidence=resize(said.evidence, len(said.evidence), v),  # type: ignore[arg-type]
-        estimates=resize(said.estimates, len(said.estimates), n),  # type: ignore[arg-type]
-        inherited=resize(said.inherited, len(said.inherited), v),  # type: ignore[arg-type]
-        is_excluded=resize(said.is_excluded, options.experts, v),  # type: ignore[arg-type]
+# The ridge penalty for predicting a facet from the context, relative to its mean variance.
+_CONTEXT_RIDGE = 1.0
+# In logits per unit of cosine: how firmly a word is assigned to one of the seeded facets. It is
+# high, because a word such as "denim" is near "blue" as well as "jeans".
+_FACET_SHARPNESS = 20.0
+_ANCHOR_WEIGHT = 2.0  # Scales a named facet's anchors, so they outweigh the words that EM adds.
+
+
+def begin_em(state: State, batch: Batch, options: Options) -> tuple[State, None]:
+    """Fixes the context, the anchors and the rivals, and gives the words their first centroids."""
+    assert batch.supervision is not None
+    weights = anchored.entity_weights(state.start, batch.has_words, options)
+    svd = anchored.weighted_svd(state.start.entity_vectors, state.start.word_vectors, weights)
+    signal = anchored.signal_shares(
+        svd.singular_values, batch.mass.sum(), batch.has_words.sum(), options
     )
-    embeddings = data.features @ data.feature_axes(options.total_dim)
-    arrays = [resize(each, n) for each in (data.described, has_words, embeddings)]
-    arrays += [resize(mass, v), resize(totals + prior, v), resize(costs, options.experts, v)]
-    arrays += [resize(data.word_vectors, v), resize(order, v)]
-    arrays += [np.array(0 if data.start is None else _INERTIA)]
-    whole = (*(each.astype(np.float32) for each in arrays), said, families)
-    targets.resize((n, v))
-    return Batch(
-        Matrix.of(targets, mesh, options.block_cells, cells), *to_devices(whole, mesh, REPLICATED)
+    entity_map = svd.entity_map * signal
+    joining, context = _entity_contexts(state.start.entity_vectors @ entity_map, batch, options)
+
+    inputs = gate_inputs(
+        pretrained=batch.pretrained,
+        derived=svd.word_vectors * jnp.sqrt(svd.singular_values) * signal,
+        word_order=batch.word_order,
+        is_real=batch.mass > 0,
     )
-
-
-def objective(state: State, batch: Batch, options: Options) -> Float[Array, ""]:
-    return _objective(state._replace(sums=_sums(state, batch)), batch, options)
-
-
-def start_epoch(state: State, batch: Batch, options: Options) -> tuple[State, Array]:
-    fit = state.start, batch.targets, batch.has_words
-    start, saved = starting_fit.epoch(*fit, options, batch.inertia)
-    return state._replace(start=start), 1 - saved / batch.mass.sum()
-
-
-def begin(state: State, batch: Batch, options: Options) -> tuple[State, None]:
-    """Finds the context and the anchors, and takes the rivals from one step of growth."""
-    weights = starting_fit.entity_weights(state.start, batch.has_words, options)
-    basis = starting_fit.principal_basis(*state.start, weights)
-    mass, rows = batch.mass.sum(), batch.has_words.sum()
-    kept = starting_fit.signal_shares(basis.spectrum, mass, rows, options)
-    entity_map = basis.entity_map * kept
-    joining, context = _context(state.start.entity_vectors @ entity_map, batch, options)
-
-    derived = basis.word_vectors * jnp.sqrt(basis.spectrum) * kept
-    inputs = gate_inputs(batch.word_vectors, derived, batch.mass > 0, batch.word_order)
-    is_inferred = ~batch.word_vectors.any(axis=1) & batch.word_vectors.any()
-    anchored = _anchors(
-        Vocabulary(l2_normalize(inputs), is_inferred, batch.mass), context, batch, options
+    words = Vocabulary(
+        directions=l2_normalize(inputs),
+        is_inferred=batch.pretrained.any() & ~batch.pretrained.any(axis=1),
+        mass=batch.mass,
     )
-    predictor = Predictor.of(context, jnp.ones((1, context.shape[1]), bool), _CONTEXT_RIDGE)
+    anchors = _named_anchors(batch.supervision, words, options)
+    if batch.families is not None:
+        discovered = discovery.discover(
+            anchors, batch.families, words, batch.targets, context, _divisors(batch), options
+        )
+        anchors = Anchors(
+            vectors=jnp.concatenate([anchors.vectors, discovered.vectors]),
+            nearness=jnp.concatenate([anchors.nearness, discovered.nearness]),
+        )
+
+    predictor = Predictor.of(context, _CONTEXT_RIDGE)
     constants = state.constants._replace(
         entity_map=entity_map,
         joining=joining,
         context=predictor._replace(inverses=options.context_weight * predictor.inverses),
-        anchors=anchored,
-        estimates=_estimates(anchored, batch, options),
+        anchors=anchors,
+        estimates=_aligned_estimates(batch.supervision.estimates, anchors, batch, options),
     )
     state = state._replace(
         constants=constants,
@@ -215,181 +169,476 @@ def begin(state: State, batch: Batch, options: Options) -> tuple[State, None]:
         gate=jnp.full_like(state.gate, 1 / options.experts),
         gate_inputs=inputs,
     )
-    state = state._replace(sums=_sums(state, batch))
-    softness = EXPERT_SOFTNESS * _mean_squares(state.sums, batch)
+    state = _update_sums(state, batch)
+    softness = EXPERT_SOFTNESS * _mean_squared_lengths(state.sums, batch)
     state = state._replace(constants=constants._replace(softness=softness))
-    grown = _grow(_with_rivals(state, batch, options), batch, options)
-    return _with_rivals(grown, batch, options), None
+
+    # The first rivals come from the anchors alone. Those that EM keeps have had one update.
+    is_rival = _rival_columns(batch.supervision.is_discovered, options)
+    state = _update_rivals(state, is_rival, batch, options)
+    state = _update_words(state, batch, options)
+    return _update_rivals(state, is_rival, batch, options), None
 
 
-def em_round(state: State, batch: Batch, options: Options) -> tuple[State, Array]:
-    grown, weights = _grow(state, batch, options), batch.sizes / batch.sizes.sum()
-    words, shares = jnp.sum(batch.mass > 0), grown.responsibilities * weights
-    params, optimizer, gate = train_gate(
-        state.gate_params, state.gate_optimizer, state.gate_inputs, shares * words, options, words
+def _entity_contexts(
+    word_context: Float[Array, "N D"], batch: Batch, options: Options
+) -> tuple[Float[Array, "D+E D"], Float[Array, "N D"]]:
+    """Returns `Constants.joining`, and each entity's centred context.
+
+    With embeddings, the context is the D principal components of `word_context` beside them.
+    """
+    dim = options.total_dim
+    features = jnp.hstack([l2_normalize(word_context), batch.embeddings])
+    if batch.embeddings.shape[1] == 0:
+        joining = jnp.eye(dim)
+    else:
+        weights = jnp.where(jnp.arange(features.shape[1]) < dim, 1, options.vector_weight)
+        # Remove the direction that all texts share, or having no text would be the main topic.
+        shared_direction = l2_normalize(features.sum(axis=0).at[dim:].set(0))
+        scaling = jnp.diag(weights) - jnp.outer(shared_direction, shared_direction)
+        scaled = anchored.subtract_mean(features, batch.described) @ scaling
+        _, axes = principal_axes(scaled.T @ scaled)
+        joining = scaling @ axes[:, :dim]
+    return joining, anchored.subtract_mean(l2_normalize(features @ joining), batch.described)
+
+
+def _named_anchors(supervised: Supervision, words: Vocabulary, options: Options) -> Anchors:
+    """Returns the anchors of the facets that are seeded, taught, or kept from a warm start."""
+    facet_count = len(supervised.seeds)
+    dim = options.total_dim // options.experts
+    if facet_count == 0:
+        word_count = len(words.mass)
+        return Anchors(vectors=jnp.zeros((0, word_count, dim)), nearness=jnp.zeros((0, word_count)))
+
+    def anchors_of_one_facet(inputs: tuple[Array, Array, Array, Array]) -> Anchors:
+        cosines, available, class_weights, is_allowed = inputs
+        anchors = anchored.anchors_from_seeds(cosines, available * is_allowed, words, options)
+        if class_weights.size > 0:
+            taught = anchored.anchors_from_labels(class_weights * is_allowed[:, None], words)
+            anchors = Anchors(
+                vectors=jnp.hstack([anchors.vectors, taught.vectors]),
+                nearness=jnp.maximum(anchors.nearness, taught.nearness),
+            )
+        anchors = anchored.reduce_dimensions(anchors, words.mass, dim)
+        return anchors._replace(vectors=_ANCHOR_WEIGHT * anchors.vectors)
+
+    cosines = jax.vmap(anchored.seed_cosines, in_axes=(0, None))(supervised.seeds, words)
+    # The facets compete for each word by the cosines of their nearest seeds.
+    available = jax.nn.softmax(_FACET_SHARPNESS * cosines.max(axis=-1).clip(-1), axis=0)
+    is_allowed = ~supervised.is_excluded[:facet_count]
+    anchors = jax.lax.map(
+        anchors_of_one_facet, (cosines, available, supervised.class_weights, is_allowed)
     )
-    # Steps on batches can end higher than they began, and then the last gate stays.
-    is_better = jnp.sum(shares * (jnp.log(gate + 1e-30) - jnp.log(state.gate + 1e-30))) > 0
-    moved = jnp.abs(grown.responsibilities - state.responsibilities).sum(axis=0)
-    state = grown._replace(
-        gate=jnp.where(is_better | jnp.isnan(gate), gate, state.gate),
-        gate_params=params,
-        gate_optimizer=optimizer,
-        change=moved @ weights / 2,
-    )
-    return state, _objective(state, batch, options)
-
-
-PHASES = ((start_epoch,), (start_epoch, begin), (em_round,))
-
-
-def phase(epoch: Any, options: Options) -> Any:
-    return (epoch >= options.start_epochs - 1) * 1 + (epoch >= options.start_epochs)
-
-
-def finish(state: State, data: Data, options: Options) -> Fitted:
-    """A discovered facet is what its rivals leave. A named one keeps more of what its words say."""
-    require(state.constants.softness.any(), "This state has no experts yet. Train it further.")
-    fixed, discovered = state.constants, is_discovered(data, options)
-    sums, words = np.array(state.sums), np.array(_word_vectors(state))
-    for facet, share in enumerate(np.where(discovered, 1, _NAMED_RESIDUAL).tolist()):
-        weights = share * fixed.rivals.inverses[facet] @ (fixed.rivals.features.T @ sums[:, facet])
-        sums[:, facet] -= fixed.rivals.features @ weights
-        words[:, facet] -= fixed.rival_words.reshape(len(words), -1) @ weights
-    context = Context._make(map(np.asarray, (*state.start, fixed.entity_map, fixed.joining)))
-    encoder, raw = blend(Experts(sums, words, discovered), context, data, options)
-
-    nearness = np.asarray(fixed.anchors.nearness)
-    lengths = np.linalg.norm(state.centroids, axis=-1).T
-    shares = np.asarray(state.responsibilities) + nearness + 1e-30
-    shares[is_excluded(data, options)] = 0
-    gate = shares / (shares.sum(axis=0) + 1e-37)
-    weights = np.sum(gate * np.minimum(shares, 1) * lengths**2, axis=0)
-    salience = np.float32(weights * np.sqrt(document_frequency(data.counts)))
-    claims = np.minimum(np.sqrt(nearness) * lengths / _LEAST_CLAIM, 1)
-    kept = np.dstack([fixed.anchors.vectors, nearness])
-    return Fitted(
-        encoder, raw, gate, salience, claims, anchors=kept, named=int(np.sum(~discovered))
+    if len(supervised.earlier_anchors) == 0:
+        return anchors
+    earlier = supervised.earlier_anchors * is_allowed[..., None]
+    return Anchors(
+        vectors=anchors.vectors + earlier[..., :-1], nearness=anchors.nearness + earlier[..., -1]
     )
 
 
-def _word_vectors(state: State) -> WordTable:
-    anchored = state.constants.anchors.vectors.swapaxes(0, 1)
-    return anchored + state.responsibilities.T[..., None] * state.centroids
+def _aligned_estimates(
+    estimates: Float[Array, "K N d"], anchors: Anchors, batch: Batch, options: Options
+) -> EntityTable:
+    """Rotates and scales the classes that the embeddings predict, to match the anchors' sums."""
+    dim = options.total_dim // options.experts
+    if len(estimates) == 0:
+        return jnp.zeros((0, options.experts, dim))
+    sums = batch.targets.times(anchors.vectors.swapaxes(0, 1))
+    sums = anchored.subtract_mean(sums, batch.has_words)
+
+    def align_one_facet(pair: tuple[Array, Array]) -> Float[Array, "N d"]:
+        source, target = pair
+        # left·right is the rotation that brings `source` nearest to `target` (Procrustes).
+        left, _, right = jnp.linalg.svd(source.T @ target + 1e-6 * jnp.eye(dim))
+        # Adding 1 keeps the estimates where the sums are zero, as when no entity has a text.
+        scale = (jnp.linalg.norm(target) + 1) / (jnp.linalg.norm(source) + 1e-20)
+        return options.vector_weight * scale * source @ left @ right
+
+    return jax.lax.map(align_one_facet, (estimates, sums.swapaxes(0, 1))).swapaxes(0, 1)
 
 
-def _sums(state: State, batch: Batch) -> EntityTable:
-    sums, estimates = batch.targets.times(_word_vectors(state)), state.constants.estimates
-    sums = homogeneity.centred(sums, batch.has_words)  # So an entity with only a vector is central.
-    sums += estimates if len(estimates) else 0
-    return homogeneity.with_context(sums, state.constants.context, batch.described)
+def _rival_columns(is_discovered: Bool[Array, " K"], options: Options) -> Bool[Array, "K D"]:
+    """Marks the dimensions of each facet's rivals: the earlier facets, and the other named ones."""
+    facet = jnp.arange(options.experts)[:, None]
+    facet_of_column = jnp.arange(options.total_dim) // (options.total_dim // options.experts)
+    is_earlier = facet_of_column < facet
+    is_other_named = (facet_of_column != facet) & ~is_discovered[facet_of_column]
+    return is_earlier | is_other_named
 
 
-def _residuals(state: State) -> EntityTable:
-    return state.sums - state.constants.rivals(state.sums)
-
-
-def _objective(state: State, batch: Batch, options: Options) -> Float[Array, ""]:
-    of_entities = _residuals(state), state.constants.softness, batch.described
-    of_words = state.centroids, state.responsibilities, state.gate, batch.costs, batch.sizes
-    return homogeneity.objective(*of_entities, *of_words, options.sharpness)
-
-
-def _grow(state: State, batch: Batch, options: Options) -> State:
-    """Moves each word to its centroid, and gives it to the facets in which that is long."""
-    fixed = state.constants
-    entities = homogeneity.positions(_residuals(state), fixed.softness)
-    maps = fixed.context, fixed.rivals, batch.described, batch.has_words
-    centroids = homogeneity.centroids(entities, batch.targets, batch.sizes + 1e-30, *maps)
-    errors = homogeneity.errors(centroids, batch.costs, options.sharpness)
-    shares = homogeneity.responsibilities(errors, state.gate, options.e_step)
-    state = state._replace(centroids=centroids, responsibilities=shares)
-    return state._replace(sums=_sums(state, batch))
-
-
-def _with_rivals(state: State, batch: Batch, options: Options) -> State:
-    """A facet's rivals are those before it, and for a named facet all the other named ones."""
-    facet, of_column = jnp.arange(options.experts)[:, None], jnp.arange(options.total_dim)
-    other = of_column // _dim(options)
-    is_rival = (other < facet) | ((other != facet) & ~batch.supervision.is_discovered[other])
-    scales = jax.lax.rsqrt(_mean_squares(state.sums, batch))[:, None]
+def _update_rivals(
+    state: State, is_rival: Bool[Array, "K D"], batch: Batch, options: Options
+) -> State:
+    """Makes the current sums, with each facet scaled to unit length, the rivals' features."""
+    scales = jax.lax.rsqrt(_mean_squared_lengths(state.sums, batch))[:, None]
     features = (state.sums * scales).reshape(len(state.sums), -1)
     constants = state.constants._replace(
-        rivals=Predictor.of(features, is_rival, options.rival_ridge),
-        rival_words=_word_vectors(state) * scales,
+        rivals=Predictor.of(features, options.rival_ridge, is_used=is_rival),
+        rival_words=_expert_words(state) * scales,
     )
     return state._replace(constants=constants)
 
 
-def _context(of_words: Array, batch: Batch, options: Options) -> tuple[Array, Array]:
-    """The map that joins the entities' own vectors to `of_words`, and the centred context."""
-    dim, both = options.total_dim, jnp.hstack([l2_normalize(of_words), batch.embeddings])
-    joining = jnp.eye(dim)
-    if batch.embeddings.shape[1]:
-        weights = jnp.where(jnp.arange(both.shape[1]) < dim, 1, options.vector_weight)
-        # Without the direction that all texts share, or having no text would be the main topic.
-        shared = l2_normalize(both.sum(axis=0).at[dim:].set(0))
-        scaling = jnp.diag(weights) - jnp.outer(shared, shared)
-        spread = homogeneity.centred(both, batch.described) @ scaling
-        joining = scaling @ principal_axes(spread.T @ spread)[1][:, :dim]
-    return joining, homogeneity.centred(l2_normalize(both @ joining), batch.described)
-
-
-def _anchors(words: Vocabulary, context: Array, batch: Batch, options: Options) -> Anchor:
-    said, dim = batch.supervision, _dim(options)
-    allowed = ~said.is_excluded[: len(said.seeds)]
-
-    def of_named(given: tuple[Array, ...]) -> Anchor:
-        cosines, share, evidence, allowed = given
-        anchor = anchors.around_seeds(cosines, share * allowed, words, options)
-        if evidence.size:
-            taught = anchors.from_labels(evidence * allowed[:, None], words)
-            vectors = jnp.hstack([anchor.vectors, taught.vectors])
-            anchor = Anchor(vectors, jnp.maximum(anchor.nearness, taught.nearness))
-        anchor = anchors.reduced(anchor, words.mass, dim)
-        return anchor._replace(vectors=_ANCHOR_WEIGHT * anchor.vectors)
-
-    found = Anchor(jnp.zeros((0, len(words.mass), dim)), jnp.zeros((0, len(words.mass))))
-    if len(said.seeds):
-        cosines = jax.vmap(lambda own: anchors.seed_cosines(own, words))(said.seeds)
-        shares = jax.nn.softmax(_FACET_SHARPNESS * cosines.max(axis=-1).clip(-1), axis=0)
-        found = jax.lax.map(of_named, (cosines, shares, said.evidence, allowed))
-    if len(said.inherited):
-        earlier = said.inherited * allowed[..., None]
-        found = Anchor(found.vectors + earlier[..., :-1], found.nearness + earlier[..., -1])
-    if batch.families is None:
-        return found
-    data = batch.families, words, batch.targets, context, batch.sizes + 1e-30
-    discovered = discovery.discover(found, *data, options)
-    return jax.tree.map(lambda *parts: jnp.concatenate(parts), found, discovered)
-
-
-def _estimates(anchored: Anchor, batch: Batch, options: Options) -> EntityTable:
-    """The classes that the entities' own vectors predict, turned and scaled to match the words'."""
-    estimates = batch.supervision.estimates
-    if not len(estimates):
-        return jnp.zeros((0, options.experts, _dim(options)))
-    sums = batch.targets.times(anchored.vectors.swapaxes(0, 1))
-    sums = homogeneity.centred(sums, batch.has_words)
-
-    def matched(pair: tuple[Array, Array]) -> Array:
-        own, of_words = pair
-        left, _, right = jnp.linalg.svd(own.T @ of_words + 1e-6 * jnp.eye(_dim(options)))
-        scale = (jnp.linalg.norm(of_words) + 1) / (jnp.linalg.norm(own) + 1e-20)
-        return options.vector_weight * scale * own @ left @ right
-
-    return jax.lax.map(matched, (estimates, sums.swapaxes(0, 1))).swapaxes(0, 1)
-
-
-def _mean_squares(table: EntityTable, batch: Batch) -> Float[Array, " K"]:
+def _mean_squared_lengths(table: EntityTable, batch: Batch) -> Float[Array, " K"]:
     return jnp.sum(table**2, axis=(0, 2)) / batch.described.sum() + 1e-12
 
 
-def word_order(data: Data) -> np.ndarray:
-    if data.contexts is None or data.coverage:
+# EM
+
+
+def em_round(state: State, batch: Batch, options: Options) -> tuple[State, Array]:
+    """Takes the experts' M-step, the E-step and the gate's M-step. The loss is the objective."""
+    updated = _update_words(state, batch, options)
+
+    word_weights = batch.word_totals / batch.word_totals.sum()
+    word_count = jnp.sum(batch.mass > 0)
+    gate_targets = updated.responsibilities * word_weights
+    params, optimizer_state, gate = train_gate(
+        params=state.gate_params,
+        optimizer_state=state.gate_optimizer,
+        vectors=state.gate_inputs,
+        responsibilities=gate_targets * word_count,  # So that the words' mean weight is 1.
+        word_count=word_count,
+        options=options,
+    )
+    # Steps on minibatches can raise the gate's loss, and then the old gate stays. A gate of NaN is
+    # taken, so that the caller reports the divergence.
+    gain = jnp.sum(gate_targets * (jnp.log(gate + 1e-30) - jnp.log(state.gate + 1e-30)))
+    takes_new_gate = (gain > 0) | jnp.isnan(gate)
+
+    distances = jnp.abs(updated.responsibilities - state.responsibilities).sum(axis=0)
+    updated = updated._replace(
+        gate=jnp.where(takes_new_gate, gate, state.gate),
+        gate_params=params,
+        gate_optimizer=optimizer_state,
+        change=distances @ word_weights / 2,  # A word that changes facets has a distance of 2.
+    )
+    return updated, _objective_from_sums(updated, batch, options)
+
+
+def _update_words(state: State, batch: Batch, options: Options) -> State:
+    """Takes the experts' M-step and then the E-step, and brings the sums up to date."""
+    constants = state.constants
+    residuals = anchored.without_rivals(state.sums, constants.rivals)
+    centroids = anchored.m_step(
+        entity_positions=anchored.positions(residuals, constants.softness),
+        targets=batch.targets,
+        word_totals=_divisors(batch),
+        context=constants.context,
+        rivals=constants.rivals,
+        has_words=batch.has_words,
+        described=batch.described,
+    )
+    errors = anchored.expert_errors(centroids, batch.costs, options.sharpness)
+    responsibilities = anchored.e_step(errors, state.gate, options.e_step)
+    state = state._replace(centroids=centroids, responsibilities=responsibilities)
+    return _update_sums(state, batch)
+
+
+def _update_sums(state: State, batch: Batch) -> State:
+    sums = anchored.entity_sums(
+        word_vectors=_expert_words(state),
+        targets=batch.targets,
+        estimates=state.constants.estimates,
+        context=state.constants.context,
+        has_words=batch.has_words,
+        described=batch.described,
+    )
+    return state._replace(sums=sums)
+
+
+def _expert_words(state: State) -> WordTable:
+    return anchored.expert_words(state.constants.anchors, state.centroids, state.responsibilities)
+
+
+def _divisors(batch: Batch) -> Float[Array, " V"]:
+    """Returns the words' totals, kept above 0 for the words that are only padding."""
+    return batch.word_totals + 1e-30
+
+
+def objective(state: State, batch: Batch, options: Options) -> Float[Array, ""]:
+    # The caller may have changed the centroids or the responsibilities, but not the sums.
+    return _objective_from_sums(_update_sums(state, batch), batch, options)
+
+
+def _objective_from_sums(state: State, batch: Batch, options: Options) -> Float[Array, ""]:
+    return anchored.objective(
+        residuals=anchored.without_rivals(state.sums, state.constants.rivals),
+        softness=state.constants.softness,
+        described=batch.described,
+        centroids=state.centroids,
+        responsibilities=state.responsibilities,
+        gate=state.gate,
+        costs=batch.costs,
+        word_totals=batch.word_totals,
+        beta=options.sharpness,
+    )
+
+
+# After EM
+
+# From a named facet we subtract only this share of its rivals' prediction, so that the facet keeps
+# more of what its own words give. From a discovered facet we subtract all of it.
+_NAMED_RESIDUAL = 0.25
+# A word surely belongs to a facet once √nearness times the length of its centroid reaches this.
+_LEAST_CLAIM = 0.125
+
+
+def finish(state: State, data: Data, options: Options) -> Fitted:
+    """Turns the experts into facets, and works out which words belong to each facet."""
+    constants = state.constants
+    require(constants.softness.any(), "This state has no experts yet. Train it further.")
+    is_discovered = supervision.discovered_mask(data, options)
+    context = add_context.Context(
+        entity_vectors=np.asarray(state.start.entity_vectors),
+        word_vectors=np.asarray(state.start.word_vectors),
+        entity_map=np.asarray(constants.entity_map),
+        joining=np.asarray(constants.joining),
+    )
+    experts = _experts_without_rivals(state, is_discovered)
+    fold_in, raw_vectors = add_context.blend(experts, context, data, options)
+
+    # The model's gate is not the network's output. It is S plus the nearness, normalised.
+    nearness = np.asarray(constants.anchors.nearness)
+    membership = np.asarray(state.responsibilities) + nearness + 1e-30  # [K, V]
+    membership[supervision.exclusion_mask(data, options)] = 0
+    gate = membership / (membership.sum(axis=0) + 1e-37)
+
+    # A word is salient if it is common, and has a long centroid in the facets that it belongs to.
+    centroid_lengths = np.linalg.norm(state.centroids, axis=-1).T
+    strength = np.sum(gate * np.minimum(membership, 1) * centroid_lengths**2, axis=0)
+    salience = strength * np.sqrt(counts.document_frequency(data.counts))
+    return Fitted(
+        fold_in=fold_in,
+        raw_vectors=raw_vectors,
+        gate=gate,
+        salience=salience.astype(np.float32),
+        claims=np.minimum(np.sqrt(nearness) * centroid_lengths / _LEAST_CLAIM, 1),
+        anchors=np.dstack([constants.anchors.vectors, nearness]),
+        named_count=int(np.sum(~is_discovered)),
+    )
+
+
+def _experts_without_rivals(state: State, is_discovered: np.ndarray) -> add_context.Experts:
+    """Subtracts the rivals' prediction from the sums, and likewise from the word vectors."""
+    rivals = state.constants.rivals
+    sums = np.array(state.sums)
+    words = np.array(_expert_words(state))
+    rival_words = state.constants.rival_words.reshape(len(words), -1)  # [V, D]
+    for facet, discovered in enumerate(is_discovered):
+        share = 1.0 if discovered else _NAMED_RESIDUAL
+        weights = share * rivals.inverses[facet] @ (rivals.features.T @ sums[:, facet])  # [D, d]
+        sums[:, facet] -= rivals.features @ weights
+        words[:, facet] -= rival_words @ weights
+    return add_context.Experts(sums=sums, words=words, is_discovered=is_discovered)
+
+
+# Building the state and the batch
+
+_WARM_START_NOISE = 0.01  # A little noise lets the initial fit of a warm start find what is new.
+# In a warm start, each epoch of the initial fit but the first keeps this share of the last epoch's
+# word vectors, so that the new model stays near the earlier one.
+_INERTIA = 0.9
+_PRIOR_CELLS = 30.0  # A pseudo-count of entities, which shrinks a rare word's centroid towards 0.
+_DISCOVERY_COST = 0.2  # Raises the costs in a discovered facet, so named facets get words first.
+_EXCLUSION_COST = 1e3  # This is far above any |m|².
+
+
+class _Sizes(NamedTuple):
+    """The sizes of the arrays, including any padding."""
+
+    entities: int
+    words: int
+    cells: int  # 0 stands for no padding.
+
+
+def _unpadded_sizes(data: Data) -> _Sizes:
+    return _Sizes(entities=len(data.entities), words=len(data.words), cells=0)
+
+
+def init(rng: np.random.Generator, data: Data, options: Options) -> State:
+    entity_count = len(data.entities)
+    noise = rng.standard_normal((entity_count, options.total_dim), np.float32)
+    entities = noise * entity_count**-0.5
+    if data.start is not None:
+        entities = _WARM_START_NOISE * entities + warm_start.initial_entities(data.start, data)
+
+    state = _zero_state(data, options, _unpadded_sizes(data))
+    gate_params = random_gate_params(rng, state.gate_inputs.shape[1], options)
+    return state._replace(
+        start=state.start._replace(entity_vectors=host_array(entities)),
+        gate_params=gate_params,
+        gate_optimizer=init_gate_optimizer(gate_params, options),
+        change=host_array(1),
+        fingerprint=host_array(counts.fingerprint(data.counts)),
+    )
+
+
+def _zero_state(data: Data, options: Options, sizes: _Sizes) -> State:
+    """Returns a state of zeros, with no parameters for the gate."""
+    entities = sizes.entities
+    words = sizes.words
+    experts = options.experts
+    total_dim = options.total_dim
+    dim = total_dim // experts
+    embedding_dim = min(data.features.shape[1], total_dim)
+    input_dim = data.word_vectors.shape[1] or total_dim + word_order_inputs(data).shape[1]
+    constants = Constants(
+        entity_map=host_zeros(total_dim, total_dim),
+        joining=host_zeros(total_dim + embedding_dim, total_dim),
+        context=Predictor(
+            features=host_zeros(entities, total_dim), inverses=host_zeros(1, total_dim, total_dim)
+        ),
+        anchors=Anchors(
+            vectors=host_zeros(experts, words, dim), nearness=host_zeros(experts, words)
+        ),
+        estimates=host_zeros(entities if supervision.has_estimates(data) else 0, experts, dim),
+        rivals=Predictor(
+            features=host_zeros(entities, total_dim),
+            inverses=host_zeros(experts, total_dim, total_dim),
+        ),
+        rival_words=host_zeros(words, experts, dim),
+        softness=host_zeros(experts),
+    )
+    return State(
+        epoch=host_array(0, np.int32),
+        start=InitialFit(
+            entity_vectors=host_zeros(entities, total_dim),
+            word_vectors=host_zeros(words, total_dim),
+        ),
+        constants=constants,
+        centroids=host_zeros(words, experts, dim),
+        responsibilities=host_zeros(experts, words),
+        sums=host_zeros(entities, experts, dim),
+        gate=host_zeros(experts, words),
+        gate_params={},
+        gate_optimizer=(),
+        gate_inputs=host_zeros(words, input_dim),
+        change=host_zeros(),
+        fingerprint=host_zeros(4),
+    )
+
+
+def prepare(data: Data, options: Options, mesh: Mesh, sizes: _Sizes | None = None) -> Batch:
+    sizes = sizes or _unpadded_sizes(data)
+    targets = counts.make_targets(data.counts, "tfidf", counts.inverse_frequency(data.counts))
+    has_words = np.diff(data.counts.indptr) > 0
+    ones = np.ones(len(data.entities), np.float32)
+    totals = ones @ targets
+    mass = ones @ counts.with_values(targets, targets.data**2)
+    # Among few entities every word is rare, and must still be able to join a facet.
+    prior_cells = min(_PRIOR_CELLS, has_words.sum() / 10)
+    pseudo_count = prior_cells * totals.sum() / targets.nnz
+
+    supervised = supervision.supervise(data, targets, options)
+    costs = np.full((options.experts, len(data.words)), options.word_cost, np.float64)
+    if not supervised.is_discovered.all():
+        costs[supervised.is_discovered] += _DISCOVERY_COST
+    costs[supervised.is_excluded] += _EXCLUSION_COST
+
+    word_order = word_order_inputs(data)
+    families = None
+    if len(supervised.seeds) < options.experts:
+        directions = word_order
+        if data.coverage > 0:
+            directions = supervision.centred_directions(data.word_vectors)
+        families = discovery.find_families(data, targets, directions, options)
+
+    def padded(array: ArrayLike, *leading_sizes: int) -> Array:
+        return to_devices(host_array(_resize(array, *leading_sizes)), mesh, REPLICATED)
+
+    targets.resize((sizes.entities, sizes.words))
+    return Batch(
+        targets=Matrix.of(targets, mesh, options.block_cells, capacity=sizes.cells),
+        has_words=padded(has_words, sizes.entities),
+        described=padded(data.described, sizes.entities),
+        embeddings=padded(data.features @ data.feature_axes(options.total_dim), sizes.entities),
+        mass=padded(mass, sizes.words),
+        word_totals=padded(totals + pseudo_count, sizes.words),
+        costs=padded(costs, options.experts, sizes.words),
+        pretrained=padded(data.word_vectors, sizes.words),
+        word_order=padded(word_order, sizes.words),
+        inertia=padded(0 if data.start is None else _INERTIA),
+        supervision=to_devices(_pad_supervision(supervised, sizes), mesh, REPLICATED),
+        families=to_devices(families, mesh, REPLICATED),
+    )
+
+
+def word_order_inputs(data: Data) -> np.ndarray:
+    """Returns [V, O]: word vectors from word order. O is 0 if any word has a pre-trained vector."""
+    if data.contexts is None or data.coverage > 0:
         return np.zeros((len(data.words), 0), np.float32)
-    return centred_directions(data.contexts)
+    return supervision.centred_directions(data.contexts)
 
 
-def _dim(options: Options) -> int:
-    return options.total_dim // options.experts
+# Padding
+#
+# Training rounds the sizes up to one of a few, so that data of another size needs no compiling.
+# The extra entities and words have no cells, and change no result except by rounding. The extra
+# cells take only memory, because the loops over cells stop at the last real one.
+
+_TOY_SIZES = _Sizes(entities=1024, words=1024, cells=2**16)
+# Padding to these sizes costs far less than compiling does, even for a small data set.
+_USUAL_SIZES = _Sizes(entities=8192, words=20_480, cells=2**22)
+
+
+def pad_onto_devices(state: State, data: Data, options: Options, mesh: Mesh) -> tuple[State, Batch]:
+    """Returns the state and the batch on the devices, padded unless a user's function would see."""
+    sizes = None
+    if options.gate is None and options.e_step is None:
+        sizes = _padded_sizes(data)
+        state = _resize_state(state, data, options, sizes)
+    return to_devices(state, mesh, REPLICATED), prepare(data, options, mesh, sizes)
+
+
+def unpad(state: State, data: Data, options: Options) -> State:
+    """Cuts a state of NumPy arrays back to the sizes of `data`."""
+    return _resize_state(state, data, options, _unpadded_sizes(data))
+
+
+def _padded_sizes(data: Data) -> _Sizes:
+    exact = _unpadded_sizes(data)._replace(cells=data.counts.nnz)
+    if all(size <= limit for size, limit in zip(exact, _TOY_SIZES, strict=True)):
+        return _TOY_SIZES
+    return _Sizes(
+        entities=_round_up(exact.entities, minimum=_USUAL_SIZES.entities),
+        words=_round_up(exact.words, minimum=_USUAL_SIZES.words),
+        cells=_round_up(exact.cells, minimum=_USUAL_SIZES.cells),
+    )
+
+
+def _round_up(size: int, minimum: int) -> int:
+    """Rounds up to `minimum`, or to 4, 5, 6 or 7 times a power of 2, which adds under a quarter."""
+    if size <= minimum:
+        return minimum
+    step = 2 ** max(size.bit_length() - 3, 0)
+    return (size + step - 1) // step * step
+
+
+def _resize_state(state: State, data: Data, options: Options, sizes: _Sizes) -> State:
+    template = _zero_state(data, options, sizes)._replace(
+        gate_params=state.gate_params, gate_optimizer=state.gate_optimizer
+    )
+    return jax.tree.map(lambda array, like: _resize(array, *np.shape(like)), state, template)
+
+
+def _pad_supervision(supervised: Supervision, sizes: _Sizes) -> Supervision:
+    def pad_second_axis(array: Array, size: int) -> Array:
+        return host_array(_resize(array, len(array), size), array.dtype)
+
+    return supervised._replace(
+        class_weights=pad_second_axis(supervised.class_weights, sizes.words),
+        estimates=pad_second_axis(supervised.estimates, sizes.entities),
+        earlier_anchors=pad_second_axis(supervised.earlier_anchors, sizes.words),
+        is_excluded=pad_second_axis(supervised.is_excluded, sizes.words),
+    )
+
+
+def _resize(array: ArrayLike, *leading_sizes: int) -> np.ndarray:
+    """Cuts an array's leading axes to these sizes, or pads them with zeros."""
+    cut = np.asarray(array)[tuple(slice(size) for size in leading_sizes)]
+    padding = [(0, 0)] * cut.ndim
+    for axis, size in enumerate(leading_sizes):
+        padding[axis] = (0, size - cut.shape[axis])
+    return np.pad(cut, padding) if np.any(padding) else cut

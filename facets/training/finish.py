@@ -1,12 +1,15 @@
-"""From what an algorithm learned to a Model. In NumPy: it would not repay a compilation."""
+"""Builds a `Model` from what either algorithm has learned. Begin with `build_model`.
+
+The code is NumPy, because it runs once and would not repay a compilation.
+"""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from embedcore.arrays import unit_rows
-from embedcore.errors import InputError
+from embedcore.errors import require
 from embedcore.fingerprints import describe_edits
 from embedcore.provenance import storable_settings
 from facets.counts import make_targets, with_values
@@ -17,138 +20,172 @@ from facets.query.explain import KeyWords, learned_presence, top_columns
 from facets.query.fold_in import FoldIn
 from facets.query.given_columns import Column, append_given_facets
 from facets.storage import Provenance
-from facets.training.discovery import is_filler
-from facets.training.supervision import exclusions, facet_names, seed_columns
+from facets.training import supervision
+from facets.training.discovery import filler_mask
 
-_NAMING_WORDS, _NAMES_AMONG = 3, 30
-_SAME_VALUE = 0.8  # Two words at such a cosine in a facet say the same, as "shoe" and "lace" do.
-_KEY_WORDS = 256  # Of each facet, for `Model.explain`.
-_TOLERANCE = 0.05  # EM has converged if its last round moved less than this share of the words.
-# Normalizing turns a facet's length x into x / √(x² + this · the mean of x²). So the facets even
+_KEY_WORDS = 256  # `Model.explain` can name this many top words of each facet.
+_TOLERANCE = 0.05  # EM has converged if its last round reassigned a smaller share of the words.
+# Normalising turns a facet's length x into x / √(x² + this · the mean of x²). So the facets even
 # out, and yet a facet in which an entity is faint stays faint.
 _EVENING = 0.3
-_PAPER_EVENING = 1.0  # The same for the paper's method, which normalizes only if asked to.
+_PAPER_EVENING = 1.0  # The same for the paper's method, which normalises only if asked to.
+_WORDS_IN_A_NAME = 3
+_NAME_CANDIDATES = 30  # A discovered facet's name is taken from this many of its top words.
+_SAME_VALUE = 0.8  # Two words above this cosine in a facet are one value, like "shoe" and "lace".
 
 
 class Fitted(NamedTuple):
-    encoder: FoldIn  # Not yet calibrated.
-    raw: np.ndarray  # [N, D]: what it gives for the training entities.
+    """What an algorithm has learned, in the form that `build_model` takes."""
+
+    fold_in: FoldIn  # It is not yet calibrated for normalising.
+    raw_vectors: np.ndarray  # [N, D]: the entities' vectors before normalising.
     gate: np.ndarray  # [K, V]
-    salience: Any  # [V]
-    claims: Any  # [K, V]: from 0 to 1, how surely each word speaks of each facet.
-    own_words: tuple[np.ndarray, np.ndarray] | None = None  # Word vectors [V, D] and ε, if learned.
+    salience: np.ndarray  # [V]: ranks the words of which the gate is equally sure.
+    claims: np.ndarray  # [K, V]: how surely each word belongs to each facet, from 0 to 1.
+    # Only the paper's method learns these two. For the default, a regression gives them.
+    word_vectors: np.ndarray | None = None  # [V, D]
+    errors: np.ndarray | None = None  # [K, V]
+    # Only the default method has these two.
     anchors: np.ndarray | None = None  # [K, V, d + 1], with the nearness last.
-    named: int = 0
+    named_count: int = 0  # The number of seeded or taught facets.
 
 
-def build_model(fitted: Fitted, data: Data, options: AnyOptions, change: float) -> Model:
-    count, dim = options.experts, options.total_dim // options.experts
+def build_model(fitted: Fitted, data: Data, options: AnyOptions, last_change: float) -> Model:
+    """Normalises the vectors, appends the given facets, and names the discovered ones."""
     evening = _EVENING if isinstance(options, Options) else _PAPER_EVENING
-    encoder = fitted.encoder.calibrated(fitted.raw[data.described], count, evening)
-    learned = encoder.normalized(fitted.raw * data.described[:, None])
-    columns = given_columns(data, options)
-    vectors = append_given_facets(learned, count, columns, data.given_values)
-    word_vectors, errors = fitted.own_words or _regress_words(data, encoder, learned, count)
-    extra = [(0, len(columns)), (0, 0)]
+    described = data.described
+    fold_in = fitted.fold_in.calibrated(fitted.raw_vectors[described], options.experts, evening)
+    learned = fold_in.normalized(fitted.raw_vectors * described[:, None])
+    if fitted.word_vectors is None or fitted.errors is None:
+        word_vectors, errors = _regress_words(data, fold_in, learned, options.experts)
+    else:
+        word_vectors = fitted.word_vectors
+        errors = fitted.errors
 
-    ranked = [top_columns(gate, fitted.salience, _KEY_WORDS) for gate in fitted.gate]
-    names = [*_names(ranked, word_vectors, data, options), *columns]
-    seeds = dict(zip(names, data.start.seeds, strict=False)) if data.start else {}
-    for name, own in seed_columns(data, getattr(options, "seeds", {})).items():
-        seeds[name] = tuple(data.tokenizer.lower(seed) for seed in own if own[seed])
+    given = given_columns(data, options)
+    top_words = [top_columns(gate, fitted.salience, _KEY_WORDS) for gate in fitted.gate]
+    names = [*_learned_names(top_words, word_vectors, data, options), *given]
+    # No word belongs to a given facet, so the words' arrays are padded for those facets.
+    given_dims = len(given) * (options.total_dim // options.experts)
+    given_rows = [(0, len(given)), (0, 0)]
+    gate = fitted.gate if data.has_words else np.zeros_like(fitted.gate)
     return Model(
         entities=data.entities,
         words=data.words,
         facet_names=tuple(names),
-        vectors=vectors,
-        word_vectors=np.pad(word_vectors, [(0, 0), (0, dim * len(columns))]),
-        gate=np.pad(fitted.gate * data.has_words, extra),
-        errors=np.pad(errors, extra, constant_values=errors.max()),
+        vectors=append_given_facets(learned, options.experts, given, data.given_values),
+        word_vectors=np.pad(word_vectors, [(0, 0), (0, given_dims)]),
+        gate=np.pad(gate, given_rows),
+        errors=np.pad(errors, given_rows, constant_values=errors.max()),
         tokenizer=data.tokenizer,
         provenance=_provenance(data, options, names),
-        seeds=tuple(seeds.get(name, ()) for name in names),
-        converged=bool(change < _TOLERANCE),
+        seeds=_seeds_used(data, options, names),
+        converged=last_change < _TOLERANCE,
         _salience=fitted.salience,
-        _fold_in=encoder,
-        _key_words=KeyWords.of(data.counts, np.unique(np.concatenate(ranked))),
+        _fold_in=fold_in,
+        _key_words=KeyWords.of(data.counts, np.unique(np.concatenate(top_words))),
         _claims=fitted.claims,
         _presence=learned_presence(data.counts, fitted.claims, data.vectors),
-        _given=tuple(columns.values()),
+        _given=tuple(given.values()),
         _anchors=None if fitted.anchors is None else fitted.anchors.astype(np.float16),
-        _named_count=fitted.named,
+        _named_count=fitted.named_count,
         _thesaurus=data.thesaurus,
     )
 
 
-def _provenance(data: Data, options: AnyOptions, names: Sequence[str]) -> Provenance:
-    """All that `start` knew, and then what this fit was given."""
-    earlier, columns = Provenance(), {name: name for name in data.taught}
-    if data.start is not None:
-        earlier = data.start.provenance
-        known = zip(data.start.facet_names, earlier.columns, strict=False)
-        columns |= {name: column for name, column in known if column}
-    excluded = exclusions(data, options) if isinstance(options, Options) else {}
-    return Provenance(
-        read_with={**earlier.read_with, **data.read_with},
-        settings=storable_settings(options, without=("seeds", "exclude")),
-        edited_equations=describe_edits(options.equations),
-        columns=tuple(columns.get(name, name if name in data.given else "") for name in names),
-        excluded=tuple(excluded.get(name, ()) for name in names),
-        teachers=data.teachers,
-    )
-
-
 def given_columns(data: Data, options: AnyOptions) -> dict[str, Column]:
-    """After `start`, its own come first and keep their coordinates."""
+    """Returns the given facets. Those of a warm start come first, and keep their coordinates."""
     columns = {} if data.start is None else origins_of(data.start).given
-    for name in columns.keys() - data.given_values.keys():
-        raise InputError(f"start has the given facet {name!r}. Give its values again.")
-    dim = options.total_dim // options.experts
-    for name, own in data.given_values.items():
+    for name in columns:
+        require(
+            name in data.given_values, f"start has the given facet {name!r}. Give its values again."
+        )
+    for name, values in data.given_values.items():
         if name in columns:
-            columns[name] = columns[name].with_new_classes(name, own)
+            columns[name] = columns[name].with_new_classes(name, values)
         else:
-            columns[name] = Column.of(name, own, dim)
+            columns[name] = Column.of(name, values, options.total_dim // options.experts)
     return columns
 
 
-def _names(
-    ranked: list[np.ndarray], word_vectors: np.ndarray, data: Data, options: AnyOptions
+def _regress_words(
+    data: Data, fold_in: FoldIn, vectors: np.ndarray, facet_count: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Regresses each word's targets on each facet's entity vectors.
+
+    Returns the word vectors [V, D], and the errors [K, V]: the unexplained share of Σ_i t[i,j]².
+    """
+    targets = make_targets(data.counts, fold_in.target, fold_in.idf)
+    mass = np.ones(len(vectors), np.float32) @ with_values(targets, targets.data**2)
+    centred = (vectors - vectors.mean(axis=0)) * vectors.any(axis=1, keepdims=True)
+    products = np.stack(np.split(targets.T @ centred, facet_count, axis=1))  # [K, V, d]
+    grams = np.stack([facet.T @ facet for facet in np.split(centred, facet_count, axis=1)])
+    words = products @ np.linalg.pinv(grams, rcond=1e-4, hermitian=True)
+    explained = np.einsum("kvd,kvd->kv", words, products) / (mass + 1e-12)
+    return np.hstack(list(words)), np.clip(1 - explained, 0, 1)
+
+
+def _learned_names(
+    top_words: list[np.ndarray], word_vectors: np.ndarray, data: Data, options: AnyOptions
 ) -> list[str]:
-    """A discovered facet is named by top words that stand for different values of it."""
-    names = facet_names(data, options) if isinstance(options, Options) else []
-    # The paper's gate is too unsure, and a matrix's columns may have no words.
-    has_words = isinstance(options, Options) and data.has_words
-    has_words = has_words and not all(map(str.isdecimal, data.words))
-    filler, blocks = is_filler(data), np.split(word_vectors, options.experts, axis=1)
+    """Returns the K facets' names. A discovered facet is named after its words, or numbered."""
+    if not isinstance(options, Options):  # The paper's gate is too unsure for its words to be apt.
+        return [f"facet {facet}" for facet in range(options.experts)]
+
+    names = supervision.facet_names(data, options)
+    has_real_words = data.has_words and not all(word.isdecimal() for word in data.words)
+    is_filler = filler_mask(data)
+    vectors_by_facet = np.split(word_vectors, options.experts, axis=1)
     for facet in range(len(names), options.experts):
-        columns = ranked[facet][np.argsort(filler[ranked[facet]], kind="stable")][:_NAMES_AMONG]
-        directions = unit_rows(blocks[facet][columns])
-        repeats = np.triu(directions @ directions.T > _SAME_VALUE, 1).any(axis=0)
-        columns = columns[np.lexsort((repeats, filler[columns]))]
-        name = "-".join(data.words[word] for word in columns[:_NAMING_WORDS])
-        is_usable = has_words and name and not name.isdecimal()
-        names.append(name if is_usable and name not in [*names, *data.given] else f"facet {facet}")
+        columns = _naming_columns(top_words[facet], vectors_by_facet[facet], is_filler)
+        name = "-".join(data.words[column] for column in columns)
+        is_usable = has_real_words and name != "" and not name.isdecimal()
+        is_taken = name in names or name in data.given
+        names.append(name if is_usable and not is_taken else f"facet {facet}")
     return names
 
 
-def _regress_words(
-    data: Data, encoder: FoldIn, vectors: np.ndarray, count: int
-) -> tuple[np.ndarray, np.ndarray]:
-    """The word vectors [V, D] that best predict the targets from each facet's entity vectors.
-
-    Also the share of each word's squared targets that each facet leaves, [K, V].
-    """
-    targets = make_targets(data.counts, encoder.target, encoder.idf)
-    mass = np.ones(len(vectors), np.float32) @ with_values(targets, targets.data**2)
-    centred = (vectors - vectors.mean(axis=0)) * vectors.any(axis=1, keepdims=True)
-    products = np.stack(np.split(targets.T @ centred, count, axis=1))
-    grams = np.stack([block.T @ block for block in np.split(centred, count, axis=1)])
-    words = products @ np.linalg.pinv(grams, rcond=1e-4, hermitian=True)
-    explained = np.einsum("kvd,kvd->kv", words, products) / (mass + 1e-12)
-    return joined(words), np.clip(1 - explained, 0, 1)
+def _naming_columns(
+    top_words: np.ndarray, vectors: np.ndarray, is_filler: np.ndarray
+) -> np.ndarray:
+    """Picks a few of a facet's top words, preferring words that stand for different values."""
+    filler_last = top_words[np.argsort(is_filler[top_words], kind="stable")]
+    candidates = filler_last[:_NAME_CANDIDATES]
+    directions = unit_rows(vectors[candidates])
+    is_same_value = directions @ directions.T > _SAME_VALUE
+    repeats_earlier_word = np.triu(is_same_value, 1).any(axis=0)
+    order = np.lexsort((repeats_earlier_word, is_filler[candidates]))  # The last key sorts first.
+    return candidates[order[:_WORDS_IN_A_NAME]]
 
 
-def joined(blocks: Any) -> np.ndarray:
-    """[K, rows, d] as [rows, K·d]."""
-    return np.concatenate(list(blocks), axis=1)
+def _seeds_used(
+    data: Data, options: AnyOptions, names: Sequence[str]
+) -> tuple[tuple[str, ...], ...]:
+    """Returns each facet's seeds that the vocabulary has, or else its seeds in a warm start."""
+    seeds = {} if data.start is None else dict(zip(names, data.start.seeds, strict=False))
+    if isinstance(options, Options):
+        for name, columns_by_seed in supervision.seed_columns(data, options.seeds).items():
+            known_seeds = [seed for seed, columns in columns_by_seed.items() if columns]
+            seeds[name] = tuple(data.tokenizer.lower(seed) for seed in known_seeds)
+    return tuple(seeds.get(name, ()) for name in names)
+
+
+def _provenance(data: Data, options: AnyOptions, names: Sequence[str]) -> Provenance:
+    """Records what this fit was given, on top of what a warm start had recorded."""
+    read_with = dict(data.read_with)
+    column_by_facet = {name: name for name in [*data.given, *data.taught]}
+    if data.start is not None:
+        earlier = data.start.provenance
+        read_with = {**earlier.read_with, **data.read_with}
+        for name, column in zip(data.start.facet_names, earlier.columns, strict=False):
+            if column:
+                column_by_facet[name] = column
+    excluded = supervision.exclusions(data, options) if isinstance(options, Options) else {}
+    return Provenance(
+        read_with=read_with,
+        settings=storable_settings(options, without=("seeds", "exclude")),
+        edited_equations=describe_edits(options.equations),
+        columns=tuple(column_by_facet.get(name, "") for name in names),
+        excluded=tuple(excluded.get(name, ()) for name in names),
+        teachers=data.teachers,
+    )

@@ -1,6 +1,7 @@
-"""The gate: an MLP from a word's vector to its probability of belonging to each facet."""
+"""Trains the gate, for both algorithms, and prepares the word vectors that it reads.
 
-from typing import Any
+The gate's equations are in `facets.moe_glove`. Begin with `train_gate`.
+"""
 
 import jax
 import jax.numpy as jnp
@@ -9,119 +10,93 @@ import optax
 from jaxtyping import Array, Bool, Float
 
 from embedcore.device_arrays import l2_normalize
-from embedcore.errors import require
-from facets.moe_glove import GateParams, gate_loss, gate_probabilities
+from facets import moe_glove
+from facets.moe_glove import GateParams
 from facets.options import AnyOptions
 
-_FEWEST_BATCHES = 16  # In an epoch, so that a small vocabulary gets enough steps too.
+_FEWEST_BATCHES = 16  # An epoch has at least this many, so a small vocabulary gets enough steps.
 # With no pre-trained vectors: the weight of the vectors from the counts, beside those from word
 # order. It is under 1, because word order is what puts "red" near "blue".
 _COUNT_WEIGHT = 0.6
 
 
-def init_gate(key: Array, inputs: int, options: AnyOptions) -> GateParams:
-    """Random parameters for `gate_probabilities` and `gate_loss`.
-
-    Args:
-        key: A JAX random key.
-        inputs: P, the length of a word's vector.
-        options: Its `experts` and `gate_hidden` give the sizes, or its `gate` the network.
-
-    Example:
-        >>> from facets import Options
-        >>> params = init_gate(jax.random.key(0), 50, Options.paper(experts=4))
-        >>> gate_probabilities(params, jnp.ones((7, 50))).shape
-        (4, 7)
-    """
-    rng = np.random.default_rng(np.asarray(jax.random.key_data(key)))
-    return random_gate(rng, inputs, options)[0]
-
-
-def random_gate(
-    rng: np.random.Generator, inputs: int, options: AnyOptions
-) -> tuple[GateParams, Any]:
-    """Random parameters and their optimiser's state. Ours are made in NumPy, to save compiling."""
-
-    def layer(rows: int, columns: int) -> dict[str, np.ndarray]:
-        kernel = rng.standard_normal((rows, columns), np.float32) * rows**-0.5
-        return {"kernel": kernel, "bias": np.zeros(columns, np.float32)}
-
-    if options.gate:
-        key, example = jax.random.key(rng.integers(2**31)), np.zeros((1, inputs), np.float32)
-        logits, variables = options.gate(options.experts).init_with_output(key, example)
-        require(
-            logits.shape == (1, options.experts),
-            f"A gate maps [words, {inputs}] to logits [words, {options.experts}], but yours maps "
-            f"[1, {inputs}] to {list(logits.shape)}.",
-        )
-        params = jax.device_get(variables["params"])
-    else:
-        hidden = options.gate_hidden
-        params = {"hidden": layer(inputs, hidden), "output": layer(hidden, options.experts)}
-    shapes = jax.eval_shape(_optimizer(options).init, params)
-    return params, jax.tree.map(lambda leaf: np.zeros(leaf.shape, np.float32), shapes)
-
-
 def train_gate(
     params: GateParams,
-    optimizer_state: Any,
+    optimizer_state: optax.OptState,
     vectors: Float[Array, "V P"],
     responsibilities: Float[Array, "K V"],
+    word_count: int | Array,
     options: AnyOptions,
-    words: Any,
-) -> tuple[GateParams, Any, Float[Array, "K V"]]:
-    """The gate's M-step, and the new g. Scale a word's responsibilities to change its weight.
+) -> tuple[GateParams, optax.OptState, Float[Array, "K V"]]:
+    """Takes the gate's M-step, and returns the new parameters, the optimiser's state and g.
 
-    Only so many `words` are real. The rest have no responsibilities.
+    A word's weight in the loss is the sum of its responsibilities. Only the first `word_count`
+    words are real, and the padding after them must have no responsibilities.
     """
-    spacing = -(-words // options.batch_size)
-    batches = (max if isinstance(words, int) else jnp.maximum)(_FEWEST_BATCHES, spacing)
-    size = min(options.batch_size, len(vectors))
-    module = options.gate and options.gate(len(responsibilities))
+    module = None if options.gate is None else options.gate(len(responsibilities))
+    batch_size = min(options.batch_size, len(vectors))
+    # A batch takes evenly spaced words, which are a fair sample of a vocabulary in any order.
+    spacing = (word_count + options.batch_size - 1) // options.batch_size
+    # A Python int keeps the loop's length static, which suits an accelerator.
+    maximum = max if isinstance(spacing, int) else jnp.maximum
+    steps = options.gate_epochs * maximum(_FEWEST_BATCHES, spacing)
 
-    def descend(step: Array, carry: tuple[GateParams, Any]) -> tuple[GateParams, Any]:
+    def descend(
+        step: Array, carry: tuple[GateParams, optax.OptState]
+    ) -> tuple[GateParams, optax.OptState]:
         params, optimizer_state = carry
-        # Evenly spaced words make a fair sample of a vocabulary in any order.
-        rows = step % spacing + spacing * jnp.arange(size)
-        batch = responsibilities.at[:, rows].get(mode="fill", fill_value=0)
-        gradient = jax.grad(gate_loss)(params, vectors.at[rows].get(mode="clip"), batch, module)
+        words = step % spacing + spacing * jnp.arange(batch_size)  # Some may be beyond the last.
+        targets = responsibilities.at[:, words].get(mode="fill", fill_value=0)
+        inputs = vectors.at[words].get(mode="clip")
+        gradient = jax.grad(moe_glove.gate_loss)(params, inputs, targets, module)
         updates, optimizer_state = _optimizer(options).update(gradient, optimizer_state)
         return optax.apply_updates(params, updates), optimizer_state
 
-    steps = options.gate_epochs * batches
     params, optimizer_state = jax.lax.fori_loop(0, steps, descend, (params, optimizer_state))
-    return params, optimizer_state, gate_probabilities(params, vectors, module)
+    return params, optimizer_state, moe_glove.gate_probabilities(params, vectors, module)
 
 
-def gate_inputs(
-    pretrained: Float[Array, "V P"],
-    derived: Float[Array, "V D"],
-    is_word: Bool[Array, " V"],
-    word_order: Float[Array, "V C"] | None = None,
-) -> Float[Array, "V inputs"]:
-    """Centred word vectors of one length, from `pretrained` where it has any.
-
-    `derived` comes from a fit of the counts, so it reflects the words that a word occurs with.
-    A ridge regression from it fills the zero rows of `pretrained`. With no pre-trained vectors,
-    any vectors from `word_order` stand beside it. Spare words get zeros.
-    """
-    vectors = (
-        l2_normalize(l2_normalize(derived) - l2_normalize(derived).sum(axis=0) / is_word.sum())
-        * is_word[:, None]
-    )
-    if word_order is not None and word_order.shape[1]:
-        vectors = l2_normalize(jnp.hstack([word_order, _COUNT_WEIGHT * vectors]))
-    if pretrained.shape[1]:
-        covered = jnp.any(pretrained != 0, axis=1, keepdims=True)
-        # Counting one word more keeps a lone covered word from vanishing.
-        known = l2_normalize(
-            l2_normalize(pretrained) - l2_normalize(pretrained).sum(axis=0) / (covered.sum() + 1)
-        )
-        seen = vectors * covered
-        mapping = jnp.linalg.solve(seen.T @ seen + jnp.eye(seen.shape[1]), seen.T @ known)
-        vectors = jnp.where(covered, known, l2_normalize(vectors @ mapping))
-    return vectors * vectors.shape[1] ** 0.5
+def init_gate_optimizer(params: GateParams, options: AnyOptions) -> optax.OptState:
+    """Returns the optimiser's initial state, which is all zeros, with no compiling."""
+    shapes = jax.eval_shape(_optimizer(options).init, params)
+    return jax.tree.map(lambda leaf: np.zeros(leaf.shape, np.float32), shapes)
 
 
 def _optimizer(options: AnyOptions) -> optax.GradientTransformation:
     return optax.adagrad(options.gate_learning_rate, initial_accumulator_value=0)
+
+
+def gate_inputs(
+    pretrained: Float[Array | np.ndarray, "V P"],
+    derived: Float[Array | np.ndarray, "V D"],
+    word_order: Float[Array | np.ndarray, "V O"] | None = None,
+    is_real: Bool[Array, " V"] | None = None,
+) -> Float[Array, "V inputs"]:
+    """Returns the word vectors that the gate reads. They are centred, and all of one length.
+
+    `derived` comes from a fit of the counts, so it reflects the words that a word occurs with. If
+    any word has a `pretrained` vector, a ridge regression from `derived` fills in the missing ones.
+    If none has, the gate reads `derived` beside any vectors from `word_order`. A word that is only
+    padding, where `is_real` is false, gets zeros.
+    """
+    if is_real is None:
+        is_real = jnp.ones(len(derived), bool)
+    vectors = _centred_directions(jnp.asarray(derived), is_real.sum()) * is_real[:, None]
+    if word_order is not None and word_order.shape[1] > 0:
+        vectors = l2_normalize(jnp.hstack([word_order, _COUNT_WEIGHT * vectors]))
+
+    if pretrained.shape[1] > 0:
+        is_covered = jnp.any(pretrained != 0, axis=1, keepdims=True)
+        # Counting one word more keeps a lone covered word from vanishing when it is centred.
+        targets = _centred_directions(jnp.asarray(pretrained), is_covered.sum() + 1)
+        features = vectors * is_covered
+        gram = features.T @ features + jnp.eye(features.shape[1])
+        weights = jnp.linalg.solve(gram, features.T @ targets)
+        vectors = jnp.where(is_covered, targets, l2_normalize(vectors @ weights))
+    return vectors * vectors.shape[1] ** 0.5  # So that the mean squared entry is 1.
+
+
+def _centred_directions(vectors: Float[Array, "V D"], count: Array) -> Float[Array, "V D"]:
+    """Returns each vector's direction from the mean of the `count` non-zero directions."""
+    directions = l2_normalize(vectors)
+    return l2_normalize(directions - directions.sum(axis=0) / count)

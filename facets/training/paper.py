@@ -1,15 +1,20 @@
-"""MoE-GloVe as its paper has it (Alshaikh et al., COLING 2020), or as its authors' notebook does.
+"""Runs MoE-GloVe as its paper has it (Alshaikh et al., COLING 2020), or as the authors' notebook.
 
-A GloVe fit is cut into K experts. Each round then sets S = softmax(−ε), fits the gate to S, and
-fits each expert to the words that the gate gives it. `facets.experts` has the equations.
+The equations are in `facets.moe_glove`. Begin with `phases`. The initial fit is one GloVe model,
+which `begin_em` splits into K experts. Each round of EM then takes the E-step and trains the gate,
+in `assign_words`, and trains the experts for some epochs.
+
+The paper's preset trains by Adagrad on sampled cells. The notebook's preset fits every cell, by
+alternating least squares (ALS).
 """
 
 import functools
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+import optax
 from jax.sharding import Mesh
 from jaxtyping import Array, Float, Int, UInt32
 
@@ -17,7 +22,7 @@ from embedcore.device_arrays import REPLICATED, to_devices
 from embedcore.errors import require
 from embedcore.fingerprints import describe_edits, edited_functions
 from facets import moe_glove
-from facets.anchored import principal_basis
+from facets.anchored import weighted_svd
 from facets.counts import fingerprint, inverse_frequency, make_targets
 from facets.data import Data
 from facets.digests import OF_EXPERTS, OF_GLOVE
@@ -26,117 +31,94 @@ from facets.fast.sparse_matmul import Matrix
 from facets.moe_glove import Cells, Expert, GateParams
 from facets.options import PaperOptions
 from facets.query.fold_in import FoldIn
-from facets.training.finish import Fitted, joined
-from facets.training.gate import gate_inputs, random_gate, train_gate
+from facets.training import Phase, host_array, host_zeros
+from facets.training.finish import Fitted
+from facets.training.gate import gate_inputs, init_gate_optimizer, train_gate
 
-_BLOCK = 2**14  # Cells whose errors are computed at a time, which bounds the memory.
+_BLOCK_CELLS = 2**14  # The errors of this many cells are computed at a time, to bound the memory.
 
 
 class State(NamedTuple):
-    """Its field names are part of the checkpoint format."""
+    """All that the paper's method learns. The field names are keys of stored checkpoints."""
 
-    epoch: Int[Array, ""]  # Epochs finished: those of the start, then those of every round.
-    key: UInt32[Array, " 2"]
+    epoch: Int[Array, ""]  # The finished epochs: GloVe's, plus those of every round.
+    key: UInt32[Array, " 2"]  # The data of a random key, from which each epoch derives its own.
     start: Expert  # The GloVe fit, with a leading axis of 1.
     experts: Expert
-    accumulators: tuple[Any, ...]  # The optimiser's states, for those two. ALS has none.
+    accumulators: tuple[optax.OptState, ...]  # For `start` and for `experts`. ALS has neither.
     errors: Float[Array, "K V"]  # ε
     gate: Float[Array, "K V"]  # g
     gate_params: GateParams
-    gate_optimizer: Any
-    gate_inputs: Float[Array, "V P"]
-    change: Float[Array, ""]  # The share of the words that the last round moved.
-    fingerprint: Float[Array, " 4"]  # Of the counts.
+    gate_optimizer: optax.OptState
+    gate_inputs: Float[Array, "V P"]  # The word vectors that the gate reads.
+    change: Float[Array, ""]  # The share of the words that the last round reassigned.
+    fingerprint: Float[Array, " 4"]  # Identifies the counts, so that other data is refused.
 
 
 class Batch(NamedTuple):
-    cells: Cells  # Padded to whole blocks, with a word beyond the last.
-    pointers: Int[Array, " N+1"]  # Where each entity's cells begin.
-    word_vectors: Float[Array, "V P"]
-    logs: Matrix | None  # For ALS.
+    """The data, on the devices."""
+
+    cells: Cells  # The non-zero cells, padded to whole blocks with a word beyond the last.
+    row_starts: Int[Array, " N+1"]  # Where each entity's cells begin.
+    pretrained: Float[Array, "V P"]  # P is 0 if no word has a pre-trained vector.
+    log_counts: Matrix | None  # log x, which only ALS reads.
 
     @property
-    def described(self) -> Float[Array, " N"]:
-        return jnp.float32(jnp.diff(self.pointers) > 0)
+    def has_words(self) -> Float[Array, " N"]:
+        return jnp.float32(jnp.diff(self.row_starts) > 0)
+
+    @property
+    def cell_count(self) -> Int[Array, ""]:
+        return self.row_starts[-1]
 
 
-def init(rng: np.random.Generator, data: Data, options: PaperOptions) -> State:
-    require(data.vectors is None, "The paper's method reads only words. Leave out the vectors.")
-    require(data.start is None, "The paper's method can't go on from a model. Leave out start.")
-    require(
-        options.cell_loss or (data.counts.data != 1).any(),
-        "Every count is 1, whose log is 0, so the paper's method has nothing to fit.",
-    )
-    (entities, words), count, dim = data.counts.shape, options.experts, options.total_dim
-
-    def blank(count: int) -> Expert:
-        shapes = (entities, dim // count), (words, dim // count), (entities,), (words,)
-        return Expert._make(np.zeros((count, *shape), np.float32) for shape in shapes)
-
-    noise = (rng.standard_normal((1, rows, dim), np.float32) for rows in (entities, words))
-    start = Expert._make([*(0.3 * dim**-0.5 * each for each in noise), *blank(1)[2:]])
-    trained = (start, blank(count)) if options.solver == "adagrad" else ()
-    inputs = data.word_vectors.shape[1] or dim
-    fields: list[Any] = [
-        *(np.int32(0), rng.integers(2**32, size=2, dtype=np.uint32), start, blank(count)),
-        jax.device_get(tuple(minibatches.init_optimizer(each, options) for each in trained)),
-        *(np.full((count, words), value, np.float32) for value in (0, 1 / count)),
-        *random_gate(rng, inputs, options),
-        *(np.zeros((words, inputs), np.float32), np.float32(1), fingerprint(data.counts)),
+def phases(epoch: int | Array, options: PaperOptions) -> list[Phase]:
+    last_glove_epoch = options.start_epochs - 1
+    epoch_in_round = (epoch - options.start_epochs) % options.expert_epochs
+    return [
+        Phase(is_due=epoch < last_glove_epoch, stages=(glove_epoch,)),
+        Phase(is_due=epoch == last_glove_epoch, stages=(glove_epoch, begin_em)),
+        Phase(is_due=epoch_in_round == 0, stages=(assign_words, experts_epoch)),
+        Phase(is_due=epoch_in_round > 0, stages=(experts_epoch,)),
     ]
-    return State(*fields)
 
 
-def prepare(data: Data, options: PaperOptions, mesh: Mesh) -> Batch:
-    spare, fills = -data.counts.nnz % min(_BLOCK, data.counts.nnz), (0, len(data.words), 1)
-    cells = Cells(
-        *(
-            np.pad(field, (0, spare), constant_values=fill)  # type: ignore[arg-type]
-            for field, fill in zip(data.cells(), fills, strict=True)
-        )
-    )
-    arrays = to_devices((cells, data.counts.indptr, data.word_vectors), mesh, REPLICATED)
-    logs = Matrix.of(make_targets(data.counts, "log"), mesh) if options.solver == "als" else None
-    return Batch._make([*arrays, logs])
+def glove_epoch(state: State, batch: Batch, options: PaperOptions) -> tuple[State, Array]:
+    """Runs an epoch of GloVe with all D dimensions. The loss is the error per non-zero cell."""
 
-
-def objective(state: State, batch: Batch, options: PaperOptions) -> Float[Array, ""]:
-    """Σ g·ε + Σ g·log g. A round lowers it, as far as the gate can learn S."""
-    return moe_glove.free_energy(_errors(state.experts, batch, options), state.gate)
-
-
-def start_epoch(state: State, batch: Batch, options: PaperOptions) -> tuple[State, Array]:
-    """An epoch of GloVe, with all the dimensions."""
-
-    def loss(rows: Expert, cells: Cells, _: Array) -> Array:
-        single = jax.tree.map(lambda table: table[0], rows)
-        return moe_glove.glove_loss(single, cells, cell_loss=options.cell_loss)
+    def loss(rows: Expert, cells: Cells, words: Array) -> Array:
+        only_expert = jax.tree.map(lambda table: table[0], rows)
+        return moe_glove.glove_loss(only_expert, cells, cell_loss=options.cell_loss)
 
     if options.solver == "als":
-        state = state._replace(start=_starting_sweep(state.start, batch, options))
+        state = state._replace(start=_glove_sweep(state.start, batch, options))
     else:
-        own, others = state.accumulators
-        start, own = minibatches.epoch(_key(state), loss, state.start, own, *batch[:2], options)
-        state = state._replace(start=start, accumulators=(own, others))
-    return state, _errors(state.start, batch, options).sum() / batch.pointers[-1]
+        for_glove, for_experts = state.accumulators
+        glove, for_glove = minibatches.epoch(
+            _epoch_key(state), loss, state.start, for_glove, batch.cells, batch.row_starts, options
+        )
+        state = state._replace(start=glove, accumulators=(for_glove, for_experts))
+    return state, _errors(state.start, batch, options).sum() / batch.cell_count
 
 
-def begin(state: State, batch: Batch, options: PaperOptions) -> tuple[State, None]:
-    """Deals the dimensions of the GloVe fit to the experts."""
-    single = state.start
-    basis = principal_basis(single.entity_vectors[0], single.word_vectors[0], batch.described)
-    derived = basis.word_vectors * jnp.sqrt(basis.spectrum)
-    inputs = gate_inputs(batch.word_vectors, derived, jnp.ones(len(derived), bool))
-    if options.solver == "als":  # It leaves the axes arbitrary, and their scales too.
-        vectors = single.entity_vectors @ basis.entity_map, basis.word_vectors[None]
-        single = Expert(*vectors, *single[2:])
-    experts = moe_glove.cut(single, options.experts)
-    if options.independent_starts:
-        noise = jax.random.normal(_key(state), experts.entity_vectors.shape)
+def begin_em(state: State, batch: Batch, options: PaperOptions) -> tuple[State, None]:
+    """Makes the K experts from the GloVe fit, and the gate's inputs."""
+    glove = state.start
+    svd = weighted_svd(glove.entity_vectors[0], glove.word_vectors[0], batch.has_words)
+    inputs = gate_inputs(batch.pretrained, derived=svd.word_vectors * jnp.sqrt(svd.singular_values))
+    if options.solver == "als":  # ALS leaves the axes and their scales arbitrary.
+        glove = glove._replace(
+            entity_vectors=glove.entity_vectors @ svd.entity_map,
+            word_vectors=svd.word_vectors[None],
+        )
+    experts = moe_glove.split_into_experts(glove, options.experts)
+
+    if options.independent_starts:  # The notebook trains K small GloVe models from random vectors.
+        noise = jax.random.normal(_epoch_key(state), experts.entity_vectors.shape)
         experts = jax.lax.fori_loop(
             0,
             options.expert_epochs,
-            lambda _, experts: _starting_sweep(experts, batch, options),
+            lambda _, experts: _glove_sweep(experts, batch, options),
             experts._replace(entity_vectors=noise),
         )
     errors = _errors(experts, batch, options)
@@ -144,51 +126,222 @@ def begin(state: State, batch: Batch, options: PaperOptions) -> tuple[State, Non
 
 
 def assign_words(state: State, batch: Batch, options: PaperOptions) -> tuple[State, None]:
-    """The E-step, and the gate's M-step."""
-    own = options.e_step
-    shares = own(state.errors, state.gate) if own else moe_glove.e_step(state.errors)
-    params, optimizer, gate = train_gate(
-        state.gate_params, state.gate_optimizer, state.gate_inputs, shares, options, len(shares.T)
+    """Takes the E-step, and then the gate's M-step."""
+    if options.e_step is None:
+        responsibilities = moe_glove.e_step(state.errors)
+    else:
+        responsibilities = options.e_step(state.errors, state.gate)
+    params, optimizer_state, gate = train_gate(
+        params=state.gate_params,
+        optimizer_state=state.gate_optimizer,
+        vectors=state.gate_inputs,
+        responsibilities=responsibilities,
+        word_count=responsibilities.shape[1],
+        options=options,
     )
-    change = jnp.abs(gate - state.gate).sum(axis=0).mean() / 2
-    state = state._replace(gate=gate, gate_params=params, gate_optimizer=optimizer, change=change)
+    distances = jnp.abs(gate - state.gate).sum(axis=0)
+    state = state._replace(
+        gate=gate,
+        gate_params=params,
+        gate_optimizer=optimizer_state,
+        change=distances.mean() / 2,  # A word that changes experts has a distance of 2.
+    )
     return state, None
 
 
 def experts_epoch(state: State, batch: Batch, options: PaperOptions) -> tuple[State, Array]:
-    """An epoch of the experts' M-step."""
+    """Runs an epoch of the experts' M-step. The loss is Σ g·ε per non-zero cell."""
 
     def loss(rows: Expert, cells: Cells, words: Array) -> Array:
         gate = state.gate[:, words]
         return moe_glove.expert_loss(rows, gate, cells, cell_loss=options.cell_loss).sum()
 
     if options.solver == "als":
-        experts = _sweep(state.experts, state.gate, batch, options)
+        experts = _experts_sweep(state.experts, state.gate, batch, options)
     else:
-        others, own = state.accumulators
-        experts, own = minibatches.epoch(_key(state), loss, state.experts, own, *batch[:2], options)
-        state = state._replace(accumulators=(others, own))
+        for_glove, for_experts = state.accumulators
+        key = _epoch_key(state)
+        experts, for_experts = minibatches.epoch(
+            key, loss, state.experts, for_experts, batch.cells, batch.row_starts, options
+        )
+        state = state._replace(accumulators=(for_glove, for_experts))
     errors = _errors(experts, batch, options)
-    loss_of_a_cell = jnp.sum(state.gate * errors) / batch.pointers[-1]
-    return state._replace(experts=experts, errors=errors), loss_of_a_cell
+    loss_per_cell = jnp.sum(state.gate * errors) / batch.cell_count
+    return state._replace(experts=experts, errors=errors), loss_per_cell
 
 
-PHASES = ((start_epoch,), (start_epoch, begin), (assign_words, experts_epoch), (experts_epoch,))
+def objective(state: State, batch: Batch, options: PaperOptions) -> Float[Array, ""]:
+    """Returns the free energy. A round lowers it, as far as the gate can learn S."""
+    return moe_glove.free_energy(_errors(state.experts, batch, options), state.gate)
 
 
-def phase(epoch: Any, options: PaperOptions) -> Any:
-    since = epoch - options.start_epochs
-    return (since == -1) * 1 + (since >= 0) * (2 + (since % options.expert_epochs > 0))
+def _epoch_key(state: State) -> Array:
+    return jax.random.fold_in(jax.random.wrap_key_data(state.key, impl="threefry2x32"), state.epoch)
+
+
+# The errors ε
+
+
+def _errors(experts: Expert, batch: Batch, options: PaperOptions) -> Float[Array, "K V"]:
+    """Returns ε. The paper sums it over the non-zero cells, and the notebook over every cell."""
+
+    def cell_error(prediction: Array, count: Array) -> Array:
+        error = (options.cell_loss or moe_glove.squared_residual)(prediction, count)
+        return error * moe_glove.glove_weight(count) if options.weighted_errors else error
+
+    if options.solver != "als":
+        return _add_errors(jnp.zeros_like(experts.word_biases), experts, batch.cells, cell_error)
+
+    # Take the errors as if every cell were zero, and then correct them for the non-zero cells.
+    def correction(prediction: Array, count: Array) -> Array:
+        return cell_error(prediction, count) - cell_error(prediction, 0 * count)
+
+    if why_not_als(options):
+        errors = als.plain_errors_of_zeros(experts, batch.has_words, cell_error)
+    else:
+        weight_of_zero_cell = cell_error(prediction=jnp.ones(()), count=jnp.zeros(()))  # r² is 1.
+        errors = weight_of_zero_cell * als.errors_of_zeros(experts, batch.has_words)
+    return _add_errors(errors, experts, batch.cells, correction)
+
+
+def _add_errors(
+    errors: Float[Array, "K V"], experts: Expert, cells: Cells, cell_loss: moe_glove.CellLoss
+) -> Float[Array, "K V"]:
+    """Adds the `expert_errors` of `cells` to `errors`, a block of cells at a time."""
+
+    def add_block(total: Array, block: Cells) -> tuple[Array, None]:
+        return total + moe_glove.expert_errors(experts, block, cell_loss=cell_loss), None
+
+    block_size = min(_BLOCK_CELLS, len(cells.counts))
+    blocks = jax.tree.map(lambda field: field.reshape(-1, block_size), cells)
+    total, _ = jax.lax.scan(add_block, errors, blocks)
+    return total
+
+
+# The notebook's solver: ALS, or its plain form once a loss has been replaced or edited
+
+
+def why_not_als(options: PaperOptions) -> str:
+    """Returns why the plain equations train in spite of solver="als", or "" if ALS trains."""
+    if options.cell_loss is not None:
+        return "the cell_loss is your own"
+    edits = describe_edits(OF_EXPERTS)
+    return f"you have edited {edits}" if edits else ""
+
+
+def _experts_sweep(experts: Expert, gate: Array, batch: Batch, options: PaperOptions) -> Expert:
+    """Lowers `expert_loss` over every cell, by one step for the words and one for the entities."""
+    ridge = options.regularization
+    if why_not_als(options):
+        loss = functools.partial(moe_glove.expert_loss, cell_loss=options.cell_loss)
+        return als.plain_sweep(loss, experts, gate, batch.has_words, batch.cells, ridge)
+    assert batch.log_counts is not None
+    return als.sweep(experts, gate, batch.has_words, batch.log_counts, ridge)
+
+
+def _glove_sweep(experts: Expert, batch: Batch, options: PaperOptions) -> Expert:
+    """Takes a sweep of GloVe for each expert.
+
+    ALS can't weight a cell by f, so its GloVe is an expert that has every word. But if the user has
+    edited `glove_loss` or f, the plain form minimises `glove_loss` itself.
+    """
+    every_word = jnp.ones(1)
+    edits_to_glove_alone = set(edited_functions(OF_GLOVE)) - set(edited_functions(OF_EXPERTS))
+    if not edits_to_glove_alone:
+        return _experts_sweep(experts, every_word, batch, options)
+
+    def loss(experts: Expert, weights: Float[Array, "K 1"], cells: Cells) -> Float[Array, " K"]:
+        glove_loss = functools.partial(moe_glove.glove_loss, cell_loss=options.cell_loss)
+        return weights[:, 0] * jax.vmap(glove_loss, in_axes=(0, None))(experts, cells)
+
+    ridge = options.regularization
+    return als.plain_sweep(loss, experts, every_word, batch.has_words, batch.cells, ridge)
+
+
+# Before and after training
+
+
+def init(rng: np.random.Generator, data: Data, options: PaperOptions) -> State:
+    require(data.vectors is None, "The paper's method reads only words. Leave out the vectors.")
+    require(data.start is None, "The paper's method can't go on from a model. Leave out start.")
+    require(
+        options.cell_loss is not None or (data.counts.data != 1).any(),
+        "Every count is 1, whose log is 0, so the paper's method has nothing to fit.",
+    )
+    entity_count, word_count = data.counts.shape
+    total_dim = options.total_dim
+
+    def zero_experts(count: int) -> Expert:
+        return Expert(
+            entity_vectors=host_zeros(count, entity_count, total_dim // count),
+            word_vectors=host_zeros(count, word_count, total_dim // count),
+            entity_biases=host_zeros(count, entity_count),
+            word_biases=host_zeros(count, word_count),
+        )
+
+    def random_vectors(rows: int) -> Array:
+        scale = moe_glove.INITIAL_LENGTH * total_dim**-0.5
+        return host_array(scale * rng.standard_normal((1, rows, total_dim), np.float32))
+
+    glove = zero_experts(1)._replace(
+        entity_vectors=random_vectors(entity_count), word_vectors=random_vectors(word_count)
+    )
+    experts = zero_experts(options.experts)
+    accumulators: tuple[optax.OptState, ...] = ()
+    if options.solver == "adagrad":
+        accumulators = (
+            minibatches.init_optimizer(glove, options),
+            minibatches.init_optimizer(experts, options),
+        )
+    key = rng.integers(2**32, size=2, dtype=np.uint32)
+    input_dim = data.word_vectors.shape[1] or total_dim
+    gate_params = moe_glove.random_gate_params(rng, input_dim, options)
+    return State(
+        epoch=host_array(0, np.int32),
+        key=host_array(key, np.uint32),
+        start=glove,
+        experts=experts,
+        accumulators=jax.device_get(accumulators),
+        errors=host_zeros(options.experts, word_count),
+        gate=host_array(np.full((options.experts, word_count), 1 / options.experts)),
+        gate_params=gate_params,
+        gate_optimizer=init_gate_optimizer(gate_params, options),
+        gate_inputs=host_zeros(word_count, input_dim),
+        change=host_array(1),
+        fingerprint=host_array(fingerprint(data.counts)),
+    )
+
+
+def prepare(data: Data, options: PaperOptions, mesh: Mesh) -> Batch:
+    cells = data.cells()
+    block_size = min(_BLOCK_CELLS, data.counts.nnz)
+    padding = (0, -data.counts.nnz % block_size)
+    padded_cells = Cells(
+        entities=host_array(np.pad(cells.entities, padding), np.int32),
+        words=host_array(np.pad(cells.words, padding, constant_values=len(data.words)), np.int32),
+        counts=host_array(np.pad(cells.counts, padding, constant_values=1)),
+    )
+    log_counts = None
+    if options.solver == "als":
+        log_counts = Matrix.of(make_targets(data.counts, "log"), mesh)
+    return Batch(
+        cells=to_devices(padded_cells, mesh, REPLICATED),
+        row_starts=to_devices(data.counts.indptr, mesh, REPLICATED),
+        pretrained=to_devices(data.word_vectors, mesh, REPLICATED),
+        log_counts=log_counts,
+    )
 
 
 def finish(state: State, data: Data, options: PaperOptions) -> Fitted:
-    experts, gate = state.experts, np.asarray(state.gate)
+    """Makes each expert a facet, just as it is."""
+    experts = state.experts
     require(experts.entity_vectors.any(), "This state has no experts yet. Train it further.")
+    gate = np.asarray(state.gate)
     zero_weight = options.zero_weight
-    if options.solver == "adagrad":  # The weight that sampling gives an average zero cell.
+    if options.solver == "adagrad":  # This is the weight that sampling gives an average zero cell.
         zero_weight *= options.negatives * data.counts.nnz / np.prod(data.counts.shape)
-    encoder = FoldIn(
-        target="own loss" if options.cell_loss else "log",
+    fold_in = FoldIn(
+        target="log" if options.cell_loss is None else "own loss",
         biases=True,
         zero_weight=float(zero_weight),
         regularization=options.regularization,
@@ -201,84 +354,11 @@ def finish(state: State, data: Data, options: PaperOptions) -> Fitted:
         edited_equations=describe_edits(OF_EXPERTS),
     )
     return Fitted(
-        encoder,
-        raw=joined(experts.entity_vectors),
+        fold_in=fold_in,
+        raw_vectors=np.hstack(list(experts.entity_vectors)),
         gate=gate,
         salience=np.full(len(data.words), 1 / len(data.words), np.float32),
-        claims=np.float32(gate > 0.5),
-        own_words=(joined(experts.word_vectors), np.asarray(state.errors)),
+        claims=(gate > 0.5).astype(np.float32),
+        word_vectors=np.hstack(list(experts.word_vectors)),
+        errors=np.asarray(state.errors),
     )
-
-
-def _errors(experts: Expert, batch: Batch, options: PaperOptions) -> Float[Array, "K V"]:
-    """ε. The paper's leaves out the sampled zero cells, and the notebook's has every cell."""
-    has_zeros = options.solver == "als"
-
-    def weighted(prediction: Array, count: Array) -> Array:
-        loss = (options.cell_loss or moe_glove.squared_residual)(prediction, count)
-        return loss * moe_glove.glove_weight(count) if options.weighted_errors else loss
-
-    def cell_loss(prediction: Array, count: Array) -> Array:
-        return weighted(prediction, count) - (weighted(prediction, 0 * count) if has_zeros else 0)
-
-    def add(errors: Array, cells: Cells) -> tuple[Array, None]:
-        return errors + moe_glove.expert_errors(experts, cells, cell_loss=cell_loss), None
-
-    errors = jnp.zeros_like(experts.word_biases)
-    if has_zeros and why_not_als(options):
-        errors = _errors_of_zeros(experts, batch.described, weighted)
-    elif has_zeros:
-        errors = weighted(*jnp.array([1.0, 0])) * als.errors_of_zeros(experts, batch.described)
-    size = min(_BLOCK, len(batch.cells.counts))
-    return jax.lax.scan(add, errors, Cells(*(each.reshape(-1, size) for each in batch.cells)))[0]
-
-
-def _errors_of_zeros(
-    experts: Expert, described: Float[Array, " N"], cell_loss: moe_glove.CellLoss
-) -> Float[Array, "K V"]:
-    """The plain form of `als.errors_of_zeros`, an entity at a time."""
-    words = jnp.arange(experts.word_biases.shape[1])
-
-    def add(errors: Array, entity: Array) -> tuple[Array, None]:
-        cells = Cells(jnp.full_like(words, entity), words, jnp.zeros(len(words)))
-        its_errors = moe_glove.expert_errors(experts, cells, cell_loss=cell_loss)
-        return errors + described[entity] * its_errors, None
-
-    return jax.lax.scan(add, jnp.zeros_like(experts.word_biases), jnp.arange(len(described)))[0]
-
-
-def why_not_als(options: PaperOptions) -> str:
-    """With solver="als": the reason that the plain equations train instead, or "" if ALS does."""
-    if options.cell_loss:
-        return "the cell_loss is your own"
-    edited = describe_edits(OF_EXPERTS)
-    return f"you have edited {edited}" if edited else ""
-
-
-def _sweep(experts: Expert, gate: Array, batch: Batch, options: PaperOptions) -> Expert:
-    ridge = options.regularization
-    if why_not_als(options):
-        loss = functools.partial(moe_glove.expert_loss, cell_loss=options.cell_loss)
-        return als.plain_sweep(loss, experts, gate, batch.described, batch.cells, ridge)
-    assert batch.logs is not None
-    return als.sweep(experts, gate, batch.described, batch.logs, ridge)
-
-
-def _starting_sweep(experts: Expert, batch: Batch, options: PaperOptions) -> Expert:
-    """ALS can't weight a cell by f, so its GloVe is an expert that has every word.
-
-    Once `glove_loss` or f has been edited, it is that loss which is minimised.
-    """
-    if set(edited_functions(OF_GLOVE)) <= set(edited_functions(OF_EXPERTS)):
-        return _sweep(experts, jnp.ones(1), batch, options)
-
-    def loss(experts: Expert, weights: Array, cells: Cells) -> Array:
-        of_expert = functools.partial(moe_glove.glove_loss, cell_loss=options.cell_loss)
-        return weights[:, 0] * jax.vmap(of_expert, (0, None))(experts, cells)
-
-    ridge = options.regularization
-    return als.plain_sweep(loss, experts, jnp.ones(1), batch.described, batch.cells, ridge)
-
-
-def _key(state: State) -> Array:
-    return jax.random.fold_in(jax.random.wrap_key_data(state.key, impl="threefry2x32"), state.epoch)

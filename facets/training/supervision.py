@@ -1,7 +1,12 @@
-"""What the user said about the facets, as arrays: seeds, labels, exclusions, an earlier model."""
+"""Turns what the user knows about the facets into arrays: seeds, labels, exclusions, a warm start.
 
-from collections.abc import Iterable
-from typing import Any, NamedTuple
+Begin with `supervise`. F is the number of facets that have names before the fit begins. They are
+the seeded and taught facets or, in a warm start, all of the earlier model's. They come first among
+the K facets, and `facets.training.discovery` finds the others.
+"""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int
@@ -14,27 +19,56 @@ from facets.counts import document_frequency
 from facets.data import Data
 from facets.model import origins_of, warm_start_of
 from facets.options import Options, WordsByFacet
-from facets.training import warm_start
-
-_TAUGHT_RIDGE = 0.25  # The penalty of the regression from a labelled entity's words to its classes.
-# In that regression, the weight of the sum of the words' pre-trained vectors, beside the words
-# themselves. That sum carries the labels over to words that no labelled entity has.
-_TAUGHT_VECTOR_WEIGHT = 1.5
+from facets.training import host_array, warm_start
 
 
 class Supervision(NamedTuple):
-    """For the F facets that have names before the fit. They come first among the K."""
+    """What the user knows about the facets."""
 
-    seeds: Int[Array, "F seeds words"]  # Each seed's columns, the rarest first; −1 pads.
-    evidence: Float[Array, "F V classes"]  # Of each word for each class; 0 if not taught.
-    estimates: Float[Array, "K N d"]  # Of each entity's classes, from its vector; or K = 0.
-    inherited: Float[Array, "F V d+1"]  # An earlier model's anchors and nearness; or F = 0.
+    # The columns of each seed's words, the rarest first. Both inner axes are padded with −1.
+    seeds: Int[Array, "F seeds words"]
+    # Each word's weight in a regression on the labels. It is 0 in a facet that is not taught.
+    class_weights: Float[Array, "F V classes"]
+    # Each entity's classes, as predicted from its embedding. K is 0 unless `has_estimates`.
+    estimates: Float[Array, "K N d"]
+    # A warm start's anchors, with the nearness last. F is 0 in a fit from scratch.
+    earlier_anchors: Float[Array, "F V d+1"]
     is_excluded: Bool[Array, "K V"]
-    is_discovered: Bool[Array, " K"]  # By this fit, or by the earlier model.
+    is_discovered: Bool[Array, " K"]  # True whether this fit or the earlier model discovered it.
+
+
+def supervise(data: Data, targets: sparse.csr_array, options: Options) -> Supervision:
+    names = facet_names(data, options)
+    dim = options.total_dim // options.experts
+
+    weights_by_facet = {name: _class_weights(data, targets, name, dim) for name in data.taught}
+    class_count = max((weights.shape[1] for weights in weights_by_facet.values()), default=0)
+    class_weights = np.zeros((len(names), len(data.words), class_count), np.float32)
+    for name, weights in weights_by_facet.items():
+        class_weights[names.index(name), :, : weights.shape[1]] = weights
+
+    estimates = np.zeros((0, len(data.entities), dim))
+    if has_estimates(data):
+        estimates = data.features @ estimate_maps(data, options)
+
+    earlier_anchors = np.zeros((0, len(data.words), dim + 1))
+    if data.start is not None:
+        earlier_anchors = warm_start.anchors(data.start, data)
+        for name in options.named_facets(data.taught):  # New seeds or labels replace old anchors.
+            earlier_anchors[names.index(name)] = 0
+
+    return Supervision(
+        seeds=host_array(_seed_table(data, names, options.seeds), np.int32),
+        class_weights=host_array(class_weights),
+        estimates=host_array(estimates),
+        earlier_anchors=host_array(earlier_anchors),
+        is_excluded=host_array(exclusion_mask(data, options), bool),
+        is_discovered=host_array(discovered_mask(data, options), bool),
+    )
 
 
 def facet_names(data: Data, options: Options) -> list[str]:
-    """Of those F facets."""
+    """Returns the names of the F facets, and refuses a new facet in a warm start."""
     names = options.named_facets(data.taught)
     if data.start is None:
         return names
@@ -47,121 +81,151 @@ def facet_names(data: Data, options: Options) -> list[str]:
     return earlier
 
 
-def is_discovered(data: Data, options: Options) -> np.ndarray:
+def discovered_mask(data: Data, options: Options) -> np.ndarray:
+    """Returns [K]: whether each facet is discovered, as opposed to seeded or taught."""
     named = facet_names(data, options) if data.start is None else origins_of(data.start).named
     return np.arange(options.experts) >= len(named)
 
 
+# Seeds and excluded words
+
+
+def seed_columns(data: Data, seeds: WordsByFacet) -> dict[str, dict[str, list[int]]]:
+    """Returns, for each seed of each facet, the columns of its words, the rarest first.
+
+    A phrase has several columns. A seed has none if any of its words is unknown, stop words aside.
+    """
+    if not seeds:
+        return {}
+    tokenizer = data.tokenizer
+    frequency = document_frequency(data.counts)
+    # A commoner word overwrites a rarer one, so a seed finds its commonest spelling.
+    column_by_key = {}
+    for column in np.argsort(frequency, kind="stable").tolist():
+        column_by_key[tokenizer.stem_key(data.words[column])] = column
+
+    def columns_of(seed: str) -> list[int]:
+        tokens = tokenizer(seed)
+        for single_word in (seed, "_".join(tokens)):  # The vocabulary may have the whole phrase.
+            if tokenizer.stem_key(single_word) in column_by_key:
+                return [column_by_key[tokenizer.stem_key(single_word)]]
+        keys = {tokenizer.stem_key(word) for word in tokenizer.bag(tokens)}
+        if not keys <= column_by_key.keys():
+            return []
+        columns = [column_by_key[key] for key in keys]
+        return sorted(columns, key=lambda column: (frequency[column], column))
+
+    return {name: {seed: columns_of(seed) for seed in words} for name, words in seeds.items()}
+
+
+def _seed_table(data: Data, names: Sequence[str], seeds: WordsByFacet) -> np.ndarray:
+    """Returns `Supervision.seeds`, without the seeds that the vocabulary lacks."""
+    known_seeds = {}
+    most_seeds = 1
+    longest_seed = 1
+    for name, columns_by_seed in seed_columns(data, seeds).items():
+        known_seeds[name] = [columns for columns in columns_by_seed.values() if columns]
+        most_seeds = max(most_seeds, len(known_seeds[name]))
+        longest_seed = max(longest_seed, *(len(columns) for columns in columns_by_seed.values()))
+
+    table = np.full((len(names), most_seeds, longest_seed), -1, np.int32)
+    for facet, name in enumerate(names):
+        for row, columns in enumerate(known_seeds.get(name, ())):
+            table[facet, row, : len(columns)] = columns
+    return table
+
+
+def unknown_words(data: Data, words: WordsByFacet) -> dict[str, list[str]]:
+    """Returns the seeds or excluded words that the vocabulary lacks, by facet, if there are any."""
+    unknown_by_facet = {}
+    for name, columns_by_word in seed_columns(data, words).items():
+        unknown = [word for word, columns in columns_by_word.items() if not columns]
+        if unknown:
+            unknown_by_facet[name] = unknown
+    return unknown_by_facet
+
+
+def explain_unknown(data: Data, words: Iterable[str]) -> str:
+    """Returns a sentence about each unknown word, with its close matches in the vocabulary."""
+    vocabulary = NameIndex(data.words, "seed word")
+    sentences = []
+    for word in words:
+        try:
+            vocabulary[word]
+        except UnknownNameError as error:
+            sentences.append(str(error))
+    sentences.append("Stop words and those under min_count are left out.")
+    return " ".join(sentences)
+
+
 def exclusions(data: Data, options: Options) -> dict[str, tuple[str, ...]]:
-    """The words that each facet must not take. Those of `start` stay, unless they now seed it."""
+    """Returns the words that each facet must not take.
+
+    A warm start keeps the earlier model's exclusions, except for words that now seed the facet.
+    """
     names = facet_names(data, options)
     for name in options.exclude:
         require(name in names, f"exclude names {name!r}, which is no seeded or taught facet.")
-    earlier = (
-        {} if data.start is None else dict(zip(names, data.start.provenance.excluded, strict=False))
-    )
+    earlier = {}
+    if data.start is not None:
+        earlier = dict(zip(names, data.start.provenance.excluded, strict=False))
+
     excluded = {}
     for name in names:
-        seeds = set(map(str.lower, options.seeds.get(name, ())))
-        kept = (word for word in earlier.get(name, ()) if word.lower() not in seeds)
-        if words := tuple(dict.fromkeys([*kept, *options.exclude.get(name, ())])):
-            excluded[name] = words
+        seeds = {seed.lower() for seed in options.seeds.get(name, ())}
+        words = [word for word in earlier.get(name, ()) if word.lower() not in seeds]
+        words += options.exclude.get(name, ())
+        if words:
+            excluded[name] = tuple(dict.fromkeys(words))
     return excluded
 
 
-def is_excluded(data: Data, options: Options) -> np.ndarray:
-    mask, names = np.zeros((options.experts, len(data.words)), bool), facet_names(data, options)
-    for name, columns in seed_columns(data, exclusions(data, options)).items():
-        mask[names.index(name), [each[0] for each in columns.values() if each]] = True
+def exclusion_mask(data: Data, options: Options) -> np.ndarray:
+    """Returns `exclusions` as a mask [K, V]. A phrase excludes its rarest word."""
+    names = facet_names(data, options)
+    mask = np.zeros((options.experts, len(data.words)), bool)
+    for name, columns_by_word in seed_columns(data, exclusions(data, options)).items():
+        rarest_columns = [columns[0] for columns in columns_by_word.values() if columns]
+        mask[names.index(name), rarest_columns] = True
     return mask
 
 
-def has_estimates(data: Data) -> bool:
-    return data.vectors is not None and bool(data.taught or data.start)
+# Labels. scikit-learn is slow to import, so it is loaded only when a facet is taught.
+
+_TAUGHT_RIDGE = 0.25  # The penalty of the regression from a labelled entity's words to its classes.
+# In that regression, the weight of the sum of the words' pre-trained vectors, beside the words
+# themselves. That sum carries the labels over to words that no labelled entity has.
+_TAUGHT_VECTOR_WEIGHT = 1.5
 
 
-def supervise(data: Data, targets: sparse.csr_array, options: Options) -> Supervision:
-    names, columns = facet_names(data, options), seed_columns(data, options.seeds)
-    known = [[each for each in columns.get(name, {}).values() if each] for name in names]
-    most = max([1, *map(len, known)]), max([1, *(len(each) for own in known for each in own)])
-    seeds = np.full((len(names), *most), -1, np.int32)
-    for facet, own in enumerate(known):
-        for place, words in enumerate(own):
-            seeds[facet, place, : len(words)] = words
+def _class_weights(data: Data, targets: sparse.csr_array, facet: str, dim: int) -> np.ndarray:
+    """Returns [V, up to d]: the words' weights in a ridge regression on the labelled entities.
 
-    dim = options.total_dim // options.experts
-    lessons = {name: _evidence(data, targets, name, options) for name in data.taught}
-    classes = max([0, *(each.shape[1] for each in lessons.values())])
-    evidence = np.zeros((len(names), len(data.words), classes), np.float32)
-    for name, weights in lessons.items():
-        evidence[names.index(name), :, : weights.shape[1]] = weights
-
-    maps = estimate_maps(data, options)
-    estimates = data.features @ (maps if has_estimates(data) else maps[:0])
-    inherited = np.zeros((0, len(data.words), dim + 1))
-    if data.start is not None:
-        inherited = warm_start.anchors(data.start, data)
-        inherited[[name in options.named_facets(data.taught) for name in names]] = 0
-    arrays = seeds, evidence, np.float32(estimates), np.float32(inherited)
-    return Supervision._make([*arrays, is_excluded(data, options), is_discovered(data, options)])
-
-
-def estimate_maps(data: Data, options: Options) -> np.ndarray:
-    """[K, features, d]: for each taught facet, a ridge regression from the entities' vectors."""
-    features, dim = data.features, options.total_dim // options.experts
-    maps = np.zeros((options.experts, features.shape[1], dim), np.float32)
-    if data.start is not None:
-        earlier_maps = warm_start_of(data.start).fold_in.estimate_maps
-        if earlier_maps is not None:
-            maps[:] = earlier_maps
-    for name, labels in data.taught.items() if features.size else ():
-        from sklearn.linear_model import RidgeCV
-
-        ridge = RidgeCV(np.logspace(-3, 1, 9)).fit(
-            features[list(labels)], _classes(labels, options)
-        )
-        weights = np.atleast_2d(ridge.coef_).T
-        own = np.pad(weights, [(0, 0), (0, dim - weights.shape[1])])
-        maps[facet_names(data, options).index(name)] = own
-    return maps
-
-
-def _classes(labels: Any, options: Options) -> np.ndarray:
-    """[labelled entities, up to d]"""
-    from sklearn.preprocessing import MultiLabelBinarizer
-
-    dim = options.total_dim // options.experts
-    members = MultiLabelBinarizer(sparse_output=True).fit_transform(labels.values()).astype(float)
-    if members.shape[1] > dim:
-        return np.float32(members @ truncated_svd(members, dim, passes=4)[2].T)  # type: ignore[return-value]
-    return members.toarray().astype(np.float32)
-
-
-def _evidence(data: Data, targets: sparse.csr_array, facet: str, options: Options) -> np.ndarray:
-    """[V, up to d]: the words' weights in a ridge regression on the labelled entities.
-
-    An entity's features are its targets and the sum of its words' pre-trained vectors, so a word
-    that no labelled entity has still gets a weight. A second fit favours the words that the first
-    found useful.
+    An entity's features are its targets, and the sum of its words' pre-trained vectors. A second
+    regression favours the words that the first found useful.
     """
     from sklearn.linear_model import Ridge
 
-    labels, vectors = data.taught[facet], centred_directions(data.word_vectors)
-    cells, classes = targets[list(labels)], _classes(labels, options)
+    if not data.has_words:
+        return np.zeros((1, 1), np.float32)
+    labels = data.taught[facet]
+    labelled_targets = targets[list(labels)]
+    classes = _class_matrix(labels, dim)
+    directions = centred_directions(data.word_vectors)
 
     def regress(importance: np.ndarray) -> np.ndarray:
-        words = cells @ sparse.diags_array(importance)
-        sums = words @ vectors
+        words = labelled_targets @ sparse.diags_array(importance)
+        sums = words @ directions
         word_scale = (words.power(2).sum() / len(classes) + 1e-20) ** -0.5
         sum_scale = _TAUGHT_VECTOR_WEIGHT * (sums.var(axis=0).sum() + 1e-12) ** -0.5
         features = sparse.hstack([words * word_scale, sparse.csr_array(sums * sum_scale)], "csr")
-        weights = Ridge(_TAUGHT_RIDGE, solver="sparse_cg").fit(features, classes).coef_
-        of_words, of_sums = np.split(np.atleast_2d(weights).T, [len(vectors)])
-        return importance[:, None] * (of_words * word_scale + vectors @ of_sums * sum_scale)
+        ridge = Ridge(_TAUGHT_RIDGE, solver="sparse_cg").fit(features, classes)
+        word_weights, sum_weights = np.split(np.atleast_2d(ridge.coef_).T, [len(data.words)])
+        # Both groups of features are linear in the words, so their weights fold into one.
+        combined = word_weights * word_scale + directions @ sum_weights * sum_scale
+        return importance[:, None] * combined
 
-    if not data.has_words:
-        return np.zeros((1, 1), np.float32)
-    usefulness = np.linalg.norm(regress(np.ones(len(vectors), np.float32)), axis=1)
+    usefulness = np.linalg.norm(regress(np.ones(len(data.words), np.float32)), axis=1)
     require(
         usefulness.any() or data.vectors is not None,
         f"No word tells the classes of {facet!r} apart. Label more entities.",
@@ -169,54 +233,46 @@ def _evidence(data: Data, targets: sparse.csr_array, facet: str, options: Option
     return regress((usefulness / (usefulness.max() + 1e-30)) ** 2)
 
 
+def has_estimates(data: Data) -> bool:
+    """Returns whether the entities' embeddings predict any facet's classes."""
+    return data.vectors is not None and (len(data.taught) > 0 or data.start is not None)
+
+
+def estimate_maps(data: Data, options: Options) -> np.ndarray:
+    """Returns [K, features, d]: ridge regressions from an embedding to a taught facet's classes."""
+    dim = options.total_dim // options.experts
+    maps = np.zeros((options.experts, data.features.shape[1], dim), np.float32)
+    if data.start is not None:
+        earlier_maps = warm_start_of(data.start).fold_in.estimate_maps
+        if earlier_maps is not None:
+            maps[:] = earlier_maps
+
+    for name, labels in data.taught.items():
+        from sklearn.linear_model import RidgeCV
+
+        ridge = RidgeCV(alphas=np.logspace(-3, 1, 9))
+        ridge.fit(data.features[list(labels)], _class_matrix(labels, dim))
+        weights = np.atleast_2d(ridge.coef_).T
+        facet = facet_names(data, options).index(name)
+        maps[facet] = np.pad(weights, [(0, 0), (0, dim - weights.shape[1])])
+    return maps
+
+
+def _class_matrix(labels: Mapping[int, Sequence[str]], dim: int) -> np.ndarray:
+    """Returns the labelled entities' one-hot classes, cut by an SVD to at most `dim` columns."""
+    from sklearn.preprocessing import MultiLabelBinarizer
+
+    one_hot = MultiLabelBinarizer(sparse_output=True).fit_transform(labels.values()).astype(float)
+    if one_hot.shape[1] <= dim:
+        return one_hot.toarray().astype(np.float32)
+    _, _, axes = truncated_svd(one_hot, dim, passes=4)
+    return (one_hot @ axes.T).astype(np.float32)
+
+
 def centred_directions(vectors: np.ndarray) -> np.ndarray:
-    """Unit vectors about their mean. A word with no vector keeps its zeros."""
-    covered = vectors.any(axis=1, keepdims=True)
+    """Returns each word's direction from the words' mean. A word with no vector keeps its zeros."""
+    has_vector = vectors.any(axis=1, keepdims=True)
     directions = unit_rows(vectors)
-    return unit_rows(directions - directions.sum(axis=0) / float(covered.sum() + 1)) * covered
-
-
-# MERGED from facets/seeds.py
-# From the seeds that a user typed to columns of the vocabulary.
-
-
-def seed_columns(data: Data, seeds: WordsByFacet) -> dict[str, dict[str, list[int]]]:
-    """For each seed of each facet, the columns of its known words, the rarest first.
-
-    A phrase has several. A seed has none if any of its words is unknown, stop words aside.
-    """
-    if not seeds:
-        return {}
-    frequency = document_frequency(data.counts)
-    # Where the vocabulary keeps case, a seed finds the commonest spelling.
-    key = data.tokenizer.stem_key
-    column = {key(data.words[at]): int(at) for at in np.argsort(frequency, kind="stable")}
-
-    def find(seed: str) -> list[int]:
-        tokens = data.tokenizer(seed)
-        joined = [whole for whole in map(key, (seed, "_".join(tokens))) if whole in column]
-        parts = joined[:1] or list(map(key, data.tokenizer.bag(tokens)))
-        known = {column[part] for part in parts} if column.keys() >= set(parts) else set()
-        return sorted(known, key=lambda at: (frequency[at], at))
-
-    return {name: {seed: find(seed) for seed in own} for name, own in seeds.items()}
-
-
-def unknown_seeds(data: Data, seeds: WordsByFacet) -> dict[str, list[str]]:
-    """The seeds that the vocabulary lacks, for each facet that has any."""
-    unknown = {
-        name: [seed for seed, columns in own.items() if not columns]
-        for name, own in seed_columns(data, seeds).items()
-    }
-    return {name: own for name, own in unknown.items() if own}
-
-
-def explain_unknown(data: Data, seeds: Iterable[str]) -> str:
-    """A sentence for each of `seeds`, with close matches in the vocabulary."""
-    index, sentences = NameIndex(data.words, "seed word"), []
-    for seed in seeds:
-        try:
-            index[seed]
-        except UnknownNameError as error:
-            sentences.append(str(error))
-    return " ".join([*sentences, "Stop words and those under min_count are left out."])
+    # Counting one word more keeps a lone word from vanishing when it is centred.
+    mean = directions.sum(axis=0) / float(has_vector.sum() + 1)
+    return unit_rows(directions - mean) * has_vector

@@ -26,8 +26,8 @@ def settings_of(start: Model) -> dict[str, Any]:
     return settings
 
 
-def starting_entities(start: Model, data: Data) -> np.ndarray:
-    """Returns [N, D]: the entities of `data`, folded into the starting fit of `start`."""
+def initial_entities(start: Model, data: Data) -> np.ndarray:
+    """Returns [N, D]: the entities of `data`, folded into the initial fit of `start`."""
     earlier = warm_start_of(start)
     counts = earlier.word_index.recount(data.counts, data.words)
     targets = make_targets(counts, earlier.fold_in.target, earlier.fold_in.idf)
