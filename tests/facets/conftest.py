@@ -2,15 +2,52 @@
 
 from pathlib import Path
 from typing import NamedTuple
+from unittest import mock
 
 import jax
 import numpy as np
 import pytest
 
 import facets
+from embedcore.device_arrays import device_mesh
+from facets import fitting
 from facets.evaluation import make_triples, switch_accuracy
 
 CLASSES, WORDS_OF_A_CLASS = 5, 12
+
+
+def pytest_collection_modifyitems(items):
+    """Runs the tests that edit equations last, because an edit makes JAX drop all it compiled."""
+    edits = Path(__file__).with_name("test_digests.py")
+    items.sort(key=lambda item: item.path == edits)
+
+
+def one_device():
+    """Trains on one device by default, since four CPU devices each repeat most of the work."""
+    return mock.patch.object(fitting, "device_mesh", lambda: device_mesh(1))
+
+
+@pytest.fixture(scope="module", autouse=True)
+def train_on_one_device():
+    with one_device():
+        yield
+
+
+@one_device()
+def fit(data, options, **keywords):
+    return facets.fit(jax.random.key(0), data, options, **keywords)
+
+
+@pytest.fixture(scope="session")
+def train():
+    """A function that trains from a random state, and returns the state after each epoch."""
+
+    @one_device()
+    def states_of(data, options):
+        state = facets.init(jax.random.key(0), data, options)
+        return [state for state, _ in facets.train(state, data, options)]
+
+    return states_of
 
 
 class Planted(NamedTuple):
@@ -21,6 +58,11 @@ class Planted(NamedTuple):
     def switch(self, model):
         triples = make_triples(*(classes[:300] for classes in self.labels.values()), draws=500)
         return switch_accuracy(model.facet("colour"), model.facet("place"), triples)
+
+    def purity(self, model, facet, attribute):
+        """Returns the share of the entities' ten neighbours in `facet` that have their class."""
+        classes = self.labels[attribute]
+        return np.mean(classes[model.neighbours(facet).indices[:300]] == classes[:300, None])
 
     @staticmethod
     def rows(ranking):
@@ -63,8 +105,42 @@ def options():
 
 
 @pytest.fixture(scope="session")
-def model(planted, options):
-    return facets.fit(jax.random.key(0), planted.data, options)
+def states(train, planted, options):
+    """The state after each epoch of a fit that discovers both facets."""
+    return train(planted.data, options)
+
+
+@pytest.fixture(scope="session")
+def model(planted, options, states):
+    return facets.finish(states[-1], planted.data, options)
+
+
+@pytest.fixture(scope="session")
+def paper_options():
+    return facets.Options.paper(
+        experts=2,
+        total_dim=10,
+        gate_hidden=8,
+        rounds=3,
+        start_epochs=3,
+        expert_epochs=3,
+        batch_size=100,
+    )
+
+
+@pytest.fixture(scope="session")
+def paper_states(train, planted, paper_options):
+    return train(planted.data, paper_options)
+
+
+@pytest.fixture(scope="session")
+def notebook_options():
+    return facets.Options.notebook(experts=2, total_dim=6, gate_hidden=8, rounds=3)
+
+
+@pytest.fixture(scope="session")
+def notebook_states(train, planted, notebook_options):
+    return train(planted.data, notebook_options)
 
 
 @pytest.fixture(scope="session")
@@ -75,7 +151,7 @@ def seeded_options():
 
 @pytest.fixture(scope="session")
 def seeded(planted, seeded_options):
-    return facets.fit(jax.random.key(0), planted.data, seeded_options)
+    return fit(planted.data, seeded_options)
 
 
 @pytest.fixture(scope="session")
@@ -102,7 +178,7 @@ def shop(planted, seeded_options, prices, brands, tmp_path_factory):
     """The seeded model with two given facets, after it has been saved and loaded."""
     path = tmp_path_factory.mktemp("shop") / "m.npz"
     given = {"price": prices, "brand": brands}
-    facets.fit(jax.random.key(0), planted.data, seeded_options, given=given).save(path)
+    fit(planted.data, seeded_options, given=given).save(path)
     return facets.load(path)
 
 
@@ -118,7 +194,7 @@ def embeddings(planted):
 def of_vectors(planted, options, embeddings):
     """A model that was taught from the embeddings alone."""
     data = facets.Data.from_vectors(embeddings, planted.data.entities)
-    return facets.fit(jax.random.key(0), data, options, taught=planted.taught(60))
+    return fit(data, options, taught=planted.taught(60))
 
 
 @pytest.fixture(scope="session")

@@ -2,6 +2,8 @@
 
 import numpy as np
 import pytest
+from scipy import sparse
+from sklearn.feature_extraction.text import TfidfTransformer
 
 import facets
 from embedcore.errors import InputError
@@ -57,3 +59,16 @@ def test_bad_vectors_are_refused(of_vectors, vectors, message):
             use()
     with pytest.raises(InputError):
         of_vectors.add(None, ["a", "b"], vectors=vectors)
+
+
+@pytest.mark.parametrize("kind", ["log", "tfidf"])
+def test_targets(kind):
+    dense = np.random.default_rng(0).choice([0, 0, 1, 3, 40, 250], (6, 7)).astype(np.float32)
+    matrix = sparse.csr_array(dense)
+    expected = np.log1p(dense) * TfidfTransformer().fit(dense).idf_ ** 2
+    expected /= np.linalg.norm(expected, axis=1, keepdims=True)
+    if kind == "log":
+        expected = np.log(np.maximum(dense, 1))
+    targets = counts.make_targets(matrix, kind, counts.inverse_frequency(matrix))
+    np.testing.assert_allclose(targets.toarray(), expected, rtol=1e-5)
+    assert targets.nnz == matrix.nnz

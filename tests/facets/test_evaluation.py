@@ -1,19 +1,16 @@
-"""Splits, classifiers and baselines, against scikit-learn and SciPy."""
+"""Splits, classifiers, induction and switch accuracy, against scikit-learn and SciPy."""
 
 import dataclasses
 
 import numpy as np
 import pytest
-from scipy import linalg, stats
+from scipy import stats
 from scipy.spatial import distance
-from sklearn.feature_extraction.text import TfidfTransformer
 from sklearn.metrics import f1_score, precision_recall_curve
-from sklearn.metrics.pairwise import cosine_similarity
 from sklearn.tree import DecisionTreeClassifier
 
-import facets
 from embedcore.errors import InputError
-from facets import baselines, evaluation
+from facets import evaluation
 from facets.evaluation import (
     Embedding,
     best_pair,
@@ -23,7 +20,6 @@ from facets.evaluation import (
     make_triples,
     switch_accuracy,
 )
-from facets.query.similarity import nearest_points
 
 
 @pytest.fixture(scope="module")
@@ -65,14 +61,20 @@ def test_test_labels_change_no_score(model, task):
     labels = task.labels.copy()
     labels[task.test] ^= True
     vectors = Embedding.from_model(model).vectors[:, task.rows]
-    for method in (evaluation.svm, evaluation.knn, evaluation.gaussian):
-        flipped = method(vectors, dataclasses.replace(task, labels=labels))
-        np.testing.assert_array_equal(method(vectors, task), flipped)
+    flipped = dataclasses.replace(task, labels=labels)
+    for combine, scorer, inputs in [
+        (evaluation._stacked_scores, evaluation._svm_margins, vectors),
+        (evaluation._stacked_scores, evaluation._neighbour_votes, vectors),
+        (evaluation._out_of_fold_scores, evaluation._gaussian_log_densities, np.hstack(vectors)),
+    ]:
+        np.testing.assert_array_equal(
+            combine(scorer, inputs, task), combine(scorer, inputs, flipped)
+        )
 
 
 def test_the_threshold_is_the_best_on_tuning_rows(task):
     scores = task.labels + np.random.default_rng(0).normal(size=task.labels.shape).round(1)
-    found = evaluation.tuned_decisions(np.stack([-scores, scores]), task).f1
+    found = evaluation._tuned_decisions(np.stack([-scores, scores]), task).f1
     for column, (truth, own) in enumerate(zip(task.labels.T, scores.T, strict=True)):
         precision, recall, levels = precision_recall_curve(truth[task.tune], own[task.tune])
         f1 = 2 * precision * recall / (precision + recall + 1e-12)
@@ -82,20 +84,13 @@ def test_the_threshold_is_the_best_on_tuning_rows(task):
         assert found.test[column] == pytest.approx(expected)
 
 
-@pytest.mark.parametrize("size", [3, 64, 700])
-def test_the_nearest_points_are_scipys(size):
-    points, queries = np.split(np.random.default_rng(0).random((size + 2000, 4), "f"), [size])
-    distances = distance.cdist(queries, points)
-    found = np.take_along_axis(distances, nearest_points(queries, points, 5), axis=1)
-    np.testing.assert_allclose(found, np.sort(distances)[:, :5], atol=1e-4)
-
-
 def test_gaussian_scores_are_summed_log_densities(task):
     vectors = np.random.default_rng(0).normal(size=(2, 300, 3))
     joined = np.hstack(vectors)
     members = joined[task.train][task.labels[task.train, 0]]
     expected = stats.norm(members.mean(0), members.std(0)).logpdf(joined[task.test]).sum(axis=1)
-    np.testing.assert_allclose(evaluation.gaussian(vectors, task)[0, task.test, 0], expected, 0.01)
+    scores = evaluation._out_of_fold_scores(evaluation._gaussian_log_densities, joined, task)
+    np.testing.assert_allclose(scores[0, task.test, 0], expected, 0.01)
 
 
 def test_shortlisted_trees_are_scikit_learns_on_all_features():
@@ -103,7 +98,7 @@ def test_shortlisted_trees_are_scikit_learns_on_all_features():
     features = rng.normal(size=(3000, 120)).astype(np.float32)
     odds = (features[:, :7] > 0.2) @ np.array([3, 2, -2, 1.5, 1, -1, 1]) - 3
     task = make_task([["yes"] * int(each) for each in rng.random(3000) < stats.logistic.cdf(odds)])
-    found = evaluation.trees(features[None], np.eye(120)[None], task)
+    found = evaluation._tree_scores(features[None], np.eye(120)[None], task)
     for depth, scores in zip((1, 3), found, strict=True):
         tree = DecisionTreeClassifier(max_depth=depth).fit(
             features[task.train], task.labels[task.train, 0]
@@ -115,47 +110,6 @@ def test_induction_precision_is_1_for_a_perfect_space_and_chance_for_none(task):
     np.testing.assert_allclose(induction_precision(Embedding.from_vectors(task.labels), task), 1)
     blind = induction_precision(Embedding.from_vectors(np.ones((300, 2))), task)
     assert blind.mean() == pytest.approx(task.labels.mean(), abs=0.06)
-
-
-def test_lsa_is_the_truncated_svd_of_tf_idf(planted):
-    tfidf = TfidfTransformer(sublinear_tf=True).fit_transform(planted.data.counts).toarray()
-    expected = cosine_similarity(tfidf @ linalg.svd(tfidf)[2][:9].T)
-    found = baselines.lsa(planted.data, 9)
-    np.testing.assert_allclose(found @ found.T, expected, atol=0.01)
-
-
-def test_mds_is_classical_scaling_of_ppmi_angles(planted, monkeypatch):
-    counts = planted.data.counts[:40].toarray().astype(np.float64)
-    counts = counts[:, counts.any(axis=0)]
-    ppmi = np.log(np.maximum(counts * counts.sum() / np.outer(counts.sum(1), counts.sum(0)), 1))
-    squares = (2 / np.pi * np.arccos(cosine_similarity(ppmi).clip(0, 1))) ** 2
-    centring = np.eye(40) - 1 / 40
-    values, axes = linalg.eigh(-centring @ squares @ centring / 2, subset_by_index=[35, 39])
-    found = baselines.mds(facets.Data.from_counts(counts), 5)
-    np.testing.assert_allclose(found @ found.T, axes * values @ axes.T, atol=1e-3)
-
-    monkeypatch.setattr(baselines.spaces, "_MDS_ENTITIES", 300)
-    with pytest.raises(InputError, match="up to 300, not 301"):
-        baselines.mds(planted.data)
-
-
-def test_glove_learns_a_planted_attribute(planted, task):
-    # log x can't tell a count of 1 from none.
-    data = dataclasses.replace(planted.data, counts=3 * planted.data.counts)
-    embedding = Embedding.from_vectors(baselines.glove(data, 10))
-    assert classify(embedding, task, ["SVM"])["SVM"].test.mean() > 0.9
-
-
-@pytest.mark.parametrize("clustering", ["agglomerative", "hdbscan"])
-def test_incremental_facets_rotate_one_attribute_into_the_first_block(planted, clustering):
-    vectors = baselines.lsa(planted.data, 10)
-    rotated = baselines.incremental_facets(vectors, planted.data, clustering, facets=2)
-    centred = vectors - vectors.mean(axis=0)
-    np.testing.assert_allclose(cosine_similarity(rotated), cosine_similarity(centred), atol=1e-4)
-    first = Embedding.from_vectors(rotated[:, :5])
-    tasks = (make_task(classes[:300], min_members=10) for classes in planted.labels.values())
-    worse, better = sorted(induction_precision(first, task).mean() for task in tasks)
-    assert better > 0.85 and worse < 0.6
 
 
 def test_triples_come_evenly_from_the_cells_that_are_large_enough():

@@ -1,12 +1,10 @@
-"""What both algorithms share: options, padding, devices, resuming and compiling."""
+"""What both algorithms share: the loop over epochs, devices, resuming, compiling and finishing."""
 
 import dataclasses
 import re
-from pathlib import Path
 
 import jax
 import numpy as np
-import optax
 import pytest
 from jax.export import export
 from scipy import sparse
@@ -31,12 +29,11 @@ def assert_alike(ours, theirs):
 def test_a_padded_fit_on_all_devices_is_the_exact_step_on_one(planted):
     data = facets.Data.from_texts(planted.texts)
     options = facets.Options(2, 10, {"where": ["place0w1", "place1w1"]}, batch_size=50)
-    exact, batch = (
-        facets.init(KEY, data, options),
-        facets.prepare(data, options, mesh=device_mesh(1)),
-    )
-    shapes, step = jax.tree.map(np.shape, exact), jax.jit(facets.step, static_argnames="options")
-    for padded, progress in facets.train(exact, data, options):
+    exact = facets.init(KEY, data, options)
+    batch = facets.prepare(data, options, mesh=device_mesh(1))
+    shapes = jax.tree.map(np.shape, exact)
+    step = jax.jit(facets.step, static_argnames="options")
+    for padded, progress in facets.train(exact, data, options, mesh=device_mesh()):
         exact, info = step(jax.device_get(exact), batch, options)
         assert progress.loss == pytest.approx(float(info.loss), abs=1e-3)
         assert jax.tree.map(np.shape, padded) == shapes
@@ -46,7 +43,7 @@ def test_a_padded_fit_on_all_devices_is_the_exact_step_on_one(planted):
 def test_resuming_gives_the_same_model_and_like_other_data_compiles_nothing(
     planted, options, model
 ):
-    data, programs = planted.data, fitting.apply._cache_size()
+    data, programs = planted.data, fitting._run_stage._cache_size()
     shorter = dataclasses.replace(options, rounds=2)
     *_, (state, progress) = facets.train(facets.init(KEY, data, shorter), data, shorter)
     assert progress.done == progress.total == options.start_epochs + 2
@@ -57,16 +54,9 @@ def test_resuming_gives_the_same_model_and_like_other_data_compiles_nothing(
     vectors = data.words[9:], data.word_vectors[9:]
     fewer = facets.Data.from_texts(planted.texts[:150], word_vectors=vectors, max_words=115)
     assert facets.fit(KEY, fewer, options).vectors.shape == (150, 10)
-    assert fitting.apply._cache_size() == programs
+    assert fitting._run_stage._cache_size() == programs
     with pytest.raises(InputError, match="made for other data"):
         next(facets.train(state, fewer, options))
-
-
-def test_large_sizes_grow_by_under_a_quarter_to_four_steps_a_doubling():
-    sizes = np.arange(2**15 + 1, 2**16 + 1)
-    rounded = np.array([sparse_matmul._rounded_up(size, 100) for size in sizes.tolist()])
-    assert (rounded >= sizes).all() and (rounded < 1.25 * sizes).all()
-    assert len(set(rounded)) == 4
 
 
 @pytest.mark.parametrize(
@@ -78,25 +68,27 @@ def test_large_sizes_grow_by_under_a_quarter_to_four_steps_a_doubling():
     ],
     ids=["ours", "paper", "notebook"],
 )
+@pytest.mark.filterwarnings("ignore:This departs from the paper")
 def test_the_programs_that_training_runs_lower_for_accelerators(options, monkeypatch):
-    """The commands train by `padded_epochs`, whose only compiled function is `apply`."""
-    modules, apply, shape = {}, fitting.apply, sparse_matmul.block_shape("tpu")
+    """The commands train by `padded_epochs`, whose only compiled function is `_run_stage`."""
+    modules = {}
+    export_stage = export(fitting._run_stage, platforms=["tpu", "cuda"])
+    shape = sparse_matmul.block_shape("tpu")
 
-    def lower_instead(part, state, batch, options):
-        if part not in modules:
-            exported = export(apply, platforms=["tpu", "cuda"])(part, state, batch, options)
-            modules[part] = exported.mlir_module()
+    def lower_instead(stage, state, batch, options):
+        if stage not in modules:
+            modules[stage] = export_stage(stage, state, batch, options).mlir_module()
         return state, 0.0
 
-    monkeypatch.setattr(fitting, "apply", lower_instead)
+    monkeypatch.setattr(fitting, "_run_stage", lower_instead)
+    monkeypatch.setattr(fitting, "device_mesh", device_mesh)
     monkeypatch.setattr(sparse_matmul, "block_shape", lambda _: shape)
     counts = sparse.random_array((1201, 1009), density=0.01, rng=np.random.default_rng(0))
     data = facets.Data.from_counts(counts)
-    *_, (state, _) = fitting.padded_epochs(facets.init(KEY, data, options), data, options)
+    *_, (state, _) = fitting.padded_epochs(fitting.random_state(KEY, data, options), data, options)
 
-    assert set(modules) == {
-        part for parts in fitting.algorithm_of(options).PHASES for part in parts
-    }
+    phases = fitting._algorithm(options).phases(0, options)
+    assert set(modules) == {stage for phase in phases for stage in phase.stages}
     entities, words = state.start.entity_vectors.shape[-2], state.gate.shape[1]
     for module in modules.values():
         assert "f64" not in module and re.search(r"jax\.buffer_donor|tf\.aliasing_output", module)
@@ -104,40 +96,19 @@ def test_the_programs_that_training_runs_lower_for_accelerators(options, monkeyp
         assert not re.search(f"{entities}x{words}|{words}x{entities}", module)
 
 
-@pytest.mark.parametrize(
-    ("make", "changes", "message"),
-    [
-        (facets.Options, {"experts": 0}, "experts must be"),
-        (facets.Options, {"rounds": 1.5}, "whole"),
-        (facets.Options, {"word_cost": float("nan")}, "word_cost"),
-        (facets.Options, {"gate": "mlp"}, "must be a function"),
-        (facets.Options, {"seeds": {"a": "x", "b": "X"}}, "only one facet"),
-        (facets.Options, {"seeds": {"2": "x"}}, "index"),
-        (facets.Options, {"seeds": {"a": []}}, "no seed words"),
-        (facets.Options, {"seeds": {"a": "x"}, "exclude": {"a": "X"}}, "both has and excludes"),
-        (facets.Options, {"gate": len, "gate_hidden": 1}, "no effect"),
-        (facets.Options.paper, {"solver": "sgd"}, "adagrad, als"),
-        (facets.Options.paper, {"solver": "als"}, "zero_weight must be 1"),
-        (facets.Options.paper, {"optimizer": "adam"}, "one of optax's"),
-        (facets.Options.paper, {"optimizer": optax.sgd(1), "learning_rate": 1}, "no effect"),
-        (facets.Options.paper, {"negatives": 2}, "no effect"),
-        (facets.Options.paper, {"independent_starts": True}, "no effect"),
-        (facets.Options.notebook, {"negatives": 2}, "no effect"),
-    ],
-)
-def test_options_that_are_bad_or_would_be_ignored_are_refused(make, changes, message):
-    with pytest.raises(InputError, match=message):
-        make(**changes)
+def test_a_fit_says_whether_it_converged(planted, options, states):
+    assert facets.finish(states[-1], planted.data, options).converged is True
+    unsettled = states[-1]._replace(change=np.float32(0.051))
+    assert facets.finish(unsettled, planted.data, options).converged is False
 
 
-def test_every_option_is_read_somewhere():
-    files = [path for path in Path(facets.__file__).parent.rglob("*.py") if path.stem != "options"]
-    read = set(re.findall(r"options\.(\w+)", "".join(each.read_text("utf-8") for each in files)))
-    assert {*vars(facets.Options()), *vars(facets.Options.paper())} - read == {"rounds"}
-
-
-def test_the_sizes_need_no_arithmetic():
-    assert facets.Options(experts=3).total_dim == 102
-    options = facets.Options(seeds={letter: [letter] for letter in "abcdef"})
-    assert (options.experts, options.total_dim) == (6, 150)
-    assert dataclasses.replace(options) == options
+def test_finish_refuses_other_data_other_options_and_an_untrained_state(planted, options, states):
+    data, state = planted.data, states[-1]
+    for counts in (data.counts[:, ::-1], data.counts[::-1], data.counts[:200]):
+        other = dataclasses.replace(data, counts=counts, entities=data.entities[: counts.shape[0]])
+        with pytest.raises(InputError, match="other data"):
+            facets.finish(state, other, options)
+    with pytest.raises(InputError, match="other options"):
+        facets.finish(state, data, facets.Options.paper(experts=2, total_dim=10))
+    with pytest.raises(InputError, match="no experts yet"):
+        facets.finish(states[0], data, options)

@@ -4,6 +4,7 @@ import faiss
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.spatial import distance
 from sklearn.metrics.pairwise import cosine_similarity
 
 from embedcore.arrays import unit_rows
@@ -80,3 +81,11 @@ def test_induction_finds_the_facet_that_the_examples_share(planted, model):
     assert model.facet_index(name) == model.gate[:, model.words.index("place2w0")].argmax()
     assert all(word.startswith("place2") for word, _ in induced.words)
     assert len(model.induce(["e0"]).matches) == 10
+
+
+@pytest.mark.parametrize("size", [3, 64, 700])
+def test_the_nearest_points_are_scipys(size):
+    points, queries = np.split(np.random.default_rng(0).random((size + 2000, 4), "f"), [size])
+    distances = distance.cdist(queries, points)
+    found = np.take_along_axis(distances, similarity.nearest_points(queries, points, 5), axis=1)
+    np.testing.assert_allclose(found, np.sort(distances)[:, :5], atol=1e-4)

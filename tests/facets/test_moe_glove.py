@@ -6,11 +6,9 @@ import jax
 import numpy as np
 import optax
 import pytest
-from scipy import sparse, special, stats
-from sklearn.feature_extraction.text import TfidfTransformer
+from scipy import special, stats
 
 import facets
-from facets.counts import inverse_frequency, make_targets
 
 KEY = jax.random.key(0)
 K, N, V, D = 3, 6, 7, 2
@@ -111,15 +109,3 @@ def test_the_gate_is_a_relu_network_with_a_softmax():
     np.testing.assert_allclose(found, special.softmax(logits, axis=1).T, atol=1e-6)
     expected = -np.sum(GATE * special.log_softmax(logits, axis=1).T)
     assert facets.gate_loss(params, vectors, GATE) == pytest.approx(expected, rel=1e-5)
-
-
-@pytest.mark.parametrize("kind", ["log", "tfidf"])
-def test_targets(kind):
-    counts = sparse.csr_array(COUNTS)
-    expected = np.log1p(COUNTS) * TfidfTransformer().fit(COUNTS).idf_ ** 2
-    expected /= np.linalg.norm(expected, axis=1, keepdims=True)
-    if kind == "log":
-        expected = np.log(np.maximum(COUNTS, 1))
-    targets = make_targets(counts, kind, inverse_frequency(counts))
-    np.testing.assert_allclose(targets.toarray(), expected, rtol=1e-5)
-    assert targets.nnz == counts.nnz

@@ -1,0 +1,48 @@
+"""Seeds, labels and excluded words."""
+
+import dataclasses
+
+import jax
+import numpy as np
+import pytest
+
+import facets
+from embedcore.errors import InputError
+
+KEY = jax.random.key(0)
+
+
+def test_a_few_labels_teach_more_facets_than_there_were_experts(planted):
+    taught = {name: own | {"e40": None, "e41": np.nan} for name, own in planted.taught().items()}
+    model = facets.fit(KEY, planted.data, facets.Options(experts=1, total_dim=5), taught=taught)
+    assert model.facet_names == ("colour", "place") and model.vectors.shape == (301, 10)
+    assert planted.switch(model) > 0.99
+    np.testing.assert_allclose(model.transform(planted.texts), model.vectors, atol=1e-3)
+
+
+def test_em_rounds_find_what_the_seeds_missed(planted, seeded_options):
+    # Random vectors say nothing, so without EM a facet has little but its seeds.
+    noise = np.random.default_rng(0).normal(size=planted.data.word_vectors.shape)
+    data = dataclasses.replace(planted.data, word_vectors=np.float32(noise))
+    seeds = seeded_options.seeds | {"place": [*seeded_options.seeds["place"], "atlantis"]}
+    with pytest.warns(UserWarning, match="'place': Unknown seed word 'atlantis'"):
+        model = facets.fit(KEY, data, facets.Options(2, 10, seeds))
+    assert np.mean((model.gate[1] > 0.5) == np.char.startswith(model.words, "place")) > 0.95
+    assert planted.switch(model) > 0.98
+    assert model.seeds == tuple(seeded_options.seeds.values())
+    with pytest.raises(InputError, match="'plac0w1'. Close matches: 'place0w1'"):
+        facets.init(KEY, data, facets.Options(seeds={"where": ["plac0w1"]}))
+
+
+def test_an_excluded_word_stays_out_of_its_facet(train, planted, seeded_options, seeded):
+    options = dataclasses.replace(seeded_options, exclude={"place": ["Place2w5", "atlantis"]})
+    with pytest.warns(UserWarning, match="exclude, for 'place': Unknown seed word 'atlantis'"):
+        state = train(planted.data, options)[-1]
+    model, word = facets.finish(state, planted.data, options), seeded.words.index("place2w5")
+    assert (
+        state.responsibilities[1, word] == 0 and not state.constants.anchors.vectors[1, word].any()
+    )
+    assert "place2w5" in dict(seeded.top_words("place", 60))
+    assert "place2w5" not in dict(model.top_words("place", 1000)) and planted.switch(model) > 0.99
+    with pytest.raises(InputError, match="exclude names 'size'"):
+        facets.init(KEY, planted.data, dataclasses.replace(options, exclude={"size": ["place2w5"]}))
