@@ -1,1 +1,1 @@
-"""Seeing and sharing a trained model: the report, plots for notebooks, and exports."""
+"""Views of a trained model: the HTML report in `report.py`, and the figures in `plots.py`."""

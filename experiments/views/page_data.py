@@ -1,16 +1,16 @@
-"""What a report may show of the user's text and files. The templates filter nothing further.
+"""The data that a report carries: what it may reveal, and how it is written into the page.
 
-A report is made to be passed on. It quotes only the text that its model holds today, only from
-this run's data, and only unless `report_text` is off. It names files without their folders.
+A report is made to be passed on. So it quotes only the text that its model holds today, only from
+this run's data, and nothing at all if `report_text` is off. It names files without their folders.
+The first section enforces these rules, and the templates filter nothing further.
 """
 
 import dataclasses
 import json
-import re
 import string
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import PureWindowsPath
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -19,196 +19,152 @@ from scipy import sparse
 import facets
 from embedcore.io.entities import Entities
 
-# Settings that hold the user's own words. A slash in any other is taken for a path's.
-_OF_WORDS = (
-    *("_column", "_columns", "_separators", "model.seeds", "model.exclude", "model.taught"),
-    *("model.given", "evaluation.entities", "evaluation.words"),
-)
+if TYPE_CHECKING:
+    import mixtures
+
+# What a page may reveal
 
 
 def quotable_entities(
     model: facets.Model, entities: Entities | None, settings: Mapping[str, Any]
 ) -> Entities | None:
-    """`entities` in the model's order, less the outdated texts of any that `add` has replaced."""
+    """Returns what may be shown of `entities`, with one row for each entity of the model.
+
+    An entity that `Model.add` has added or replaced gets an empty row, since the run's data does
+    not describe it.
+    """
     if entities is None:
         return None
     if not settings.get("report_text", True):
         entities = dataclasses.replace(entities, texts=None, counts=None, words=None)
     changed = set(model.provenance.changed)
     row_of = {name: row for row, name in enumerate(entities.names) if name not in changed}
-    rows = [row_of.get(name) for name in model.entities]
+    empty_row = len(entities.names)
+    rows = [row_of.get(name, empty_row) for name in model.entities]
     if rows == list(range(len(entities.names))):
         return entities
 
-    def in_order(values: Sequence[Any], absent: Any) -> list[Any]:
-        return [absent if row is None else values[row] for row in rows]
+    def select(values: Sequence[Any], empty: Any) -> list[Any]:
+        return [empty if row == empty_row else values[row] for row in rows]
 
     fields: dict[str, Any] = {"names": model.entities, "vectors": None}
-    fields["labels"] = {name: in_order(labels, None) for name, labels in entities.labels.items()}
+    fields["labels"] = {name: select(labels, None) for name, labels in entities.labels.items()}
     if entities.texts is not None:
-        fields["texts"] = in_order(entities.texts, "")
+        fields["texts"] = select(entities.texts, "")
     if entities.coordinates is not None:
-        fields["coordinates"] = np.array(in_order(entities.coordinates.tolist(), [np.nan] * 2))
+        fields["coordinates"] = np.array(select(entities.coordinates.tolist(), [np.nan, np.nan]))
     if entities.counts is not None:
-        size, words = entities.counts.shape
-        padded = sparse.vstack([entities.counts, sparse.csr_array((1, words))], "csr", np.float32)
-        fields["counts"] = padded[in_order(range(size), size)]
+        no_counts = sparse.csr_array((1, entities.counts.shape[1]))
+        fields["counts"] = sparse.vstack([entities.counts, no_counts], "csr", np.float32)[rows]
     return dataclasses.replace(entities, **fields)
 
 
-def quotable_senses(model: Any, settings: Mapping[str, Any]) -> Any:
-    """The model, without its examples if they may not be shown."""
+def quotable_senses(model: "mixtures.Model", settings: Mapping[str, Any]) -> "mixtures.Model":
+    """Returns the model, without its senses' examples if those may not be shown."""
     # Only a model of version 0.2 or earlier has no `read_with`, and its `start` brought examples
     # from another corpus.
-    may_be_foreign = settings.get("start") and not model.provenance.read_with
-    if model.inventory is None or (settings.get("report_text", True) and not may_be_foreign):
+    may_quote_other_corpus = settings.get("start") and not model.provenance.read_with
+    may_quote = settings.get("report_text", True) and not may_quote_other_corpus
+    if may_quote or model.inventory is None:
         return model
     inventory = model.inventory._replace(examples=model.inventory.examples[:, :0])
     return dataclasses.replace(model, inventory=inventory)
 
 
+# The settings whose keys end like this hold the user's own words, such as "AC/DC". Any other
+# setting that has a slash is taken to be a path.
+_WORD_SETTINGS = (
+    "_column", "_columns", "_separators", "model.seeds", "model.exclude", "model.taught",
+    "model.given", "evaluation.entities", "evaluation.words",
+)  # fmt: skip
+
+
 def without_folders(value: Any, settings: Mapping[str, Any]) -> Any:
-    """`value`, with the file's name in place of each path among the settings."""
-    paths = [
-        item
-        for key, setting in settings.items()
-        if not key.endswith(_OF_WORDS)
-        for item in (setting if isinstance(setting, list | tuple) else [setting])
-        if isinstance(item, str)
-    ]
-    # A Windows path is cut at either kind of slash. The longest go first, as one may hold another.
-    names = {path: PureWindowsPath(path).name for path in sorted(paths, key=len, reverse=True)}
-    return _replaced(value, {path: name for path, name in names.items() if name not in ("", path)})
+    """Returns the JSON `value`, with each path that `settings` mention cut to its file's name."""
+    paths = []
+    for key, setting in settings.items():
+        if not key.endswith(_WORD_SETTINGS):
+            items = setting if isinstance(setting, list | tuple) else [setting]
+            paths += [item for item in items if isinstance(item, str)]
+
+    file_names = {}
+    for path in sorted(paths, key=len, reverse=True):  # A long path may contain a shorter one.
+        file_name = PureWindowsPath(path).name  # This class splits at either kind of slash.
+        if file_name not in ("", path):
+            file_names[path] = file_name
+    return _replace_in_strings(value, file_names)
 
 
-def _replaced(value: Any, names: Mapping[str, str]) -> Any:
+def _replace_in_strings(value: Any, replacements: Mapping[str, str]) -> Any:
     if isinstance(value, Mapping):
-        return {key: _replaced(item, names) for key, item in value.items()}
+        return {key: _replace_in_strings(item, replacements) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return [_replaced(item, names) for item in value]
+        return [_replace_in_strings(item, replacements) for item in value]
     if isinstance(value, str):
-        for path, name in names.items():
-            value = value.replace(path, name)
+        for old, new in replacements.items():
+            value = value.replace(old, new)
     return value
 
 
-# MERGED from experiments/views/packing.py
-# Numbers and text as a page carries them, and what they cost. `unpack.js` reads the numbers.
+# How data is written into a page
+
+# A report is under 10 MB. This cap on its data leaves 0.5 MB for the scripts and the tables.
+MOST_BYTES = 9_500_000
+
+_JSON = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"))
 
 
-MAX_BYTES = 9_700_000  # Of a page's data, which keeps the file under 10 MB.
-JSON_STYLE: dict[str, Any] = {"ensure_ascii": False, "separators": (",", ":")}
-_ENCODER = json.JSONEncoder(**JSON_STYLE)
-SCALE_DIGITS = 3
+def to_json(value: Any) -> str:
+    """Returns JSON that is safe inside a <script> element, which only a "<" could end."""
+    return _JSON.encode(value).replace("<", "\\u003c")
 
+
+def page_bytes(value: Any) -> int:
+    """Returns the number of bytes that `value` takes in a page."""
+    return len(to_json(value).encode(errors="replace"))
+
+
+# An array is "packed" as text, in base-64 digits of 6 bits and one byte. `data.js` unpacks it.
 Packed = dict[str, Any]
-
+SCALE_DIGITS = 3
 _ALPHABET = np.frombuffer(f"{string.ascii_letters}{string.digits}+/".encode(), np.uint8)
-_PARAGRAPH = re.compile(r"\S.*?(?=\n\s*\n|\Z)", re.DOTALL)
-_SEARCHED, _LEAST_PROSE = 6000, 25  # Characters, and words.
 
 
-def packed(array: ArrayLike, digits: int) -> Packed:
-    """Each number as so many base-64 digits. Floats are rounded to even steps, and may be NaN."""
+def pack(array: ArrayLike, digits: int) -> Packed:
+    """Writes each number as a code of `digits` digits, which stands for low + step·code.
+
+    Integers are their own codes. Floats are rounded to even steps, and the highest code is NaN.
+    """
     values = np.ravel(array)
-    if values.dtype.kind in "iub":
-        codes, low, step, missing = values, 0.0, 1.0, -1
-    else:
-        is_known, missing = np.isfinite(values), 64**digits - 1
-        known = values[is_known]
-        low, high = (float(known.min()), float(known.max())) if known.size else (0, 0)
-        step = (high - low) / (missing - 1) or 1
-        codes = np.where(is_known, np.rint((values - low) / step), missing)
-    places = (codes.astype(np.int32)[:, None] >> 6 * np.arange(digits, dtype=np.int32)) & 63
-    text = _ALPHABET[places].tobytes().decode()
-    return {"text": text, "digits": digits, "low": low, "step": step, "missing": missing}
+    codes = values
+    low = 0.0
+    step = 1.0
+    nan_code = -1
+    if values.dtype.kind == "f":
+        nan_code = 64**digits - 1
+        is_finite = np.isfinite(values)
+        if is_finite.any():
+            low = float(values[is_finite].min())
+            high = float(values[is_finite].max())
+            if high > low:
+                step = (high - low) / (nan_code - 1)
+        codes = np.where(is_finite, np.rint((values - low) / step), nan_code)
+
+    shifts = 6 * np.arange(digits, dtype=np.int32)
+    code_digits = (codes.astype(np.int32)[:, None] >> shifts) & 63  # [values, digits], lowest first
+    text = _ALPHABET[code_digits].tobytes().decode()
+    return {"text": text, "digits": digits, "low": low, "step": step, "nanCode": nan_code}
 
 
-def packed_rows(matrix: ArrayLike, digits: int) -> Packed:
-    """Each row has a scale of its own, so that a short one is as exact as a long one."""
+def pack_rows(matrix: ArrayLike, digits: int) -> Packed:
+    """Packs a matrix with a scale for each row, so that a short row is as exact as a long one."""
     rows = np.asarray(matrix)
     scales = np.abs(rows).max(axis=1, initial=0)
-    scaled = rows / np.where(scales > 0, scales, 1)[:, None]
-    return packed(scaled, digits) | {"scales": packed(scales, SCALE_DIGITS)}
+    scaled_rows = rows / np.where(scales > 0, scales, 1)[:, None]
+    return pack(scaled_rows, digits) | {"scales": pack(scales, SCALE_DIGITS)}
 
 
-def packed_bits(flags: np.ndarray) -> Packed:
-    """Rows of flags, six to a digit."""
-    padded = np.pad(flags, ((0, 0), (0, -flags.shape[1] % 6)))
-    return packed(np.packbits(padded.reshape(-1, 6), axis=1, bitorder="little"), 1)
-
-
-def cost(value: Any) -> int:
-    """The bytes that `value` takes in the page, with a comma after it."""
-    text = _ENCODER.encode(value)
-    escapes = 5 * sum(map(text.count, "<>&'"))  # Each of these is written as six characters.
-    return len(text.encode(errors="replace")) + escapes + 1
-
-
-def those_that_fit(costs: Iterable[int], room: float) -> list[int]:
-    """The first of `costs`, up to a sum of `room`. It reads no further."""
-    fitting = []
-    for each in costs:
-        if (room := room - each) < 0:
-            break
-        fitting.append(each)
-    return fitting
-
-
-def excerpt(text: str, room: int) -> str:
-    """`text` or else the start of its prose, in at most `room` bytes of the page."""
-    start = shown = " ".join(text[: 4 * room].split())
-    if len(text) > 4 * room or cost(shown) > room:
-        # An article may open with captions and a box of facts.
-        prose = next(filter(_is_prose, _PARAGRAPH.finditer(text, 0, _SEARCHED)), None)
-        skipped = prose.start() if prose else 0
-        start = "… " * bool(text[:skipped].strip()) + " ".join(text[skipped:][: 4 * room].split())
-        shown = f"{start} …"
-    while start and cost(shown) > room:
-        start = start[: max(0, len(start) * room // cost(shown) - 2)]
-        start = start.rpartition(" ")[0] or start
-        shown = f"{start} …"
-    return shown if start else ""
-
-
-def _is_prose(paragraph: re.Match[str]) -> bool:
-    words, lines = paragraph[0].split(), paragraph[0].count("\n") + 1
-    return len(words) >= max(_LEAST_PROSE, 8 * lines) and words[-1].endswith(".")
-
-
-# MERGED from experiments/views/phases.py
-# A run's history in the units that its settings use: epochs, and rounds of EM.
-
-
-class Phase(NamedTuple):
-    """A stretch of training with one loss. Different phases' losses are not comparable."""
-
-    title: str
-    unit: str
-    times: list[float]  # In that unit, from the start of the phase.
-    losses: list[float]
-    logs: Sequence[Mapping[str, list[float]]] = ()  # For each time, as in a Progress.
-
-
-def phases(history: Sequence[Mapping[str, Any]], config: Mapping[str, Any]) -> list[Phase]:
-    """`history` is from a workdir's metrics.json, and `config` is its config.json."""
-    train = config.get("train", {})
-
-    def phase(title: str, unit: str, after: int, until: float, steps_a_unit: float) -> Phase:
-        steps = [s for s in history if after < s["done"] <= until and s["loss"] is not None]
-        times = [(step["done"] - after) / steps_a_unit for step in steps]
-        losses, logs = [step["loss"] for step in steps], [step.get("log", {}) for step in steps]
-        return Phase(title, unit, times, losses, logs)
-
-    end = max((step["total"] for step in history), default=1)
-    if "start_epochs" in train:
-        start = train["start_epochs"]
-        found = [
-            phase("One space for all words", "epoch", 0, start, 1),
-            phase("Dividing it into facets", "round", start, end, train.get("expert_epochs", 1)),
-        ]
-    elif "epochs" in train:
-        found = [phase("Learning the words", "epoch", 0, end, end / train["epochs"])]
-    else:
-        found = [phase("Training", "step", 0, end, 1)]
-    return [each for each in found if each.times]
+def pack_bits(bits: np.ndarray) -> Packed:
+    """Packs a matrix of bits, six to a digit. Each row starts a new digit."""
+    padded = np.pad(bits, ((0, 0), (0, -bits.shape[1] % 6)))
+    return pack(np.packbits(padded.reshape(-1, 6), axis=1, bitorder="little"), digits=1)

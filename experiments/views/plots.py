@@ -1,11 +1,12 @@
-"""The plot of a run's history, and those of both libraries."""
+"""Matplotlib figures: the training curves of runs, and both libraries' plots under one name."""
 
 import collections
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from matplotlib import ticker
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
@@ -13,11 +14,13 @@ from embedcore.archive import atomic_write
 from embedcore.errors import require
 from embedcore.plotting import FAINT, PALETTE, new_panels, set_title
 from experiments.scoring.runs import Run, method_names
-from experiments.views.page_data import Phase, phases
+from experiments.views.report import training_phases
 from facets.plots import plot_facet_words, plot_maps
 from mixtures.plots import plot_ambiguous, plot_senses
 
 __all__ = ["plot_ambiguous", "plot_facet_words", "plot_history", "plot_maps", "plot_senses"]
+
+# One run
 
 
 def plot_history(
@@ -25,55 +28,53 @@ def plot_history(
     unit: str = "pairs",
     config: Mapping[str, Any] | None = None,
 ) -> Figure:
-    """The loss and the speed of each step, from `history` in a run's metrics.json.
+    """Plots the loss and the speed at each step of a run.
 
-    Given the run's config.json, it draws each phase's loss instead, by epoch or by round.
+    Args:
+        history: The entry "history" of the run's metrics.json.
+        unit: What the speed is counted in.
+        config: The content of the run's config.json. If it is given, the figure instead shows the
+            loss in each phase of training, by epoch or by round.
     """
     if config is not None:
-        return _plot_phases(phases(history, config))
-    figure, (losses, speeds) = new_panels(2, columns=2, size=(5.4, 2.6))
-    done = [step["done"] for step in history]
-    curves = {
-        "Loss": (losses, [step["loss"] for step in history]),
-        f"{unit.capitalize()} a second": (
-            speeds,
-            [step["work"] / max(step["seconds"], 1e-3) for step in history],
-        ),
-    }
-    for title, (axes, values) in curves.items():
-        axes.plot(done, values, color=PALETTE[0], marker="o" if len(done) < 40 else "", ms=3.5)
-        set_title(axes, title)
-        axes.set_xlabel("step", color=FAINT)
-        axes.xaxis.set_major_locator(ticker.MaxNLocator(integer=True))
+        phases = training_phases(history, config)
+        figure, panels = new_panels(len(phases), columns=2, size=(5.4, 2.6))
+        for axes, phase in zip(panels, phases, strict=True):
+            _draw_line(axes, phase.title, phase.unit, phase.times, phase.losses)
+            axes.set_ylabel("loss", color=FAINT)
+        return figure
+
+    steps = [step["done"] for step in history]
+    losses = [step["loss"] for step in history]
+    speeds = [step["work"] / max(step["seconds"], 1e-3) for step in history]
+    figure, (loss_axes, speed_axes) = new_panels(2, columns=2, size=(5.4, 2.6))
+    _draw_line(loss_axes, "Loss", "step", steps, losses)
+    _draw_line(speed_axes, f"{unit.capitalize()} a second", "step", steps, speeds)
+    for axes in (loss_axes, speed_axes):
         axes.grid(axis="y", color="#e8ebf0")
-    speeds.set_ylim(bottom=0)
-    speeds.yaxis.set_major_formatter(ticker.EngFormatter(sep=""))
+    speed_axes.set_ylim(bottom=0)
+    speed_axes.yaxis.set_major_formatter(ticker.EngFormatter(sep=""))
     return figure
 
 
-def _plot_phases(found: Sequence[Phase]) -> Figure:
-    figure, panels = new_panels(len(found), columns=2, size=(5.4, 2.6))
-    for axes, phase in zip(panels, found, strict=True):
-        marker = "o" if len(phase.times) < 40 else ""
-        axes.plot(phase.times, phase.losses, color=PALETTE[0], marker=marker, ms=3.5)
-        set_title(axes, phase.title)
-        axes.set_xlabel(phase.unit, color=FAINT)
-        axes.set_ylabel("loss", color=FAINT)
-        axes.xaxis.set_major_locator(ticker.MaxNLocator(integer=True))
-    return figure
+def _draw_line(
+    axes: Axes, title: str, unit: str, times: Sequence[float], values: Sequence[float]
+) -> None:
+    axes.plot(times, values, color=PALETTE[0], marker="o" if len(times) < 40 else "", ms=3.5)
+    set_title(axes, title)
+    axes.set_xlabel(unit, color=FAINT)
+    axes.xaxis.set_major_locator(ticker.MaxNLocator(integer=True))
 
 
-# MERGED from experiments/views/curves.py
-# Several runs' training curves, overlaid: a colour for each method, and a line for each seed.
+# Several runs, for `experiments.score --curves`
 
-
-_PICTURES = (".png", ".pdf", ".svg")
-_STYLES = ("solid", "dashed", "dotted")  # For more methods than there are colours.
+_PICTURE_SUFFIXES = (".png", ".pdf", ".svg")
+_LINE_STYLES = ("solid", "dashed", "dotted")  # For more methods than there are colours.
 
 
 def require_picture(path: str) -> None:
     require(
-        Path(path).suffix.lower() in _PICTURES,
+        Path(path).suffix.lower() in _PICTURE_SUFFIXES,
         f"--curves names the picture to write, as in curves.png, not {path}.",
     )
 
@@ -85,28 +86,22 @@ def save_curves(runs: Sequence[Run], path: str) -> None:
 
 
 def plot_curves(runs: Sequence[Run]) -> Figure:
-    named = list(zip(runs, method_names(runs), strict=True))
+    """Overlays the runs' training curves, with a colour for each method and a line for each run."""
     panels = collections.defaultdict(list)
-    for run, method in named:
+    styles: dict[str, dict[str, Any]] = {}
+    for run, method in zip(runs, method_names(runs), strict=True):
         if not run.metrics.get("history"):
             print(f"{run.path} has no training history, so it has no curve.")
         for curve in _curves_of(run):
             panels[curve.title, curve.unit].append((method, curve))
+            styles.setdefault(method, _line_style(len(styles)))
     require(panels, "--curves needs a workdir: a model alone has no training history.")
 
-    methods = dict.fromkeys(method for curves in panels.values() for method, _ in curves)
-    styles: dict[str, dict[str, Any]] = {
-        method: {
-            "color": PALETTE[at % len(PALETTE)],
-            "ls": _STYLES[at // len(PALETTE) % len(_STYLES)],
-        }
-        for at, method in enumerate(methods)
-    }
     figure, all_axes = new_panels(len(panels), columns=2, size=(5.4, 3.2))
-    for axes, ((title, unit), curves) in zip(all_axes, panels.items(), strict=True):
-        for method, curve in curves:
+    for axes, (title, unit) in zip(all_axes, panels, strict=True):
+        for method, curve in panels[title, unit]:
             marker = "o" if len(curve.times) < 10 else ""
-            axes.plot(curve.times, curve.losses, lw=1, marker=marker, ms=3, **styles[method])
+            axes.plot(curve.times, curve.values, lw=1, marker=marker, ms=3, **styles[method])
         set_title(axes, title)
         axes.set_xlabel(unit, color=FAINT)
     handles = [Line2D([], [], **style) for style in styles.values()]
@@ -116,23 +111,38 @@ def plot_curves(runs: Sequence[Run]) -> Figure:
     return figure
 
 
-def _curves_of(run: Run) -> Iterator[Phase]:
-    """The loss in each phase of training, and whatever else was logged there."""
-    for phase in phases(run.metrics.get("history", ()), run.config):
-        logged = collections.defaultdict(list)
-        starts = [0, *phase.times[:-1]]
-        for start, end, loss, log in zip(
-            starts, phase.times, phase.losses, phase.logs, strict=True
-        ):
+def _line_style(number: int) -> dict[str, Any]:
+    palette_passes, colour = divmod(number, len(PALETTE))
+    return {"color": PALETTE[colour], "ls": _LINE_STYLES[palette_passes % len(_LINE_STYLES)]}
+
+
+class _Curve(NamedTuple):
+    title: str  # Curves with the same title and unit share a panel.
+    unit: str
+    times: list[float]
+    values: list[float]
+
+
+def _curves_of(run: Run) -> Iterator[_Curve]:
+    """Yields the loss in each phase of a run's training, and whatever else was logged there."""
+    for phase in training_phases(run.metrics.get("history", ()), run.config):
+        curves: dict[str, _Curve] = {}
+        start = 0.0
+        for end, loss, log in zip(phase.times, phase.losses, phase.logs, strict=True):
             for name, values in {"loss": [loss], **log}.items():
-                for done, value in enumerate(values, 1):
-                    logged[name].append((start + (end - start) * done / len(values), value))
-        for name, points in logged.items():
-            title = "Each expert's load" if name.startswith("load of") else name.capitalize()
-            times, values = map(list, zip(*points, strict=True))
-            yield Phase(
-                f"Loss: {phase.title.lower()}" if name == "loss" else title,
-                phase.unit,
-                times,
-                values,
-            )
+                # A step may log several values, which are spread evenly over its time.
+                for number, value in enumerate(values, start=1):
+                    if name not in curves:
+                        curves[name] = _Curve(_panel_title(name, phase.title), phase.unit, [], [])
+                    curves[name].times.append(start + (end - start) * number / len(values))
+                    curves[name].values.append(value)
+            start = end
+        yield from curves.values()
+
+
+def _panel_title(logged_name: str, phase_title: str) -> str:
+    if logged_name == "loss":
+        return f"Loss: {phase_title.lower()}"
+    if logged_name.startswith("load of"):
+        return "Each expert's load"
+    return logged_name.capitalize()

@@ -1,56 +1,109 @@
-// The answers of mixtures.Model: `senses` and `most_similar`. The tests hold the two together.
-// A cell is one Gaussian of one word. Cells that coincide have the same sense.
+// Repeats `senses` and `most_similar` of mixtures.Model, and the tests check that the two agree.
+// As in its SenseTable, an "entry" is one Gaussian of one word. Entries that coincide have the same sense.
 
-const SIZES = unpack(DATA.sizes), SENSE_OF = unpack(DATA.senses), WEIGHTS = unpack(DATA.weights);
-const MEANS = unpackRows(DATA.means), LENGTHS = MEANS.map(norm), DIM = MEANS[0].length;
-const LOG_VARIANCES = unpack(DATA.logVariances), SENSE_NAMES = new Map(DATA.senseNames);
+const ENTRY_COUNTS = unpack(DATA.sizes);
+const FIRST_ENTRIES = startsOf(ENTRY_COUNTS);
+const SENSE_NAMES = new Map(DATA.senseNames);
 
-// Where each word's rows start, in a table that has `sizes` rows for it.
-function firstRows(sizes) {
+// These tables have a row for each entry.
+const SENSE_OF = unpack(DATA.senses);
+const WEIGHTS = unpack(DATA.weights);
+const MEANS = unpackRows(DATA.means);
+const LENGTHS = MEANS.map(norm);
+const LOG_VARIANCES = unpack(DATA.logVariances);
+const DIM = MEANS[0].length;
+
+// Returns where each word starts, in a flat table that has `sizes[row]` rows for it.
+function startsOf(sizes) {
+  const starts = [];
   let total = 0;
-  return Array.from(sizes, (size) => (total += size) - size);
+  for (const size of sizes) {
+    starts.push(total);
+    total += size;
+  }
+  return starts;
 }
 
-const FIRST_CELL = firstRows(SIZES);
-const cellsOf = (row) => range(SIZES[row]).map((index) => FIRST_CELL[row] + index);
-const cosine = (a, b) => dot(MEANS[a], MEANS[b]) / (LENGTHS[a] * LENGTHS[b] || 1);
+const entriesOf = (row) => range(ENTRY_COUNTS[row]).map((index) => FIRST_ENTRIES[row] + index);
+const cosine = (entry, other) => dot(MEANS[entry], MEANS[other]) / (LENGTHS[entry] * LENGTHS[other] || 1);
 
-function variancesOf(cell) {
-  const each = LOG_VARIANCES.length / MEANS.length;
-  return range(DIM).map((d) => Math.exp(LOG_VARIANCES[cell * each + (d % each)]));
+function variancesOf(entry) {
+  const width = LOG_VARIANCES.length / MEANS.length; // It is 1 for spherical Gaussians, or else DIM.
+  return range(DIM).map((d) => Math.exp(LOG_VARIANCES[entry * width + (d % width)]));
 }
 
-// Commonest first, each as {sense, cell, share}.
+// Returns a word's senses, each as {sense, entry, share}. A sense's place in this list is its "rank".
 function sensesOf(row) {
-  const cells = cellsOf(row), shareOf = (sense) => sum(cells.map((cell) => (SENSE_OF[cell] === sense) * WEIGHTS[cell]));
-  return cells.filter((cell, index) => SENSE_OF[cell] === index).sort((a, b) => WEIGHTS[b] - WEIGHTS[a])
-    .map((cell) => ({ sense: SENSE_OF[cell], cell, share: shareOf(SENSE_OF[cell]) }));
+  const entries = entriesOf(row);
+  const senses = [];
+  for (const [sense, entry] of entries.entries()) {
+    if (SENSE_OF[entry] !== sense) continue; // It coincides with a heavier entry.
+    const coinciding = entries.filter((other) => SENSE_OF[other] === sense);
+    senses.push({ sense, entry, share: sum(coinciding.map((other) => WEIGHTS[other])) });
+  }
+  return senses.sort((a, b) => WEIGHTS[b.entry] - WEIGHTS[a.entry]);
 }
 
 const isAmbiguous = (row) => sensesOf(row).length > 1;
-const nameOf = (row, sense) => SENSE_NAMES.get(NAMES[row])?.[sense] ?? "";
+const givenName = (row, sense) => SENSE_NAMES.get(NAMES[row])?.[sense] ?? "";
 
-function senseName(row, sense) {
-  const name = nameOf(row, sense);
-  return name ? `${NAMES[row]}:${sense} (${name})` : isAmbiguous(row) ? `${NAMES[row]}:${sense}` : NAMES[row];
+// Returns a label such as "bank:1 (money)" or "bank:1", or just the word if it has one sense.
+function senseLabel(row, sense) {
+  if (givenName(row, sense)) return `${NAMES[row]}:${sense} (${givenName(row, sense)})`;
+  return isAmbiguous(row) ? `${NAMES[row]}:${sense}` : NAMES[row];
 }
 
-// Each word counts once, in its nearest cell.
-function neighboursOf(cell, row, count) {
-  const cosines = MEANS.map((_, other) => cosine(cell, other));
-  const nearest = NAMES.map((_, other) => {
-    let found = FIRST_CELL[other];
-    for (let each = found + 1; each < FIRST_CELL[other] + SIZES[other]; each++) if (cosines[each] > cosines[found]) found = each;
-    return found;
+// Returns the other words that are nearest to one of a word's entries, each as {row, entry, sense, score}.
+// A word counts once, by its nearest entry.
+function neighboursOf(row, entry, count) {
+  const nearestEntries = [...FIRST_ENTRIES];
+  const scores = ROWS.map(() => -Infinity);
+  for (const other of ROWS) {
+    for (let index = 0; index < ENTRY_COUNTS[other]; index++) {
+      const score = cosine(entry, FIRST_ENTRIES[other] + index);
+      if (score > scores[other]) {
+        scores[other] = score;
+        nearestEntries[other] = FIRST_ENTRIES[other] + index;
+      }
+    }
+  }
+  return topIndices(scores, count, row).map((other) => {
+    const nearest = nearestEntries[other];
+    return { row: other, entry: nearest, sense: SENSE_OF[nearest], score: scores[other] };
   });
-  return best(nearest.map((each) => cosines[each]), count, row).map((other) => (
-    { row: other, cell: nearest[other], sense: SENSE_OF[nearest[other]], score: cosines[nearest[other]] }));
 }
 
-// A few neighbours, which say what a sense means.
-const HINTS = 4, hints = new Map();
-function hintFor(row, sense) {
-  const cell = FIRST_CELL[row] + sense;
-  if (!hints.has(cell)) hints.set(cell, neighboursOf(cell, row, HINTS).map((each) => NAMES[each.row]).join(", "));
-  return `as in ${hints.get(cell)}`;
+const GLOSS_WORDS = 4;
+const GLOSSES = new Map();
+
+// Returns a phrase such as "as in river, shore", whose neighbours show what a sense means.
+function glossOf(row, sense) {
+  const entry = FIRST_ENTRIES[row] + sense;
+  if (!GLOSSES.has(entry)) {
+    const words = neighboursOf(row, entry, GLOSS_WORDS).map((neighbour) => NAMES[neighbour.row]);
+    GLOSSES.set(entry, `as in ${words.join(", ")}`);
+  }
+  return GLOSSES.get(entry);
+}
+
+// The linear algebra that only this page needs
+
+const sum = (values) => values.reduce((total, value) => total + value, 0);
+const scaled = (vector, factor) => vector.map((value) => factor * value);
+const plus = (a, b) => a.map((value, d) => value + b[d]);
+const unit = (vector) => scaled(vector, 1 / (norm(vector) || 1));
+
+// Multiplies a vector by a matrix, which gives the sum of the matrix's rows, weighted by the vector.
+function times(vector, matrix) {
+  const total = new Array(matrix[0].length).fill(0);
+  for (const [index, matrixRow] of matrix.entries()) {
+    for (let d = 0; d < total.length; d++) total[d] += vector[index] * matrixRow[d];
+  }
+  return total;
+}
+
+function softmax(logits) {
+  const highest = Math.max(...logits);
+  const powers = logits.map((logit) => Math.exp(logit - highest));
+  return scaled(powers, 1 / sum(powers));
 }

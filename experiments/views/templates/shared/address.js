@@ -1,137 +1,170 @@
-// The address holds all that is shown, so that Back, a reload and a copied link give the same view.
-// Each page defines `show(view)`, and `chosenElement()`, which shows what the address chose.
+// Keeps all that the page shows in its address, so that Back, a reload and a copied link all work.
+//
+// A "view" is the address's keys and values, as in #name=Paris&at=maps, where `at` is the section that the
+// reader is in. Controls only change the view, and the page is then drawn from it. Each page defines:
+//   showView(view)    draws the view
+//   chosenElement()   returns the element that shows the view's name
+// It then calls `startPage`.
 
-const SECTIONS = [...document.querySelectorAll("header, section")], SCROLL_PAUSE_MS = 200;
+const SECTIONS = [...document.querySelectorAll("header, section")];
+const SCROLL_PAUSE_MS = 200;
 
-// `at` is the section that the reader is in. A plain anchor, as in #maps, names one too.
+function startPage() {
+  for (const link of document.querySelectorAll("header a[href]")) {
+    linkToView(link, { at: link.hash.slice(1) });
+  }
+  history.scrollRestoration = "manual";
+  let scrollTimer;
+  addEventListener("scroll", () => {
+    clearTimeout(scrollTimer);
+    scrollTimer = setTimeout(updateCurrentSection, SCROLL_PAUSE_MS);
+  });
+  // A phone's address bar changes the height as the page scrolls, which needs no redrawing.
+  let width = innerWidth;
+  addEventListener("resize", () => {
+    if (width !== innerWidth) redrawPage();
+    width = innerWidth;
+  });
+  addEventListener("beforeunload", rememberScroll); // A reload may come before the pause has ended.
+  addEventListener("popstate", openAddress);
+  openAddress();
+}
+
+function openAddress() {
+  const savedScroll = history.state;
+  LAST_INPUTS.delete(showName);
+  redrawPage();
+  if (savedScroll?.height) {
+    restoreScroll(savedScroll);
+  } else {
+    // A new link has no saved position, so it opens on its section, or on the name that it chose.
+    const view = currentView();
+    const section = view.at ?? (view.name || view.find ? "explorer" : "");
+    scrollToSection(section);
+    if (section === "explorer") scrollToAnswer();
+  }
+  rememberScroll();
+}
+
+// Reading and changing the view
+
 function currentView() {
   const hash = location.hash.slice(1);
-  return SECTIONS.some(({ id }) => id === hash) ? { at: hash } : Object.fromEntries(new URLSearchParams(hash));
+  if (sectionById(hash)) return { at: hash }; // A plain anchor, as in #maps.
+  return Object.fromEntries(new URLSearchParams(hash));
 }
 
-// An empty value removes its key.
+// Returns the address of the current view with `changes`, in which an empty value removes its key.
 function addressWith(changes) {
-  const entries = Object.entries({ ...currentView(), ...changes });
-  return `#${new URLSearchParams(entries.filter(([key, value]) => key && value !== ""))}`;
+  const pairs = Object.entries({ ...currentView(), ...changes });
+  return `#${new URLSearchParams(pairs.filter(([key, value]) => key && value !== ""))}`;
 }
 
-// A new name is a step for Back. A control only amends the step that it is on.
-function go(changes, how = "pushState") {
-  followScrolling();
+// Changes the view in a new step of the history, which Back undoes. Choosing a name does this.
+function goToView(changes, isNewStep = true) {
+  updateCurrentSection();
   const address = addressWith(changes);
-  if (address !== (location.hash || "#")) history[how](history.state, "", address);
-  // Choosing what is shown already still answers the search box's message.
-  if ("name" in changes || "find" in changes) DRAWN.delete(showName);
-  refresh();
-  rememberPlace();
+  if (address !== (location.hash || "#")) {
+    if (isNewStep) history.pushState(history.state, "", address);
+    else history.replaceState(history.state, "", address);
+  }
+  // Choosing the name that is already shown must still clear the search box's message.
+  if ("name" in changes || "find" in changes) LAST_INPUTS.delete(showName);
+  redrawPage();
+  rememberScroll();
 }
 
-const amend = (changes) => go(changes, "replaceState");
-const LINKS = new WeakMap();
+// Changes the view within the current step of the history. Controls such as menus do this.
+const amendView = (changes) => goToView(changes, false);
 
-// Makes `anchor` lead to the view with `changes`, here or in a new tab.
-function lead(anchor, changes) {
-  LINKS.set(anchor, changes);
-  anchor.href = addressWith(changes);
-  anchor.onclick = (event) => {
+function redrawPage() {
+  showView(currentView());
+  updateLinks();
+}
+
+const LAST_INPUTS = new Map();
+
+// Calls `draw` only if its `inputs` have changed, so that what stays the same keeps the focus.
+function drawIfChanged(draw, ...inputs) {
+  const key = JSON.stringify(inputs);
+  if (LAST_INPUTS.get(draw) !== key) draw(...inputs);
+  LAST_INPUTS.set(draw, key);
+}
+
+// Links
+
+const CHANGES_OF_LINK = new WeakMap();
+
+// Makes `link` lead to the view with `changes`, in this tab or a new one, and returns it.
+function linkToView(link, changes) {
+  CHANGES_OF_LINK.set(link, changes);
+  link.href = addressWith(changes);
+  link.onclick = (event) => {
     if (event.ctrlKey || event.metaKey || event.shiftKey) return;
     event.preventDefault();
-    go(changes);
-    "name" in changes ? reveal(chosenElement()) : showSection(changes.at);
+    goToView(changes);
+    if ("name" in changes) focusAndShow(chosenElement());
+    else scrollToSection(changes.at);
   };
-  return anchor;
+  return link;
 }
 
-const link = (changes, properties, ...children) => lead(element("a", properties, ...children), changes);
+function viewLink(changes, properties, ...children) {
+  return linkToView(element("a", properties, ...children), changes);
+}
 
-const sectionNamed = (id) => SECTIONS.find((each) => each.id === id);
-const currentSection = () => sectionNamed(currentView().at) ?? SECTIONS[0];
+function updateLinks() {
+  for (const link of document.links) {
+    if (CHANGES_OF_LINK.has(link)) link.href = addressWith(CHANGES_OF_LINK.get(link));
+  }
+}
 
-function showSection(id) {
-  const section = sectionNamed(id);
+// The scroll position
+//
+// Each step of the history saves where its section was in the window. The browser would save a distance
+// from the top of the page, which is wrong once anything above has another height.
+
+const sectionById = (id) => SECTIONS.find((section) => section.id === id);
+const currentSection = () => sectionById(currentView().at) ?? SECTIONS[0];
+
+function scrollToSection(id) {
+  const section = sectionById(id);
   if (!section) return;
   section.tabIndex = -1;
   section.focus({ preventScroll: true });
   section.scrollIntoView();
-  rememberPlace();
+  rememberScroll();
 }
 
-// A step of the history keeps where in the window its section was. The browser would keep a distance
-// from the top of the page, which is wrong once anything above has another height.
-const hasMoved = () => !(Math.abs(topOf(currentSection()) - history.state?.top) < 2);
+function hasScrolled() {
+  return !history.state || Math.abs(topOf(currentSection()) - history.state.top) >= 2;
+}
 
-function rememberPlace() {
+function rememberScroll() {
   const { top, height } = currentSection().getBoundingClientRect();
-  if (hasMoved() || height !== history.state.height) history.replaceState({ top, height }, "");
+  if (hasScrolled() || height !== history.state.height) history.replaceState({ top, height }, "");
 }
 
-// Inside a section that is still being filled, the place is as far through it as it was.
-function restorePlace({ top, height }) {
-  const now = currentSection().getBoundingClientRect();
-  scrollBy(0, now.top - (top < 0 ? (top * now.height) / height : top));
+function restoreScroll(saved) {
+  const { top, height } = currentSection().getBoundingClientRect();
+  // The section may not have its full height yet, so a position inside it is restored as a fraction.
+  const goal = saved.top < 0 ? (saved.top * height) / saved.height : saved.top;
+  scrollBy(0, top - goal);
 }
 
-// The first whose heading is near the top of the window, or else the one just above its middle.
-function sectionInView() {
-  const headed = SECTIONS.find((section) => topOf(section) > -20 && topOf(section) < 0.25 * innerHeight);
-  return headed ?? SECTIONS.findLast((section) => topOf(section) < 0.4 * innerHeight) ?? SECTIONS[0];
-}
-
-// A section that was asked for stays current until it moves, since the last ones cannot reach the top.
-function followScrolling() {
-  const { id } = hasMoved() ? sectionInView() : currentSection();
-  if (id !== currentSection().id) {
-    history.replaceState(null, "", addressWith({ at: id }));
+// Puts the section that the reader has scrolled to into the address. A section that a link led to stays
+// current until the reader scrolls, since the last sections cannot reach the top of the window.
+function updateCurrentSection() {
+  if (hasScrolled() && sectionInView() !== currentSection()) {
+    history.replaceState(null, "", addressWith({ at: sectionInView().id }));
     updateLinks();
   }
-  rememberPlace();
+  rememberScroll();
 }
 
-function updateLinks() {
-  for (const anchor of document.links) {
-    if (LINKS.has(anchor)) anchor.href = addressWith(LINKS.get(anchor));
-  }
-}
-
-function refresh() {
-  show(currentView());
-  updateLinks();
-}
-
-// Calls `draw` only if `inputs` have changed, so that what stays the same keeps the focus.
-const DRAWN = new Map();
-function redraw(draw, ...inputs) {
-  const key = JSON.stringify(inputs);
-  if (DRAWN.get(draw) !== key) draw(...inputs);
-  DRAWN.set(draw, key);
-}
-
-// A link has no place yet, so it opens on its section, or on what it chose there.
-function openLink() {
-  const { at, name, find } = currentView();
-  const section = at ?? (name || find ? "explorer" : "");
-  showSection(section);
-  if (section === "explorer") showAnswer();
-}
-
-function openAddress() {
-  const place = history.state;
-  DRAWN.delete(showName);
-  refresh();
-  if (place?.height) restorePlace(place);
-  else openLink();
-  rememberPlace();
-}
-
-function start() {
-  for (const anchor of document.querySelectorAll("header a[href]")) lead(anchor, { at: anchor.hash.slice(1) });
-  history.scrollRestoration = "manual";
-  let scrolling;
-  addEventListener("scroll", () => {
-    clearTimeout(scrolling);
-    scrolling = setTimeout(followScrolling, SCROLL_PAUSE_MS);
-  });
-  addEventListener("beforeunload", rememberPlace); // A reload may come before the pause has ended.
-  addEventListener("popstate", openAddress);
-  openAddress();
+// Returns the first section that starts near the top of the window, or else the last above its middle.
+function sectionInView() {
+  const startsNearTop = (section) => topOf(section) > -20 && topOf(section) < 0.25 * innerHeight;
+  const startsAboveMiddle = (section) => topOf(section) < 0.4 * innerHeight;
+  return SECTIONS.find(startsNearTop) ?? SECTIONS.findLast(startsAboveMiddle) ?? SECTIONS[0];
 }

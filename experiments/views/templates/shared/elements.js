@@ -1,64 +1,80 @@
-// Users' text reaches the page only as text nodes, through `element`.
+// Helpers that build elements, scroll and wait for the mouse. All scripts of a page share one scope.
+// The user's text reaches the page only as text nodes, so that it is never read as HTML.
+
+// Elements
 
 const byId = (id) => document.getElementById(id);
-const range = (count) => Array.from({ length: count }, (_, index) => index);
 
-function element(tag, properties = {}, ...children) {
-  const made = Object.assign(document.createElement(tag), properties);
-  made.append(...children);
-  return made;
+function element(tagName, properties = {}, ...children) {
+  const node = Object.assign(document.createElement(tagName), properties);
+  node.append(...children);
+  return node;
 }
 
-const note = (...children) => element("span", { className: "note" }, ...children);
+const note = (text) => element("span", { className: "note" }, text);
+
+// Wraps a name, so that one in a right-to-left script does not reorder the text around it.
 const isolated = (text) => element("bdi", {}, text);
-const percent = (share) => `${Math.round(100 * share)}%`;
-const grouped = (count) => count.toLocaleString("en");
-const quoted = (text) => `“${text}”`;
-const inProse = (items, type = "conjunction") => new Intl.ListFormat("en-GB", { type }).format(items);
 
-// An entry links to the view with its `changes`. Each of its `lines` that has text goes under its
-// label, with its key as its class.
-const linesOf = (lines = {}) => Object.entries(lines).filter(([, text]) => text)
-  .map(([className, text]) => element("span", { className: `line ${className}`, dir: "auto" }, text));
-
-function ranking(entries) {
-  const item = ({ label, changes, score = "", lines }) => element("li", {}, link(changes, {},
-    isolated(label), element("span", { className: "score" }, score), ...linesOf(lines)));
-  return element("ol", { className: "ranking" }, ...entries.map(item));
+// Returns a numbered list of links. An "item" of this or any other list has these fields:
+//   label     its text
+//   changes   what choosing it changes in the view (see address.js)
+//   score     optional text at its right
+//   lines     optional lines of small print under it, each by its CSS class
+function rankedList(items) {
+  const list = element("ol", { className: "ranking" });
+  for (const { label, changes, score = "", lines } of items) {
+    const scoreElement = element("span", { className: "score" }, score);
+    const link = viewLink(changes, {}, isolated(label), scoreElement, ...lineElements(lines));
+    list.append(element("li", {}, link));
+  }
+  return list;
 }
+
+function lineElements(lines = {}) {
+  const elements = [];
+  for (const [className, text] of Object.entries(lines)) {
+    if (text) elements.push(element("span", { className: `line ${className}`, dir: "auto" }, text));
+  }
+  return elements;
+}
+
+// Scrolling
 
 const topOf = (target) => target.getBoundingClientRect().top;
-const isInWindow = (target) => target.getBoundingClientRect().bottom > 0 && topOf(target) < innerHeight;
+const bottomOf = (target) => target.getBoundingClientRect().bottom;
+const isInWindow = (target) => bottomOf(target) > 0 && topOf(target) < innerHeight;
 
-// Scrolls as little as shows `target`, but never so far as to hide the `control` that is in use.
+// Scrolls just enough to show `target`, but never so far as to hide the `control` that is in use.
 function bringIntoView(target, control) {
   target.scrollIntoView({ block: "nearest" });
   control?.scrollIntoView({ block: "nearest" });
 }
 
-// For a result that replaces the link which led to it, and so would lose the focus.
-function reveal(target, block = "start") {
+// Moves the focus to a result and shows it. The link that led there may have been replaced by now.
+function focusAndShow(target) {
   target.focus({ preventScroll: true });
-  const { top, bottom } = target.getBoundingClientRect();
-  if (top < 0 || bottom > innerHeight / 2) target.scrollIntoView({ block });
+  if (topOf(target) < 0 || bottomOf(target) > innerHeight / 2) target.scrollIntoView();
 }
+
+// Events
 
 // A click is lost if what was pressed moves or is replaced before the release, so such changes wait.
-let afterRelease;
-const whenReleased = (change) => (afterRelease ? afterRelease.push(change) : change());
-addEventListener("mousedown", () => (afterRelease ??= []), true);
-for (const type of ["mouseup", "dragend", "keydown"]) {
-  addEventListener(type, () => {
-    afterRelease?.forEach((change) => setTimeout(change));
-    afterRelease = undefined;
-  }, true);
+let changesAfterRelease = null; // This is a list while the mouse button is down.
+
+function whenMouseIsUp(change) {
+  if (changesAfterRelease) changesAfterRelease.push(change);
+  else change();
 }
 
-// A phone's address bar changes the height as the page scrolls, which needs no redrawing.
-function onNewWidth(redraw) {
-  let width = innerWidth;
-  addEventListener("resize", () => {
-    if (width !== innerWidth) redraw();
-    width = innerWidth;
-  });
+function onMouseDown() {
+  changesAfterRelease ??= [];
 }
+
+function onMouseUp() {
+  for (const change of changesAfterRelease ?? []) setTimeout(change);
+  changesAfterRelease = null;
+}
+
+addEventListener("mousedown", onMouseDown, { capture: true });
+for (const type of ["mouseup", "dragend", "keydown"]) addEventListener(type, onMouseUp, { capture: true });
