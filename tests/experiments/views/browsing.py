@@ -1,8 +1,10 @@
-"""A report in Chromium or Firefox, driven as a reader would."""
+"""Writes a report, and drives it in Chromium or Firefox as a reader would."""
 
 import contextlib
+import html
 import json
 import os
+import re
 import shutil
 
 import numpy as np
@@ -58,23 +60,24 @@ def opened(name):
         pytest.skip(f"needs {name} and {driver}")
     webdriver = pytest.importorskip("selenium.webdriver")
     if name == "chromium":
-        kind, service, options = (
-            webdriver.Chrome,
-            webdriver.ChromeService,
-            webdriver.ChromeOptions(),
-        )
+        driver_class, service = webdriver.Chrome, webdriver.ChromeService
+        options = webdriver.ChromeOptions()
         is_root = hasattr(os, "geteuid") and os.geteuid() == 0
-        for flag in [*_FLAGS, *["no-sandbox"] * is_root]:
+        for flag in _FLAGS:
             options.add_argument(f"--{flag}")
+        if is_root:
+            options.add_argument("--no-sandbox")
     else:
-        kind, service = webdriver.Firefox, webdriver.FirefoxService
+        driver_class, service = webdriver.Firefox, webdriver.FirefoxService
         options = webdriver.FirefoxOptions()
         options.add_argument("-headless")
         for key, value in _PREFERENCES.items():
             options.set_preference(key, value)
     options.binary_location, options.enable_bidi = program, True
-    with kind(options, service(shutil.which(driver))) as browser:
+    with driver_class(options, service(shutil.which(driver))) as browser:
         browser.errors = []
+        browser.size = None
+        browser.path = None
         browser.script.add_javascript_error_handler(lambda error: browser.errors.append(error.text))
         yield browser
 
@@ -82,9 +85,13 @@ def opened(name):
 class Page:
     def __init__(self, browser, path, size=DESKTOP, address=""):
         self.browser, self.script = browser, browser.execute_script
-        viewport = {"width": size[0], "height": size[1]}
-        browser.browsing_context.set_viewport(browser.current_window_handle, viewport)
-        browser.get("about:blank")  # Or else a new address in the same file would not load it.
+        if browser.size != size:
+            viewport = {"width": size[0], "height": size[1]}
+            browser.browsing_context.set_viewport(browser.current_window_handle, viewport)
+            browser.size = size
+        if browser.path == path:
+            browser.get("about:blank")  # Or else a new address in the same file would not load it.
+        browser.path = path
         browser.get(path.as_uri() + address)
 
     def find(self, selector):
@@ -191,6 +198,22 @@ def report_of(model, folder, entities=None, **more_metrics):
     step = {"done": 1, "total": 1, "loss": 0.5, "work": 10, "seconds": 0.0}
     metrics = {"data": source, "inputs": {}, "history": [step], "tables": [], **more_metrics}
     return write_report(folder, model, {"data": {"name": MARKUP}}, metrics, entities)
+
+
+def html_of(folder, model, config=None, entities=None, **more_metrics):
+    source = {"name": "mine", "description": "mine", "fingerprint": "0", "is_stand_in": False}
+    metrics = {"data": source, "inputs": {}, "history": [], "tables": [], **more_metrics}
+    return write_report(folder, model, config or {}, metrics, entities).read_text(encoding="utf-8")
+
+
+def prose_of(page):
+    """Returns the text of a report's HTML, before any script has run."""
+    return " ".join(html.unescape(re.sub(r"<[^>]*>", "", page.split("<script")[0])).split())
+
+
+def data_of(page):
+    """Returns the scripts' DATA from a report's HTML."""
+    return json.loads(page.partition('id="data">')[2].partition("</script>")[0])
 
 
 def assert_ranks_as(page, selector, exact):

@@ -36,12 +36,13 @@ def planted_senses(awkward_names):
 
 @pytest.fixture(scope="session", params=PROGRAMS)
 def browser(request):
-    with opened(request.param) as own:
-        yield own
+    with opened(request.param) as driver:
+        yield driver
 
 
 @pytest.fixture
 def open_page(browser):
+    """Opens a report. It checks that it fetched nothing, and ran none of the user's HTML."""
     browser.errors.clear()
     yield lambda *arguments, **more: Page(browser, *arguments, **more)
     assert browser.execute_script("return performance.getEntriesByType('resource')") == []

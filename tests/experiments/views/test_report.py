@@ -1,4 +1,4 @@
-"""What both reports do, in a real browser: addresses, the search box, phones and odd models."""
+"""What both reports say, and how their addresses, search box and layout work in a browser."""
 
 import dataclasses
 import json
@@ -10,7 +10,12 @@ import pytest
 
 import mixtures
 from experiments.explore import load_model
-from experiments.views.report import write_report
+from experiments.runs.console import Table
+from experiments.runs.recorded import plain
+from experiments.scoring import facet_scores
+from experiments.scoring.records import Record, mean
+from experiments.scoring.verdicts import verdict_tables
+from experiments.views.report import terms_of, training_phases, write_report
 from mixtures.senses.inventory import Inventory
 from tests.experiments.views.browsing import (
     DESKTOP,
@@ -20,10 +25,66 @@ from tests.experiments.views.browsing import (
     MARKUP,
     PHONE,
     UP,
+    html_of,
+    prose_of,
     report_of,
 )
 from tests.experiments.views.conftest import NAMES
 from tests.release import survey
+
+
+def records(metric, **values):
+    """Each method has its value on each of 100 items, give or take its own noise."""
+    rng = np.random.default_rng(0)
+    return [
+        Record(
+            method=method.replace("_", " "),
+            data="shop",
+            task="Scores: kind",
+            metric=metric,
+            seed=0,
+            score=mean(np.arange(100), value + rng.permutation([0.3, -0.3] * 50)),
+            headline=f"{metric}: kind",
+        )
+        for method, value in values.items()
+    ]
+
+
+def test_a_run_writes_its_report(prose_run):
+    page = (prose_run / "report.html").read_text(encoding="utf-8")
+    assert json.loads((prose_run / "metrics.json").read_bytes())["data"]["description"] in page
+    assert "камень" in page and "was not scored" in page and str(prose_run.parent) not in page
+
+
+def test_the_page_opens_with_losses_and_ties_against_the_best_baseline(shop_run, tmp_path):
+    scores = records("Mean F1", This_model=0.7, LSA=0.65, GloVe=0.1, Always_yes=0.9)
+    scores += records("Induction", This_model=0.25, LSA=0.3, GloVe=0.65)
+    (table,) = verdict_tables(facet_scores.comparisons(scores))
+    noise = pytest.approx(1.98 * 0.3 * 2**0.5 / 10, rel=0.2)
+    assert [row[2:] for row in table.rows] == [
+        ["LSA", pytest.approx(0.65), noise, "tie"],
+        ["GloVe", pytest.approx(0.65), noise, "loss"],
+    ]
+    prose = prose_of(html_of(tmp_path, load_model(shop_run), tables=[plain(table)]))
+    assert "0 wins, 1 tie and 1 loss." in prose and "0.250 against 0.650 for GloVe" in prose
+    assert "LSA Latent semantic analysis" in prose
+
+
+def test_a_table_explains_its_own_terms():
+    table = Table("Scores", ["Method", "DT1"], [["LSA", 0.5], ["MoEGloVe, published", 0.4]])
+    assert list(terms_of(table)) == ["DT1, DT3", "LSA", "MoEGloVe", "published"]
+
+
+def test_the_curve_is_in_epochs_and_rounds():
+    history = [{"done": n, "total": 6, "loss": 1 / n} for n in range(1, 7)]
+    start, rounds = training_phases(history, {"train": {"start_epochs": 2, "expert_epochs": 2}})
+    assert (start.unit, start.times, start.losses) == ("epoch", [1, 2], [1, 0.5])
+    assert (rounds.unit, rounds.times) == ("round", [0.5, 1, 1.5, 2])
+    (words,) = training_phases(history, {"train": {"epochs": 3}})
+    assert (words.unit, words.times) == ("epoch", [0.5, 1, 1.5, 2, 2.5, 3])
+
+
+# In a browser
 
 
 def test_the_address_holds_the_view(open_page, named_report):
@@ -188,7 +249,7 @@ def test_the_first_click_after_typing_acts(open_page, named_report, planted_repo
     chain(page.browser, duration=0).click_and_hold(page.find("#tags a")).perform()
     # The pause in the typing ends while the button is down.
     page.each("#sentence", "(e.value += ' stone1', e.dispatchEvent(new Event('input')))")
-    page.wait_for(lambda: page.value("afterRelease.length"))
+    page.wait_for(lambda: page.value("changesAfterRelease.length"))
     chain(page.browser, duration=0).release().perform()
     assert page.chosen == "rock"
 

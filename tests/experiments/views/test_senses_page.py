@@ -1,14 +1,16 @@
-"""The senses' report in a real browser, against the Python model's own answers."""
+"""The senses' report: its caps, and in a browser its answers against the Python model's."""
 
 import dataclasses
 import json
+import re
 
 import numpy as np
 import pytest
 
 import mixtures
+from embedcore import corpus as corpora
 from embedcore.arrays import unit_rows
-from embedcore.corpus import GAP
+from embedcore.corpus import GAP, Corpus
 from embedcore.tokenizer import Tokenizer
 from experiments.views import page_data, senses_page
 from mixtures.ellipses import sense_ellipses
@@ -19,9 +21,19 @@ from mixtures.senses.context_encoder import (
     ContextEncoder,
     Network,
     Projection,
+    stretches,
 )
 from mixtures.senses.inventory import Inventory, pad_components
-from tests.experiments.views.browsing import ENTER, MARKUP, PHONE, assert_ranks_as, report_of
+from tests.experiments.views.browsing import (
+    ENTER,
+    MARKUP,
+    PHONE,
+    assert_ranks_as,
+    data_of,
+    html_of,
+    prose_of,
+    report_of,
+)
 
 
 @pytest.fixture(scope="module")
@@ -153,9 +165,9 @@ def test_a_sentence_is_tagged_as_the_library_tags_it(
 ):
     model = planted_senses if kind == "trained" else split_model
     if kind == "cut":  # Too small for all the words, so the vectors are also rounded more.
-        network = page_data.cost(senses_page._split_tagger(model.inventory))
-        monkeypatch.setattr(page_data, "MAX_BYTES", network + 8000)
-        monkeypatch.setattr(senses_page, "_MOST_FOR_TAGGER", 1)
+        network = page_data.page_bytes(senses_page._split_tagger(model.inventory))
+        monkeypatch.setattr(page_data, "MOST_BYTES", network + 8000)
+        monkeypatch.setattr(senses_page, "_NUMBER_BYTES_AT_12_BITS", 0)
     page = open_page(report_of(model, tmp_path))
     words, tolerance = page.value("NAMES"), 0.08 if kind == "cut" else 0.005
     if kind == "cut":
@@ -169,7 +181,7 @@ def test_a_sentence_is_tagged_as_the_library_tags_it(
         texts += ["ROCK, in New York: ｗ５ (cafe\u0301) music1’s ro\xadck!", "rock", ""]
 
     expected = [tag for text in texts for tag in model.tag(text)]
-    tags = page.value(f"{json.dumps(texts)}.flatMap(tag)")
+    tags = page.value(f"{json.dumps(texts)}.flatMap(tagText)")
     assert sum(0.1 < probability < 0.9 for *_, probability in expected) >= 5
     errors = []
     for tag, (token, sense, probability) in zip(tags, expected, strict=True):
@@ -214,7 +226,7 @@ def test_a_word_that_needs_an_encoder_is_not_tagged(open_page, split_model, tmp_
 
 
 def test_a_tagger_that_is_too_large_is_left_out(open_page, split_model, tmp_path, monkeypatch):
-    monkeypatch.setattr(page_data, "MAX_BYTES", 3000)
+    monkeypatch.setattr(senses_page, "_MOST_TAGGER_BYTES", 1000)
     page = open_page(report_of(split_model, tmp_path))
     assert "too large" in page.find("#tagging").text and len(page.texts("#senses .card")) == 3
 
@@ -292,7 +304,63 @@ def test_the_taggers_example_from_the_corpus_is_prose_of_known_words(split_model
     listing, dangling = "w0 w1 w2 w3 w4 rock w5 w6 w7 w8 w9 w10", prose.split()[0]
     examples = [[listing, f"w7 […] {prose} {dangling} unheard w3"], [listing]]
     function_words = senses_page._function_words(model)
-    chosen = senses_page._first_sentence(
+    chosen = senses_page._opening_sentence(
         model, set(model.words), {"rock": examples}, function_words
     )
     assert chosen == prose
+
+
+# What the page holds
+
+
+def test_a_large_vocabulary_keeps_its_commonest_words_under_10_mb(tmp_path):
+    count = 9000
+    means = np.random.default_rng(0).standard_normal((count, 2, 300), np.float32)
+    params = mixtures.Mixture(np.zeros((count, 2)), means, means / 10)
+    model = mixtures.Model(tuple(f"<{n}>" for n in range(count)), np.arange(count) + 1, params)
+    page = html_of(tmp_path, model)
+    assert 9e6 < len(page.encode()) < 10e6
+    assert "commonest words" in prose_of(page)
+    assert "<8999>" in data_of(page)["names"] and "<0>" not in data_of(page)["names"]
+
+
+def test_long_words_in_many_examples_stay_under_10_mb(tmp_path):
+    count = 6000
+    random = np.random.default_rng(0)
+    means = random.standard_normal((count, 1, 300), np.float32)
+    params = mixtures.Mixture(np.zeros((count, 1)), means, np.zeros((count, 1, 1)))
+    inventory = Inventory(
+        sizes=np.ones(count, int),
+        examples=random.integers(0, count, (count, 3, 21)),
+        centres=np.zeros((0, 600)),
+        is_fitted=np.zeros(count, bool),
+        variance=np.float32(1),
+    )
+    words = tuple(f"{'слово' * 5}{number}" for number in range(count))
+    page = html_of(tmp_path, mixtures.Model(words, np.ones(count), params, inventory=inventory))
+    assert 9e6 < len(page.encode()) < 10e6 and "commonest words" in prose_of(page)
+    assert all(senses[0] for senses in data_of(page)["examples"])
+
+
+def test_every_gap_in_a_quotation_is_marked_and_nothing_else_is(monkeypatch):
+    monkeypatch.setattr(corpora, "_BLOCK", 97)
+    monkeypatch.setattr(corpora, "_POSITION_BITS", 9)
+    random, footer = np.random.default_rng(0), [f"f{n}" for n in range(9)]
+
+    def words(count):
+        ids = random.integers(0, 60, count)
+        return [f"w{n}" if n < 50 else f"rare{random.integers(10**9)}" for n in ids]
+
+    texts = [" ".join([*words(12), *footer, *words(9)]) for _ in range(60)]
+    whole = Corpus.from_texts(texts, min_count=2)
+    corpus = corpora.without_repeats(whole, 3)
+    assert len(corpus.tokens) < len(whole.tokens)
+
+    positions = np.arange(len(corpus.tokens))
+    quotes = corpus.mark_gaps(stretches(corpus.tokens, corpus.ends, positions), positions)
+    np.testing.assert_array_equal(quotes[:, quotes.shape[1] // 2], corpus.tokens)
+    for quote, document in zip(quotes, corpus.ends.searchsorted(positions, "right"), strict=True):
+        parts = [
+            r"((rare|f)\d+ )+" if t == GAP else f"{corpus.words[t]} " for t in quote[quote != -1]
+        ]
+        assert re.search("".join(parts), f"{texts[document]} ")
