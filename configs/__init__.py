@@ -1,1 +1,1 @@
-"""One `get_config()` for each experiment."""
+"""Each file here has the `get_config()` of one experiment. Their helpers are in `common/`."""

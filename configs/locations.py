@@ -2,8 +2,8 @@
 
 python -m experiments.moe --config=configs/locations.py --config.data.path=FOLDER
 
-As in the paper, only the words that GloVe has are kept. The published terms are ids, which it
-lacks, so without their tags in terms.txt all are kept.
+As in the paper, only the words that GloVe has are kept. The published terms are ids, which GloVe
+lacks. So unless terms.txt gives each id's tag, every term is kept.
 """
 
 from ml_collections import ConfigDict

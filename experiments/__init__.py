@@ -1,1 +1,1 @@
-"""The commands, and the data, run folders and reports that they share."""
+"""The commands. Begin with `moe.py`, which trains facets, or `gmkl.py`, which trains senses."""

@@ -5,13 +5,15 @@ python -m experiments.gmkl --config.data.path=corpus.txt --workdir=runs/mine
 python -m experiments.gmkl --config=configs/text8_pilot.py --sweep seed=0,1,2
 """
 
+from __future__ import annotations
+
 import dataclasses
 import functools
-from collections.abc import Sequence
+import importlib
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-import jax
+from etils import epy
 from ml_collections import ConfigDict
 
 import mixtures
@@ -19,33 +21,30 @@ from configs.common.sense_settings import keys_of, options_of
 from configs.common.tracking import fill_unset
 from embedcore.archive import PathLike
 from embedcore.fingerprints import describe_edits
-from embedcore.io.benchmarks import LabelledUses, read_words
+from embedcore.io.benchmarks import read_words
 from embedcore.io.vectors import is_stored_model
-from embedcore.progress import has_stalled
-from experiments.data.benchmarks import benchmarks_for_config
+from experiments import legacy
 from experiments.data.cache import digest, file_digest
-from experiments.data.sources import Source
-from experiments.data.vectors import load_word_vectors
-from experiments.runs import cli
+from experiments.runs import cli, devices, recorded
 from experiments.runs.console import waiting
-from experiments.runs.contents import load_model
-from experiments.runs.devices import require_memory
-from experiments.runs.recorded import equations_input, open_start
-from experiments.runs.training import announce_equations, train_resumably
-from experiments.runs.workdir import Workdir
-from experiments.scoring.runs import logged_losses, warn_if_stalled
-from experiments.scoring.sense_run import neighbours_table, score_run
-from experiments.views.report import write_report
-from mixtures import bert, digests
-from mixtures.evaluation import unknown_targets
-from mixtures.fitting import external_of
-from mixtures.training.loss import why_not_the_kernel
-from mixtures.training.step import estimate_memory
-from mixtures.training.warm_start import Start, settings_of
+from experiments.runs.tables import Table
+from experiments.runs.workdir import ReportWriter, Workdir
+from mixtures import digests
+
+with epy.lazy_imports():  # So that --help and a mistyped flag don't wait for JAX or scikit-learn.
+    import jax
+
+    from experiments.data import benchmarks, corpora, sources, vectors
+    from experiments.runs import training
+    from experiments.scoring import sense_run
+    from experiments.views import report
+    from mixtures import bert, evaluation, fitting
+    from mixtures.training import loss, step, warm_start
 
 __all__ = ["main", "run"]
 
-SETTINGS = {
+# The settings that --help lists, besides those that both commands have.
+_SETTINGS_HELP = {
     "model.components": "The most senses that a word can have",
     "model.split": "False trains all components from the start, as the papers do",
     "finish.sense_likeness": "Raise it for more senses; it needs no retraining",
@@ -69,142 +68,200 @@ SETTINGS = {
 }
 
 
-def run(config: ConfigDict, workdir: PathLike) -> "mixtures.Model":
-    """Trains, scores and writes a model. It resumes or returns one that `workdir` has."""
-    return run_cell(config, workdir, is_alone=True)
-
-
-def run_cell(config: ConfigDict, workdir: PathLike, is_alone: bool = False) -> "mixtures.Model":
-    """A run that is not alone, but a cell of a sweep, writes no report and prints no tables."""
-    # Imported here, so that --help and a mistyped flag do not wait for JAX.
-    with waiting("Loading the libraries"):
-        from experiments.data.corpora import load_corpus
-        from experiments.runs.recorded import with_recorded_settings
-        from experiments.scoring.sense_run import check_settings
-
-    config, start = with_start(with_recorded_settings(config, workdir), workdir)
-    check_settings(config)  # A bad setting is refused before the corpus is read.
-    if isinstance(start, mixtures.Model):
-        start.provenance.require_user_functions(options_of(config))
-    corpus, source = load_corpus(config.data, config.data.default, start)
-    return train(config, workdir, corpus, source, start, is_alone)
-
-
-def _check(config: ConfigDict) -> None:
-    from experiments.scoring.sense_run import check_settings
-
-    if not config.start:  # Otherwise some settings are still to come from it.
-        check_settings(config)
-
-
 def main() -> None:
-    cli.main(run, "configs/text8.py", SETTINGS, run_cell=run_cell, check=_check)
+    cli.main(run, "configs/text8.py", _SETTINGS_HELP, run_cell=run_cell, check=_check)
 
 
-# MERGED from experiments/sense_study/one_run.py
-# One model of senses in its workdir: train or resume, finish, score and write.
+def run(config: ConfigDict, workdir: PathLike) -> mixtures.Model:
+    """Trains, scores and writes a model. If `workdir` has this run, it is resumed or returned."""
+    return run_cell(config, workdir, with_report=True)
 
 
-def with_start(config: ConfigDict, workdir: PathLike) -> tuple[ConfigDict, Start | None]:
-    """Opens `config.start`, from which the settings that are still unset then come."""
+def run_cell(config: ConfigDict, workdir: PathLike, with_report: bool = False) -> mixtures.Model:
+    """Does what `run` does, but by default writes no report and prints no tables, as in a sweep."""
+    with waiting("Loading the libraries"):
+        importlib.import_module("experiments.scoring.sense_run")  # It imports all the slow ones.
+
+    job = _load(config, workdir)
+    with _open_workdir(job, workdir, with_report) as folder:
+        if folder.is_finished:
+            return folder.load_model(mixtures.Model)
+        test_sets = _load_test_sets(job)
+        model = folder.load_model(mixtures.Model) if folder.is_trained else _fit(job, folder)
+        tables, metrics = _score(model, job, test_sets, folder)
+        write_report = _report_writer(model, folder) if with_report else None
+        folder.publish(tables, metrics, write_report)
+    if with_report:
+        print("", *tables, sep="\n\n")
+    training.warn_if_stalled(folder.history, job.config)
+    return model
+
+
+# Load
+
+
+class _Job(NamedTuple):
+    """The settings and data of a run, read and checked before its workdir is touched."""
+
+    config: ConfigDict  # With the settings that came from the workdir and from `start`.
+    options: mixtures.Options
+    source: sources.Source
+    corpus: mixtures.Corpus
+    start: warm_start.Start | None
+    encoded_words: list[str] | None  # The words that `finish.encoder` reads. None means all.
+    trained_by: str  # "the kernel" or "the plain equations", for metrics.json.
+
+
+def _load(user_config: ConfigDict, workdir: PathLike) -> _Job:
+    config, start = _complete_settings(user_config, workdir)
+    sense_run.check_settings(config)  # A bad setting is refused before the data is read.
+    options = options_of(config)
+    if isinstance(start, mixtures.Model):
+        start.provenance.require_user_functions(options)
+
+    corpus, source = corpora.load_corpus(config.data, config.data.default, start)
+    devices.require_memory(
+        step.estimate_memory(corpus, options),
+        "Lower model.dim or finish.examples, or raise data.min_count.",
+    )
+    words_file = config.finish.words
+    return _Job(
+        config=config,
+        options=options,
+        source=source,
+        corpus=corpus,
+        start=start,
+        encoded_words=read_words(words_file, config.data.encoding) if words_file else None,
+        trained_by=training.announce_equations(
+            options.equations, digests.ALL, "the kernel", loss.why_not_the_kernel(options)
+        ),
+    )
+
+
+def _complete_settings(
+    user_config: ConfigDict, workdir: PathLike
+) -> tuple[ConfigDict, warm_start.Start | None]:
+    """Returns the config with what the user left unset filled in, and any warm start."""
+    legacy.refuse_removed_options(user_config)
+    config = recorded.with_recorded_settings(user_config, workdir)
     if not config.start:
         return config, None
     path = Path(config.start).expanduser()
     if is_stored_model(path) or path.is_dir() or path.suffix == ".npz":
-        return config, open_start(config, workdir)
-    vectors = load_word_vectors(config.start, config.data.encoding)
-    fill_unset(config, keys_of(settings_of(vectors)))
-    return config, vectors
+        return config, recorded.open_start(config, workdir, mixtures.Model)
+    word_vectors = vectors.load_word_vectors(config.start, config.data.encoding)
+    fill_unset(config, keys_of(warm_start.settings_of(word_vectors)))
+    return config, word_vectors
 
 
-def train(
-    config: ConfigDict,
-    workdir: PathLike,
-    corpus: mixtures.Corpus,
-    source: Source,
-    start: Start | None = None,
-    is_alone: bool = False,
-) -> mixtures.Model:
-    options, evaluation, key = options_of(config), config.evaluation, jax.random.key(config.seed)
-    require_memory(
-        estimate_memory(corpus, options),
-        "Lower model.dim or finish.examples, or raise data.min_count.",
+def _check(config: ConfigDict) -> None:
+    """Refuses the bad settings of a sweep's cell, before any cell trains."""
+    if not config.start:  # Otherwise some settings are still to come from that model.
+        sense_run.check_settings(config)
+
+
+def _open_workdir(job: _Job, workdir: PathLike, with_report: bool) -> Workdir:
+    return Workdir(
+        workdir,
+        job.config,
+        job.source,
+        inputs=_input_digests(job),
+        may_grow="train.epochs",
+        may_differ=["finish"],  # These settings apply after the last checkpoint.
+        needs_report=with_report,
     )
-    own_files = [*evaluation.files, *evaluation.senses] if config.evaluate else []
-    words = read_words(config.finish.words, config.data.encoding) if config.finish.words else None
-    inputs = {
-        "start": _content_of(start),
-        "evaluation.content": file_digest(own_files),
-        "finish.words": "" if words is None else f"a list ({digest(words)})",
-        **equations_input(describe_edits(options.equations)),
+
+
+def _input_digests(job: _Job) -> dict[str, str]:
+    """Describes the content of all that a run reads besides its corpus. Workdirs store this."""
+    if job.start is None:
+        start = "none"
+    elif isinstance(job.start, mixtures.Model):
+        start = f"a model ({digest([job.start.words, job.start.counts, *job.start.params])})"
+    else:
+        start = f"vectors ({digest(job.start)})"
+    test_files = [*job.config.evaluation.files, *job.config.evaluation.senses]
+    return {
+        "start": start,
+        "evaluation.content": file_digest(test_files if job.config.evaluate else []),
+        "finish.words": (
+            "" if job.encoded_words is None else f"a list ({digest(job.encoded_words)})"
+        ),
+        **recorded.equations_input(describe_edits(job.options.equations)),
     }
-    trained_by = announce_equations(
-        options.equations, digests.ALL, "the kernel", why_not_the_kernel(options)
+
+
+def _load_test_sets(job: _Job) -> benchmarks.Benchmarks | None:
+    """Loads the benchmarks before training, so as to refuse a user's file that can't be scored."""
+    if not job.config.evaluate:
+        return None
+    test_sets = benchmarks.benchmarks_for_config(job.config)
+    vocabulary = set(job.corpus.words)
+    for path in job.config.evaluation.senses:
+        labelled_uses = test_sets.senses[path]
+        known_targets = {
+            word
+            for word in set(labelled_uses.words)
+            if word in vocabulary or job.corpus.tokenizer.normalize(word) in vocabulary
+        }
+        evaluation.unknown_targets(labelled_uses, known_targets)  # It raises if none is known.
+    return test_sets
+
+
+# Fit
+
+
+def _fit(job: _Job, folder: Workdir) -> mixtures.Model:
+    """Does what `mixtures.fit` does, but with checkpoints, and saves the model."""
+    encoder = job.config.finish.encoder or None
+    if isinstance(encoder, str):
+        with waiting("Loading the encoder"):
+            encoder = bert.Encoder(encoder)
+    # This refuses a bad encoder or list of words before the long work.
+    fitting.external_of(job.corpus, job.options, job.start, encoder, job.encoded_words)
+
+    key = jax.random.key(job.config.seed)
+    state = mixtures.init(key, job.corpus, job.options, start=job.start)
+    state, history = training.train_resumably(
+        folder,
+        state,
+        train=functools.partial(mixtures.train, data=job.corpus, options=job.options),
+        work_unit="pairs",
     )
-    with Workdir(
-        workdir, config, source, "train.epochs", ["finish"], inputs, needs_report=is_alone
-    ) as folder:
-        if folder.is_finished:
-            return load_model(folder.path)
-        benchmarks = benchmarks_for_config(config) if config.evaluate else None
-        if benchmarks:
-            _require_targets([benchmarks.senses[path] for path in evaluation.senses], corpus)
-        if folder.history is None:
-            encoder = config.finish.encoder or None
-            with waiting("Loading the encoder"):
-                encoder = bert.Encoder(encoder) if isinstance(encoder, str) else encoder
-            external_of(corpus, options, start, encoder, words)  # Refuses bad ones at once.
-            model = _train_and_save(
-                folder, key, corpus, options, start, use_encoder=encoder, encoded_words=words
-            )
-        else:
-            model = load_model(folder.path)
-
-        tables = [neighbours_table(model, evaluation.words)]
-        score_tables, metrics = score_run(model, corpus, benchmarks, config, folder)
-        tables += score_tables
-        report = write_report if is_alone else None
-        folder.publish(model, tables, report, trained_by=trained_by, **metrics)
-    if is_alone:
-        print("", *tables, sep="\n\n")
-    warn_if_stalled(folder.history or (), config.to_dict())
-    return model
-
-
-def _train_and_save(
-    folder: Workdir,
-    key: jax.Array,
-    corpus: mixtures.Corpus,
-    options: mixtures.Options,
-    start: Start | None,
-    **encoding: Any,
-) -> mixtures.Model:
-    trainer = functools.partial(mixtures.train, data=corpus, options=options)
-    state = mixtures.init(key, corpus, options, start=start)
-    state, history = train_resumably(folder, state, trainer, unit="pairs")
-    losses = [step["loss"] for step in history]
-    with waiting("Finding each word's senses" if options.split else "Finishing") as at_stage:
-        stages: dict[str, Any] = {"at_stage": at_stage, "keep": folder.keeper(history)}
+    with waiting("Finding each word's senses" if job.options.split else "Finishing") as at_stage:
         model = mixtures.finish(
-            state, corpus, options, start=start, losses=losses, **stages, **encoding
+            state,
+            job.corpus,
+            job.options,
+            start=job.start,
+            losses=[entry["loss"] for entry in history],
+            at_stage=at_stage,
+            use_encoder=encoder,
+            encoded_words=job.encoded_words,
+            keep=folder.stage_keeper(history),
         )
-    if start is None and has_stalled(logged_losses(history)):
-        model = dataclasses.replace(model, converged=False)  # A flat loss would pass for settled.
+    if training.is_stalled(history, job.config):  # A flat loss would pass for convergence.
+        model = dataclasses.replace(model, converged=False)
     return folder.save_model(model, history)
 
 
-def _require_targets(labelled: Sequence[LabelledUses], corpus: mixtures.Corpus) -> None:
-    """A file of the user's that could not be scored is refused before training."""
-    words = set(corpus.words)
-    for uses in labelled:
-        spellings = {word: {word, corpus.tokenizer.normalize(word)} for word in uses.words}
-        unknown_targets(uses, {word for word in spellings if spellings[word] & words})
+# Score
 
 
-def _content_of(start: Start | None) -> str:
-    if isinstance(start, mixtures.Model):
-        return f"a model ({digest([start.words, start.counts, *start.params])})"
-    return "none" if start is None else f"vectors ({digest(start)})"
+def _score(
+    model: mixtures.Model, job: _Job, test_sets: benchmarks.Benchmarks | None, folder: Workdir
+) -> tuple[list[Table], dict[str, Any]]:
+    """Returns the tables of results, and the other entries of metrics.json."""
+    neighbours = sense_run.neighbours_table(model, job.config.evaluation.words)
+    score_tables, metrics = sense_run.score_run(model, job.corpus, test_sets, job.config, folder)
+    return [neighbours, *score_tables], {"trained_by": job.trained_by, **metrics}
+
+
+# Report
+
+
+def _report_writer(model: mixtures.Model, folder: Workdir) -> ReportWriter:
+    return functools.partial(report.write_report, folder.path, model)
 
 
 if __name__ == "__main__":

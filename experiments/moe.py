@@ -5,20 +5,38 @@ python -m experiments.moe --config.data.path=shop.csv --workdir=runs/mine
 python -m experiments.moe --config=configs/wiki_pilot.py --sweep model.experts=2,4 --sweep seed=0,1
 """
 
+from __future__ import annotations
+
 import dataclasses
 import functools
+import importlib
+from typing import Any, NamedTuple
 
+from etils import epy
 from ml_collections import ConfigDict
 
 import facets
 from configs.common.facet_settings import options_of
 from embedcore.archive import PathLike
-from experiments.runs import cli
+from experiments.runs import cli, devices, recorded
 from experiments.runs.console import waiting
+from experiments.runs.tables import Table
+from experiments.runs.workdir import ReportWriter, Workdir
+from facets.options import AnyOptions
+
+with epy.lazy_imports():  # So that --help and a mistyped flag don't wait for JAX or scikit-learn.
+    import jax
+
+    from experiments.data import entities, facet_inputs, sources
+    from experiments.runs import training
+    from experiments.scoring import facet_run
+    from experiments.views import report
+    from facets import fitting
 
 __all__ = ["main", "run"]
 
-SETTINGS = {
+# The settings that --help lists, besides those that both commands have.
+_SETTINGS_HELP = {
     "data.max_words": "Only the commonest words are kept; 0 keeps all",
     "data.stop_words": "Words to leave out: a language, a file, your own as in der,das, or ''",
     "data.language": "Such as german: its stop words, stems and case rules",
@@ -41,100 +59,147 @@ SETTINGS = {
 }
 
 
+def main() -> None:
+    cli.main(run, "configs/wiki.py", _SETTINGS_HELP, run_cell=run_cell, check=_check)
+
+
 def run(config: ConfigDict, workdir: PathLike) -> facets.Model:
-    """Trains, scores and writes a model. It resumes or returns one that `workdir` has."""
-    return run_cell(config, workdir, is_alone=True)
+    """Trains, scores and writes a model. If `workdir` has this run, it is resumed or returned."""
+    return run_cell(config, workdir, with_report=True)
 
 
-def run_cell(config: ConfigDict, workdir: PathLike, is_alone: bool = False) -> facets.Model:
-    """A run that is not alone, but a cell of a sweep, writes no report and prints no tables."""
-    # Imported here, so that --help and a mistyped flag wait for neither JAX nor scikit-learn.
+def run_cell(config: ConfigDict, workdir: PathLike, with_report: bool = False) -> facets.Model:
+    """Does what `run` does, but by default writes no report and prints no tables, as in a sweep."""
     with waiting("Loading the libraries"):
-        import jax
+        importlib.import_module("experiments.scoring.facet_run")  # It imports all the slow ones.
 
-        from experiments.data import facet_inputs
-        from experiments.data.entities import cached_word_counts, load_entities
-        from experiments.data.facet_inputs import build_data, inputs_of, with_start
-        from experiments.runs.contents import load_model
-        from experiments.runs.devices import require_memory
-        from experiments.runs.recorded import with_recorded_settings
-        from experiments.runs.training import train_resumably
-        from experiments.runs.workdir import Workdir
-        from experiments.scoring import facet_run
-        from experiments.scoring.runs import warn_if_stalled
-        from experiments.views.report import write_report
-        from facets.fitting import padded_epochs, random_state, unpadded
-
-    config, earlier = with_start(with_recorded_settings(config, workdir), workdir)
-    config = facet_inputs.resolved(config)
-    options = options_of(config)
-    facet_run.check_settings(config)
-    if earlier is not None:
-        earlier.provenance.require_user_functions(options)
-    entities, source = load_entities(config.data, config.data.default, earlier)
-    data, unseen = facet_inputs.teach(
-        build_data(entities, source, config, earlier), entities, config
-    )
-    options = options.with_room_for(data.taught)
-    shown = facet_run.entities_to_show(data, config.evaluation.entities)
-    require_memory(
-        facets.estimate_memory(data, options), "Lower model.total_dim or data.max_words."
-    )
-    start = random_state(jax.random.key(config.seed), data, options)
-    trained_by = facet_run.announce_method(options)
-
-    inputs, stand_ins = inputs_of(data, entities, config)
-    free = ["gate.vectors", "data.vectors"]  # Known by their content, wherever their file is.
-    with Workdir(
-        workdir, config, source, "train.rounds", free, inputs, stand_ins, needs_report=is_alone
-    ) as folder:
+    job = _load(config, workdir)
+    with _open_workdir(job, workdir, with_report) as folder:
         if folder.is_finished:
-            return load_model(folder.path)
-        if folder.history is None:
-            train = functools.partial(padded_epochs, data=data, options=options)
-            to_keep = functools.partial(unpadded, data=data, options=options)
-            state, history = train_resumably(folder, start, train, "cells", to_keep)
-            with waiting("Finishing the model"):
-                model = facets.finish(state, data, options)
-            model = folder.save_model(model, history)
-        else:
-            model = load_model(folder.path)
-
-        shown = [name for name in shown if name in model.entities]
-        tables = [facet_run.words_table(model), facet_run.neighbours_table(model, shown)]
-        run_data = facet_run.RunData(entities, source, data, unseen)
-        score_tables, metrics = facet_run.score_run(model, run_data, config, options, folder)
-        tables += score_tables
-        metrics |= {
-            "coverage": data.coverage,
-            "converged": model.converged,
-            "trained_by": trained_by,
-        }
-
-        report = None
-        if is_alone:
-            counts, words = cached_word_counts(
-                dataclasses.replace(entities, tokenizer=data.tokenizer), source
-            )
-            entities = dataclasses.replace(entities, counts=counts, words=tuple(words or ()))
-            report = functools.partial(write_report, entities=entities)
-        folder.publish(model, tables, report, **metrics)
-    if is_alone:
+            return folder.load_model(facets.Model)
+        model = folder.load_model(facets.Model) if folder.is_trained else _fit(job, folder)
+        tables, metrics = _score(model, job, folder)
+        write_report = _report_writer(model, job, folder) if with_report else None
+        folder.publish(tables, metrics, write_report)
+    if with_report:
         print("", *tables, sep="\n\n")
-    warn_if_stalled(folder.history or (), config.to_dict())
+    training.warn_if_stalled(folder.history, job.config)
     return model
 
 
-def _check(config: ConfigDict) -> None:
-    from experiments.data import facet_inputs
-    from experiments.scoring import facet_run
+# Load
 
-    if not config.get("start"):  # Otherwise some settings are still to come from it.
+
+class _Job(NamedTuple):
+    """The settings and data of a run, read and checked before its workdir is touched."""
+
+    config: ConfigDict  # With the settings that came from the workdir and from `start`.
+    options: AnyOptions
+    source: sources.Source
+    entities: facets.Entities  # As they were read.
+    held_out: facets.Entities  # With only the labels that training does not see.
+    data: facets.Data
+    initial_state: facets.State
+    example_entities: list[str]  # Their neighbours are printed.
+    trained_by: str  # "ALS" or "the plain equations", for metrics.json.
+
+
+def _load(user_config: ConfigDict, workdir: PathLike) -> _Job:
+    config, start = _complete_settings(user_config, workdir)
+    facet_run.check_settings(config)  # A bad setting is refused before the data is read.
+    if start is not None:
+        start.provenance.require_user_functions(options_of(config))
+
+    all_entities, source = entities.load_entities(config.data, config.data.default, start)
+    word_data = facet_inputs.build_data(all_entities, source, config, start)
+    data, held_out = facet_inputs.with_label_columns(word_data, all_entities, config)
+    options = options_of(config).with_room_for(data.taught)
+    example_entities = facet_run.entities_to_show(data, config.evaluation.entities)
+    devices.require_memory(
+        facets.estimate_memory(data, options), "Lower model.total_dim or data.max_words."
+    )
+    return _Job(
+        config=config,
+        options=options,
+        source=source,
+        entities=all_entities,
+        held_out=held_out,
+        data=data,
+        initial_state=fitting.random_state(jax.random.key(config.seed), data, options),
+        example_entities=example_entities,
+        trained_by=facet_run.announce_method(options),
+    )
+
+
+def _complete_settings(
+    user_config: ConfigDict, workdir: PathLike
+) -> tuple[ConfigDict, facets.Model | None]:
+    """Returns the config with what the user left unset filled in, and any model to start from."""
+    config = recorded.with_recorded_settings(user_config, workdir)
+    start = recorded.open_start(config, workdir, facets.Model) if config.get("start") else None
+    facet_inputs.fill_stop_words(config)
+    return facet_inputs.resolved(config), start
+
+
+def _check(config: ConfigDict) -> None:
+    """Refuses the bad settings of a sweep's cell, before any cell trains."""
+    if not config.get("start"):  # Otherwise some settings are still to come from that model.
         facet_run.check_settings(facet_inputs.resolved(config))
 
 
-def main() -> None:
-    cli.main(run, "configs/wiki.py", SETTINGS, run_cell=run_cell, check=_check)
+def _open_workdir(job: _Job, workdir: PathLike, with_report: bool) -> Workdir:
+    return Workdir(
+        workdir,
+        job.config,
+        job.source,
+        inputs=facet_inputs.input_digests(job.data, job.entities, job.config),
+        stand_ins=facet_inputs.stand_in_inputs(job.data, job.config),
+        may_grow="train.rounds",
+        may_differ=["gate.vectors", "data.vectors"],  # `inputs` has these files' content.
+        needs_report=with_report,
+    )
+
+
+# Fit
+
+
+def _fit(job: _Job, folder: Workdir) -> facets.Model:
+    """Does what `facets.fit` does, but with checkpoints, and saves the model."""
+    state, history = training.train_resumably(
+        folder,
+        job.initial_state,
+        train=functools.partial(fitting.padded_epochs, data=job.data, options=job.options),
+        work_unit="cells",
+        to_saved=functools.partial(fitting.unpadded, data=job.data, options=job.options),
+    )
+    with waiting("Finishing the model"):
+        model = facets.finish(state, job.data, job.options)
+    return folder.save_model(model, history)
+
+
+# Score
+
+
+def _score(model: facets.Model, job: _Job, folder: Workdir) -> tuple[list[Table], dict[str, Any]]:
+    """Returns the tables of results, and the other entries of metrics.json."""
+    # The user may have removed some entities from the model since it was trained.
+    examples = [name for name in job.example_entities if name in model.entities]
+    listings = [facet_run.words_table(model), facet_run.neighbours_table(model, examples)]
+    run_data = facet_run.RunData(job.entities, job.source, job.data, job.held_out)
+    score_tables, metrics = facet_run.score_run(model, run_data, job.config, job.options, folder)
+    metrics.update(coverage=job.data.coverage, converged=model.converged, trained_by=job.trained_by)
+    return listings + score_tables, metrics
+
+
+# Report
+
+
+def _report_writer(model: facets.Model, job: _Job, folder: Workdir) -> ReportWriter:
+    """Returns a function that writes report.html, whose search needs the entities' word counts."""
+    as_trained = dataclasses.replace(job.entities, tokenizer=job.data.tokenizer)
+    counts, words = entities.cached_word_counts(as_trained, job.source)
+    with_counts = dataclasses.replace(job.entities, counts=counts, words=tuple(words or ()))
+    return functools.partial(report.write_report, folder.path, model, entities=with_counts)
 
 
 if __name__ == "__main__":

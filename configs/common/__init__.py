@@ -12,46 +12,26 @@ from embedcore.tokenizer import Tokenizer
 
 __all__ = ["corpus_config", "entity_config"]
 
-
-def _base_config(default_data: str, **data: object) -> ConfigDict:
-    return ConfigDict(
-        {
-            "seed": 0,
-            "evaluate": True,
-            "overwrite": False,
-            "checkpoint_seconds": 60.0,
-            "tensorboard": False,
-            "report_text": True,
-            "data": {
-                "default": default_data,  # Unlike a name, this may give way to `sample`.
-                "name": "",
-                "path": "",
-                "encoding": "utf-8",
-                "min_count": 5,
-                "text_columns": ("text",),
-                "tokenizer": "words",
-                "strip_markup": True,
-                **data,
-            },
-        }
-    )
+# The command line reads these settings, so it refuses a config that lacks one.
+SHARED_KEYS = ("seed", "evaluate", "overwrite", "checkpoint_seconds", "data.path", "data.name")
 
 
 def corpus_config(default_data: str) -> ConfigDict:
-    """The start of a config that trains on running text."""
-    return _base_config(
-        default_data,
+    """Returns the settings that every config for training on running text begins with."""
+    config = _base_config(default_data)
+    config.data.update(
         document="line",
         pairs_encoding="",
         phrases=False,
         phrase_threshold=PHRASE_THRESHOLD,
     )
+    return config
 
 
 def entity_config(default_data: str) -> ConfigDict:
-    """The start of a config that trains on descriptions of entities."""
-    return _base_config(
-        default_data,
+    """Returns the settings that every config for training on entities' texts begins with."""
+    config = _base_config(default_data)
+    config.data.update(
         name_column="name",
         label_columns=(),
         label_separators=LABEL_SEPARATORS,
@@ -62,17 +42,41 @@ def entity_config(default_data: str) -> ConfigDict:
         first_words=0,
         longest_articles=100_000,
     )
+    return config
+
+
+def _base_config(default_data: str) -> ConfigDict:
+    return ConfigDict(
+        {
+            "seed": 0,
+            "evaluate": True,
+            "overwrite": False,
+            "checkpoint_seconds": 60.0,
+            "tensorboard": False,
+            "report_text": True,
+            "data": {
+                # This data set is used if neither a name nor a path is set. Unlike a named one, it
+                # is replaced by `sample` if there is no network.
+                "default": default_data,
+                "name": "",
+                "path": "",
+                "encoding": "utf-8",
+                "min_count": 5,
+                "text_columns": ("text",),
+                "tokenizer": "words",
+                "strip_markup": True,
+            },
+        }
+    )
 
 
 def read_with(data: Mapping[str, Any] | ConfigDict) -> dict[str, Any]:
-    """The settings of `data` that a model records, and that a run with `start` takes from it.
+    """Returns the settings in the section `data` that a model records, and a warm start inherits.
 
-    They are all but those that name this run's own files and labels, or that the tokeniser holds.
+    Those that name this run's own files and labels are left out, as are the tokeniser's.
     """
-    of_files = ("default", "name", "path", "vectors", "vectors_encoding", "pairs_encoding")
-    of_labels = ("labels", "labels_encoding", "label_columns", "coordinate_columns")
-    of_tokenizer = ("tokenizer", *(field.name for field in dataclasses.fields(Tokenizer)))
-    return {key: data[key] for key in data if key not in (*of_files, *of_labels, *of_tokenizer)}
-
-
-SHARED_KEYS = ("seed", "evaluate", "overwrite", "checkpoint_seconds", "data.path", "data.name")
+    file_keys = ("default", "name", "path", "vectors", "vectors_encoding", "pairs_encoding")
+    label_keys = ("labels", "labels_encoding", "label_columns", "coordinate_columns")
+    tokenizer_keys = ("tokenizer", *(field.name for field in dataclasses.fields(Tokenizer)))
+    left_out = {*file_keys, *label_keys, *tokenizer_keys}
+    return {key: value for key, value in data.items() if key not in left_out}

@@ -1,26 +1,28 @@
-"""A config that knows which of its settings the user chose."""
+"""A config that tracks which of its settings the user chose.
+
+A setting is *unset* while it has its default, and no flag or config file has assigned to it. A run
+that resumes, or that starts from a model, fills in its unset settings from the earlier run. A
+*dotted key*, such as "train.epochs", names a setting as its flag does.
+"""
 
 import contextlib
-import re
 import textwrap
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 from ml_collections import ConfigDict
 
 from embedcore import fingerprints
 
-_VERSIONED = ("data.tokenizer", "data.stop_words")  # Their names have stood for other rules.
-
 
 class Config(ConfigDict):
-    """`unset` holds the keys that still have their defaults, which a resumed run may replace.
+    """A ConfigDict whose attribute `unset` holds the names of its unset settings.
 
     Unlike a plain ConfigDict, it accepts a function or an optimiser in place of a name.
     """
 
     def __init__(self, *arguments: Any, **keywords: Any) -> None:
-        self.__dict__["unset"] = set()
+        self.__dict__["unset"] = set()  # Plain assignment would make it a setting.
         super().__init__(*arguments, **keywords)
 
     def __setitem__(self, key: str, value: Any) -> None:
@@ -30,12 +32,13 @@ class Config(ConfigDict):
         self.unset.discard(key)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
+        """Carries `unset` over to a copy, whose settings ConfigDict assigns one by one."""
         super().__setstate__(state)
         self.unset.update(state["unset"])
 
 
 def tracked(config: ConfigDict, defaults: ConfigDict) -> Config:
-    """A copy of `config`, in which only the settings that differ from `defaults` count as set."""
+    """Returns a copy of `config`, in which the settings that equal `defaults` count as unset."""
     result = Config()
     for key, value in config.items():
         if isinstance(value, ConfigDict):
@@ -47,53 +50,47 @@ def tracked(config: ConfigDict, defaults: ConfigDict) -> Config:
     return result
 
 
-def fill_unset(config: ConfigDict, values: Mapping[str, Any]) -> list[str]:
-    """Gives `values`, by their dotted keys, to the settings that are unset. Lists the changes."""
-    changed = []
-    for key, value in values.items():
-        *path, name = key.split(".")
-        section = config.get(path[0]) if path else config
+def fill_unset(
+    config: ConfigDict, values: Mapping[str, Any], even_if_set: Collection[str] = ()
+) -> list[str]:
+    """Assigns `values`, by dotted keys, to the unset settings, and to those in `even_if_set`.
+
+    Returns "key=value" for each setting whose value changed.
+    """
+    changes = []
+    for key, stored_value in values.items():
+        section_name, _, name = key.rpartition(".")
+        section = config.get(section_name) if section_name else config
         if section is None or name not in section:
             continue
-        value = tuple(value) if isinstance(value, list) else value
-        is_unset = name in getattr(section, "unset", ())
-        # Only the user's config can supply a function.
-        takes_it = is_unset and fingerprints.DESCRIPTION_PREFIX not in str(value)
-        if takes_it or (key in _VERSIONED and _is_older_form(value, section[name])):
+        value = tuple(stored_value) if isinstance(stored_value, list) else stored_value
+        is_unset = isinstance(section, Config) and name in section.unset
+        # A stored function is only a description. The user's config must supply the function.
+        describes_function = fingerprints.DESCRIPTION_PREFIX in str(value)
+        if (is_unset and not describes_function) or key in even_if_set:
             if value != section[name]:
-                changed.append(f"{key}={textwrap.shorten(str(value), 60, placeholder=' ...')}")
+                changes.append(f"{key}={textwrap.shorten(str(value), 60, placeholder=' ...')}")
             section[name] = value
-    return changed
-
-
-def _is_older_form(recorded: Any, given: Any) -> bool:
-    """As "words_v2" is of "words". Given again, a name means what it meant to that run or model."""
-    if isinstance(recorded, tuple) and isinstance(given, tuple) and len(recorded) == len(given):
-        pairs = [pair for pair in zip(recorded, given, strict=True) if pair[0] != pair[1]]
-        return bool(pairs) and all(_is_older_form(*pair) for pair in pairs)
-    are_names = isinstance(recorded, str) and isinstance(given, str)
-    return are_names and bool(re.fullmatch(rf"{re.escape(given)}_v\d+", recorded))
-
-
-# MERGED from experiments/runs/flat.py
-# Nested settings under the dotted keys that their flags have.
+    return changes
 
 
 def flatten(settings: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
-    """{"a": {"b": 1}} as {"a.b": 1}."""
-    flat: dict[str, Any] = {}
+    """Returns nested dicts as one, under dotted keys: {"a": {"b": 1}} becomes {"a.b": 1}."""
+    flat = {}
     for key, value in settings.items():
-        is_section = isinstance(value, Mapping)
-        flat |= flatten(value, f"{prefix}{key}.") if is_section else {f"{prefix}{key}": value}
+        if isinstance(value, Mapping):
+            flat.update(flatten(value, prefix=f"{prefix}{key}."))
+        else:
+            flat[f"{prefix}{key}"] = value
     return flat
 
 
 def by_setting(config: Mapping[str, Any]) -> dict[str, Any]:
-    """Like `flatten`, but a setting that is a dict, as `energy_params` may be, stays whole."""
-    flat: dict[str, Any] = {}
+    """Flattens only a config's sections, so that a dict such as `energy_params` stays one value."""
+    flat = {}
     for key, value in config.items():
-        is_section = isinstance(value, Mapping)
-        flat |= (
-            {f"{key}.{name}": own for name, own in value.items()} if is_section else {key: value}
-        )
+        if isinstance(value, Mapping):
+            flat.update({f"{key}.{name}": setting for name, setting in value.items()})
+        else:
+            flat[key] = value
     return flat

@@ -1,5 +1,5 @@
 """The data that the commands read: named data sets, downloads and the cache.
 
-These wrap the readers of `embedcore.io`. `sources.py` decides which data a run uses, and
-`corpora.py` and `entities.py` load it.
+These modules wrap the readers of `embedcore.io`. `sources.py` decides which data a run uses, and
+`corpora.py` or `entities.py` loads it. `facet_inputs.py` turns entities into a fit's `facets.Data`.
 """

@@ -1,1 +1,8 @@
-"""What surrounds training: the command line, devices, the workdir and its checkpoints."""
+"""What surrounds training in both commands. A *run* is one training, kept in its *workdir*.
+
+Starting:  `cli` parses the command line, `sweeps` repeats it, and `devices` starts JAX.
+Training:  `training` is the loop, and `checkpoints` stores its state.
+Workdirs:  `workdir` decides whether to train, resume or refuse. It compares runs by `recorded`,
+           and tells a run's files from a user's by `contents`.
+Output:    `console` shows errors and waits, and `tables` formats results.
+"""

@@ -1,4 +1,8 @@
-"""The command line that the training commands share."""
+"""The command line that the training commands share: flags, help, dry runs and sweeps.
+
+Begin with `main`. A *setting* is a key of the config, such as `train.epochs`, and the flag
+`--config.train.epochs` overrides it.
+"""
 
 import argparse
 import ast
@@ -11,13 +15,16 @@ import os
 import re
 import sys
 import urllib.parse
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from absl import flags
+from etils import epy
 from ml_collections import ConfigDict, config_flags
 
+import facets
+import mixtures
 from configs import common
 from configs.common.loading import load_config
 from configs.common.tracking import flatten
@@ -26,13 +33,18 @@ from embedcore.cells import split_comma_list
 from embedcore.errors import InputError, require
 from embedcore.io.files import existing_path
 from embedcore.io.vectors import is_stored_model
-from experiments.runs import sweeps
+from experiments import legacy
+from experiments.runs import devices, recorded, sweeps
 from experiments.runs.console import require_temporary_room, short_errors, waiting
+
+with epy.lazy_imports():  # Only a dry run reads data here.
+    from experiments.data import corpora, entities, facet_inputs
 
 __all__ = ["load_config", "main", "short_errors"]
 
 _OBJECTS_BETWEEN_COLLECTIONS = 50_000
-_FLAGS = {
+
+_FLAGS_HELP = {
     "config": "A config file, or FILE:ARG; configs/NAME.py is also found among the installed ones",
     "sweep": "As in --sweep seed=0,1,2 --sweep config=a.py,b.py: a run for each, and one table",
     "workdir": "Gets the model, scores, report and checkpoints (default: runs/CONFIG-DATA)",
@@ -40,8 +52,10 @@ _FLAGS = {
     "coordinator": "For many hosts: process 0's HOST:PORT, or auto on a TPU pod",
     "processes": "With a coordinator's address: how many processes there are",
     "process_id": "With a coordinator's address: which one this is, from 0",
+    "help": "Lists the settings that matter",
+    "helpfull": "Lists every setting",
 }
-_DATA_SETTINGS = {
+_DATA_SETTINGS_HELP = {
     "data.path": "Your own file or folder; wins over the name",
     "data.name": "A named data set, such as sample or wikispeedia",
     "data.encoding": "The encoding of your files",
@@ -53,7 +67,7 @@ _DATA_SETTINGS = {
     "data.label_columns": "The columns to evaluate on",
     "data.labels": "A separate table of labels, or a Wikidata dump",
 }
-_RUN_SETTINGS = {
+_RUN_SETTINGS_HELP = {
     "seed": "Of every random choice",
     "evaluate": "Whether to score the model",
     "overwrite": "Replace the run in the workdir",
@@ -69,123 +83,159 @@ def main(
     run_cell: Callable[[ConfigDict, PathLike], object] | None = None,
     check: Callable[[ConfigDict], object] = lambda config: None,
 ) -> None:
-    """Calls `run(config, workdir)`.
+    """Parses the command line, starts JAX, and calls `run(config, workdir)`.
 
     Args:
-        settings: Describes the command's own keys, for --help.
-        run_cell: `run`, with no report, for each cell of a sweep.
-        check: Refuses a cell's bad settings, before the first cell trains.
+        run: Does one run. Its module's docstring opens the text of --help.
+        default_config: The config file that applies without --config.
+        settings: A description of each of the command's own settings that --help is to list.
+        run_cell: Does one run of a sweep, with no report.
+        check: Refuses the bad settings of a sweep's run, before the first of them trains.
     """
     with short_errors():
-        swept, flags = _without_sweeps(sys.argv[1:])
-        cells = sweeps.cells_of(swept, flags)
-        parsed = [parse([sys.argv[0], *flags, *sweeps.flags_of(c)], default_config) for c in cells]
-        config, values = parsed[0]
-        if values.help or values.helpfull:
-            summary = inspect.getdoc(inspect.getmodule(run)) or ""
-            described = {**_DATA_SETTINGS, **(settings or {}), **_RUN_SETTINGS}
-            print(f"{summary}\n\n{_help(config, values, described)}")
+        sweep_values, arguments = _split_off_sweeps(sys.argv[1:])
+        cells = sweeps.cells_of(sweep_values, arguments)  # Without --sweep, one empty cell.
+        parsed = {
+            sweeps.folder_name(cell): parse(
+                [sys.argv[0], *arguments, *sweeps.flags_of(cell)], default_config
+            )
+            for cell in cells
+        }
+        configs = {name: cell_config for name, (cell_config, _) in parsed.items()}
+        config, flag_values = parsed[sweeps.folder_name(cells[0])]
+        if flag_values.help or flag_values.helpfull:
+            print(inspect.getdoc(inspect.getmodule(run)) or "", end="\n\n")
+            print(_help_text(config, flag_values, settings or {}))
             return
-        workdir = values.workdir or _default_workdir(values.config_file, config, cells[0])
-        configs = {sweeps.folder_name(c): each for c, (each, _) in zip(cells, parsed, strict=True)}
-        if values.dry_run:
-            _read_data(config, workdir)
-            if swept:
-                print(
-                    f"The sweep has {len(configs)} runs, in {workdir}:",
-                    *map(urllib.parse.unquote, configs),
-                    sep="\n  ",
-                )
+
+        workdir = flag_values.workdir or _default_workdir(flag_values.config_file, config, cells[0])
+        if flag_values.dry_run:
+            _show_data(config, workdir)
+            if sweep_values:
+                print(f"The sweep has {len(configs)} runs, in {workdir}:")
+                for name in configs:
+                    print(f"  {urllib.parse.unquote(name)}")
             return
-        for each in configs.values():
-            for path in filter(None, [each.data.path, each.data.get("labels")]):
-                existing_path(path)
+
+        _require_data_files(configs.values())
         require_temporary_room()
-        # The libraries make millions of lasting objects, which the collector would scan in vain.
-        gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
-        atexit.register(gc.freeze)
-        # Only now, so that help and refusals don't wait for them.
-        with waiting("Loading JAX"):
-            import jax
-
-            from experiments.runs import devices
-
-        devices.start_jax(values.coordinator, values.processes, values.process_id)
-        with contextlib.ExitStack() as stack:
-            if jax.process_index() > 0:
-                nowhere = stack.enter_context(open(os.devnull, "w", encoding="utf-8"))
-                stack.enter_context(contextlib.redirect_stdout(nowhere))
-                stack.enter_context(contextlib.redirect_stderr(nowhere))
-            if not swept:
+        with _jax_started(flag_values):
+            if sweep_values:
+                for cell_config in configs.values():
+                    check(cell_config)
+                sweeps.run_sweep(run_cell or run, configs, Path(workdir).expanduser())
+            else:
                 run(config, workdir)
-                return
-            for each in configs.values():
-                check(each)
-            sweeps.run_sweep(run_cell or run, configs, Path(workdir).expanduser())
 
 
-def _without_sweeps(arguments: Sequence[str]) -> tuple[list[str], list[str]]:
-    """The value of each --sweep, and the other arguments."""
-    parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
-    parser.add_argument("--sweep", action="append", nargs="?", const="", default=[])
-    known, others = parser.parse_known_args(arguments)
-    return known.sweep, others
+def _default_workdir(config_file: str, config: ConfigDict, cell: sweeps.Cell) -> Path:
+    """Names a workdir for the config and the data, except where a sweep's runs differ in them."""
+    parts = []
+    if "config" not in cell:
+        parts.append(sweeps.short_name(config_file))
+    if "data.name" not in cell and "data.path" not in cell:
+        file_name = Path(config.data.path).resolve().name if config.data.path else ""
+        parts.append(file_name.split(".")[0] or config.data.name)
+    if cell:
+        parts.append("sweep")
+    return Path("runs", "-".join(part for part in parts if part))
 
 
-def _read_data(config: ConfigDict, workdir: PathLike) -> None:
-    """As the run would, with what it takes from its workdir and from `start`."""
-    from experiments.data.corpora import load_corpus
-    from experiments.data.entities import load_entities
-
-    start = None
+def _show_data(config: ConfigDict, workdir: PathLike) -> None:
+    """Reads the data as the run would, with the settings from its workdir and from `start`."""
     if is_workdir(Path(workdir).expanduser()):
-        from experiments.runs.recorded import with_recorded_settings
+        config = recorded.with_recorded_settings(config, workdir)
+    has_start = config.get("start") and is_stored_model(Path(config.start).expanduser())
+    if "name_column" in config.data:
+        facets_start = recorded.open_start(config, workdir, facets.Model) if has_start else None
+        config = facet_inputs.resolved(config)
+        all_entities, _ = entities.load_entities(config.data, config.data.default, facets_start)
+        facet_inputs.preview_given_columns(all_entities, config, facets_start)
+    else:
+        senses_start = recorded.open_start(config, workdir, mixtures.Model) if has_start else None
+        corpora.load_corpus(config.data, config.data.default, senses_start)
 
-        config = with_recorded_settings(config, workdir)
-    if config.get("start") and is_stored_model(Path(config.start).expanduser()):
-        from experiments.runs.recorded import open_start
 
-        start = open_start(config, workdir)
-    if "name_column" not in config.data:
-        load_corpus(config.data, config.data.default, start)
+def _require_data_files(configs: Iterable[ConfigDict]) -> None:
+    for config in configs:
+        for path in (config.data.path, config.data.get("labels")):
+            if path:
+                existing_path(path)
+
+
+@contextlib.contextmanager
+def _jax_started(flag_values: flags.FlagValues) -> Iterator[None]:
+    """Loads and starts JAX. During the block, only process 0 prints."""
+    # The libraries make millions of lasting objects, which the collector would scan in vain.
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    atexit.register(gc.freeze)
+    with waiting("Loading JAX"):
+        import jax  # Only now, so that help and refusals don't wait for it.
+
+    devices.start_jax(flag_values.coordinator, flag_values.processes, flag_values.process_id)
+    if jax.process_index() == 0:
+        yield
         return
-    from experiments.data import facet_inputs
+    with (
+        open(os.devnull, "w", encoding="utf-8") as nowhere,
+        contextlib.redirect_stdout(nowhere),
+        contextlib.redirect_stderr(nowhere),
+    ):
+        yield
 
-    config = facet_inputs.resolved(config)
-    entities, _ = load_entities(config.data, config.data.default, start)
-    facet_inputs.show_given(entities, config, start)
+
+def _help_text(
+    config: ConfigDict, flag_values: flags.FlagValues, command_settings: Mapping[str, str]
+) -> str:
+    """Lists the flags and their values: the described settings, or with --helpfull all of them."""
+    descriptions = {**_DATA_SETTINGS_HELP, **command_settings, **_RUN_SETTINGS_HELP}
+    settings = flatten(config.to_dict())
+    if flag_values.helpfull:
+        keys = list(settings)
+        last_flags = ["coordinator", "processes", "process_id"]
+    else:
+        keys = [key for key in descriptions if key in settings]
+        last_flags = ["helpfull"]
+
+    lines = {
+        f"--config={flag_values.config_file}": _FLAGS_HELP["config"],
+        "--workdir": _FLAGS_HELP["workdir"],
+        "--dry_run": _FLAGS_HELP["dry_run"],
+        "--sweep KEY=A,B": _FLAGS_HELP["sweep"],
+    }
+    for key in keys:
+        value = settings[key]
+        as_typed = ",".join(map(str, value)) if isinstance(value, tuple) else value
+        lines[f"--config.{key}={as_typed}"] = descriptions.get(key, "")
+    for name in last_flags:
+        lines[f"--{name}"] = _FLAGS_HELP[name]
+    width = max(len(flag) for flag in lines)
+    return "\n".join(f"  {flag:{width}}  {text}".rstrip() for flag, text in lines.items())
+
+
+# Parsing
 
 
 def parse(argv: Sequence[str], default_config: str) -> tuple[ConfigDict, flags.FlagValues]:
-    """The config with its overrides, which may come in any order, and the other flags."""
-    first_pass = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
-    first_pass.add_argument("--config", default=default_config)
-    known, arguments = first_pass.parse_known_args(_without_sweeps(argv[1:])[1])
-    config = load_config(known.config)
-    settings = flatten(config.to_dict())
-    usual = load_config(default_config)
-    sections = [key for key, own in usual.items() if isinstance(own, ConfigDict)]
-    missing = [key for key in sections if key not in config]
-    missing += [key for key in common.SHARED_KEYS if key not in settings]
-    require(
-        not missing,
-        f"{known.config} lacks {', '.join(missing[:3])}. Is it for another command? "
-        f"A config for this one starts from {default_config}.",
-    )
-    arguments = [argv[0], *_checked(arguments, settings)]
+    """Returns the config with its overrides applied, and the values of the other flags.
 
-    values = flags.FlagValues()
-    flags.DEFINE_string("config_file", known.config, _FLAGS["config"], values)
-    flags.DEFINE_string("workdir", "", _FLAGS["workdir"], values)
-    flags.DEFINE_bool("dry_run", False, _FLAGS["dry_run"], values)
-    flags.DEFINE_string("coordinator", "", _FLAGS["coordinator"], values)
-    flags.DEFINE_integer("processes", 0, _FLAGS["processes"], flag_values=values)
-    flags.DEFINE_integer("process_id", -1, _FLAGS["process_id"], flag_values=values)
-    flags.DEFINE_bool("help", False, "Lists the settings that matter", values, short_name="h")
-    flags.DEFINE_bool("helpfull", False, "Lists every setting", values)
+    Unlike with ml_collections alone, an override may come before --config. Any --sweep is ignored.
+    """
+    _, arguments = _split_off_sweeps(argv[1:])
+    config_parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
+    config_parser.add_argument("--config", default=default_config)
+    first_pass, other_arguments = config_parser.parse_known_args(arguments)
+    config = load_config(first_pass.config)
+    _require_sections(config, first_pass.config, default_config)
+    legacy.refuse_removed_options(config, flags=[_flag_name(text) for text in other_arguments])
+    checked_argv = [argv[0], *_checked_arguments(other_arguments, flatten(config.to_dict()))]
+
+    flag_values = _define_flags(first_pass.config)
     try:
-        config_flags.DEFINE_config_dict("config", config, flag_values=values, sys_argv=arguments)
-        stray = values(arguments)[1:]
+        config_flags.DEFINE_config_dict(
+            "config", config, flag_values=flag_values, sys_argv=checked_argv
+        )
+        stray = flag_values(checked_argv)[1:]
     except (flags.Error, config_flags.config_flags.UnsupportedOperationError) as error:
         raise InputError(f"{str(error).rstrip('.')}. See --help.") from error
     require(
@@ -193,82 +243,107 @@ def parse(argv: Sequence[str], default_config: str) -> tuple[ConfigDict, flags.F
         f"Unexpected argument {' '.join(stray)!r}. Write each setting as --flag=VALUE, "
         "a list as A,B with no spaces, and your data as --config.data.path=PATH.",
     )
-    return values.config, values
+    return flag_values.config, flag_values
 
 
-def _checked(arguments: Sequence[str], settings: Mapping[str, Any]) -> Iterator[str]:
-    """Refuses unknown flags, and lets a tuple be typed as a,b without Python's quotes."""
-    known = [*_FLAGS, "h", "help", "helpfull", *(f"config.{key}" for key in settings)]
+def _split_off_sweeps(arguments: Sequence[str]) -> tuple[list[str], list[str]]:
+    """Returns the value of each --sweep, and the other arguments."""
+    parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
+    parser.add_argument("--sweep", action="append", nargs="?", const="", default=[])
+    parsed, other_arguments = parser.parse_known_args(arguments)
+    return parsed.sweep, other_arguments
+
+
+def _require_sections(config: ConfigDict, config_file: str, default_config: str) -> None:
+    """Refuses a config that lacks a section of the command's default, or a setting of every run."""
+    missing = [
+        key
+        for key, value in load_config(default_config).items()
+        if isinstance(value, ConfigDict) and key not in config
+    ]
+    settings = flatten(config.to_dict())
+    missing += [key for key in common.SHARED_KEYS if key not in settings]
+    require(
+        not missing,
+        f"{config_file} lacks {', '.join(missing[:3])}. Is it for another command? "
+        f"A config for this one starts from {default_config}.",
+    )
+
+
+def _define_flags(config_file: str) -> flags.FlagValues:
+    values = flags.FlagValues()
+    flags.DEFINE_string("config_file", config_file, _FLAGS_HELP["config"], values)
+    flags.DEFINE_string("workdir", "", _FLAGS_HELP["workdir"], values)
+    flags.DEFINE_bool("dry_run", False, _FLAGS_HELP["dry_run"], values)
+    flags.DEFINE_string("coordinator", "", _FLAGS_HELP["coordinator"], values)
+    flags.DEFINE_integer("processes", 0, _FLAGS_HELP["processes"], flag_values=values)
+    flags.DEFINE_integer("process_id", -1, _FLAGS_HELP["process_id"], flag_values=values)
+    flags.DEFINE_bool("help", False, _FLAGS_HELP["help"], values, short_name="h")
+    flags.DEFINE_bool("helpfull", False, _FLAGS_HELP["helpfull"], values)
+    return values
+
+
+def _flag_name(argument: str) -> str:
+    """Returns "config.seed" for "--config.seed=1", and "" for an argument that is not a flag."""
+    is_flag = re.match(r"--?[a-zA-Z]", argument)
+    return argument.lstrip("-").partition("=")[0] if is_flag else ""
+
+
+def _checked_arguments(arguments: Sequence[str], settings: Mapping[str, Any]) -> Iterator[str]:
+    """Yields the arguments with each list as a Python tuple, and refuses an unknown flag."""
+    known_flags = [*_FLAGS_HELP, "h", *(f"config.{key}" for key in settings)]
     remaining = iter(arguments)
     for argument in remaining:
-        flag, has_value, value = argument.lstrip("-").partition("=")
-        if re.match(r"--?[a-zA-Z]", argument) and flag.removeprefix("no") not in known:
-            raise InputError(f"Unknown flag --{flag}. {_suggestion(flag, known)}")
+        flag = _flag_name(argument)
+        if flag and flag.removeprefix("no") not in known_flags:  # absl reads --noX as --X=False.
+            raise InputError(f"Unknown flag --{flag}. {_suggestion(flag, known_flags)}")
         default = settings.get(flag.removeprefix("config."))
-        if isinstance(default, tuple) and argument.startswith("-"):
-            value = value if has_value else next(remaining, "")
-            argument = f"--{flag}={_as_tuple(flag, value, default)!r}"
-        yield argument
+        if isinstance(default, tuple):
+            text = argument.partition("=")[2] if "=" in argument else next(remaining, "")
+            yield f"--{flag}={_parse_list(flag, text, default)!r}"
+        else:
+            yield argument
 
 
-def _as_tuple(flag: str, value: str, default: tuple[Any, ...]) -> tuple[Any, ...]:
-    items: tuple[Any, ...] = tuple(split_comma_list(value))
-    if flag.endswith(("seeds", "exclude")):  # `parse_seeds` reads their commas and quotes.
-        items = tuple(filter(None, (part.strip(" '\"") for part in value.strip("()[]").split(","))))
-    is_literal = value.startswith(("(", "[", "'", '"'))
-    is_of_numbers = flag.endswith("paper_experts") or (
-        default and isinstance(default[0], int | float)
-    )
-    if is_literal or is_of_numbers:
-        with contextlib.suppress(ValueError, SyntaxError):
-            literal = ast.literal_eval(value)
-            items = tuple(literal) if isinstance(literal, list | tuple) else (literal,)
-    if is_of_numbers:
-        require(
-            all(isinstance(item, int | float) for item in items),
-            f"--{flag} takes numbers, as in 4,5,10.",
-        )
+def _parse_list(flag: str, text: str, default: tuple[Any, ...]) -> tuple[Any, ...]:
+    """Reads a list that is typed as a,b or as a Python literal."""
+    # The default of paper_experts may be empty, and then it does not show its items' type.
+    takes_numbers = _are_numbers(default[:1]) if default else flag.endswith("paper_experts")
+    items = None
+    if takes_numbers or text.startswith(("(", "[", "'", '"')):
+        items = _parse_literal(text)
+    if items is None and flag.endswith(("seeds", "exclude")):
+        # `parse_seeds` reads the quotes within these, so every comma separates two items.
+        parts = [part.strip(" '\"") for part in text.strip("()[]").split(",")]
+        items = tuple(part for part in parts if part)
+    if items is None:
+        items = tuple(split_comma_list(text))
+    if takes_numbers:
+        require(_are_numbers(items), f"--{flag} takes numbers, as in 4,5,10.")
     return items
 
 
-def _suggestion(flag: str, known: Sequence[str]) -> str:
-    # The last part is compared alone, so that a key in the wrong section is found too.
-    endings = {name: name.split(".")[-1] for name in known}
-    close = difflib.get_close_matches(flag.split(".")[-1], set(endings.values()), n=1, cutoff=0.7)
-    matches = [name for name in known if endings[name] in close]
-    matches = matches or difflib.get_close_matches(flag, known, n=1, cutoff=0.8)
-    offer = f"Did you mean {' or '.join(f'--{name}' for name in matches)}? " if matches else ""
-    return f"{offer}--helpfull lists all that this config has."
+def _parse_literal(text: str) -> tuple[Any, ...] | None:
+    """Returns the items of a Python list or tuple, or one other literal. None if it is neither."""
+    try:
+        literal = ast.literal_eval(text)
+    except (ValueError, SyntaxError):
+        return None
+    return tuple(literal) if isinstance(literal, list | tuple) else (literal,)
 
 
-def _default_workdir(config_file: str, config: ConfigDict, cell: sweeps.Cell) -> Path:
-    """A sweep's has no part that its cells differ in."""
-    data = Path(config.data.path).resolve().name.split(".")[0] if config.data.path else ""
-    parts = []
-    if "config" not in cell:
-        parts.append(sweeps.short_name(config_file))
-    if not cell.keys() & {"data.name", "data.path"}:
-        parts.append(data or config.data.name)
-    if cell:
-        parts.append("sweep")
-    return Path("runs", "-".join(filter(None, parts)))
+def _are_numbers(items: Iterable[object]) -> bool:
+    return all(isinstance(item, int | float) for item in items)
 
 
-def _help(config: ConfigDict, values: flags.FlagValues, described: Mapping[str, str]) -> str:
-    settings = flatten(config.to_dict())
-    keys = settings if values.helpfull else [key for key in described if key in settings]
-    entries = {f"--config={values.config_file}": _FLAGS["config"], "--workdir": _FLAGS["workdir"]}
-    entries["--dry_run"] = _FLAGS["dry_run"]
-    entries["--sweep KEY=A,B"] = _FLAGS["sweep"]
-    for key in keys:
-        value = settings[key]
-        shown = ",".join(map(str, value)) if isinstance(value, tuple) else value
-        entries[f"--config.{key}={shown}"] = described.get(key, "")
-    if values.helpfull:
-        entries |= {
-            f"--{name}": _FLAGS[name] for name in ["coordinator", "processes", "process_id"]
-        }
-    else:
-        entries["--helpfull"] = "Lists every setting"
-    width = max(map(len, entries))
-    return "\n".join(f"  {flag:{width}}  {text}".rstrip() for flag, text in entries.items())
+def _suggestion(flag: str, known_flags: Sequence[str]) -> str:
+    # The last part is compared alone at first, so that a key in the wrong section is found too.
+    endings = {name: name.split(".")[-1] for name in known_flags}
+    closest = difflib.get_close_matches(flag.split(".")[-1], set(endings.values()), n=1, cutoff=0.7)
+    matches = [name for name in known_flags if endings[name] in closest]
+    if not matches:
+        matches = difflib.get_close_matches(flag, known_flags, n=1, cutoff=0.8)
+    advice = "--helpfull lists all that this config has."
+    if not matches:
+        return advice
+    return f"Did you mean {' or '.join(f'--{name}' for name in matches)}? {advice}"

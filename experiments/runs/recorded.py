@@ -1,4 +1,16 @@
-"""What a workdir records of its run: the settings, the data, the other inputs and the history."""
+"""Reads the settings that a run recorded, passes them on to a later run, and compares two runs.
+
+A *record* describes a run, in JSON's types. Each checkpoint has one, and config.json and
+metrics.json together have the model's. Its keys are:
+
+    config          Every setting.
+    data            The data's name, description and fingerprint.
+    inputs          A digest of each other thing that the run read, such as word vectors.
+    history         The loss and time of each step, once there are any.
+    format_version  The format in which the record was stored.
+
+A setting is named by a dotted key, such as "train.epochs". Begin with `with_recorded_settings`.
+"""
 
 import copy
 import dataclasses
@@ -6,232 +18,272 @@ import json
 import math
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any, TypeVar
 
 import numpy as np
 from ml_collections import ConfigDict
 
-from configs import common
+import facets
+import mixtures
 from configs.common import facet_settings, sense_settings
 from configs.common.tracking import by_setting, fill_unset
-from embedcore import fingerprints, legacy
+from embedcore import fingerprints
 from embedcore.archive import PathLike
-from embedcore.errors import require
-from experiments.legacy import EQUATIONS, UNEDITED, migrated
+from embedcore.errors import InputError, require
+from experiments import legacy
+from experiments.legacy import EQUATIONS, UNEDITED
 from experiments.runs import checkpoints
-from experiments.runs.contents import load_model, model_file, require_no_strangers
+from experiments.runs.contents import load_model, model_file, require_no_foreign_files
 
-if TYPE_CHECKING:
-    import facets
+FORMAT_VERSION = 3  # The format of config.json and metrics.json.
 
-FORMAT_VERSION = 3  # Of config.json and metrics.json.
+Record = dict[str, Any]
+AnyModel = TypeVar("AnyModel", "facets.Model", "mixtures.Model")
 
-Record = dict[str, Any]  # Of "format_version", "config", "data", "inputs" and perhaps "history".
-
-# Settings that change no result. The data is known by its fingerprint, wherever it is kept.
+# These settings change no result. The data is known by its fingerprint, wherever it is kept.
 _IGNORED = (
-    *("overwrite", "checkpoint_seconds", "tensorboard", "argument"),
-    *("data.default", "data.name", "data.path", "data.encoding"),
-    *("data.vectors_encoding", "data.pairs_encoding"),
+    "overwrite",
+    "checkpoint_seconds",
+    "tensorboard",
+    "argument",
+    "data.default",
+    "data.name",
+    "data.path",
+    "data.encoding",
+    "data.vectors_encoding",
+    "data.pairs_encoding",
 )
-# Settings that change the scores or the report, but not the model.
+# These settings and sections change the scores or the report, but not the model.
 SCORING = (
-    *("evaluate", "evaluation", "study", "report_text", "data.labels", "data.labels_encoding"),
-    *("data.label_columns", "data.label_separators", "data.coordinate_columns"),
+    "evaluate",
+    "evaluation",
+    "study",
+    "report_text",
+    "data.labels",
+    "data.labels_encoding",
+    "data.label_columns",
+    "data.label_separators",
+    "data.coordinate_columns",
 )
-# These shape a model only through inputs that are compared by their content, so they may differ.
-_OF_READING = ("gate.vectors", "data.vectors", "data.label_separators")
-# Choices that keep text out of the results. They last until the user says otherwise.
-_PRIVATE = {"report_text": False, "finish.examples": 0}
+# These settings locate vectors, which are compared by their content and not by their path.
+_VECTOR_FILES = ("gate.vectors", "data.vectors")
+# These choices keep the user's text out of the results. They last until the user reverses them.
+_PRIVATE_CHOICES = {"report_text": False, "finish.examples": 0}
 
 
-def plain(value: Any, version: int = FORMAT_VERSION) -> Any:
-    """`value` in JSON's own types, as a workdir of that format has it. NaN becomes null."""
-    if version < 3 and callable(value):
-        return legacy.describe(value)
-    if version >= 3 and fingerprints.is_function(value):
-        return fingerprints.describe(value)
-    if dataclasses.is_dataclass(value):
-        return plain(vars(value), version)
-    if isinstance(value, Mapping):
-        return {str(key): plain(each, version) for key, each in value.items()}
-    if isinstance(value, list | tuple):
-        return [plain(each, version) for each in value]
-    if hasattr(value, "dtype"):
-        return plain(np.asarray(value).tolist())
-    return None if isinstance(value, float) and not math.isfinite(value) else value
-
-
-def equations_input(edits: str) -> dict[str, str]:
-    """A run's input, by which an edit to an equation makes another run."""
-    return {EQUATIONS: f"edited {edits}" if edits else UNEDITED}
-
-
-def is_under(key: str, sections: Iterable[str]) -> bool:
-    return any(f"{key}.".startswith(f"{section}.") for section in sections)
-
-
-def affects_model(key: str) -> bool:
-    """Whether a setting shapes the model, as opposed to locating the data or scoring it."""
-    return not is_under(key, (*_IGNORED, *SCORING, "gate.vectors", "data.vectors"))
-
-
-def of_model(workdir: Path) -> Record | None:
-    """The run that wrote the model, with the model's `edits` as they were last saved.
-
-    Once it has been scored, it has a history, and `scored_edits` are those of the model then.
-    """
-    config, metrics = (_read(workdir / name) for name in ("config.json", "metrics.json"))
-    record: Record = {"edits": config.pop("edits", metrics.get("edits", [])), "run": ""}
-    try:
-        if "history" in metrics:
-            record |= {key: metrics[key] for key in ("data", "inputs", "history")}
-            record["scored_edits"] = (
-                metrics.get("edits", []) if metrics.get("is_scored", True) else None
-            )
-        record |= config.pop("trained_on", {})
-        version = config.pop("format_version")
-        return migrated({"config": config, "data": record["data"], **record}, version)
-    except KeyError:
-        return None
-
-
-def of_checkpoint(workdir: Path) -> Record | None:
-    return next((record for _, record in checkpoints.records(workdir / "checkpoints")), None)
-
-
-def _read(path: Path) -> dict[str, Any]:
-    try:
-        return dict(json.loads(path.read_bytes()))
-    except (FileNotFoundError, NotADirectoryError, ValueError, TypeError):
-        return {}
-
-
-def changes(then: Record, now: Record) -> dict[str, tuple[Any, Any]]:
-    """Each setting or input that differs, with both values.
-
-    An input with the name of a setting, such as `start`, is what that setting's file holds.
-    """
-    shared = then["inputs"].keys() & now["inputs"].keys()
-    old, new = (
-        by_setting(run["config"]) | {key: run["inputs"][key] for key in shared}
-        for run in (then, now)
-    )
-    # A setting that only one side has came or went with an upgrade, and is not the user's.
-    keys = (key for key in new if key in old and not is_under(key, _IGNORED))
-    return {
-        key: (old[key], new[key]) for key in keys if old[key] != new[key] or is_unchecked(new[key])
-    }
-
-
-def is_unchecked(value: Any) -> bool:
-    """Whether a setting is a function that could not be read, and so may have changed."""
-    return fingerprints.UNCHECKED_SUFFIX in str(value)
-
-
-def settings_in(workdir: Path) -> dict[str, Any]:
-    """Those of the folder's run. Where it has a model, an unfinished run beside that has no say."""
-    record = of_model(workdir) or of_checkpoint(workdir)
-    return by_setting(record["config"]) if record else {}
-
-
-def private_settings(workdir: Path) -> dict[str, Any]:
-    """The choices of the folder's run, and of any unfinished one that came after it."""
-    made, saved = of_model(workdir), of_checkpoint(workdir)
-    if made and saved and made.get("history", saved["history"]) == saved["history"]:
-        saved = None  # It is the model's own, and the choices may have been changed since.
-    choices = [by_setting(record["config"]) for record in (made, saved) if record]
-    return {
-        key: value
-        for key, value in _PRIVATE.items()
-        if any(settings.get(key) == value for settings in choices)
-    }
+# Settings that the user left unset come from the workdir, and then from the warm start
 
 
 def with_recorded_settings(config: ConfigDict, workdir: PathLike) -> ConfigDict:
-    """A copy of `config` whose unset settings are those of the run in `workdir`, if it has one."""
-    config, folder = copy.deepcopy(config), Path(workdir).expanduser()
-    require_no_strangers(folder)  # Now, because reading the data may take hours.
-    recorded = {} if config.overwrite else settings_in(folder)
-    shaping = {
-        key: value for key, value in recorded.items() if affects_model(key) or key in _OF_READING
-    }
-    if kept := fill_unset(config, shaping | private_settings(folder)):
-        print(f"Keeping the settings that {workdir} began with: {', '.join(kept)}.")
-    return config
+    """Returns a copy of `config` whose unset settings are those of the run in `workdir`, if any."""
+    folder = Path(workdir).expanduser()
+    require_no_foreign_files(folder)  # Now, because reading the data may take hours.
+    inherited = {}
+    if not config.overwrite:
+        for key, value in _run_settings(folder).items():
+            # The last two shape the model too, but through inputs that are compared by content.
+            if affects_model(key) or key in _VECTOR_FILES or key == "data.label_separators":
+                inherited[key] = value
+    inherited.update(_private_choices(folder))
+
+    completed = copy.deepcopy(config)
+    if changes := _inherit(completed, inherited):
+        print(f"Keeping the settings that {workdir} began with: {', '.join(changes)}.")
+    return completed
 
 
-# MERGED from experiments/runs/starting.py
-# `start`: a run that goes on from a model takes all that the model knew, unless told otherwise.
-
-
-def open_start(config: ConfigDict, workdir: PathLike) -> Any:
-    """The model at `config.start`, whose provenance fills the settings that are unset."""
-    file, start = model_file(config.start).resolve(), load_model(config.start)
+def open_start(config: ConfigDict, workdir: PathLike, model_class: type[AnyModel]) -> AnyModel:
+    """Loads the model at `config.start`, and gives its settings to those unset in `config`."""
+    file = model_file(config.start).resolve()
+    start = load_model(config.start)
     require(
         file.parent != Path(workdir).expanduser().resolve(),
         f"start is the model in {workdir}, which this run would replace. Choose another --workdir.",
     )
-    is_of_facets = hasattr(start, "facet_names")
-    kinds = ("facets", "senses") if is_of_facets else ("senses", "facets")
-    require(
-        is_of_facets == ("gate" in config),
-        f"{config.start} is a model of {kinds[0]}, not of {kinds[1]}.",
-    )
+    if not isinstance(start, model_class):
+        actual, needed = ("senses", "facets") if "gate" in config else ("facets", "senses")
+        raise InputError(f"{config.start} is a model of {actual}, not of {needed}.")
 
-    of_its_run = settings_in(file.parent) if file.name == "model.npz" else {}
-    inherited = _of_older_run(of_its_run) if not start.provenance.run else {}
-    inherited |= _reading(start)
-    if is_of_facets:
-        inherited |= _of_facets(start, of_its_run)
-        if of_its_run.get("model.taught") and not start.provenance.teachers:
-            start = _taught_by_all(start)
+    run_settings = _run_settings(file.parent) if file.name == "model.npz" else {}
+    inherited = legacy.reading_settings_of_run(start, run_settings)
+    inherited.update(_reading_settings(start))
+    if isinstance(start, facets.Model):
+        inherited.update(_facet_settings(start, run_settings))
+        start = legacy.with_teachers(start, run_settings)
     else:
-        from mixtures.training.warm_start import settings_of
+        inherited.update(_sense_settings(start))
+    inherited.update(_private_choices(file.parent))
 
-        inherited |= sense_settings.keys_of(settings_of(start))
-    if taken := fill_unset(config, inherited | private_settings(file.parent)):
-        shown = [setting for setting in taken if not setting.startswith("data.stop_words")]
-        print(f"Taking from start: {', '.join([*shown, 'its way of reading text'])}.")
+    if changes := _inherit(config, inherited):
+        _print_inherited(changes)
     return start
 
 
-def _reading(start: Any) -> dict[str, Any]:
+def _print_inherited(changes: Iterable[str]) -> None:
+    # The stop words may be hundreds, so the last phrase stands for them.
+    listed = [change for change in changes if not change.startswith("data.stop_words")]
+    print(f"Taking from start: {', '.join([*listed, 'its way of reading text'])}.")
+
+
+def _inherit(config: ConfigDict, settings: Mapping[str, Any]) -> list[str]:
+    """Gives `settings` to those that are unset in `config`, and describes each that changed."""
+    older_names = legacy.keys_with_older_names(settings, by_setting(config.to_dict()))
+    return fill_unset(config, settings, even_if_set=older_names)
+
+
+def _run_settings(workdir: Path) -> dict[str, Any]:
+    """Returns the settings of the run that wrote a workdir's model, or else of its checkpoint."""
+    record = of_model(workdir) or _of_newest_checkpoint(workdir)
+    return by_setting(record["config"]) if record else {}
+
+
+def _private_choices(workdir: Path) -> dict[str, Any]:
+    """Returns the private choices of a workdir's run, and of any unfinished run begun after it."""
+    model_record = of_model(workdir)
+    checkpoint_record = _of_newest_checkpoint(workdir)
+    if model_record and checkpoint_record:
+        history = checkpoint_record["history"]
+        if model_record.get("history", history) == history:
+            checkpoint_record = None  # It is the model's own, whose choices may have changed since.
+
+    choices = {}
+    for key, private_value in _PRIVATE_CHOICES.items():
+        for record in (model_record, checkpoint_record):
+            if record and by_setting(record["config"]).get(key) == private_value:
+                choices[key] = private_value
+    return choices
+
+
+def _reading_settings(start: "facets.Model | mixtures.Model") -> dict[str, Any]:
+    """Returns the settings with which a model's data was read and tokenised."""
     reading = {**start.provenance.read_with, **start.tokenizer.to_json()}
     reading["tokenizer"] = reading.pop("name")
     del reading["phrases"]  # The model's own are always joined. The setting is for finding more.
     return {f"data.{name}": value for name, value in reading.items()}
 
 
-def _of_facets(start: "facets.Model", of_its_run: dict[str, Any]) -> dict[str, Any]:
+def _facet_settings(start: "facets.Model", run_settings: Mapping[str, Any]) -> dict[str, Any]:
+    # These are imported here, so that --help does not wait for them.
     from facets.model import origins_of, warm_start_of
     from facets.training.warm_start import settings_of
 
     read_with = start.provenance.read_with
-    # A model has the name of its file of word vectors, and only its workdir has the path.
     had_pretrained_vectors = warm_start_of(start).thesaurus is not None
-    word_vectors = read_with.get("word_vectors", "" if had_pretrained_vectors else "corpus")
+    vectors_name = read_with.get("word_vectors", "" if had_pretrained_vectors else "corpus")
     return {
         **facet_settings.keys_of(settings_of(start)),
         "model.given": list(origins_of(start).given_sources.values()),
-        "gate.vectors": of_its_run.get("gate.vectors", word_vectors),
+        # A model has the name of its file of word vectors, and only its workdir has the path.
+        "gate.vectors": run_settings.get("gate.vectors", vectors_name),
         "gate.drop_uncovered": read_with.get("drop_uncovered", False),
     }
 
 
-def _of_older_run(settings: dict[str, Any]) -> dict[str, Any]:
-    """Before format 4, only a model's workdir recorded how its data was read."""
-    data = {
-        key.removeprefix("data."): own for key, own in settings.items() if key.startswith("data.")
-    }
-    return {f"data.{name}": value for name, value in common.read_with(data).items()}
+def _sense_settings(start: "mixtures.Model") -> dict[str, Any]:
+    from mixtures.training.warm_start import settings_of  # It loads JAX, which is slow.
+
+    return sense_settings.keys_of(settings_of(start))
 
 
-def _taught_by_all(start: "facets.Model") -> "facets.Model":
-    """Before format 4, a model did not record which of its entities taught it."""
-    from facets.labels import name_marks
+# Reading and writing records
 
-    teachers = tuple(name_marks(start.entities).tolist())
-    return dataclasses.replace(
-        start, provenance=dataclasses.replace(start.provenance, teachers=teachers)
-    )
+
+def of_model(workdir: Path) -> Record | None:
+    """Returns the record of the run that wrote a workdir's model, or None if there is none.
+
+    It has a history only once metrics.json is written. It also has these keys:
+
+        run           The digest that the run stamped on its model.
+        edits         The user's edits to the model, as of its last saving.
+        scored_edits  With a history: the edits as of its scoring, or None if a save undid that.
+    """
+    config = _read_json(workdir / "config.json")
+    metrics = _read_json(workdir / "metrics.json")
+    scored_edits = metrics.get("edits", [])
+    record: Record = {"edits": config.pop("edits", scored_edits), "run": ""}
+    try:
+        if "history" in metrics:
+            record.update({key: metrics[key] for key in ("data", "inputs", "history")})
+            record["scored_edits"] = scored_edits if metrics.get("is_scored", True) else None
+        record.update(config.pop("trained_on", {}))  # It has "data", "inputs" and "run".
+        if "data" not in record:
+            return None
+        version = config.pop("format_version")
+        return legacy.upgrade_record(dict(record, config=config), version)
+    except KeyError:  # A file is missing or damaged.
+        return None
+
+
+def _of_newest_checkpoint(workdir: Path) -> Record | None:
+    newest = next(checkpoints.readable(workdir / "checkpoints"), None)
+    return newest.record if newest else None
+
+
+def _read_json(path: Path) -> dict[str, Any]:
+    """Returns the object in a JSON file, or an empty one if the file is missing or damaged."""
+    try:
+        return dict(json.loads(path.read_bytes()))
+    except (FileNotFoundError, NotADirectoryError, ValueError, TypeError):
+        return {}
+
+
+def plain(value: Any) -> Any:
+    """Converts `value` to JSON's types. A function becomes its name and hash, and NaN is None."""
+    if fingerprints.is_function(value):
+        return fingerprints.describe(value)
+    if dataclasses.is_dataclass(value):
+        return plain(vars(value))
+    if isinstance(value, Mapping):
+        return {str(key): plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [plain(item) for item in value]
+    if hasattr(value, "dtype"):
+        return plain(np.asarray(value).tolist())
+    if isinstance(value, float) and not math.isfinite(value):
+        return None
+    return value
+
+
+def equations_input(edits: str) -> dict[str, str]:
+    """Returns the entry of a record's inputs by which an edited equation makes another run."""
+    return {EQUATIONS: f"edited {edits}" if edits else UNEDITED}
+
+
+# Comparing records
+
+
+def differences(earlier: Record, current: Record) -> dict[str, tuple[Any, Any]]:
+    """Returns the earlier and the current value of each setting or input that differs.
+
+    An input that has a setting's name, such as `start`, is the content of that setting's file, and
+    is compared in its place. A key that only one record has came or went with an upgrade of
+    facetmix, so it is no difference.
+    """
+    old_values = by_setting(earlier["config"])
+    new_values = by_setting(current["config"])
+    for key in current["inputs"]:
+        if key in earlier["inputs"]:
+            old_values[key] = earlier["inputs"][key]
+            new_values[key] = current["inputs"][key]
+
+    changed = {}
+    for key, new in new_values.items():
+        is_compared = key in old_values and not is_under(key, _IGNORED)
+        if is_compared and (old_values[key] != new or is_unchecked(new)):
+            changed[key] = (old_values[key], new)
+    return changed
+
+
+def affects_model(key: str) -> bool:
+    """Returns whether a setting shapes the model, as opposed to locating files or scoring."""
+    return not is_under(key, (*_IGNORED, *SCORING, *_VECTOR_FILES))
+
+
+def is_under(key: str, sections: Iterable[str]) -> bool:
+    """Returns whether a dotted key is one of `sections`, or lies within one."""
+    return any(key == section or key.startswith(f"{section}.") for section in sections)
+
+
+def is_unchecked(value: object) -> bool:
+    """Returns whether a recorded value is a function that could not be hashed, so may differ."""
+    return fingerprints.UNCHECKED_SUFFIX in str(value)

@@ -1,110 +1,125 @@
-"""A run's folder: who may write to it, what it may resume, and its results."""
+"""A run's folder: whether the run may use it, what is left to do there, and how it is written.
+
+Entering a `Workdir` locks the folder, and compares this run's record (see `recorded.py`) with those
+that are stored there. Begin with `Workdir._decide`. docs/runs.md lists the guarantees.
+"""
 
 import contextlib
 import dataclasses
 import json
-import re
-import shutil
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 
-import jax
 import numpy as np
 from ml_collections import ConfigDict
 
 from configs.common.tracking import by_setting
-from embedcore import archive, fingerprints
 from embedcore.archive import PathLike, atomic_write, require_intact, write_json
 from embedcore.errors import InputError, require, require_at_least
 from embedcore.lock import Lock
+from experiments import legacy
 from experiments.data.cache import digest
-from experiments.data.sources import Source
-from experiments.runs import checkpoints, recorded
-from experiments.runs.console import Table, waiting
-from experiments.runs.contents import edits_of, remove_leftovers, require_no_strangers, run_of
+from experiments.runs import checkpoints, contents, recorded
+from experiments.runs.checkpoints import Checkpoint
+from experiments.runs.console import waiting
 from experiments.runs.devices import gather, on_first_process
-from experiments.runs.recorded import (
-    FORMAT_VERSION,
-    Record,
-    affects_model,
-    is_unchecked,
-    is_under,
-    plain,
-)
+from experiments.runs.recorded import FORMAT_VERSION, AnyModel, Record
+from experiments.runs.tables import Table
 
-if TYPE_CHECKING:
-    import facets
-    import mixtures
+if TYPE_CHECKING:  # The readers are slow to import.
+    from experiments.data.sources import Source
 
-_Model = TypeVar("_Model", "facets.Model", "mixtures.Model")
+History = list[dict[str, Any]]  # An entry for each step of training.
+# Writes report.html, given the contents of config.json and of metrics.json.
+ReportWriter = Callable[[dict[str, Any], dict[str, Any]], object]
 
-History = list[dict[str, Any]]
+_State = TypeVar("_State")
 
 _WAYS_OUT = "Choose another --workdir, or replace that run with --config.overwrite."
 
 
 class Workdir:
-    """Holds the folder for one run, and refuses it if it has another run's work in it.
+    """A context manager that holds a folder for one run, or refuses it if it has another's work.
 
     Args:
-        grows: The setting that may be raised to continue a run, such as "train.epochs".
-        free: Settings or sections that training doesn't depend on.
-        inputs: The content of what the run reads besides its data, as digests.
-        stand_ins: The inputs that stand in for a download, as there is no network.
-        needs_report: Whether a run that has none, such as a sweep's, is unfinished.
+        source: The data that the run trains on.
+        inputs: A digest of each other thing that the run reads.
+        stand_ins: The keys of the `inputs` that replace a download, because there is no network.
+        may_grow: The setting that may be raised to continue a run, such as "train.epochs".
+        may_differ: The settings or sections that a checkpoint does not depend on.
+        needs_report: Whether the run is unfinished until it has a report, unlike a sweep's cell.
 
     Attributes:
-        is_finished: Whether there is nothing to do.
-        history: That of the model in the folder, if it is this run's. It is then only scored.
+        is_finished: Whether the folder has this run's model and results, so nothing is left to do.
+        history: The history of the folder's model if that is this run's, and otherwise empty.
     """
 
     def __init__(
         self,
         path: PathLike,
         config: ConfigDict,
-        source: Source,
-        grows: str = "",
-        free: Sequence[str] = (),
+        source: "Source",
+        *,
         inputs: Mapping[str, str] | None = None,
         stand_ins: Sequence[str] = (),
+        may_grow: str = "",
+        may_differ: Sequence[str] = (),
         needs_report: bool = False,
     ) -> None:
         require_at_least(0, checkpoint_seconds=config.checkpoint_seconds)
         require("://" not in str(path), f"The workdir {path} is an address. Mount it as a folder.")
         self.path = Path(path).expanduser()
         self.checkpoint_seconds: float = config.checkpoint_seconds
-        self.curves = self.path / "tensorboard" if config.get("tensorboard") else None
+        self.tensorboard_folder = self.path / "tensorboard" if config.get("tensorboard") else None
         self.is_finished = False
-        self.history: History | None = None
-        self._given = {"config": config.to_dict(), "data": source, "inputs": inputs or {}}
-        self._run = plain(self._given)
-        self._grows, self._free = grows, (*recorded.SCORING, *free)
-        self._overwrite, self._stand_ins = config.overwrite, stand_ins
-        self._needs_report = needs_report
-        self._checkpoints, self._lock = self.path / "checkpoints", Lock(self.path)
-        self._model = self.path / "model.npz"
-        self._resumable: list[tuple[Path, Record]] = []  # This run's checkpoints, the best first.
-        self._last_good: Path | None = None
-        self._of_model: Path | None = None  # The checkpoint that the folder's model came from.
-        self._replaced: Record | None = None  # The run that `overwrite` is to replace.
-        self._modes: dict[str, int] = {}
+        self.history: History = []
 
-    def __enter__(self) -> "Workdir":
+        self._config = config.to_dict()  # Unlike the record, it has the user's functions.
+        self._record = recorded.plain(
+            {"config": self._config, "data": source, "inputs": inputs or {}}
+        )
+        self._settings = by_setting(self._record["config"])
+        self._overwrite: bool = config.overwrite
+        self._stand_ins = stand_ins
+        self._may_grow = may_grow
+        self._may_differ = (*recorded.SCORING, *may_differ)
+        self._needs_report = needs_report
+
+        self._model_file = self.path / "model.npz"
+        self._checkpoint_folder = self.path / "checkpoints"
+        self._lock = Lock(self.path)
+        self._model_record: Record | None = None  # The run whose model was here on entering.
+        self._model_checkpoint: Path | None = None  # The checkpoint that that model came from.
+        self._resumable: list[Checkpoint] = []  # This run's checkpoints, the best first.
+        self._last_checkpoint: Path | None = None  # The last that this run restored or saved.
+        self._file_modes: dict[Path, int] = {}  # For results that are removed and written again.
+
+    @property
+    def is_trained(self) -> bool:
+        """Whether the folder has this run's model, which may still need scoring."""
+        return bool(self.history)
+
+    def __enter__(self) -> Self:
         try:
-            on_first_process(self._claim)
-            self._inspect()
+            on_first_process(self._lock_and_tidy)
+            self._require_hosts_alike()
+            self._decide()
         except BaseException:
             self.__exit__()
             raise
-        for key in self._functions_where(is_unchecked):
-            print(f"{key} uses a value that can't be read, such as a lock: this run can't resume.")
+        for key, value in self._settings.items():
+            if recorded.is_unchecked(value):
+                print(
+                    f"{key} uses a value that can't be read, such as a lock: this run can't resume."
+                )
         if self.is_finished:
+            how_to_continue = f"Raise --config.{self._may_grow} to continue it. "
             print(
                 f"{self.path} already holds this run, finished. "
-                + (f"Raise --config.{self._grows} to continue it. " if self._grows else "")
-                + "To train it again, add --config.overwrite."
+                f"{how_to_continue if self._may_grow else ''}"
+                "To train it again, add --config.overwrite."
             )
         return self
 
@@ -112,125 +127,103 @@ class Workdir:
         if self.path.is_dir():
             self._lock.release()
 
-    def _claim(self) -> None:
+    def _lock_and_tidy(self) -> None:
         require(not self.path.is_file(), f"The workdir {self.path} is a file. Give a folder.")
         self.path.mkdir(parents=True, exist_ok=True)
         self._lock.acquire()
-        require_no_strangers(self.path)
-        remove_leftovers(self.path)
-
-    def _inspect(self) -> None:
-        """Decides between starting, resuming, scoring, leaving the run alone, and refusing."""
-        self._require_hosts_alike()
-        made, saved = recorded.of_model(self.path), list(checkpoints.records(self._checkpoints))
-        self._of_model, history = _checkpoint_of(made, saved)
-        matching = [(path, record) for path, record in saved if not self._conflicts(record)]
-        if self._overwrite:
-            for earlier in filter(None, [made, *(record for _, record in saved)]):
-                self._require_no_stand_in_for(earlier)
-            # The same command resumes an overwrite that was interrupted, but not the old run.
-            self._resumable = [
-                (path, record)
-                for path, record in matching
-                if not history or record["history"][: len(history)] != history
-            ]
-            self._replaced = made
-            return
-
-        # The folder belongs to its finished run, whatever was begun and abandoned there later.
-        if owner := made or next((record for _, record in saved), None):
-            conflicts = "; ".join(self._conflicts(owner))
-            require(not conflicts, f"{self.path} holds another run: {conflicts}.\n{_WAYS_OUT}")
-            self._say_what_was_not_checked(owner)
-        self._resumable = sorted(matching, key=lambda found: -len(found[1]["history"]))
-        has_model = self._has_model()
-        if made and has_model and self._holds_the_model_of(made):
-            changed = self._changes(made)
-            if history is not None and not any(map(affects_model, changed)):
-                self.history = history
-                is_scored = made.get("scored_edits") == edits_of(self._model)
-                lacks_report = self._needs_report and not (self.path / "report.html").exists()
-                self.is_finished = is_scored and not changed and not lacks_report
-                return
-        self._require_nothing_lost(made, has_model)
-
-    def _holds_the_model_of(self, made: Record) -> bool:
-        """It may instead be this run's own, if a kill came before config.json was written."""
-        run = run_of(self._model)
-        require(
-            run in (made["run"], self._digest),
-            f"{self._model} was not trained by the run in {self.path}. Move it away, and the run "
-            f"writes its own again.\n{_WAYS_OUT}",
-        )
-        return run == made["run"]
-
-    def _require_nothing_lost(self, made: Record | None, has_model: bool) -> None:
-        """Before the model is written again from a checkpoint, or trained further."""
-        if has_model:
-            edits = edits_of(self._model)
-            require(
-                not edits,
-                f"This would replace the model in {self.path}, and lose what was changed in it: "
-                f"{'; '.join(edits)}.\n{_WAYS_OUT}",
-            )
-        elif made:
-            require(
-                not made["edits"],
-                f"{self._model} is damaged or gone, and its checkpoint lacks what was changed in "
-                f"it: {'; '.join(made['edits'])}.\nRestore a copy, or train it again without those "
-                "changes, with --config.overwrite.",
-            )
-        results = [name for name in ["model.npz", "config.json"] if (self.path / name).exists()]
-        require(
-            self._resumable or not results,
-            f"{self.path} has {' and '.join(results)}, but no checkpoint to resume.\n{_WAYS_OUT}",
-        )
-
-    def _say_what_was_not_checked(self, earlier: Record) -> None:
-        if earlier["format_version"] < 3:
-            for key in self._functions_where(fingerprints.is_description):
-                print(
-                    f"That run is of facetmix 0.2 or earlier, which recorded the code of {key}, "
-                    "but not values such as an optimiser's rate. If you have changed one, add "
-                    "--config.overwrite."
-                )
-
-    def _functions_where(self, holds: Callable[[Any], bool]) -> list[str]:
-        return [key for key, value in by_setting(self._run["config"]).items() if holds(value)]
-
-    @property
-    def _shaping(self) -> list[tuple[str, Any]]:
-        settings = by_setting(self._run["config"]) | self._run["inputs"]
-        return [(key, value) for key, value in sorted(settings.items()) if affects_model(key)]
-
-    @property
-    def _digest(self) -> str:
-        """Of all that the model depends on."""
-        return digest([self._shaping, self._run["data"]["fingerprint"]])
-
-    def _changes(self, earlier: Record) -> dict[str, tuple[Any, Any]]:
-        is_older = earlier["format_version"] < FORMAT_VERSION
-        now = plain(self._given, earlier["format_version"]) if is_older else self._run
-        return recorded.changes(earlier, now)
+        contents.require_no_foreign_files(self.path)
+        contents.remove_partial_files(self.path)
 
     def _require_hosts_alike(self) -> None:
-        parts = self._run["data"]["fingerprint"], self._shaping
-        own = [int(digest([part])[:7], 16) for part in parts]
-        sees_claim, data, others = gather(any(self.path.glob(".lock-*")), *own).T
+        """Refuses to go on unless all hosts see this folder, and have equal data and settings."""
+        sees_lock, data_hashes, settings_hashes = gather(
+            any(self.path.glob(".lock-*")),
+            _int32_hash(self._record["data"]["fingerprint"]),
+            _int32_hash(self._model_settings()),
+        ).T
         require(
-            sees_claim.all(),
+            sees_lock.all(),
             f"Every host must see the same {self.path}. Put the workdir on a shared drive.",
         )
-        for what, digests in [("data", data), ("settings or other inputs", others)]:
-            require(
-                len(set(digests)) == 1,
-                f"The {what} of process {(digests != digests[0]).argmax()} and of process 0 "
-                "differ. Give every host the same command, and copies of the same files.",
-            )
+        for subject, hashes in [
+            ("data", data_hashes),
+            ("settings or other inputs", settings_hashes),
+        ]:
+            differing = np.flatnonzero(hashes != hashes[0])
+            if differing.size:
+                raise InputError(
+                    f"The {subject} of process {differing[0]} and of process 0 differ. "
+                    "Give every host the same command, and copies of the same files."
+                )
+
+    # Deciding what is left to do
+
+    def _decide(self) -> None:
+        """Chooses between starting, resuming, only scoring, doing nothing, and refusing."""
+        model_record = recorded.of_model(self.path)
+        saved = list(checkpoints.readable(self._checkpoint_folder))
+        matching = [checkpoint for checkpoint in saved if not self._conflicts(checkpoint.record)]
+        self._model_record = model_record
+        self._model_checkpoint, model_history = _checkpoint_of_model(model_record, saved)
+        earlier_records = [checkpoint.record for checkpoint in saved]
+        if model_record:
+            earlier_records.insert(0, model_record)
+
+        if self._overwrite:
+            for record in earlier_records:
+                self._require_no_stand_in_for(record)
+            # The same command resumes an overwrite that was interrupted, but not the old run.
+            self._resumable = [
+                checkpoint for checkpoint in matching if not _continues(checkpoint, model_history)
+            ]
+            return
+
+        if earlier_records:
+            # The folder belongs to its finished run, whatever was begun and abandoned there later.
+            owner = earlier_records[0]
+            conflicts = "; ".join(self._conflicts(owner))
+            require(not conflicts, f"{self.path} holds another run: {conflicts}.\n{_WAYS_OUT}")
+            legacy.note_partly_checked_functions(owner, self._settings)
+        self._resumable = sorted(
+            matching, key=lambda checkpoint: len(checkpoint.record["history"]), reverse=True
+        )
+
+        has_model = self._has_intact_model()
+        if model_record and has_model and self._model_matches(model_record):
+            changed_keys = self._differences(model_record)
+            if model_history and not any(recorded.affects_model(key) for key in changed_keys):
+                self.history = model_history
+                self.is_finished = not changed_keys and self._has_results(model_record)
+                return
+        self._require_nothing_lost(has_model)
+
+    def _differences(self, earlier: Record) -> dict[str, tuple[Any, Any]]:
+        config = recorded.plain(legacy.with_function_hashes_of(earlier, self._config))
+        return recorded.differences(earlier, dict(self._record, config=config))
+
+    def _conflicts(self, earlier: Record) -> list[str]:
+        """Describes each difference that keeps this run from continuing an earlier one."""
+        conflicts = []
+        old_data = earlier["data"]
+        new_data = self._record["data"]
+        if old_data["fingerprint"] != new_data["fingerprint"]:
+            looks_alike = old_data["description"] == new_data["description"]
+            change = "has other content now" if looks_alike else f"is now {new_data['description']}"
+            conflicts.append(f"its data was {old_data['description']}, and {change}")
+        for key, (old, new) in self._differences(earlier).items():
+            has_grown = key == self._may_grow and new > old
+            if has_grown or recorded.is_under(key, self._may_differ):
+                continue
+            if recorded.is_unchecked(new):
+                conflicts.append(f"{key} can't be compared")
+            else:
+                conflicts.append(f"{key} was {old!r} and is now {new!r}")
+        return conflicts
 
     def _require_no_stand_in_for(self, earlier: Record) -> None:
-        lost = [key for key in self._stand_ins if key in self._changes(earlier)]
-        if self._run["data"]["is_stand_in"] and not earlier["data"]["is_stand_in"]:
+        """Keeps a run that had its downloads from being overwritten by one that is offline."""
+        lost = [key for key in self._stand_ins if key in self._differences(earlier)]
+        if self._record["data"]["is_stand_in"] and not earlier["data"]["is_stand_in"]:
             lost.append("data")
         require(
             not lost,
@@ -238,148 +231,210 @@ class Workdir:
             "can be had without a network. Connect, or choose another --workdir.",
         )
 
-    def _has_model(self) -> bool:
-        """A model that was lost or damaged is written again, from the last checkpoint."""
-        with contextlib.suppress(InputError):
-            require_intact(self._model)
-            return True
-        return False
+    def _has_intact_model(self) -> bool:
+        try:
+            require_intact(self._model_file)
+        except InputError:
+            return False
+        return True
 
-    def _conflicts(self, earlier: Record) -> list[str]:
-        conflicts = [
-            f"{key} can't be compared"
-            if is_unchecked(now)
-            else f"{key} was {then!r} and is now {now!r}"
-            for key, (then, now) in self._changes(earlier).items()
-            if not is_under(key, self._free) and not (key == self._grows and now > then)
-        ]
-        then, now = earlier["data"], self._run["data"]
-        if then["fingerprint"] != now["fingerprint"]:
-            is_alike = then["description"] == now["description"]
-            change = "has other content now" if is_alike else f"is now {now['description']}"
-            conflicts.insert(0, f"its data was {then['description']}, and {change}")
-        return conflicts
+    def _model_matches(self, model_record: Record) -> bool:
+        """Returns whether model.npz is the model that config.json describes.
 
-    def restore(self, like: Any) -> tuple[Any, History] | None:
-        """The newest whole state of this run, and its history. None if the run is new."""
-        if not self._resumable:
-            return None
-        for path, record in self._resumable:
+        It may instead be this run's own, if a kill came between writing the two. Any other model
+        is refused.
+        """
+        run_digest = contents.model_run_digest(self._model_file)
+        require(
+            run_digest in (model_record["run"], self._run_digest()),
+            f"{self._model_file} was not trained by the run in {self.path}. Move it away, and the "
+            f"run writes its own again.\n{_WAYS_OUT}",
+        )
+        return run_digest == model_record["run"]
+
+    def _has_results(self, model_record: Record) -> bool:
+        """Returns whether the model was scored since its last edit, and has any report it needs."""
+        is_scored = model_record.get("scored_edits") == contents.model_edits(self._model_file)
+        lacks_report = self._needs_report and not (self.path / "report.html").exists()
+        return is_scored and not lacks_report
+
+    def _require_nothing_lost(self, has_model: bool) -> None:
+        """Refuses to write a new model if that would lose the user's edits, or earlier training."""
+        if has_model:
+            edits = contents.model_edits(self._model_file)
+            require(
+                not edits,
+                f"This would replace the model in {self.path}, and lose what was changed in it: "
+                f"{'; '.join(edits)}.\n{_WAYS_OUT}",
+            )
+        elif self._model_record:
+            edits = self._model_record["edits"]
+            require(
+                not edits,
+                f"{self._model_file} is damaged or gone, and its checkpoint lacks what was changed "
+                f"in it: {'; '.join(edits)}.\nRestore a copy, or train it again without those "
+                "changes, with --config.overwrite.",
+            )
+        results = [name for name in ("model.npz", "config.json") if (self.path / name).exists()]
+        require(
+            self._resumable or not results,
+            f"{self.path} has {' and '.join(results)}, but no checkpoint to resume.\n{_WAYS_OUT}",
+        )
+
+    def _model_settings(self) -> list[tuple[str, Any]]:
+        """Lists the settings and inputs that shape this run's model, sorted by key."""
+        values = self._settings | self._record["inputs"]
+        return [(key, values[key]) for key in sorted(values) if recorded.affects_model(key)]
+
+    def _run_digest(self) -> str:
+        """Returns a digest of all that this run's model depends on."""
+        return digest([self._model_settings(), self._record["data"]["fingerprint"]])
+
+    # Checkpoints
+
+    def restore(self, like: _State) -> tuple[_State, History] | None:
+        """Returns this run's latest undamaged state and its history, or None if the run is new."""
+        for checkpoint in self._resumable:
             try:
-                state = checkpoints.restore(path, record, like)
+                state = checkpoints.restore(checkpoint, like)
             except checkpoints.Damaged as error:
                 print(f"{error} Trying the one before it.", file=sys.stderr)
                 continue
-            self._last_good = path
-            return state, record["history"]
-        require(self._overwrite, f"No checkpoint in {self._checkpoints} is whole.\n{_WAYS_OUT}")
+            self._last_checkpoint = checkpoint.path
+            old_settings = by_setting(checkpoint.record["config"])
+            if self._model_record and not self._overwrite:
+                # The model may have been finished again since the checkpoint, with other settings.
+                old_settings.update(by_setting(self._model_record["config"]))
+            legacy.note_removed_options(self._record, old_settings)
+            return state, list(checkpoint.record["history"])
+        require(
+            not self._resumable or self._overwrite,
+            f"No checkpoint in {self._checkpoint_folder} is whole.\n{_WAYS_OUT}",
+        )
         return None
 
-    def save(self, state: Any, history: History, is_final: bool) -> None:
+    def save_checkpoint(self, state: object, history: History, is_final: bool) -> None:
         """Adds a checkpoint. Until the final one, the one before it is kept as a spare.
 
-        That of the folder's model stays until there is a new model.
+        The checkpoint of the folder's model stays until there is a new model.
         """
 
-        def save() -> None:
-            saved = checkpoints.save(self._checkpoints, state, {**self._run, "history": history})
-            spare, self._last_good = None if is_final else self._last_good, saved
-            self._keep_only(saved, spare, self._of_model)
+        def write() -> None:
+            spare = None if is_final else self._last_checkpoint
+            record = dict(self._record, history=history)
+            self._last_checkpoint = checkpoints.save(self._checkpoint_folder, state, record)
+            checkpoints.keep_only(
+                self._checkpoint_folder, self._last_checkpoint, spare, self._model_checkpoint
+            )
 
-        self._writing(save)
+        self._write_once(write)
 
-    def _keep_only(self, *kept: Path | None) -> None:
-        for path in set(checkpoints.newest_first(self._checkpoints)).difference(kept):
-            checkpoints.remove(path)
+    def stage_keeper(self, history: History) -> checkpoints.StageKeeper:
+        """Returns a `keep` for `mixtures.finish`, whose results last until the model is saved."""
+        losses = [entry["loss"] for entry in history]
+        dependencies = [self._model_settings(), self._record["data"]["fingerprint"], losses]
+        return checkpoints.stage_keeper(self._checkpoint_folder, dependencies)
 
-    def keeper(self, history: History) -> Callable[[str, Callable[[], Any]], list[Any]]:
-        """Stores the stages of finishing after that training, until the model is saved."""
-        losses = [step["loss"] for step in history]
-        run = [self._shaping, self._run["data"]["fingerprint"], losses, jax.device_count()]
-        return keeper(self._checkpoints, digest(run))
+    # The model and the results
 
-    def save_model(self, model: _Model, history: History) -> _Model:
-        """Writes a new model at once, and returns it as written. The run has yet to `publish`."""
-        provenance = dataclasses.replace(model.provenance, run=self._digest)
-        model = dataclasses.replace(model, provenance=provenance)
-
-        def save() -> None:
-            require_no_strangers(self.path)  # One may have appeared during training.
-            self._note_modes("metrics.json", "report.html")
-            model.save(self._model)  # This removes the last model's report and scores.
-            self._keep_only(self._last_good)
-            self._forget_replaced_run()
-            self._write_config()
-            forget(self._checkpoints)
-
-        self._writing(save)
-        self.history = history
-        print(f"Model saved to {self._model}.", flush=True)
+    def load_model(self, model_class: type[AnyModel]) -> AnyModel:
+        model = contents.load_model(self.path)
+        assert isinstance(model, model_class)  # Another command's run was refused on entering.
         return model
 
-    def _forget_replaced_run(self) -> None:
-        (self.path / "report.html").unlink(missing_ok=True)
-        (self.path / "scores.json").unlink(missing_ok=True)
-        # With curves of its own, this run has hidden the earlier ones.
-        if self._replaced and self._replaced["config"].get("tensorboard") and not self.curves:
-            for path in self.path.glob("tensorboard/events.out.tfevents.*"):
-                path.unlink()
+    def save_model(self, model: AnyModel, history: History) -> AnyModel:
+        """Writes a new model, and returns it with this run's digest. `publish` is still to come."""
+        provenance = dataclasses.replace(model.provenance, run=self._run_digest())
+        stamped_model = dataclasses.replace(model, provenance=provenance)
 
-    def _note_modes(self, *names: str) -> None:
-        for path in filter(Path.exists, map(self.path.joinpath, names)):
-            self._modes[path.name] = path.stat().st_mode
+        def write() -> None:
+            contents.require_no_foreign_files(self.path)  # One may have appeared during training.
+            self._note_file_mode("metrics.json")
+            self._note_file_mode("report.html")
+            stamped_model.save(self._model_file)  # This removes the last model's report and scores.
+            checkpoints.keep_only(self._checkpoint_folder, self._last_checkpoint)
+            self._remove_earlier_results()
+            self._write_config()
+            checkpoints.remove_stages(self._checkpoint_folder)
 
-    def _write_config(self) -> None:
-        trained_on = {key: self._run[key] for key in ("data", "inputs")}
-        of_model = {
-            "trained_on": trained_on | {"run": run_of(self._model)},
-            "edits": edits_of(self._model),
-        }
-        with atomic_write(self.path / "config.json") as scratch:
-            scratch.write_text(json.dumps(self._config | of_model, indent=1) + "\n")
-            # It would mark the new settings as finished.
-            self._note_modes("metrics.json")
-            (self.path / "metrics.json").unlink(missing_ok=True)
-
-    @property
-    def _config(self) -> dict[str, Any]:
-        return {"format_version": FORMAT_VERSION, **self._run["config"]}
+        self._write_once(write)
+        self.history = history
+        print(f"Model saved to {self._model_file}.", flush=True)
+        return stamped_model
 
     def publish(
         self,
-        model: _Model,
-        tables: Sequence[Table] = (),
-        report: Callable[[Path, _Model, dict[str, Any], dict[str, Any]], object] | None = None,
-        **more_metrics: Any,
+        tables: Sequence[Table],
+        metrics: Mapping[str, Any],
+        write_report: ReportWriter | None = None,
     ) -> None:
-        """Writes the scores. `report` is called with the path, model, config and metrics."""
-        stamp = {"data": self._run["data"], "inputs": self._run["inputs"]}
-        results = plain({"history": self.history, "tables": list(tables), **more_metrics})
-        edits = edits_of(self._model)
-        metrics = {"format_version": FORMAT_VERSION, **stamp, **results, "edits": edits}
+        """Writes the report, and then metrics.json, which marks the run as finished."""
+        all_metrics = {
+            "format_version": FORMAT_VERSION,
+            "data": self._record["data"],
+            "inputs": self._record["inputs"],
+            "history": recorded.plain(self.history),
+            "tables": recorded.plain(list(tables)),
+            **recorded.plain(metrics),
+            "edits": contents.model_edits(self._model_file),
+        }
 
-        def publish() -> None:
-            require_no_strangers(self.path)
+        def write() -> None:
+            contents.require_no_foreign_files(self.path)
             self._write_config()
-            if report:
+            if write_report:
                 with waiting("Writing the report"):
-                    report(self.path, model, self._config, metrics)
-            else:  # It would show other scores.
+                    write_report(self._versioned_config(), all_metrics)
+            else:  # An earlier report would show other scores.
                 (self.path / "report.html").unlink(missing_ok=True)
-            write_json(self.path / "metrics.json", metrics)
-            for name, mode in self._modes.items():
+            write_json(self.path / "metrics.json", all_metrics)
+            for file, mode in self._file_modes.items():
                 with contextlib.suppress(OSError):
-                    (self.path / name).chmod(mode)
+                    file.chmod(mode)
 
-        self._writing(publish)
+        self._write_once(write)
         self.is_finished = True
-        print(f"Wrote {self.path}, trained on {self._run['data']['description']}.")
+        print(f"Wrote {self.path}, trained on {self._record['data']['description']}.")
 
     def write_json(self, name: str, content: Any) -> None:
-        self._writing(lambda: write_json(self.path / name, plain(content)))
+        self._write_once(lambda: write_json(self.path / name, recorded.plain(content)))
 
-    def _writing(self, write: Callable[[], None]) -> None:
-        def checked() -> None:
+    def _write_config(self) -> None:
+        """Writes config.json, and removes metrics.json, which would mark its run as finished."""
+        config = self._versioned_config()
+        config["trained_on"] = {
+            "data": self._record["data"],
+            "inputs": self._record["inputs"],
+            "run": contents.model_run_digest(self._model_file),
+        }
+        config["edits"] = contents.model_edits(self._model_file)
+        with atomic_write(self.path / "config.json") as scratch:
+            scratch.write_text(json.dumps(config, indent=1) + "\n")
+            self._note_file_mode("metrics.json")
+            (self.path / "metrics.json").unlink(missing_ok=True)
+
+    def _versioned_config(self) -> dict[str, Any]:
+        return {"format_version": FORMAT_VERSION, **self._record["config"]}
+
+    def _remove_earlier_results(self) -> None:
+        (self.path / "report.html").unlink(missing_ok=True)
+        (self.path / "scores.json").unlink(missing_ok=True)
+        replaced = self._model_record if self._overwrite else None
+        # If this run has curves of its own, it has already hidden the earlier ones.
+        if replaced and replaced["config"].get("tensorboard") and not self.tensorboard_folder:
+            for file in self.path.glob("tensorboard/events.out.tfevents.*"):
+                file.unlink()
+
+    def _note_file_mode(self, name: str) -> None:
+        """Notes the permissions of a file that is about to be removed, for `publish` to restore."""
+        file = self.path / name
+        if file.exists():
+            self._file_modes[file] = file.stat().st_mode
+
+    def _write_once(self, write: Callable[[], None]) -> None:
+        """Calls `write` on process 0 alone, if this run still holds the lock."""
+
+        def checked_write() -> None:
             self._lock.require_held()
             try:
                 write()
@@ -389,50 +444,30 @@ class Workdir:
                     "before is intact: mend that, and run the same command again."
                 ) from error
 
-        on_first_process(checked)
+        on_first_process(checked_write)
 
 
-def _checkpoint_of(
-    made: Record | None, saved: Sequence[tuple[Path, Record]]
-) -> tuple[Path | None, History | None]:
-    """The checkpoint that a folder's model came from, and its history. It is the oldest there."""
-    if made is None:
-        return None, None
-    for path, record in reversed(saved):
-        history = record["history"]
-        is_complete = history[-1]["done"] == history[-1]["total"]
-        if is_complete and history == made.get("history", history):
-            return path, history
-    return None, made.get("history")
+def _checkpoint_of_model(
+    model_record: Record | None, newest_first: Sequence[Checkpoint]
+) -> tuple[Path | None, History]:
+    """Returns the checkpoint that a folder's model came from, if it is there, and its history.
+
+    That is the oldest final checkpoint, whose history is the model's if the record has one.
+    """
+    if model_record is None:
+        return None, []
+    for checkpoint in reversed(newest_first):
+        history = checkpoint.record["history"]
+        is_final = history[-1]["done"] == history[-1]["total"]
+        if is_final and history == model_record.get("history", history):
+            return checkpoint.path, history
+    return None, model_record.get("history", [])
 
 
-# MERGED from experiments/runs/stages.py
-# The results of finishing's stages, kept so that a stopped run repeats none of them.
+def _continues(checkpoint: Checkpoint, history: History) -> bool:
+    """Returns whether a checkpoint's history begins with `history`, which must not be empty."""
+    return bool(history) and checkpoint.record["history"][: len(history)] == history
 
 
-_FOLDER = re.compile(r"\.finishing-[0-9a-f]{12}")
-
-
-def keeper(checkpoints: Path, run: str) -> Callable[[str, Callable[[], Any]], list[Any]]:
-    """A `keep` for `mixtures.finish`. `run` is a digest of all that the results depend on."""
-    folder = checkpoints / f".finishing-{run[:12]}"
-
-    def keep(name: str, compute: Callable[[], Any]) -> list[Any]:
-        path, arrays = folder / f"{name}.npz", None
-        with contextlib.suppress(InputError):
-            arrays = list(archive.read(path, "stage", 1)[1].values())
-        if not gather(arrays is not None).all():  # The hosts compute together, or not at all.
-            arrays = list(map(np.asarray, compute()))
-            if jax.process_index() == 0:
-                folder.mkdir(parents=True, exist_ok=True)
-                archive.write(path, "stage", 1, {}, {str(n): x for n, x in enumerate(arrays)})
-        assert arrays is not None
-        return arrays
-
-    return keep
-
-
-def forget(checkpoints: Path) -> None:
-    for path in checkpoints.glob(".finishing-*"):
-        if _FOLDER.fullmatch(path.name):
-            shutil.rmtree(path)
+def _int32_hash(value: object) -> int:
+    return int(digest([value])[:7], base=16)  # Seven hexadecimal digits fit in an int32.
