@@ -21,6 +21,8 @@ KINDS = ("<i>food</i>", "$tool_$", "=toy")
 
 
 class Job(NamedTuple):
+    """A training command, with its data and its small settings."""
+
     trainer: str
     data_path: Path
     settings: tuple[str, ...]
@@ -31,11 +33,20 @@ class Job(NamedTuple):
         return [f"--config.{setting}" for setting in settings]
 
     def run(self, workdir, *more):
-        """The whole command in this process, whose JAX has started and keeps its programs."""
+        """Runs the whole command in this process, whose JAX keeps what it has compiled."""
         argv = [self.trainer, *self.flags, f"--workdir={workdir}", *more]
         with mock.patch.object(sys, "argv", argv), mock.patch.object(devices, "start_jax"):
             importlib.import_module(f"experiments.{self.trainer}").main()
         return Path(workdir)
+
+    def refusal(self, workdir, *more):
+        """Returns the command's error, after checking that it is short and left no model."""
+        with pytest.raises(SystemExit) as stopped:
+            self.run(workdir, *more)
+        message = stopped.value.code
+        assert message.startswith("Error: ") and message.count("\n") <= 1
+        assert not (Path(workdir) / "model.npz").exists()
+        return message
 
     @property
     def command(self):

@@ -52,7 +52,8 @@ def run(command, workdir, stop_after=None):
         if progress.done == stop_after:
             signal.raise_signal(signal.SIGINT)
 
-    flags += ["--config.gate.vectors=corpus"] * (trainer == "moe")
+    if trainer == "moe":
+        flags.append("--config.gate.vectors=corpus")
     argv = [trainer, *flags, "--config.evaluate=False", f"--workdir={workdir}"]
     with (
         mock.patch.object(sys, "argv", argv),
@@ -64,19 +65,19 @@ def run(command, workdir, stop_after=None):
 
 
 def flags(module):
-    """The options of an argparse command, under each of its subcommands."""
+    """Lists the options of an argparse command, including those of each subcommand."""
 
-    def of(parser):
+    def options_of(parser):
         for action in parser._actions:
             yield from action.option_strings
             if isinstance(action, argparse._SubParsersAction):
-                for name, own in action.choices.items():
-                    yield from (f"{name} {flag}" for flag in of(own))
+                for name, subparser in action.choices.items():
+                    yield from (f"{name} {flag}" for flag in options_of(subparser))
 
-    found = []
+    options = []
 
     def note_and_stop(parser, *_):
-        found.extend(of(parser))
+        options.extend(options_of(parser))
         raise SystemExit
 
     with (
@@ -84,14 +85,14 @@ def flags(module):
         contextlib.suppress(SystemExit),
     ):
         importlib.import_module(module).main([])
-    return found
+    return options
 
 
 def answers(path):
-    """A flat list of the names and numbers with which a stored model answers."""
+    """Returns a flat list of the names and numbers with which a stored model answers."""
     if "facets" in path.parent.name:
         model = facets.load(path)
-        found = [
+        results = [
             model.facet_names,
             [model.most_similar("item 3", facet, 4) for facet in (None, 0, 1)],
             [model.top_words(1, 4), model.best_modelled_words(1, 4)],
@@ -102,10 +103,11 @@ def answers(path):
         ]
         if "spanish" in path.parent.name:
             given = {"price": [7.5], "kind": ["kind1"]}
-            found += [model.transform(["largo https://tienda.org/a"], given=given)]
+            results += [model.transform(["largo https://tienda.org/a"], given=given)]
     else:
-        model, metrics = mixtures.load(path), ("avg_cos", "max_cos", "kl_approx", "kl_comp")
-        found = [
+        model = mixtures.load(path)
+        metrics = ("avg_cos", "max_cos", "kl_approx", "kl_comp")
+        results = [
             [[*model.senses(word).items()] for word in ("rock", "music3")],
             [model.most_similar("rock", sense, 4) for sense in (None, 0, 1)],
             model.most_similar("rock", 0, 4, metric="kl"),
@@ -115,7 +117,7 @@ def answers(path):
             [model.similarity("rock", "stone2", metric) for metric in metrics],
             model.entails(["rock", "music1"], ["stone2", "rock"]),
         ]
-    return list(_flat(found))
+    return list(_flat(results))
 
 
 def _flat(tree):

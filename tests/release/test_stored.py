@@ -16,6 +16,16 @@ from tests.release import survey
 
 each_run = pytest.mark.parametrize("run", survey.RUNS)
 
+NOTE = "That run had {0}={1}, which is no longer an option. It continues with {0}={2}."
+CONTEXT_SHARE = NOTE.format("finish.context_share", 0.25, 0.0)
+NEARNESS_POWER = NOTE.format("finish.nearness_power", 0.5, 0.0)
+# By release: what its default run of senses prints as it continues.
+REMOVED_STEPS = {
+    "932394f": [],
+    "b75ce8b": [CONTEXT_SHARE],
+    "adbc681": [CONTEXT_SHARE, NEARNESS_POWER],
+}
+
 
 @pytest.fixture(autouse=True)
 def only_recorded_runs(request, release):
@@ -37,6 +47,14 @@ def losses(workdir):
     ]
 
 
+def removed_option_lines(printed):
+    return [line for line in printed.splitlines() if "no longer an option" in line]
+
+
+def files_in(workdir):
+    return {path: path.read_bytes() for path in Path(workdir).rglob("*") if path.is_file()}
+
+
 @each_run
 def test_a_model_answers_as_it_did_and_again_after_saving(run, release):
     path = release / run / "model.npz"
@@ -47,27 +65,31 @@ def test_a_model_answers_as_it_did_and_again_after_saving(run, release):
 
 @each_run
 def test_a_finished_run_is_left_alone(run, release, capsys):
-    def contents():
-        return {path: path.read_bytes() for path in (release / run).rglob("*") if path.is_file()}
-
-    before = contents()
+    before = files_in(run)
     survey.run(survey.RUNS[run][0], run)
-    assert "already holds this run" in capsys.readouterr().out
-    assert contents() == before
+    printed = capsys.readouterr().out
+    assert "already holds this run" in printed and not removed_option_lines(printed)
+    assert files_in(run) == before
 
 
 @each_run
 def test_a_stopped_run_keeps_its_training_and_ends_under_todays_algorithm(run, release, capsys):
     command, step = survey.RUNS[run]
     survey.run(command, f"{run}-stopped")
-    assert f"after step {step}." in capsys.readouterr().out
-    found, released = losses(f"{run}-stopped"), losses(run)
+    printed = capsys.readouterr().out
+    assert f"after step {step}." in printed
+    # The other runs of senses recorded these steps too, but did not split, so never took them.
+    removed_steps = REMOVED_STEPS[release.name] if run == "senses" else []
+    assert removed_option_lines(printed) == removed_steps
+    resumed = losses(f"{run}-stopped")
+    released = losses(run)
     kept = min(step, 6) if run == "facets" else step  # The default facets take their rounds again.
     if release.name == "adbc681":  # Its algorithms are today's.
-        assert found == pytest.approx(released, rel=1e-2)
-    assert len(found) == len(released) and found[:kept] == pytest.approx(released[:kept], rel=1e-3)
+        assert resumed == pytest.approx(released, rel=1e-2)
+    assert len(resumed) == len(released)
+    assert resumed[:kept] == pytest.approx(released[:kept], rel=1e-3)
     # From random parameters, the next step's loss would be as high as the first's.
-    assert abs(found[kept] - released[kept]) < abs(found[kept] - released[0])
+    assert abs(resumed[kept] - released[kept]) < abs(resumed[kept] - released[0])
 
     ours, theirs = load_model(f"{run}-stopped"), load_model(run)
     assert ours.words == theirs.words
@@ -88,6 +110,36 @@ def test_a_finished_run_can_be_continued(run, more, release):
     survey.run([*survey.RUNS[run][0], f"--config.train.{more}"], run)
     kept = 6 if run == "facets" else len(before)
     assert losses(run)[:kept] == before[:kept] and len(losses(run)) > len(before)
+
+
+@pytest.mark.parametrize("release", ["adbc681"], indirect=True)
+def test_a_removed_option_is_named_only_once_the_run_trains_again(release, capsys):
+    def run(*flags):
+        survey.run([*survey.RUNS["facets"][0], *flags], "facets")
+        return capsys.readouterr().out
+
+    for file in [Path("facets/config.json"), *Path("facets").glob("checkpoints/*/run.json")]:
+        # Without `start`, inertia had no effect.
+        text = file.read_text().replace('"inertia": 0.9', '"inertia": 0.5')
+        file.write_text(text.replace('"reach": 400', '"reach": 300'))
+    before = files_in("facets")
+    printed = run()
+    assert "already holds this run" in printed and files_in("facets") == before
+
+    printed += run("--config.report_text=False")  # This writes config.json in today's terms.
+    assert Path("facets/model.npz").read_bytes() == before[Path("facets/model.npz")]
+    assert not removed_option_lines(printed)
+
+    printed = run("--config.train.rounds=5")
+    assert "after step 11." in printed
+    assert removed_option_lines(printed) == [NOTE.format("train.reach", 300, 400)]
+
+
+@pytest.mark.parametrize("release", ["adbc681"], indirect=True)
+def test_finishing_again_names_the_removed_steps(release, capsys):
+    survey.run([*survey.RUNS["senses"][0], "--config.finish.sense_likeness=0.6"], "senses")
+    printed, bars = capsys.readouterr()
+    assert removed_option_lines(printed) == REMOVED_STEPS["adbc681"] and "Training" not in bars
 
 
 def test_only_a_setting_that_the_user_gave_can_differ_from_the_runs(release, monkeypatch):

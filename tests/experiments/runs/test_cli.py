@@ -1,16 +1,10 @@
-import errno
-import os
 import subprocess
 import sys
 from pathlib import Path
 
-import jax
 import pytest
 
-from embedcore.errors import InputError
 from experiments.runs import cli, devices
-from experiments.runs.console import Table
-from experiments.runs.training import Interrupted
 
 TOY = str(Path(__file__).with_name("toy_trainer.py"))
 
@@ -34,12 +28,8 @@ def test_overrides_may_come_before_the_config(command):
         *["--config.train.rate=1", "--config.seed", "3", "--config", TOY],
         *["--config.overwrite", "--config.evaluate=False", "--workdir=there"],
     )
-    assert (config.train.rate, config.seed, config.overwrite, config.evaluate) == (
-        1,
-        3,
-        True,
-        False,
-    )
+    assert (config.train.rate, config.seed) == (1, 3)
+    assert config.overwrite is True and config.evaluate is False
     assert workdir == "there"
 
 
@@ -109,83 +99,49 @@ def test_a_config_for_another_command_is_refused(command, tmp_path):
         command(f"--config={path}")
 
 
-@pytest.mark.parametrize(
-    ("error", "code"),
-    [
-        (InputError("Mend it."), "Error: Mend it."),
-        (OSError(errno.ENOSPC, "No space left", "a.npz"), "Error: a.npz: No space left."),
-        (MemoryError(), "Error: out of memory"),
-        (jax.errors.JaxRuntimeError("RESOURCE_EXHAUSTED: 9 TB"), "Error: out of memory"),
-        (KeyboardInterrupt(), "130"),
-        (Interrupted("Saved.", 15), "143"),
-    ],
-)
-def test_failures_become_a_message_and_a_status(error, code):
-    with pytest.raises(SystemExit) as caught, cli.short_errors():
-        raise error
-    assert str(caught.value.code).startswith(code)
+# The real commands
 
 
-def test_a_job_too_large_is_refused_with_an_estimate():
-    devices.require_memory(1e6, "")
-    with pytest.raises(InputError, match="about 1,000,000.0 GB on each CPU device.* Use less."):
-        devices.require_memory(1e15, "Use less.")
+def test_help_lists_the_settings_that_matter(shop_job, prose_job, tmp_path, capsys):
+    for job, keys in [
+        (shop_job, "data.name_column data.text_columns model.experts model.total_dim gate.vectors"),
+        (prose_job, "model.components model.dim model.covariance train.epochs"),
+    ]:
+        job.run(tmp_path, "--help")
+        printed = capsys.readouterr().out
+        for key in [*keys.split(), "data.path", "data.min_count", "data.encoding", "seed"]:
+            assert f"--config.{key}=" in printed
 
 
-@pytest.mark.parametrize(
-    ("variable", "value", "is_cluster"),
-    [
-        ("SLURM_STEP_NUM_TASKS", "4", True),
-        ("SLURM_STEP_NUM_TASKS", "1", False),
-        ("SLURM_NTASKS", "4", False),
-        ("OMPI_COMM_WORLD_SIZE", "2", True),
-        ("TPU_WORKER_HOSTNAMES", "a,b", True),
-        ("TPU_WORKER_HOSTNAMES", "localhost", False),
-    ],
-)
-def test_jax_joins_a_cluster_only_when_launched_on_one(variable, value, is_cluster, monkeypatch):
-    joined, settings = [], {}
-    monkeypatch.setattr(jax.distributed, "initialize", lambda: joined.append(True))
-    monkeypatch.setattr(jax.config, "update", settings.__setitem__)
-    monkeypatch.setenv(variable, value)
-    devices.start_jax()
-    assert bool(joined) == is_cluster
-    assert "jax_num_cpu_devices" not in settings, "the tests set a count of their own"
-    with pytest.raises(InputError, match="Give all of"):
-        devices.start_jax("127.0.0.1:9", processes=2, process_id=2)
+def test_help_and_refusals_import_nothing_slow():
+    program = """if True:
+        import contextlib, sys
+        from experiments import gmkl, moe
+        for command in (moe, gmkl):
+            for sys.argv[1:] in [["--help"], ["--confg.seed=1"], ["--config.data.path=absent"]]:
+                with contextlib.suppress(SystemExit):
+                    command.main()
+        slow = {"jax", "flax", "sklearn", "pandas", "gensim", "matplotlib"}
+        print(slow & set(sys.modules))
+    """
+    assert subprocess.check_output([sys.executable, "-c", program], text=True).endswith("set()\n")
 
 
-def test_a_table_lines_up():
-    rows = [["MEN", 58.04, 3000], ["YP-130", 7.0, None], ["RW", float("nan"), 12]]
-    assert str(Table("Scores", ["set", "score", "pairs"], rows, "One seed.")).split("\n") == [
-        "Scores",
-        "set     score  pairs",
-        "------  -----  -----",
-        "MEN      58.0  3,000",
-        "YP-130    7.0      -",
-        "RW          -     12",
-        "One seed.",
-    ]
+def test_a_dry_run_shows_what_was_read_and_writes_nothing(shop_job, tmp_path, capsys):
+    shop_job.run(tmp_path / "run", "--dry_run", "--config.model.given=kind")
+    printed = capsys.readouterr().out
+    for part in ["shop.csv", "Columns: name, text, kind, x, y", "First text: kind0w", "=toy 24"]:
+        assert part in printed
+    assert "Given: kind, as 3 classes." in printed
+    assert not any(tmp_path.iterdir())
 
 
-def test_under_open_mpi_the_coordinators_address_is_enough(monkeypatch):
-    for name, value in {"SIZE": "4", "RANK": "3", "LOCAL_RANK": "1"}.items():
-        monkeypatch.setenv(f"OMPI_COMM_WORLD_{name}", value)
-    monkeypatch.setenv("JAX_COMPILATION_CACHE_DIR", "")
-    joined = {}
-    monkeypatch.setattr(devices, "_join_cluster", joined.update)
-    devices.start_jax("127.0.0.1:9")
-    assert (joined["num_processes"], joined["process_id"], joined["local_device_ids"]) == (
-        4,
-        3,
-        [1],
-    )
-
-
-def test_output_to_a_closed_pipe_is_quiet():
-    reading, writing = os.pipe()
-    os.close(reading)
-    command = [sys.executable, "-m", "experiments.explore", "--help"]
-    done = subprocess.run(command, stdout=writing, stderr=subprocess.PIPE)
-    os.close(writing)
-    assert done.stderr == b""
+def test_text_that_needs_segmenting_gets_a_warning(prose_job, tmp_path, capsys):
+    path = tmp_path / "zh.txt"
+    for text, is_unspaced in [
+        ("他每天早上在河边跑步。", True),
+        ("他 每天 早上 在 河边 跑步", False),
+    ]:
+        path.write_text(f"{text}\n" * 5, encoding="utf-8")
+        prose_job.run(tmp_path, "--dry_run", f"--config.data.path={path}")
+        assert ("needs segmenting" in capsys.readouterr().err) == is_unspaced

@@ -11,7 +11,7 @@ from embedcore.errors import DivergenceError
 from embedcore.progress import Progress
 from embedcore.provenance import Provenance
 from experiments.data.sources import Source
-from experiments.runs.console import Table
+from experiments.runs.tables import Table
 from experiments.runs.training import train_resumably
 from experiments.runs.workdir import Workdir
 
@@ -40,7 +40,8 @@ class Model:
 def get_config(**overrides):
     config = corpus_config("sample")
     config.train = {"epochs": 2, "rate": 0.5, "sizes": (4, 5)}
-    config.update_from_flattened_dict({k.replace("__", "."): v for k, v in overrides.items()})
+    settings = {key.replace("__", "."): value for key, value in overrides.items()}
+    config.update_from_flattened_dict(settings)
     return config
 
 
@@ -62,12 +63,27 @@ def train(state, config, before_step):
 
 
 def run(config, workdir, source=SOURCE, before_step=lambda step: None, inputs=None):
-    with Workdir(workdir, config, source, grows="train.epochs", inputs=inputs) as folder:
-        if folder.history is None:
+    with Workdir(workdir, config, source, inputs=inputs, may_grow="train.epochs") as folder:
+        if not folder.is_trained:
             state, history = train_resumably(
                 folder, init(), lambda state: train(state, config, before_step)
             )
             folder.save_model(Model(state.weights), history)
         if not folder.is_finished:
             scores = Table("Scores", ["set", "score"], [["a", np.float32(0.5)], ["b", np.nan]])
-            folder.publish(None, [scores] if config.evaluate else [])
+            folder.publish([scores] if config.evaluate else [], metrics={})
+
+
+def expected_weights(**overrides):
+    """Returns the weights that training gives with no workdir at all."""
+    last_state, _ = list(train(init(), get_config(**overrides), lambda _: None))[-1]
+    return last_state.weights.tolist()
+
+
+def saved_weights(workdir):
+    with np.load(workdir / "model.npz") as stored:
+        return stored["weights"].tolist()
+
+
+def files_in(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}

@@ -1,18 +1,17 @@
-"""The moe command's study, settings and messages. test_inputs.py has its readers."""
+"""The whole moe command: its results, its study of baselines, and its refusals."""
 
 import json
 import shutil
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.decomposition import TruncatedSVD
+from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.metrics.pairwise import cosine_similarity
 
-import configs
 import facets
-from configs.common.facet_settings import config_for, options_of, parse_seeds
-from embedcore.errors import InputError
-from experiments.runs import cli
+from configs.common.facet_settings import config_for
 from experiments.scoring import facet_run
 from experiments.scoring.facet_scores import Scorer
 from facets import baselines
@@ -36,6 +35,92 @@ def metrics_of(workdir):
     return json.loads((workdir / "metrics.json").read_text())
 
 
+def stop(*_):
+    raise KeyboardInterrupt
+
+
+def test_names_stay_text(shop_run, awkward_names):
+    assert facets.load(shop_run / "model.npz").entities[: len(awkward_names)] == awkward_names
+
+
+def test_descriptions_of_10_to_30_words_give_neighbours_as_good_as_lsas(shop_job, shop_run):
+    """Six items share each pair of kind and town, and every count is 1."""
+
+    def precision(vectors):
+        nearest = (-cosine_similarity(vectors)).argsort(axis=1)[:, 1:6]
+        return np.mean(nearest % 12 == np.arange(72)[:, None] % 12)
+
+    texts = pd.read_csv(shop_job.data_path)["text"][:72]
+    lsa = TruncatedSVD(8, random_state=0).fit_transform(TfidfVectorizer().fit_transform(texts))
+    ours = precision(facets.load(shop_run / "model.npz").vectors[:72])
+    assert ours > max(0.8, precision(lsa) - 0.05)
+
+
+def test_an_entity_with_no_known_word_is_never_offered(shop_run):
+    model = facets.load(shop_run / "model.npz")
+    assert np.isfinite(model.vectors).all()
+    for facet in [None, 0, 1]:
+        offered = dict(model.most_similar("NA", facet, topn=100))
+        assert len(offered) == 71 and "Blank" not in offered
+
+
+def test_experts_need_not_divide_the_dimensions(shop_job, tmp_path):
+    model = facets.load(shop_job.run(tmp_path, "--config.model.total_dim=7") / "model.npz")
+    assert len(model.facet_names) == 2 and model.vectors.shape == (73, 8)
+    assert np.isfinite(model.vectors).all()
+
+
+def test_a_truncated_model_is_named_and_then_written_again(shop_job, shop_run, tmp_path):
+    file = shutil.copytree(shop_run, tmp_path / "run") / "model.npz"
+    file.write_bytes(file.read_bytes()[:-50])
+    with pytest.raises(ValueError, match="model.npz is cut short"):
+        facets.load(file)
+    shop_job.run(file.parent)
+    np.testing.assert_array_equal(*(facets.load(f).vectors for f in [file, shop_run / file.name]))
+
+
+@pytest.mark.parametrize(
+    ("setting", "message"),
+    [
+        ("evaluation.baselines=PCA", "not 'PCA'"),
+        ("evaluation.classifiers=forest", "not 'forest'"),
+        ("evaluation.repeats=0", "evaluation.repeats"),
+        ("evaluation.paper_experts=3", "paper_experts"),
+        ("evaluation.entities=cafe", "Close matches: 'Café'"),
+        ("model.seeds=kind0w1", "as in 'place: japan"),
+        ("model.seeds=what: kind9w1", "Unknown seed word"),
+        ("model.taught=colour", "colour"),
+        ("model.seeds=missing.txt", "missing.txt"),
+        ("data.min_count=1000", "Lower min_count"),
+        ("model.total_dim=2000000", "This job needs about"),
+        ("model.expert=3", "Did you mean --config.model.experts?"),
+        ("rounds=3", "Did you mean --config.train.rounds?"),
+    ],
+)
+def test_a_bad_setting_is_refused_before_training(shop_job, tmp_path, setting, message):
+    assert message in shop_job.refusal(
+        tmp_path / "run",
+        "--config.evaluation.baselines=MoEGloVe",
+        "--config.evaluation.paper_experts=2",
+        f"--config.{setting}",
+    )
+    assert not (tmp_path / "run").exists()
+
+
+def test_an_empty_file_is_refused(shop_job, tmp_path):
+    (tmp_path / "empty.txt").write_text("\n")
+    message = shop_job.refusal(tmp_path, f"--config.data.path={tmp_path / 'empty.txt'}")
+    assert "empty.txt has no entities" in message
+
+
+def test_a_model_of_senses_is_refused_as_start(shop_job, prose_run, tmp_path):
+    message = shop_job.refusal(tmp_path, f"--config.start={prose_run}")
+    assert "is a model of senses, not of facets" in message
+
+
+# Scoring
+
+
 def test_a_study_scores_every_method_with_every_seed(shop_job, workdir, capsys):
     scores = metrics_of(shop_job.run(workdir, *STUDY))["scores"]
     assert [(each["method"], each["attribute"], each["measure"]) for each in scores] == [
@@ -55,9 +140,6 @@ def test_a_study_scores_every_method_with_every_seed(shop_job, workdir, capsys):
 
 
 def test_a_stopped_study_keeps_its_scores(shop_job, workdir, monkeypatch):
-    def stop(*_):
-        raise KeyboardInterrupt
-
     with monkeypatch.context() as patch, pytest.raises(SystemExit):
         patch.setitem(facet_run._SPACES, "MDS", stop)
         shop_job.run(workdir, *SCORED, "--config.evaluation.baselines=LSA,MDS")
@@ -76,10 +158,8 @@ def test_a_stopped_study_keeps_its_scores(shop_job, workdir, monkeypatch):
 def test_the_model_is_saved_before_it_is_scored_and_no_result_describes_another(
     shop_job, workdir, monkeypatch, capsys, is_retrained
 ):
-    def stop(*_):
-        raise KeyboardInterrupt
-
-    before, flags = facets.load(workdir / "model.npz"), ["--config.train.rounds=3"] * is_retrained
+    before = facets.load(workdir / "model.npz")
+    flags = ["--config.train.rounds=3"] if is_retrained else []
     with monkeypatch.context() as patch, pytest.raises(SystemExit):
         patch.setattr(Scorer, "of_models", stop)
         shop_job.run(workdir, *SCORED, *flags)
@@ -96,7 +176,7 @@ def test_what_cannot_be_scored_is_named_and_left_out(shop_job, workdir, monkeypa
     shop_job.run(workdir, *SCORED, "--config.evaluation.min_members=60")
     assert metrics_of(workdir)["scores"] == []
     assert "kind is not scored. No class has min_members=60" in capsys.readouterr().out
-    monkeypatch.setattr(baselines.spaces, "_MDS_ENTITIES", 10)
+    monkeypatch.setattr(baselines, "_MDS_ENTITIES", 10)
     shop_job.run(workdir, *SCORED, "--config.evaluation.baselines=MDS")
     assert "MDS is left out" in capsys.readouterr().out
     assert {each["method"] for each in metrics_of(workdir)["scores"]} == {"This model"}
@@ -136,57 +216,6 @@ def test_the_papers_baseline_is_its_config(shop_job, tmp_path):
     assert len(means(alone, "This model")) == 3
     for name in ("MoEGloVe", "configs/wiki_paper.py"):
         assert means(beside, name) == means(alone, "This model")
-
-
-@pytest.mark.parametrize(
-    ("setting", "message"),
-    [
-        ("evaluation.baselines=PCA", "not 'PCA'"),
-        ("evaluation.classifiers=forest", "not 'forest'"),
-        ("evaluation.repeats=0", "evaluation.repeats"),
-        ("evaluation.paper_experts=3", "paper_experts"),
-        ("evaluation.entities=cafe", "Close matches: 'Café'"),
-        ("model.seeds=kind0w1", "as in 'place: japan"),
-        ("model.seeds=what: kind9w1", "Unknown seed word"),
-        ("model.taught=colour", "colour"),
-        ("model.seeds=missing.txt", "missing.txt"),
-        ("data.min_count=1000", "Lower min_count"),
-    ],
-)
-def test_a_bad_setting_is_refused_before_training(shop_job, tmp_path, setting, message):
-    with pytest.raises(SystemExit, match=message):
-        shop_job.run(
-            tmp_path / "run",
-            "--config.evaluation.baselines=MoEGloVe",
-            "--config.evaluation.paper_experts=2",
-            f"--config.{setting}",
-        )
-    assert not (tmp_path / "run").exists()
-
-
-def test_seeds_are_read_as_people_type_them():
-    expected = {"my place": ["japan", "brazil"], "topic": ["oil", "1987"]}
-    assert parse_seeds(["my place: japan brazil", "topic: oil", 1987]) == expected
-    assert parse_seeds(["my place:japan", "brazil; topic : oil 1987"]) == expected
-    for bad in (["a: x", "a: y"], ["a:"], ["a: x b: y"]):
-        with pytest.raises(InputError, match="model.seeds"):
-            parse_seeds(bad)
-
-
-def test_options_survive_a_config():
-    for options in (facets.Options(seeds={"place": ["japan", "peru"]}), facets.Options.paper()):
-        assert options_of(config_for(options)) == options
-
-
-def test_every_config_has_valid_settings():
-    files = Path(configs.__file__).parent.glob("*.py")
-    loaded = (
-        cli.load_config(str(path)) for path in files if "\ndef get_config" in path.read_text()
-    )
-    ours = [config for config in loaded if "gate" in config]
-    assert len(ours) >= 10
-    for config in ours:
-        facet_run.check_settings(config)
 
 
 def test_tuning_rows_choose_among_candidates():

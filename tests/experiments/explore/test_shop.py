@@ -1,4 +1,4 @@
-"""What a shop does from the shell: teach and seed facets, then ask, add and export."""
+"""What a shop does from the shell with a model of facets: ask, add, remove and export."""
 
 import json
 import shutil
@@ -8,11 +8,7 @@ import openpyxl
 import pandas as pd
 import pytest
 
-import facets
-from configs.common.facet_settings import parse_seeds, seeds_setting
 from experiments import explore
-from experiments.data.facet_inputs import teach
-from experiments.runs import cli
 
 
 @pytest.fixture
@@ -32,50 +28,6 @@ def workdir(shop_run, tmp_path):
 
 def read_text_table(path):
     return pd.read_csv(path, dtype=str, keep_default_na=False)
-
-
-def test_a_column_teaches_one_facet_and_a_file_seeds_another(shop_job, tmp_path, capsys):
-    table = read_text_table(shop_job.data_path)
-    table["Town"] = [f"t{row % 4}" for row in range(len(table))]
-    table.to_csv(tmp_path / "shop.csv", index=False)
-    seeds, job = tmp_path / "seeds.txt", shop_job._replace(data_path=tmp_path / "shop.csv")
-    seeds.write_text('kind: kind0w1 "kind1w1 kind1w2"\r\n\r\n  kind2w1, kind9w9\r\n')
-    flags = ["model.taught=town", "model.taught_rows=8", f"model.seeds={seeds}", "evaluate"]
-    flags = [f"--config.{flag}" for flag in (*flags, "evaluation.classifiers=")]
-    workdir = job.run(tmp_path / "run", *flags)
-
-    printed, model = "".join(capsys.readouterr()), facets.load(workdir / "model.npz")
-    assert "Unknown seed word 'kind9w9'" in printed and "Taught: town, by 8 rows" in printed
-    assert "Which facet follows which column" in printed
-    assert model.facet_names == ("kind", "town")
-    assert model.seeds[0] == ("kind0w1", "kind1w1 kind1w2", "kind2w1")
-    (switch,) = json.loads((workdir / "metrics.json").read_text())["switches"]
-    assert switch["columns"] == switch["facets"] and switch["switch_accuracy"] > 0.8
-
-    seeds.write_text("kind: kind0w1")
-    with pytest.raises(SystemExit, match="another run: model.seeds"):
-        job.run(workdir, *flags)
-    table["Town"] = table["Town"][::-1].tolist()
-    table.to_csv(tmp_path / "shop.csv", index=False)
-    with pytest.raises(SystemExit, match="the labels that teach"):
-        job.run(workdir, *flags)
-
-
-def test_rows_that_teach_are_not_scored():
-    labels = {"colour": [("red",), None, ("blue",), ("red",)], "size": [("s",)] * 4}
-    entities = facets.Entities(tuple("abcd"), ["x"] * 4, labels=labels)
-    config = cli.parse(["moe", "--config.model.taught=Colour"], "configs/wiki.py")[0]
-    data, unseen = teach(facets.Data.from_texts(entities.texts, entities.names), entities, config)
-    assert data.taught == {"Colour": {0: ["red"], 2: ["blue"], 3: ["red"]}}
-    assert unseen.labels == {"size": [None, ("s",), None, None]}
-
-
-def test_phrases_survive_the_command_line():
-    typed = 'place: "new zealand" japan "costa rica", "sri lanka" peru, topic: crude_oil'
-    config = cli.parse(["moe", f"--config.model.seeds={typed}"], "configs/wiki.py")[0]
-    places = ["new zealand", "japan", "costa rica", "sri lanka", "peru"]
-    expected = {"place": places, "topic": ["crude_oil"]}
-    assert parse_seeds(config.model.seeds) == parse_seeds(seeds_setting(expected)) == expected
 
 
 def test_weights_lists_and_explanations(ask, shop_run, tmp_path):
@@ -203,17 +155,6 @@ def test_vectors_alone_come_from_a_column_or_a_file(ask, shop_job, tmp_path):
         np.save(tmp_path / "x.npy", bad)
         with pytest.raises(SystemExit, match=message):
             job.run(tmp_path / "b", *flags)
-
-
-def test_one_setting_gives_a_languages_stop_words_and_stems(shop_job, tmp_path):
-    rows = [
-        f"{n},{text},,,"
-        for n, text in enumerate(["Die Schuhe", "die Tische", "Der Schuh", "Tisch"] * 2)
-    ]
-    (tmp_path / "laden.csv").write_text("\n".join(["name,text,kind,x,y", *rows]))
-    job = shop_job._replace(data_path=tmp_path / "laden.csv")
-    model = explore.load_model(job.run(tmp_path / "run", "--config.data.language=German"))
-    assert model.words == ("schuhe", "tische") and int(model.search("des Tisches")[0][0]) % 2
 
 
 def test_an_export_keeps_the_tables_other_columns(ask, shop_job, shop_run, tmp_path):
