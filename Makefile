@@ -26,7 +26,7 @@ $(PAPERS) $(RESULTS): $(INSTALLED)
 
 results-speed: $(INSTALLED)
 	@$(BIN)/python -m experiments.benchmark waits --entities wines
-	@$(BIN)/python -m experiments.benchmark words facets senses phases feeding tagging scale
+	@$(BIN)/python -m experiments.benchmark words facets senses scale
 
 test: $(INSTALLED)
 	$(BIN)/python -m pytest -q -n 2 --dist=loadfile

@@ -21,7 +21,7 @@ setup(
     # No lower bound is above the version on Colab, so installing there replaces nothing.
     install_requires=[
         "absl-py>=1.4",
-        "cyclopts>=4.0",
+        "etils[epy]>=1.7",
         "flax>=0.11.2",
         "gensim>=4.4; python_version < '3.14'",  # It has no wheel for 3.14.
         "jax>=0.7.2",
@@ -43,7 +43,6 @@ setup(
         "pyarrow>=18",
         "regex>=2024.4.16",
         "requests>=2.31",
-        "rich>=13.6",
         "scikit-learn>=1.6",
         "scipy>=1.14",
         "snowballstemmer>=2.2",

@@ -115,7 +115,7 @@ def require_intact(path: PathLike) -> None:
 def _open_archive(path: PathLike) -> Iterator[tuple[dict[str, Any], NpzFile]]:
     """Yields an archive's header and its open zip file.
 
-    Any error in `DAMAGED_NPZ_ERRORS` becomes an InputError, including one that the caller's block raises.
+    Any error in `DAMAGED_NPZ_ERRORS` becomes an InputError, even if the caller's block raises it.
     """
     require(Path(path).is_file(), f"There is no model at {path}.")
     try:

@@ -363,8 +363,8 @@ def parse_number_column(places: Mapping[str, CellLocation]) -> dict[str, float]:
 def values_by_decimal_mark(text: str) -> dict[str, float]:
     """Returns the value of `text` under each decimal mark with which it is a valid number.
 
-    >>> values_by_decimal_mark("1.200"), values_by_decimal_mark("1.250,75"), values_by_decimal_mark("soon")
-    ({'.': 1.2, ',': 1200.0}, {',': 1250.75}, {})
+    >>> [values_by_decimal_mark(text) for text in ("1.200", "1.250,75", "soon")]
+    [{'.': 1.2, ',': 1200.0}, {',': 1250.75}, {}]
     """
     plain_text = unicodedata.normalize("NFKC", text).replace("\N{MINUS SIGN}", "-")
     values = {}

@@ -1,7 +1,8 @@
 """Cleans raw text before it is tokenised, so that it gives no false words.
 
-`visible_text` removes HTML, escaped line breaks and a terminal's colour codes. `blank_web_addresses`
-removes web addresses. `rejoin_hyphenated_words` rejoins words that were hyphenated at the end of a line.
+`visible_text` removes HTML, escaped line breaks and a terminal's colour codes.
+`blank_web_addresses` removes web addresses. `rejoin_hyphenated_words` rejoins words that were
+hyphenated at the end of a line.
 
 Most texts need none of this, so each step first makes a quick search for a sign that it is needed.
 """

@@ -60,7 +60,7 @@ def ignore_stage(stage: str, share: float) -> None:
 
 
 def keep_nothing(name: str, compute: Callable[[], Iterable[ArrayLike]]) -> list[Any]:
-    """Computes a stage's arrays without storing them. This is the default for `StageCallbacks.keep`."""
+    """Computes a stage's arrays without storing them. It is the default `StageCallbacks.keep`."""
     return [np.asarray(array) for array in compute()]
 
 

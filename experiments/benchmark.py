@@ -51,8 +51,9 @@ from experiments.data.corpora import load_corpus
 from experiments.data.entities import load_entities
 from experiments.data.facet_inputs import build_data
 from experiments.data.sources import locate_data
-from experiments.runs.console import Table, short_errors
+from experiments.runs.console import short_errors
 from experiments.runs.devices import start_jax
+from experiments.runs.tables import Table
 from mixtures import baselines
 from mixtures.training.batches import subsampling_threshold, words_per_epoch
 

@@ -22,8 +22,9 @@ import mixtures
 from embedcore.arrays import unit_rows
 from embedcore.errors import require_at_least
 from experiments import benchmark
-from experiments.runs.console import Table, short_errors, waiting
+from experiments.runs.console import short_errors, waiting
 from experiments.runs.devices import start_jax
+from experiments.runs.tables import Table
 from facets.fast.sparse_matmul import block_shape
 from mixtures.training.batches import ACCELERATOR_BATCH
 

@@ -25,7 +25,7 @@ from embedcore.io.benchmarks import read_words
 from embedcore.io.vectors import is_stored_model
 from experiments import legacy
 from experiments.data.cache import digest, file_digest
-from experiments.runs import cli, devices, recorded
+from experiments.runs import cli, devices, run_settings
 from experiments.runs.console import waiting
 from experiments.runs.tables import Table
 from experiments.runs.workdir import ReportWriter, Workdir
@@ -69,7 +69,7 @@ _SETTINGS_HELP = {
 
 
 def main() -> None:
-    cli.main(run, "configs/text8.py", _SETTINGS_HELP, run_cell=run_cell, check=_check)
+    cli.main(run, "configs/text8.py", _SETTINGS_HELP, run_cell=run_cell, check=_check_cell)
 
 
 def run(config: ConfigDict, workdir: PathLike) -> mixtures.Model:
@@ -114,7 +114,7 @@ class _Job(NamedTuple):
 
 def _load(user_config: ConfigDict, workdir: PathLike) -> _Job:
     config, start = _complete_settings(user_config, workdir)
-    sense_run.check_settings(config)  # A bad setting is refused before the data is read.
+    sense_run.check_sense_config(config)  # A bad setting is refused before the data is read.
     options = options_of(config)
     if isinstance(start, mixtures.Model):
         start.provenance.require_user_functions(options)
@@ -143,21 +143,21 @@ def _complete_settings(
 ) -> tuple[ConfigDict, warm_start.Start | None]:
     """Returns the config with what the user left unset filled in, and any warm start."""
     legacy.refuse_removed_options(user_config)
-    config = recorded.with_recorded_settings(user_config, workdir)
+    config = run_settings.with_recorded_settings(user_config, workdir)
     if not config.start:
         return config, None
     path = Path(config.start).expanduser()
     if is_stored_model(path) or path.is_dir() or path.suffix == ".npz":
-        return config, recorded.open_start(config, workdir, mixtures.Model)
+        return config, run_settings.open_start(config, workdir, mixtures.Model)
     word_vectors = vectors.load_word_vectors(config.start, config.data.encoding)
-    fill_unset(config, keys_of(warm_start.settings_of(word_vectors)))
+    fill_unset(config, keys_of(warm_start.inherited_settings(word_vectors)))
     return config, word_vectors
 
 
-def _check(config: ConfigDict) -> None:
+def _check_cell(config: ConfigDict) -> None:
     """Refuses the bad settings of a sweep's cell, before any cell trains."""
     if not config.start:  # Otherwise some settings are still to come from that model.
-        sense_run.check_settings(config)
+        sense_run.check_sense_config(config)
 
 
 def _open_workdir(job: _Job, workdir: PathLike, with_report: bool) -> Workdir:
@@ -187,7 +187,7 @@ def _input_digests(job: _Job) -> dict[str, str]:
         "finish.words": (
             "" if job.encoded_words is None else f"a list ({digest(job.encoded_words)})"
         ),
-        **recorded.equations_input(describe_edits(job.options.equations)),
+        **run_settings.equations_input(describe_edits(job.options.equations)),
     }
 
 
@@ -218,7 +218,7 @@ def _fit(job: _Job, folder: Workdir) -> mixtures.Model:
         with waiting("Loading the encoder"):
             encoder = bert.Encoder(encoder)
     # This refuses a bad encoder or list of words before the long work.
-    fitting.external_of(job.corpus, job.options, job.start, encoder, job.encoded_words)
+    fitting.external_encoder_for(job.corpus, job.options, job.start, encoder, job.encoded_words)
 
     key = jax.random.key(job.config.seed)
     state = mixtures.init(key, job.corpus, job.options, start=job.start)

@@ -2,7 +2,7 @@
 
 A workdir's JSON files and checkpoints are of format 1 (facetmix 0.1), 2 (facetmix 0.2) or 3. A
 model.npz has a format of its own, which `facets.legacy` and `mixtures.legacy` describe.
-`runs/recorded.py` defines a run's *record*. Begin with `upgrade_record`.
+`runs/run_settings.py` defines a run's *record*. Begin with `upgrade_record`.
 """
 
 import copy
@@ -321,7 +321,7 @@ def reading_settings_of_run(
     for key, value in run_settings.items():
         if key.startswith("data."):
             data[key.removeprefix("data.")] = value
-    return {f"data.{name}": value for name, value in common.read_with(data).items()}
+    return {f"data.{name}": value for name, value in common.reading_settings(data).items()}
 
 
 def with_teachers(start: "facets.Model", run_settings: Mapping[str, Any]) -> "facets.Model":

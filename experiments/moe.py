@@ -18,7 +18,7 @@ from ml_collections import ConfigDict
 import facets
 from configs.common.facet_settings import options_of
 from embedcore.archive import PathLike
-from experiments.runs import cli, devices, recorded
+from experiments.runs import cli, devices, run_settings
 from experiments.runs.console import waiting
 from experiments.runs.tables import Table
 from experiments.runs.workdir import ReportWriter, Workdir
@@ -60,7 +60,7 @@ _SETTINGS_HELP = {
 
 
 def main() -> None:
-    cli.main(run, "configs/wiki.py", _SETTINGS_HELP, run_cell=run_cell, check=_check)
+    cli.main(run, "configs/wiki.py", _SETTINGS_HELP, run_cell=run_cell, check=_check_cell)
 
 
 def run(config: ConfigDict, workdir: PathLike) -> facets.Model:
@@ -106,7 +106,7 @@ class _Job(NamedTuple):
 
 def _load(user_config: ConfigDict, workdir: PathLike) -> _Job:
     config, start = _complete_settings(user_config, workdir)
-    facet_run.check_settings(config)  # A bad setting is refused before the data is read.
+    facet_run.check_facet_config(config)  # A bad setting is refused before the data is read.
     if start is not None:
         start.provenance.require_user_functions(options_of(config))
 
@@ -127,7 +127,7 @@ def _load(user_config: ConfigDict, workdir: PathLike) -> _Job:
         data=data,
         initial_state=fitting.random_state(jax.random.key(config.seed), data, options),
         example_entities=example_entities,
-        trained_by=facet_run.announce_method(options),
+        trained_by=facet_run.announce_training_path(options),
     )
 
 
@@ -135,16 +135,16 @@ def _complete_settings(
     user_config: ConfigDict, workdir: PathLike
 ) -> tuple[ConfigDict, facets.Model | None]:
     """Returns the config with what the user left unset filled in, and any model to start from."""
-    config = recorded.with_recorded_settings(user_config, workdir)
-    start = recorded.open_start(config, workdir, facets.Model) if config.get("start") else None
+    config = run_settings.with_recorded_settings(user_config, workdir)
+    start = run_settings.open_start(config, workdir, facets.Model) if config.get("start") else None
     facet_inputs.fill_stop_words(config)
-    return facet_inputs.resolved(config), start
+    return facet_inputs.resolve_seeds_and_columns(config), start
 
 
-def _check(config: ConfigDict) -> None:
+def _check_cell(config: ConfigDict) -> None:
     """Refuses the bad settings of a sweep's cell, before any cell trains."""
     if not config.get("start"):  # Otherwise some settings are still to come from that model.
-        facet_run.check_settings(facet_inputs.resolved(config))
+        facet_run.check_facet_config(facet_inputs.resolve_seeds_and_columns(config))
 
 
 def _open_workdir(job: _Job, workdir: PathLike, with_report: bool) -> Workdir:

@@ -24,8 +24,10 @@ from experiments.data.entities import load_entities
 from experiments.data.facet_inputs import build_data
 from experiments.data.vectors import default_gate_vectors
 from experiments.runs import cli, devices
-from experiments.runs.console import Table, short_errors
+from experiments.runs.console import short_errors
+from experiments.runs.tables import Table
 from experiments.scoring import facet_scores, sense_scores, verdicts
+from experiments.scoring.compare_runs import Run
 from experiments.scoring.facet_scores import ALWAYS_YES, INDUCTION, MAP, MEAN_F1, SWITCH
 from experiments.scoring.pivots import SCWS_METRICS, pivot, published_records
 from experiments.scoring.records import (
@@ -37,7 +39,6 @@ from experiments.scoring.records import (
     select,
     without_repeats,
 )
-from experiments.scoring.runs import Run
 from facets.counts import document_frequency
 from facets.evaluation import CLASSIFIERS, Embedding
 
@@ -59,7 +60,7 @@ class Runner:
 
         Returns the model's records under the name `method`, and its baselines' records.
         """
-        is_for_facets = "gate" in loading.preset(preset)
+        is_for_facets = "gate" in loading.load_preset(preset)
         if is_for_facets and "gate.vectors=corpus" not in settings:
             require(
                 self.gate_vectors or default_gate_vectors(),
@@ -71,7 +72,7 @@ class Runner:
         for seed in seeds or self.seeds:
             all_settings = [f"data.name={data}", f"seed={seed}", *settings]
             flags = [f"--config.{setting}" for setting in all_settings]
-            config, _ = cli.parse(["reproduce", *flags], str(loading.path_of(preset)))
+            config, _ = cli.parse(["reproduce", *flags], str(loading.preset_path(preset)))
             workdir = self._workdir(method, data, seed)
             print(f"\n{method}, on {data}, with seed {seed}", flush=True)
             trainer.run_cell(config, workdir)
@@ -152,13 +153,13 @@ def _tree_tables(runner: Runner) -> list[Table]:
     """Scores the pilot's decision trees, along the paper's choice of words and along others."""
     runner.run("Pilot", "wiki_pilot.py", "wikispeedia", seeds=runner.seeds[:1])
     model = runner.load_facets("Pilot", "wikispeedia")
-    config = loading.preset("wiki_pilot.py")
+    config = loading.load_preset("wiki_pilot.py")
     config.data.name = "wikispeedia"
     config.gate.vectors = runner.gate_vectors
     entities, source = load_entities(config.data, config.data.default)
     counts = build_data(entities, source, config).counts
     frequency = document_frequency(counts)
-    scorer = facet_scores.Scorer(entities, source.name, config.evaluation)
+    scorer = facet_scores.FacetScorer(entities, source.name, config.evaluation)
     classifiers = ("DT1", "DT3", "SVM")
 
     def f1_scores(records: Sequence[Record]) -> list[float]:
@@ -176,7 +177,7 @@ def _tree_tables(runner: Runner) -> list[Table]:
     for name, keys in sort_keys.items():
         words = np.argsort(keys, axis=1, kind="stable")[:, :word_count]
         directions = np.take_along_axis(word_vectors, words[..., None], axis=1)
-        records = scorer.of_embeddings(name, 0, [Embedding(embedding.vectors, directions)])
+        records = scorer.score_embeddings(name, 0, [Embedding(embedding.vectors, directions)])
         rows.append([name, int(np.median(frequency[words])), *f1_scores(records)])
 
     regression_inputs = {
@@ -184,7 +185,7 @@ def _tree_tables(runner: Runner) -> list[Table]:
         "The same, for entity vectors of length 1": unit_rows(model.vectors),
     }
     for name, vectors in regression_inputs.items():
-        records = scorer.of_embeddings(
+        records = scorer.score_embeddings(
             name, 0, [Embedding.from_vectors(vectors, counts, facet_count)]
         )
         rows.append([name, None, *f1_scores(records)])
@@ -199,12 +200,12 @@ def _tree_tables(runner: Runner) -> list[Table]:
 def _word_tables(runner: Runner) -> list[Table]:
     """Makes the senses paper's tables, on Wikispeedia in place of text8, and tests its claims."""
     records = []
-    for method, preset in loading.OF_SENSES.items():
+    for method, preset in loading.SENSE_METHODS.items():
         records += runner.run(method, preset, "wikispeedia")
     # This has as many means and variances as GM_KL's two components of 50 dimensions.
     records += runner.run("w2g, 100-d", "text8_w2g.py", "wikispeedia", "model.dim=100")
-    records = _select_methods(records, [*loading.OF_SENSES, "w2g, 100-d", RANDOM])
-    records += published_records(records, list(loading.OF_SENSES))
+    records = _select_methods(records, [*loading.SENSE_METHODS, "w2g, 100-d", RANDOM])
+    records += published_records(records, list(loading.SENSE_METHODS))
     records = [dataclasses.replace(record, note="") for record in records]
 
     similarity = select(records, task=sense_scores.SIMILARITY)

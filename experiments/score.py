@@ -20,7 +20,7 @@ from ml_collections import ConfigDict
 import facets
 import mixtures
 from configs.common import corpus_config, loading
-from configs.common.tracking import by_setting, fill_unset
+from configs.common.tracking import fill_unset, flatten_sections
 from embedcore.errors import require
 from embedcore.io.vectors import is_stored_model
 from experiments.data.benchmarks import load_benchmarks
@@ -29,12 +29,19 @@ from experiments.data.entities import cached_word_counts, load_entities
 from experiments.data.sources import Source
 from experiments.data.vectors import load_word_vectors
 from experiments.runs import cli
-from experiments.runs.console import Table, short_errors
-from experiments.runs.contents import keep_to_the_cpu, load_model
-from experiments.runs.recorded import plain
+from experiments.runs.console import short_errors
+from experiments.runs.run_files import keep_to_the_cpu, load_model
+from experiments.runs.run_settings import to_json_types
+from experiments.runs.tables import Table
+from experiments.scoring.compare_runs import (
+    Run,
+    named_records,
+    summary_table,
+    with_method_names,
+    workdirs_in,
+)
 from experiments.scoring.pivots import pivot, prefix_data_sets, task_tables
 from experiments.scoring.records import THIS_MODEL
-from experiments.scoring.runs import Run, named_records, summary, with_method_names, workdirs_in
 from experiments.scoring.sense_scores import UNKNOWN_WORD_NOTES, SenseScorer
 from mixtures.baselines import as_model
 from mixtures.evaluation import unknown_targets
@@ -81,7 +88,7 @@ def main(argv: Sequence[str] | None = None) -> None:
                 plots.save_curves(runs, arguments.curves)
         tables = [_single_table(runs)] if arguments.format == "csv" else _tables(runs)
         if arguments.json:
-            print(json.dumps(plain(tables), indent=1))
+            print(json.dumps(to_json_types(tables), indent=1))
         else:
             format_table = _FORMATS[arguments.format]
             print("\n\n".join(format_table(table) for table in tables))
@@ -193,14 +200,14 @@ def _load_model_or_vectors(path: str, encoding: str) -> "facets.Model | mixtures
 
 def _tables(runs: Sequence[Run]) -> list[Table]:
     records = named_records(runs)
-    return [summary(runs, records), *task_tables(records)]
+    return [summary_table(runs, records), *task_tables(records)]
 
 
 def _single_table(runs: Sequence[Run]) -> Table:
     """Returns every score in one table, since a CSV file can hold only one."""
     records = named_records(runs)
     if not records:
-        return summary(runs, records)
+        return summary_table(runs, records)
     return pivot(
         prefix_data_sets(records),
         "Scores",
@@ -292,7 +299,7 @@ def _facet_config(path: str, flags: Sequence[str], run_config: Mapping[str, Any]
             flag.startswith(("--config=", "--config.data.", "--config.evaluation.")),
             f"Nothing is trained, so {flag.partition('=')[0]} would change nothing.",
         )
-    config, _ = cli.parse(["score", *flags], str(loading.path_of("wiki.py")))
+    config, _ = cli.parse(["score", *flags], str(loading.preset_path("wiki.py")))
     flags_name_data = bool(config.data.path or config.data.name)
     require(
         run_config or flags_name_data,
@@ -300,14 +307,14 @@ def _facet_config(path: str, flags: Sequence[str], run_config: Mapping[str, Any]
         "--config.data.name=SET, or --config.data.path=TABLE --config.data.label_columns=A,B.",
     )
     sections = ("evaluation.",) if flags_name_data else ("evaluation.", "data.")
-    settings = by_setting(run_config)
+    settings = flatten_sections(run_config)
     fill_unset(config, {key: settings[key] for key in settings if key.startswith(sections)})
     return config
 
 
 def _score_facet_model(model: facets.Model, run: Run, config: ConfigDict) -> Run:
     # These load the classifiers and the training code, for which stored scores need not wait.
-    from experiments.data.facet_inputs import without_rows
+    from experiments.data.facet_inputs import without_labels_of_rows
     from experiments.scoring import facet_scores
     from facets.model import origins_of
 
@@ -320,7 +327,7 @@ def _score_facet_model(model: facets.Model, run: Run, config: ConfigDict) -> Run
     model = _name_entities_if_numbered(model, entities.names, run.path)
 
     # Labels that taught the model are not held out, and nor are columns that are its facets.
-    entities = without_rows(entities, _taught_the_model(model, entities, source))
+    entities = without_labels_of_rows(entities, _taught_the_model(model, entities, source))
     origins = origins_of(model)
     held_out = {
         column: labels
@@ -335,11 +342,11 @@ def _score_facet_model(model: facets.Model, run: Run, config: ConfigDict) -> Run
     )
     model, entities = facet_scores.select_rows(model, entities, rows)
 
-    scorer = facet_scores.Scorer(entities, source.name, config.evaluation)
-    records = scorer.of_models(THIS_MODEL, run.seed, [model]) + scorer.score_chance(run.seed)
+    scorer = facet_scores.FacetScorer(entities, source.name, config.evaluation)
+    records = scorer.score_models(THIS_MODEL, run.seed, [model]) + scorer.score_chance(run.seed)
     run_config = dict(run.config)
     if run_config:  # A method's name must show how it was scored now.
-        run_config["evaluation"] = plain(config.evaluation.to_dict())
+        run_config["evaluation"] = to_json_types(config.evaluation.to_dict())
     return dataclasses.replace(run, records=records, config=run_config)
 
 

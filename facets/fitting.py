@@ -83,7 +83,11 @@ def fit(
         data = data.with_start(start)
     data = data.with_taught(taught or {}).with_given(given or {})
     if options is None:
-        options = Options() if data.start is None else Options(**warm_start.settings_of(data.start))
+        options = (
+            Options()
+            if data.start is None
+            else Options(**warm_start.inherited_settings(data.start))
+        )
 
     state = random_state(key, data, options)
     losses = []

@@ -30,7 +30,7 @@ from mixtures.senses.context_encoder import (
     BLANK,
     Windows,
     rarity_weights,
-    stretches,
+    windows_at,
     without_the_word,
 )
 from mixtures.training.adjust_means import adjust_means
@@ -185,7 +185,7 @@ class WideWindow:
         with threadpool_limits(1):  # Threads only wait for each other on so few points.
             for row in target_rows:
                 sample = positions[position_rows == row][:_MOST_USES]
-                windows = stretches(corpus.tokens, corpus.ends, sample)
+                windows = windows_at(corpus.tokens, corpus.ends, sample)
                 self._clusters[row] = _cluster(self._use_vectors(windows))
 
     def __contains__(self, word: object) -> bool:
@@ -203,7 +203,7 @@ class WideWindow:
             word_position = 0 if position is None else position
             token_rows = np.array([self._row(token) for token in tokens])
             token_rows[word_position] = row
-            windows = stretches(token_rows, np.array([len(token_rows)]), np.array([word_position]))
+            windows = windows_at(token_rows, np.array([len(token_rows)]), np.array([word_position]))
             (use_vector,) = self._use_vectors(windows)
             nearest_senses.append(np.argmax(self._clusters[row].centres @ use_vector))
         return np.eye(_CLUSTERS)[nearest_senses]

@@ -22,7 +22,7 @@ from embedcore.errors import require
 from embedcore.io.benchmarks import LabelledUses, Pairs, read_uses
 from embedcore.tokenizer import Text
 from mixtures.model import Model, sense_table, with_new_words
-from mixtures.senses.context_encoder import stretches
+from mixtures.senses.context_encoder import windows_at
 from mixtures.senses.inventory import as_tokens
 
 __all__ = [
@@ -410,7 +410,7 @@ def stability(first: Model, second: Model, corpus: Corpus, words: int = 300) -> 
 
 def _contexts_at(corpus: Corpus, positions: np.ndarray) -> list[tuple[list[str], int]]:
     """Returns the tokens around each position of the corpus, and the word's place among them."""
-    windows = stretches(corpus.tokens, corpus.ends, positions)
+    windows = windows_at(corpus.tokens, corpus.ends, positions)
     token_lists, places = as_tokens(windows, corpus.words)
     return list(zip(token_lists, places, strict=True))
 

@@ -74,9 +74,11 @@ def fit(
     if isinstance(start, Model):
         start.provenance.require_user_functions(options)
     if options is None:
-        options = Options() if start is None else Options(**warm_start.settings_of(start))
+        options = Options() if start is None else Options(**warm_start.inherited_settings(start))
     corpus = _as_corpus(data, start)
-    external_of(corpus, options, start, use_encoder, encoded_words)  # It refuses bad ones early.
+    external_encoder_for(
+        corpus, options, start, use_encoder, encoded_words
+    )  # It refuses bad ones early.
 
     chunk_losses = []
     logged_losses: list[float] = []  # Several for each chunk.
@@ -105,12 +107,12 @@ def _as_corpus(data: Corpus | Iterable[Text], start: Start | None) -> Corpus:
     if not isinstance(start, Model):
         return data if isinstance(data, Corpus) else Corpus.from_texts(data, _MIN_COUNT)
     if isinstance(data, Corpus):
-        return warm_start.with_words_of(start, data)
+        return warm_start.extend_vocabulary(start, data)
     # No word is dropped at first, because the model's words stay however rare they are here.
     corpus = Corpus.from_texts(data, min_count=1, tokenizer=start.tokenizer)
     min_count = start.provenance.read_with.get("min_count", _MIN_COUNT)
     corpus = dataclasses.replace(corpus, read_with={"min_count": min_count})
-    return warm_start.with_words_of(start, corpus, min_count)
+    return warm_start.extend_vocabulary(start, corpus, min_count)
 
 
 def init(key: Array, data: Corpus, options: Options, *, start: Start | None = None) -> State:
@@ -191,7 +193,7 @@ def finish(
     """
     start_model = start if isinstance(start, Model) else None
     _require_matching_arguments(state, data, options, start_model)
-    external = external_of(data, options, start, use_encoder, encoded_words)
+    external = external_encoder_for(data, options, start, use_encoder, encoded_words)
     edited_equations = fingerprints.describe_edits(options.equations)
 
     def keep_first_hosts_arrays(name: str, compute: Callable[[], Any]) -> list[Any]:
@@ -304,7 +306,7 @@ def _has_converged(chunk_losses: Sequence[float], epoch_chunks: int) -> bool | N
 # An external encoder, such as a BERT, in place of our context encoder
 
 
-def external_of(
+def external_encoder_for(
     data: Corpus,
     options: Options,
     start: Start | None,

@@ -30,9 +30,9 @@ def test_the_digests_are_of_todays_equations(library):
 
 
 def test_each_preset_takes_its_fast_form():
-    for file in ["text8.py", "text8_pilot.py", *loading.OF_SENSES.values()]:
-        assert why_not_the_kernel(sense_settings.options_of(loading.preset(file))) == ""
-    assert why_not_als(facet_settings.options_of(loading.preset("wiki_notebook.py"))) == ""
+    for file in ["text8.py", "text8_pilot.py", *loading.SENSE_METHODS.values()]:
+        assert why_not_the_kernel(sense_settings.options_of(loading.load_preset(file))) == ""
+    assert why_not_als(facet_settings.options_of(loading.load_preset("wiki_notebook.py"))) == ""
 
 
 def test_every_equation_in_the_manual_is_watched():

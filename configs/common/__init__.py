@@ -70,7 +70,7 @@ def _base_config(default_data: str) -> ConfigDict:
     )
 
 
-def read_with(data: Mapping[str, Any] | ConfigDict) -> dict[str, Any]:
+def reading_settings(data: Mapping[str, Any] | ConfigDict) -> dict[str, Any]:
     """Returns the settings in the section `data` that a model records, and a warm start inherits.
 
     Those that name this run's own files and labels are left out, as are the tokeniser's.

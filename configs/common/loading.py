@@ -8,8 +8,8 @@ from ml_collections import ConfigDict
 from embedcore.errors import InputError, require
 
 # The presets of the papers' methods. Each method is defined in its file, and nowhere else.
-OF_FACETS = {"MoEGloVe": "wiki_paper.py", "MoEGloVe notebook": "wiki_notebook.py"}
-OF_SENSES = {"GM_KL": "text8_paper.py", "w2gm": "text8_w2gm.py", "w2g": "text8_w2g.py"}
+FACET_METHODS = {"MoEGloVe": "wiki_paper.py", "MoEGloVe notebook": "wiki_notebook.py"}
+SENSE_METHODS = {"GM_KL": "text8_paper.py", "w2gm": "text8_w2gm.py", "w2g": "text8_w2g.py"}
 
 _PRESETS_FOLDER = Path(__file__).parent.parent
 _REMEDY = "A config is a Python file whose get_config() returns a ConfigDict."
@@ -38,12 +38,12 @@ def load_config(name: str) -> ConfigDict:
     return config
 
 
-def preset(file: str) -> ConfigDict:
+def load_preset(file: str) -> ConfigDict:
     """Returns an installed config, even if the current folder has a file of that name."""
-    return load_config(str(path_of(file)))
+    return load_config(str(preset_path(file)))
 
 
-def path_of(file: str) -> Path:
+def preset_path(file: str) -> Path:
     """Returns the path of an installed config."""
     return _PRESETS_FOLDER / file
 
@@ -58,7 +58,7 @@ def _locate(file: str) -> Path:
     """Returns `file` if it exists. Otherwise "configs/NAME.py", "NAME.py" or "NAME" is a preset."""
     path = Path(file).expanduser()
     if not path.is_file() and path.parent in (Path("configs"), Path()):
-        path = path_of(f"{path.stem}.py")
+        path = preset_path(f"{path.stem}.py")
     if not path.is_file():
         modules = sorted(_PRESETS_FOLDER.glob("*.py"))
         presets = [module.name for module in modules if b"\ndef get_config" in module.read_bytes()]

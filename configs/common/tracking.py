@@ -85,7 +85,7 @@ def flatten(settings: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     return flat
 
 
-def by_setting(config: Mapping[str, Any]) -> dict[str, Any]:
+def flatten_sections(config: Mapping[str, Any]) -> dict[str, Any]:
     """Flattens only a config's sections, so that a dict such as `energy_params` stays one value."""
     flat = {}
     for key, value in config.items():

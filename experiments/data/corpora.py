@@ -14,7 +14,7 @@ from ml_collections import ConfigDict
 from tqdm import tqdm
 
 import mixtures
-from configs.common import read_with
+from configs.common import reading_settings
 from embedcore.archive import atomic_write
 from embedcore.corpus import Corpus, Piece, encode_corpus
 from embedcore.errors import InputError, require, require_at_least, require_choice
@@ -57,7 +57,7 @@ def load_corpus(
 
     # Naming mixtures.Model loads JAX, as does the import below, so None is ruled out first.
     if start is not None and isinstance(start, mixtures.Model):
-        from mixtures.training.warm_start import with_words_of
+        from mixtures.training.warm_start import extend_vocabulary
 
         require(
             tokenizer.name == start.tokenizer.name,
@@ -67,7 +67,7 @@ def load_corpus(
         tokenizer = dataclasses.replace(tokenizer, phrases=start.tokenizer.phrases)
         # No word is dropped yet, because the model's words stay however rare they are here.
         corpus, entry = _load_cached(location, data, tokenizer, min_count=1)
-        corpus = with_words_of(start, corpus, data.min_count)
+        corpus = extend_vocabulary(start, corpus, data.min_count)
     else:
         corpus, entry = _load_cached(location, data, tokenizer, min_count=data.min_count)
 
@@ -104,7 +104,7 @@ def _load_cached(
         ends=entry.arrays["ends"],
         tokenizer=Tokenizer.from_json(entry.header["tokenizer"]),
         gaps=entry.arrays["gaps"],
-        read_with=read_with(data),
+        read_with=reading_settings(data),
     )
     return corpus, entry
 

@@ -14,7 +14,7 @@ import scipy.sparse
 from ml_collections import ConfigDict
 from tqdm import tqdm
 
-from configs.common import read_with
+from configs.common import reading_settings
 from embedcore.errors import require
 from embedcore.io import entity_files, wikipedia
 from embedcore.io.entities import Entities, TableSettings, with_vector_file
@@ -52,7 +52,9 @@ def load_entities(
     else:
         entities = _read_user_files(location.paths[0], data, start)
     # What a reader found, such as another name column, overrides the config.
-    entities = dataclasses.replace(entities, read_with={**read_with(data), **entities.read_with})
+    entities = dataclasses.replace(
+        entities, read_with={**reading_settings(data), **entities.read_with}
+    )
 
     size = f"{len(entities.names):,} entities"
     source = sources.announce(location, size, _fingerprint(entities))

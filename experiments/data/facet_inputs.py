@@ -31,7 +31,7 @@ from experiments.data.entities import cached_word_counts
 from experiments.data.sources import Source
 from experiments.data.vectors import default_gate_vectors, load_word_vectors
 from experiments.runs.console import waiting
-from experiments.runs.recorded import equations_input
+from experiments.runs.run_settings import equations_input
 from facets import Data, Model
 from facets.data import NoWordCovered, WordVectors
 from facets.labels import places_of
@@ -57,7 +57,7 @@ def fill_stop_words(config: ConfigDict) -> None:
         fill_unset(config, {"data.stop_words": stop_lists})
 
 
-def resolved(config: ConfigDict) -> ConfigDict:
+def resolve_seeds_and_columns(config: ConfigDict) -> ConfigDict:
     """Returns a copy of `config` that is ready for reading the data.
 
     A file of seeds is replaced by its content, and taught and given columns join the label columns.
@@ -257,7 +257,7 @@ def with_label_columns(data: Data, entities: Entities, config: ConfigDict) -> tu
         name: cells for name, cells in entities.labels.items() if column_key(name) not in given_keys
     }
     without_given = dataclasses.replace(entities, labels=scored_labels)
-    return labelled_data, without_rows(without_given, taught_before | teaches_now)
+    return labelled_data, without_labels_of_rows(without_given, taught_before | teaches_now)
 
 
 def preview_given_columns(entities: Entities, config: ConfigDict, start: Model | None) -> None:
@@ -271,7 +271,7 @@ def preview_given_columns(entities: Entities, config: ConfigDict, start: Model |
         print(f"Given: {column}, {read_column(column, cells, places, earlier_column).summary()}.")
 
 
-def without_rows(entities: Entities, is_left_out: np.ndarray) -> Entities:
+def without_labels_of_rows(entities: Entities, is_left_out: np.ndarray) -> Entities:
     """Removes the labels of the rows that `is_left_out` marks, and any column left empty."""
     if not is_left_out.any():
         return entities

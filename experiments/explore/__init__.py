@@ -21,8 +21,9 @@ from embedcore.archive import read_header
 from embedcore.errors import require, require_at_least
 from embedcore.lock import locking_folder_of
 from experiments.explore import exports, facet_commands, sense_commands
-from experiments.runs.console import Table, short_errors
-from experiments.runs.contents import keep_to_the_cpu, load_model, model_file
+from experiments.runs.console import short_errors
+from experiments.runs.run_files import keep_to_the_cpu, load_model, model_file
+from experiments.runs.tables import Table
 
 __all__ = ["load_model", "main"]
 

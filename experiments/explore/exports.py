@@ -18,7 +18,7 @@ import numpy as np
 
 from embedcore.archive import PathLike, atomic_write
 from embedcore.errors import InputError, require
-from experiments.runs.console import FORMULA_STARTS
+from experiments.runs.tables import FORMULA_STARTS
 
 Sheet = Mapping[str, Sequence[Any] | np.ndarray]  # Columns of one length, by their headings.
 

@@ -19,7 +19,7 @@ from embedcore.io import tables
 from embedcore.io.entity_files import without_documentation
 from embedcore.io.files import open_files, open_one_file
 from experiments.explore import exports
-from experiments.runs.console import Table
+from experiments.runs.tables import Table
 from facets.model import WEAK_SUPPORT, Facet, Facets, Model, evidence_of
 
 # Queries

@@ -20,7 +20,7 @@ from embedcore.errors import require
 from embedcore.io.benchmarks import read_uses
 from embedcore.io.corpora import read_pieces
 from experiments.explore import exports
-from experiments.runs.console import Table
+from experiments.runs.tables import Table
 
 if TYPE_CHECKING:
     from mixtures.model import Model

@@ -1,7 +1,7 @@
 """Stores and restores the state of training, and the stages of the work that follows it.
 
 A checkpoint is a numbered folder. It has the state's arrays in `state/`, as Orbax writes them, and
-in `run.json` the run's record (see `recorded.py`) with a checksum of each array. Begin with `save`.
+in `run.json` the run's record (see `run_settings.py`) with a checksum of each array. Begin with `save`.
 """
 
 import contextlib
@@ -25,8 +25,8 @@ from embedcore.errors import InputError, require
 from experiments import legacy
 from experiments.data.cache import digest
 from experiments.runs.console import require_temporary_room
-from experiments.runs.contents import is_checkpoint, read_record
 from experiments.runs.devices import gather
+from experiments.runs.run_files import is_checkpoint, read_record
 
 with epy.lazy_imports():  # Reading a checkpoint's record needs neither.
     import jax

@@ -34,7 +34,7 @@ from embedcore.errors import InputError, require
 from embedcore.io.files import existing_path
 from embedcore.io.vectors import is_stored_model
 from experiments import legacy
-from experiments.runs import devices, recorded, sweeps
+from experiments.runs import devices, run_settings, sweeps
 from experiments.runs.console import require_temporary_room, short_errors, waiting
 
 with epy.lazy_imports():  # Only a dry run reads data here.
@@ -144,15 +144,17 @@ def _default_workdir(config_file: str, config: ConfigDict, cell: sweeps.Cell) ->
 def _show_data(config: ConfigDict, workdir: PathLike) -> None:
     """Reads the data as the run would, with the settings from its workdir and from `start`."""
     if is_workdir(Path(workdir).expanduser()):
-        config = recorded.with_recorded_settings(config, workdir)
+        config = run_settings.with_recorded_settings(config, workdir)
     has_start = config.get("start") and is_stored_model(Path(config.start).expanduser())
     if "name_column" in config.data:
-        facets_start = recorded.open_start(config, workdir, facets.Model) if has_start else None
-        config = facet_inputs.resolved(config)
+        facets_start = run_settings.open_start(config, workdir, facets.Model) if has_start else None
+        config = facet_inputs.resolve_seeds_and_columns(config)
         all_entities, _ = entities.load_entities(config.data, config.data.default, facets_start)
         facet_inputs.preview_given_columns(all_entities, config, facets_start)
     else:
-        senses_start = recorded.open_start(config, workdir, mixtures.Model) if has_start else None
+        senses_start = (
+            run_settings.open_start(config, workdir, mixtures.Model) if has_start else None
+        )
         corpora.load_corpus(config.data, config.data.default, senses_start)
 
 

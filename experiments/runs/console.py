@@ -23,7 +23,6 @@ from tqdm import tqdm
 
 from embedcore.errors import InputError
 from embedcore.progress import StageCallback
-from experiments.runs.tables import FORMULA_STARTS, Estimate, Table  # noqa: F401
 
 # Failures
 

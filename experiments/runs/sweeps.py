@@ -19,7 +19,7 @@ from embedcore.errors import DivergenceError, InputError, require
 from experiments.runs.devices import on_first_process
 
 with epy.lazy_imports():  # So that --help and a mistyped flag don't wait for it.
-    from experiments.scoring import runs
+    from experiments.scoring import compare_runs
 
 Cell = dict[str, str]  # A value for each swept setting, as it was typed.
 
@@ -32,7 +32,7 @@ def run_sweep(
 ) -> None:
     """Runs or resumes each config in the subfolder of its name, and prints the table."""
     require(not is_workdir(folder), f"{folder} holds a single run. Choose another --workdir.")
-    on_first_process(lambda: runs.note_order(folder, list(configs)))
+    on_first_process(lambda: compare_runs.record_sweep_order(folder, list(configs)))
     finished = []
     diverged = []
     for number, (name, config) in enumerate(configs.items(), start=1):
@@ -43,9 +43,10 @@ def run_sweep(
             print(f"Error: {error}", file=sys.stderr)
             diverged.append(urllib.parse.unquote(name))
         else:
-            finished.append(runs.Run.open(str(folder / name)))
+            finished.append(compare_runs.Run.open(str(folder / name)))
     if finished:
-        print(f"\n{runs.summary(finished, runs.named_records(finished))}")
+        finished = compare_runs.with_method_names(finished)
+        print(f"\n{compare_runs.summary_table(finished, compare_runs.named_records(finished))}")
         print(f"For every score, other formats and curves: python -m experiments.score {folder}")
     if diverged:
         raise InputError(f"These runs diverged, and are not in the table: {'; '.join(diverged)}.")

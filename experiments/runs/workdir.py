@@ -1,6 +1,6 @@
 """A run's folder: whether the run may use it, what is left to do there, and how it is written.
 
-Entering a `Workdir` locks the folder, and compares this run's record (see `recorded.py`) with those
+Entering a `Workdir` locks the folder, and compares this run's record (see `run_settings.py`) with those
 that are stored there. Begin with `Workdir._decide`. docs/runs.md lists the guarantees.
 """
 
@@ -15,17 +15,17 @@ from typing import TYPE_CHECKING, Any, Self, TypeVar
 import numpy as np
 from ml_collections import ConfigDict
 
-from configs.common.tracking import by_setting
+from configs.common.tracking import flatten_sections
 from embedcore.archive import PathLike, atomic_write, require_intact, write_json
 from embedcore.errors import InputError, require, require_at_least
 from embedcore.lock import Lock
 from experiments import legacy
 from experiments.data.cache import digest
-from experiments.runs import checkpoints, contents, recorded
+from experiments.runs import checkpoints, run_files, run_settings
 from experiments.runs.checkpoints import Checkpoint
 from experiments.runs.console import waiting
 from experiments.runs.devices import gather, on_first_process
-from experiments.runs.recorded import FORMAT_VERSION, AnyModel, Record
+from experiments.runs.run_settings import FORMAT_VERSION, AnyModel, Record
 from experiments.runs.tables import Table
 
 if TYPE_CHECKING:  # The readers are slow to import.
@@ -77,14 +77,14 @@ class Workdir:
         self.history: History = []
 
         self._config = config.to_dict()  # Unlike the record, it has the user's functions.
-        self._record = recorded.plain(
+        self._record = run_settings.to_json_types(
             {"config": self._config, "data": source, "inputs": inputs or {}}
         )
-        self._settings = by_setting(self._record["config"])
+        self._settings = flatten_sections(self._record["config"])
         self._overwrite: bool = config.overwrite
         self._stand_ins = stand_ins
         self._may_grow = may_grow
-        self._may_differ = (*recorded.SCORING, *may_differ)
+        self._may_differ = (*run_settings.SCORING, *may_differ)
         self._needs_report = needs_report
 
         self._model_file = self.path / "model.npz"
@@ -110,7 +110,7 @@ class Workdir:
             self.__exit__()
             raise
         for key, value in self._settings.items():
-            if recorded.is_unchecked(value):
+            if run_settings.is_unchecked(value):
                 print(
                     f"{key} uses a value that can't be read, such as a lock: this run can't resume."
                 )
@@ -131,8 +131,8 @@ class Workdir:
         require(not self.path.is_file(), f"The workdir {self.path} is a file. Give a folder.")
         self.path.mkdir(parents=True, exist_ok=True)
         self._lock.acquire()
-        contents.require_no_foreign_files(self.path)
-        contents.remove_partial_files(self.path)
+        run_files.require_no_foreign_files(self.path)
+        run_files.remove_partial_files(self.path)
 
     def _require_hosts_alike(self) -> None:
         """Refuses to go on unless all hosts see this folder, and have equal data and settings."""
@@ -160,7 +160,7 @@ class Workdir:
 
     def _decide(self) -> None:
         """Chooses between starting, resuming, only scoring, doing nothing, and refusing."""
-        model_record = recorded.of_model(self.path)
+        model_record = run_settings.read_model_record(self.path)
         saved = list(checkpoints.readable(self._checkpoint_folder))
         matching = [checkpoint for checkpoint in saved if not self._conflicts(checkpoint.record)]
         self._model_record = model_record
@@ -191,15 +191,15 @@ class Workdir:
         has_model = self._has_intact_model()
         if model_record and has_model and self._model_matches(model_record):
             changed_keys = self._differences(model_record)
-            if model_history and not any(recorded.affects_model(key) for key in changed_keys):
+            if model_history and not any(run_settings.affects_model(key) for key in changed_keys):
                 self.history = model_history
                 self.is_finished = not changed_keys and self._has_results(model_record)
                 return
         self._require_nothing_lost(has_model)
 
     def _differences(self, earlier: Record) -> dict[str, tuple[Any, Any]]:
-        config = recorded.plain(legacy.with_function_hashes_of(earlier, self._config))
-        return recorded.differences(earlier, dict(self._record, config=config))
+        config = run_settings.to_json_types(legacy.with_function_hashes_of(earlier, self._config))
+        return run_settings.differences(earlier, dict(self._record, config=config))
 
     def _conflicts(self, earlier: Record) -> list[str]:
         """Describes each difference that keeps this run from continuing an earlier one."""
@@ -212,9 +212,9 @@ class Workdir:
             conflicts.append(f"its data was {old_data['description']}, and {change}")
         for key, (old, new) in self._differences(earlier).items():
             has_grown = key == self._may_grow and new > old
-            if has_grown or recorded.is_under(key, self._may_differ):
+            if has_grown or run_settings.is_under(key, self._may_differ):
                 continue
-            if recorded.is_unchecked(new):
+            if run_settings.is_unchecked(new):
                 conflicts.append(f"{key} can't be compared")
             else:
                 conflicts.append(f"{key} was {old!r} and is now {new!r}")
@@ -244,7 +244,7 @@ class Workdir:
         It may instead be this run's own, if a kill came between writing the two. Any other model
         is refused.
         """
-        run_digest = contents.model_run_digest(self._model_file)
+        run_digest = run_files.model_run_digest(self._model_file)
         require(
             run_digest in (model_record["run"], self._run_digest()),
             f"{self._model_file} was not trained by the run in {self.path}. Move it away, and the "
@@ -254,14 +254,14 @@ class Workdir:
 
     def _has_results(self, model_record: Record) -> bool:
         """Returns whether the model was scored since its last edit, and has any report it needs."""
-        is_scored = model_record.get("scored_edits") == contents.model_edits(self._model_file)
+        is_scored = model_record.get("scored_edits") == run_files.model_edits(self._model_file)
         lacks_report = self._needs_report and not (self.path / "report.html").exists()
         return is_scored and not lacks_report
 
     def _require_nothing_lost(self, has_model: bool) -> None:
         """Refuses to write a new model if that would lose the user's edits, or earlier training."""
         if has_model:
-            edits = contents.model_edits(self._model_file)
+            edits = run_files.model_edits(self._model_file)
             require(
                 not edits,
                 f"This would replace the model in {self.path}, and lose what was changed in it: "
@@ -284,7 +284,7 @@ class Workdir:
     def _model_settings(self) -> list[tuple[str, Any]]:
         """Lists the settings and inputs that shape this run's model, sorted by key."""
         values = self._settings | self._record["inputs"]
-        return [(key, values[key]) for key in sorted(values) if recorded.affects_model(key)]
+        return [(key, values[key]) for key in sorted(values) if run_settings.affects_model(key)]
 
     def _run_digest(self) -> str:
         """Returns a digest of all that this run's model depends on."""
@@ -301,10 +301,10 @@ class Workdir:
                 print(f"{error} Trying the one before it.", file=sys.stderr)
                 continue
             self._last_checkpoint = checkpoint.path
-            old_settings = by_setting(checkpoint.record["config"])
+            old_settings = flatten_sections(checkpoint.record["config"])
             if self._model_record and not self._overwrite:
                 # The model may have been finished again since the checkpoint, with other settings.
-                old_settings.update(by_setting(self._model_record["config"]))
+                old_settings.update(flatten_sections(self._model_record["config"]))
             legacy.note_removed_options(self._record, old_settings)
             return state, list(checkpoint.record["history"])
         require(
@@ -338,7 +338,7 @@ class Workdir:
     # The model and the results
 
     def load_model(self, model_class: type[AnyModel]) -> AnyModel:
-        model = contents.load_model(self.path)
+        model = run_files.load_model(self.path)
         assert isinstance(model, model_class)  # Another command's run was refused on entering.
         return model
 
@@ -348,7 +348,7 @@ class Workdir:
         stamped_model = dataclasses.replace(model, provenance=provenance)
 
         def write() -> None:
-            contents.require_no_foreign_files(self.path)  # One may have appeared during training.
+            run_files.require_no_foreign_files(self.path)  # One may have appeared during training.
             self._note_file_mode("metrics.json")
             self._note_file_mode("report.html")
             stamped_model.save(self._model_file)  # This removes the last model's report and scores.
@@ -373,14 +373,14 @@ class Workdir:
             "format_version": FORMAT_VERSION,
             "data": self._record["data"],
             "inputs": self._record["inputs"],
-            "history": recorded.plain(self.history),
-            "tables": recorded.plain(list(tables)),
-            **recorded.plain(metrics),
-            "edits": contents.model_edits(self._model_file),
+            "history": run_settings.to_json_types(self.history),
+            "tables": run_settings.to_json_types(list(tables)),
+            **run_settings.to_json_types(metrics),
+            "edits": run_files.model_edits(self._model_file),
         }
 
         def write() -> None:
-            contents.require_no_foreign_files(self.path)
+            run_files.require_no_foreign_files(self.path)
             self._write_config()
             if write_report:
                 with waiting("Writing the report"):
@@ -397,7 +397,7 @@ class Workdir:
         print(f"Wrote {self.path}, trained on {self._record['data']['description']}.")
 
     def write_json(self, name: str, content: Any) -> None:
-        self._write_once(lambda: write_json(self.path / name, recorded.plain(content)))
+        self._write_once(lambda: write_json(self.path / name, run_settings.to_json_types(content)))
 
     def _write_config(self) -> None:
         """Writes config.json, and removes metrics.json, which would mark its run as finished."""
@@ -405,9 +405,9 @@ class Workdir:
         config["trained_on"] = {
             "data": self._record["data"],
             "inputs": self._record["inputs"],
-            "run": contents.model_run_digest(self._model_file),
+            "run": run_files.model_run_digest(self._model_file),
         }
-        config["edits"] = contents.model_edits(self._model_file)
+        config["edits"] = run_files.model_edits(self._model_file)
         with atomic_write(self.path / "config.json") as scratch:
             scratch.write_text(json.dumps(config, indent=1) + "\n")
             self._note_file_mode("metrics.json")

@@ -13,7 +13,7 @@ Read the files in this order:
     sense_scores.py  From a model of words and benchmarks to records.
     facet_run.py     What `experiments.moe` scores and prints, and its baselines.
     sense_run.py     What `experiments.gmkl` scores and prints, and its baselines.
-    runs.py          Finished runs side by side: their methods' names, and their summary.
+    compare_runs.py  Finished runs side by side: their methods' names, and their summary.
 
 The commands `experiments.score` and `experiments.reproduce` are built on these.
 """

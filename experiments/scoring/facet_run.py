@@ -28,12 +28,13 @@ from experiments.data import facet_inputs
 from experiments.data.cache import digest
 from experiments.data.sources import Source
 from experiments.explore.facet_commands import support_of, weak_notes
-from experiments.runs.console import Table, waiting
-from experiments.runs.recorded import plain
+from experiments.runs.console import waiting
+from experiments.runs.run_settings import to_json_types
+from experiments.runs.tables import Table
 from experiments.runs.training import announce_equations
 from experiments.runs.workdir import Workdir
 from experiments.scoring import facet_scores
-from experiments.scoring.facet_scores import FacetSpaces, Scorer
+from experiments.scoring.facet_scores import FacetScorer, FacetSpaces
 from experiments.scoring.pivots import task_tables
 from experiments.scoring.records import THIS_MODEL, Record, StoredScores
 from experiments.scoring.verdicts import verdict_tables
@@ -69,16 +70,16 @@ def score_run(
     if not config.evaluate:
         return [], {"scores": [], "switches": []}
     model, run = _restrict_to_scorable(model, run)
-    scorer = Scorer(run.held_out, run.source.name, config.evaluation)
+    scorer = FacetScorer(run.held_out, run.source.name, config.evaluation)
     if not (scorer.tasks or scorer.triples):
         return [], {"scores": [], "switches": []}
     switches = scorer.find_switches(FacetSpaces.from_model(model))
 
     def score_model(seed: int) -> list[Record]:
         if seed == config.seed:
-            return scorer.of_models(THIS_MODEL, seed, [model], switches)
+            return scorer.score_models(THIS_MODEL, seed, [model], switches)
         refitted = facets.fit(jax.random.key(seed), run.data, options)
-        return scorer.of_models(THIS_MODEL, seed, [refitted])
+        return scorer.score_models(THIS_MODEL, seed, [refitted])
 
     baseline_scorer = _BaselineScorer(run, config, options, scorer)
     methods = {THIS_MODEL: _Method(score_model)}
@@ -99,7 +100,7 @@ def score_run(
     }
 
 
-def check_settings(config: ConfigDict) -> None:
+def check_facet_config(config: ConfigDict) -> None:
     """Raises an InputError if any setting for training or scoring facets is invalid."""
     options_of(config)
     facet_scores.check_evaluation(config.evaluation)
@@ -176,7 +177,7 @@ class _BaselineScorer:
     """Fits and scores a run's baselines."""
 
     def __init__(
-        self, run: RunData, config: ConfigDict, options: AnyOptions, scorer: Scorer
+        self, run: RunData, config: ConfigDict, options: AnyOptions, scorer: FacetScorer
     ) -> None:
         self._run = run
         self._config = config
@@ -191,8 +192,8 @@ class _BaselineScorer:
         method = f"{name}, with your edits" if _equation_edits(name, configs) else name
         if configs:
             models = [self._fit_config(config, seed) for config in configs]
-            return self._scorer.of_models(method, seed, models)
-        records = self._scorer.of_embeddings(method, seed, [self._fit_built_in(name, seed)])
+            return self._scorer.score_models(method, seed, models)
+        records = self._scorer.score_embeddings(method, seed, [self._fit_built_in(name, seed)])
         if name == "LSA" and self._scorer.triples:
             records += self._score_facets_from_lsa(seed)
         return records
@@ -202,7 +203,7 @@ class _BaselineScorer:
         settings = []
         for config in configs:
             for section in ("data", "model", "gate", "train"):
-                settings.append(plain(config[section].to_dict()))
+                settings.append(to_json_types(config[section].to_dict()))
         return digest([settings, _equation_edits(name, configs)])
 
     def _fit_config(self, config: ConfigDict, seed: int) -> Model:
@@ -264,7 +265,7 @@ def _baseline_configs(name: str, run_config: ConfigDict) -> list[ConfigDict]:
         return []
     config = _load_baseline_config(name, run_config)
     expert_counts = run_config.evaluation.paper_experts
-    if name in loading.OF_FACETS and expert_counts:
+    if name in loading.FACET_METHODS and expert_counts:
         candidates = [_with_experts(config, experts) for experts in expert_counts]
     else:
         candidates = [config]
@@ -275,13 +276,13 @@ def _baseline_configs(name: str, run_config: ConfigDict) -> list[ConfigDict]:
 
 def _load_baseline_config(name: str, run_config: ConfigDict) -> ConfigDict:
     """Loads a config, and gives it the run's dimensions and the run's changes to data settings."""
-    if name in loading.OF_FACETS:
-        config = loading.preset(loading.OF_FACETS[name])
+    if name in loading.FACET_METHODS:
+        config = loading.load_preset(loading.FACET_METHODS[name])
     else:
         require(
             ".py" in str(name),
             "Each of evaluation.baselines is a config file, or one of "
-            f"{', '.join([*_BUILT_IN, *loading.OF_FACETS])}, not {name!r}.",
+            f"{', '.join([*_BUILT_IN, *loading.FACET_METHODS])}, not {name!r}.",
         )
         config = loading.load_config(name)
     require("gate" in config, f"The baseline {name} is not a config of experiments.moe.")
@@ -289,14 +290,14 @@ def _load_baseline_config(name: str, run_config: ConfigDict) -> ConfigDict:
         not (config.model.get("taught") or config.model.given or config.get("start")),
         f"The baseline {name} has labels or a start. Run it, and use experiments.score.",
     )
-    defaults = loading.preset("wiki.py")
+    defaults = loading.load_preset("wiki.py")
     data_settings = {"data": config.data.keys(), "gate": ["vectors", "drop_uncovered"]}
     for section, keys in data_settings.items():
         for key in keys:
             if key in run_config[section] and run_config[section][key] != defaults[section][key]:
                 config[section][key] = run_config[section][key]
     config.model.total_dim = options_of(run_config).total_dim
-    return facet_inputs.resolved(config)
+    return facet_inputs.resolve_seeds_and_columns(config)
 
 
 def _with_experts(config: ConfigDict, experts: int | str) -> ConfigDict:
@@ -327,7 +328,7 @@ _WORDS_SHOWN = 12
 _FAMILIAR = ("Paris", "Albert Einstein", "Tiger", "Aristotle: Life", "Alaska: Climate", "Apollo 11")
 
 
-def announce_method(options: AnyOptions) -> str:
+def announce_training_path(options: AnyOptions) -> str:
     """Prints and returns which code will train the model: ALS, or the plain equations."""
     if isinstance(options, PaperOptions) and options.solver == "als":
         return announce_equations(options.equations, digests.ALL, "ALS", why_not_als(options))

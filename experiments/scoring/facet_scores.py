@@ -2,8 +2,8 @@
 
 An *attribute* is a column of labels, such as colour. *Induction* ranks the test entities from five
 examples of a class. *Switch accuracy* is how often each of two facets follows its own attribute and
-ignores the other. `facets.evaluation` measures these, and `Scorer` turns them into records, which
-keep the test items.
+ignores the other. `facets.evaluation` measures these, and `FacetScorer` turns them into records,
+which keep the test items.
 """
 
 import collections
@@ -21,8 +21,8 @@ from embedcore.errors import InputError, require_at_least, require_choice
 from embedcore.io.entities import Entities
 from embedcore.io.tables import column_key
 from experiments.data.cache import digest
-from experiments.data.facet_inputs import without_rows
-from experiments.runs.console import Table
+from experiments.data.facet_inputs import without_labels_of_rows
+from experiments.runs.tables import Table
 from experiments.scoring.records import (
     RANDOM,
     THIS_MODEL,
@@ -33,7 +33,7 @@ from experiments.scoring.records import (
     f1,
     group_by,
     item_ids,
-    mean,
+    mean_over_items,
     methods_in,
     scores_of,
     select,
@@ -102,7 +102,7 @@ class Switch(NamedTuple):
         return self._asdict() | {"right": accuracies, "switch_accuracy": sum(accuracies) / 2}
 
 
-class Scorer:
+class FacetScorer:
     """Scores any method on one data set's labels. Every method gets the same splits and triples.
 
     Attributes:
@@ -117,14 +117,14 @@ class Scorer:
         self._classifiers = list(evaluation.classifiers)
         self._split = evaluation.split
         self._item_ids = item_ids(entities.names)
-        self.tasks = _tasks(entities, evaluation)
+        self.tasks = _make_tasks(entities, evaluation)
         if evaluation.split == "tuning":  # Then no score may see a test row, even in a triple.
             is_test = np.zeros(len(self.names), bool)
             for task in self.tasks.values():
                 is_test[task.rows[task.test]] = True
-            entities = without_rows(entities, is_test)
+            entities = without_labels_of_rows(entities, is_test)
             self.tasks = {name: task.without_test() for name, task in self.tasks.items()}
-        self.triples = _triples(entities)
+        self.triples = _make_pair_triples(entities)
 
     def digest(self) -> str:
         """Returns a digest of all that a score depends on, besides the method."""
@@ -136,7 +136,7 @@ class Scorer:
             contents += [columns, *triples]
         return digest(contents)
 
-    def of_models(
+    def score_models(
         self,
         method: str,
         seed: int,
@@ -148,7 +148,7 @@ class Scorer:
         Among several candidates, each classifier may choose a different model, so then no single
         facet is scored.
         """
-        records = self.of_embeddings(method, seed, list(map(Embedding.from_model, candidates)))
+        records = self.score_embeddings(method, seed, list(map(Embedding.from_model, candidates)))
         if len(candidates) > 1:
             return records
         model = candidates[0]
@@ -160,7 +160,7 @@ class Scorer:
                 records.append(self._record(method, seed, attribute, metric, by_class))
         return records + self.score_switching(method, seed, FacetSpaces.from_model(model), switches)
 
-    def of_embeddings(
+    def score_embeddings(
         self, method: str, seed: int, candidates: Sequence[Embedding]
     ) -> list[Record]:
         """Scores the classifiers and induction. Each takes the candidate best on tuning rows."""
@@ -279,7 +279,7 @@ class Scorer:
     def _switch_accuracy(self, switch: Switch) -> Score:
         first_is_right, second_is_right = switch.right
         credits = (first_is_right + second_is_right) / 2  # [triples]
-        by_triple = mean(np.arange(len(credits)), credits)
+        by_triple = mean_over_items(np.arange(len(credits)), credits)
         # The test items are entities, and each of a triple's three has its whole influence.
         items = self._item_ids[np.concatenate(self.triples[switch.columns])]
         return sum_by_item(Score(by_triple.value, items, np.tile(by_triple.influence, 3)))
@@ -346,7 +346,7 @@ def select_rows(model: Model, entities: Entities, rows: Sequence[int]) -> tuple[
     return model, Entities(model.entities, labels=labels, fixed_classes=entities.fixed_classes)
 
 
-def _tasks(entities: Entities, evaluation: ConfigDict) -> dict[str, Task]:
+def _make_tasks(entities: Entities, evaluation: ConfigDict) -> dict[str, Task]:
     """Returns a task for each attribute that has a large enough class."""
     tasks = {}
     for attribute, labels in entities.labels.items():
@@ -368,7 +368,7 @@ def _tasks(entities: Entities, evaluation: ConfigDict) -> dict[str, Task]:
     return tasks
 
 
-def _triples(entities: Entities) -> dict[tuple[str, str], Triples]:
+def _make_pair_triples(entities: Entities) -> dict[tuple[str, str], Triples]:
     """Returns triples for each pair of attributes that vary independently."""
     triples = {}
     for first, second in itertools.combinations(list(entities.labels)[:_MAX_SWITCH_COLUMNS], 2):

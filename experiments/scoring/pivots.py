@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from experiments.runs.console import Estimate, Table
+from experiments.runs.tables import Estimate, Table
 from experiments.scoring import verdicts
 from experiments.scoring.records import Record, Score, group_by, methods_in, scores_of
 

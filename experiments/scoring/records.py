@@ -155,7 +155,7 @@ def item_ids(items: Iterable[Hashable]) -> np.ndarray:
     return np.frombuffer(b"".join(hashes), "<i8")
 
 
-def mean(items: np.ndarray, values: np.ndarray) -> Score:
+def mean_over_items(items: np.ndarray, values: np.ndarray) -> Score:
     if len(values) == 0:
         return Score(np.nan)
     value = np.mean(values)

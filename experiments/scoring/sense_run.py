@@ -13,7 +13,8 @@ import mixtures
 from configs.common.sense_settings import options_of
 from embedcore.errors import require_choice
 from experiments.data.benchmarks import Benchmarks
-from experiments.runs.console import Table, waiting
+from experiments.runs.console import waiting
+from experiments.runs.tables import Table
 from experiments.runs.workdir import Workdir
 from experiments.scoring import sense_scores
 from experiments.scoring.pivots import task_tables
@@ -68,7 +69,7 @@ def score_run(
     return tables, {"scored": scores.keys}
 
 
-def check_settings(config: ConfigDict) -> None:
+def check_sense_config(config: ConfigDict) -> None:
     """Raises an InputError if any setting for training or scoring senses is invalid."""
     options_of(config)
     require_choice("evaluation.unknown", config.evaluation.unknown, sense_scores.UNKNOWN_WORD_NOTES)

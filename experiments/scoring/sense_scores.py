@@ -23,7 +23,7 @@ from experiments.scoring.records import (
     average_over_tasks,
     average_precision,
     item_ids,
-    mean,
+    mean_over_items,
     methods_in,
     select,
     spearman,
@@ -140,7 +140,7 @@ class SenseScorer:
             aris = np.array([agreement.ari for agreement in by_word.values()])
             right_number = evaluation.pseudo_scores(tagger, test).right_number
             scores = {
-                "ARI": mean(item_ids(by_word), aris),
+                "ARI": mean_over_items(item_ids(by_word), aris),
                 "% with the right number of senses": Score(100 * right_number),
             }
             for metric, score in scores.items():
@@ -160,7 +160,7 @@ class SenseScorer:
                 texts.append(text)
                 topics.append(labels[0])
         rows, is_right = evaluation.topics_right(model, texts, topics)
-        score = mean(item_ids(rows), 100.0 * is_right)
+        score = mean_over_items(item_ids(rows), 100.0 * is_right)
         task = f"Telling {label_column} from a text's vector"
         note = f"Logistic regression on encode, in five folds, of {len(rows):,} texts."
         record = self._record(task, "% right", score, headline=f"% right: {label_column}")
@@ -218,7 +218,7 @@ class SenseScorer:
         has_both_answers = len(set(scorable_train.gold)) == 2
         if has_both_answers and len(items) > 0:
             answers = evaluation.same_sense_answers(model, scorable_train, scorable_dev)
-            score = mean(items, np.where(answers == scorable_dev.gold, 100.0, 0.0))
+            score = mean_over_items(items, np.where(answers == scorable_dev.gold, 100.0, 0.0))
             yield self._record(WIC, "accuracy", score, known=_coverage(model, dev))
 
     def _entailment_detection(self, model: Model, name: str, pairs: Pairs) -> Iterator[Record]:
@@ -247,7 +247,8 @@ class SenseScorer:
         if len(items) == 0:
             return
         frequency, entails, kl_approx = (
-            mean(items, 100 * credits) for credits in evaluation.directions_right(model, scorable)
+            mean_over_items(items, 100 * credits)
+            for credits in evaluation.directions_right(model, scorable)
         )
         if _has_variances(model):
             yield self._record(DIRECTION, f"{name}, entails", entails)
@@ -284,9 +285,11 @@ class SenseScorer:
         aris, v_measures, paired_fs = np.transpose(list(by_word.values()))  # [words] each.
         words = set(uses.words)
         coverage = f"{sum(word in model for word in words)}/{len(words)}"
-        yield self._record(AGREEMENT, f"ARI on {name}", mean(items, aris), f"ARI: {name}", coverage)
-        yield self._record(AGREEMENT, f"V-measure on {name}", mean(items, v_measures))
-        yield self._record(AGREEMENT, f"paired F on {name}", mean(items, paired_fs))
+        yield self._record(
+            AGREEMENT, f"ARI on {name}", mean_over_items(items, aris), f"ARI: {name}", coverage
+        )
+        yield self._record(AGREEMENT, f"V-measure on {name}", mean_over_items(items, v_measures))
+        yield self._record(AGREEMENT, f"paired F on {name}", mean_over_items(items, paired_fs))
 
     def _record(
         self, task: str, metric: str, score: Score, headline: str = "", known: str = ""

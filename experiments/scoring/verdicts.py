@@ -9,10 +9,10 @@ from typing import NamedTuple
 import numpy as np
 from scipy import stats
 
-from experiments.runs.console import Table
+from experiments.runs.tables import Table
 from experiments.scoring.records import Record, Score, average, scores_of, sum_by_item
 
-TITLE = "In short"
+VERDICTS_TITLE = "In short"
 VERDICT_NOTE = (
     "A win or a loss is a gap beyond its 95% interval, from a paired bootstrap over the test "
     "items, and over the seeds. With one seed it speaks only of that one model."
@@ -133,4 +133,4 @@ def verdict_tables(comparisons: Iterable[Comparison]) -> list[Table]:
             )
     columns = ["Task", "This model", "Baseline", "Its score", "Noise", "Verdict"]
     note = f"Higher is better, and the baseline is the best of those that were run. {VERDICT_NOTE}"
-    return [Table(TITLE, columns, rows, note)] if rows else []
+    return [Table(VERDICTS_TITLE, columns, rows, note)] if rows else []

@@ -18,7 +18,7 @@ from embedcore import plotting
 from embedcore.arrays import parallel_map, unit_rows
 from embedcore.io.entities import Classes, Entities
 from embedcore.io.tables import column_key
-from experiments.runs.console import Table
+from experiments.runs.tables import Table
 from experiments.views import page_data
 from experiments.views.page_data import pack, page_bytes
 from facets import Model, maps

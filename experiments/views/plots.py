@@ -13,7 +13,7 @@ from matplotlib.lines import Line2D
 from embedcore.archive import atomic_write
 from embedcore.errors import require
 from embedcore.plotting import FAINT, PALETTE, new_panels, set_title
-from experiments.scoring.runs import Run, method_names
+from experiments.scoring.compare_runs import Run, method_names
 from experiments.views.report import training_phases
 from facets.plots import plot_facet_words, plot_maps
 from mixtures.plots import plot_ambiguous, plot_senses

@@ -18,7 +18,7 @@ import facets
 from configs.common.tracking import flatten
 from embedcore.archive import PathLike, atomic_write
 from embedcore.io.entities import Entities
-from experiments.runs.console import Estimate, Table
+from experiments.runs.tables import Estimate, Table
 from experiments.scoring import verdicts
 from experiments.views import facets_page, page_data
 
@@ -63,7 +63,7 @@ def write_report(
 
     stored_tables = page_data.without_folders(metrics["tables"], settings)
     tables = [Table.from_json(table) for table in stored_tables]
-    summary = next((table for table in tables if table.title == verdicts.TITLE), None)
+    summary = next((table for table in tables if table.title == verdicts.VERDICTS_TITLE), None)
     shown_settings = page_data.without_folders(settings | dict(metrics["inputs"]), settings)
     page = _templates().get_template(template)
     html = page.render(
@@ -73,7 +73,11 @@ def write_report(
         phases=training_phases(metrics["history"], config),
         summary=summary,
         verdict_counts=collections.Counter(row[-1] for row in summary.rows) if summary else None,
-        tables=[table for table in tables if table.title not in (*_LISTING_TITLES, verdicts.TITLE)],
+        tables=[
+            table
+            for table in tables
+            if table.title not in (*_LISTING_TITLES, verdicts.VERDICTS_TITLE)
+        ],
         listings=[table for table in tables if table.title in _LISTING_TITLES],
         settings=_group_by_section(shown_settings),
         **model_values,

@@ -12,7 +12,7 @@ from facets.model import Model, warm_start_of
 from facets.options import Options
 
 
-def settings_of(start: Model) -> dict[str, Any]:
+def inherited_settings(start: Model) -> dict[str, Any]:
     """Returns the options that trained `start`, apart from its seeds, for which its anchors stand.
 
     A stored setting that is no longer an option is left out. `legacy.warn_of_removed_options` tells

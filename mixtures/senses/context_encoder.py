@@ -173,7 +173,7 @@ def _slots(
 # Windows
 
 
-def stretches(tokens: np.ndarray, ends: np.ndarray, positions: np.ndarray) -> Windows:
+def windows_at(tokens: np.ndarray, ends: np.ndarray, positions: np.ndarray) -> Windows:
     """Returns the window at each position, with BLANK outside its document.
 
     `tokens` and `ends` are as in a Corpus.
@@ -246,7 +246,7 @@ def fit_encoder(
     lexicon = jax.device_put(lexicon)
     network = _train_network(rng, corpus, lexicon, attention, positions, options, stages)
 
-    windows = stretches(corpus.tokens, corpus.ends, positions_by_word.ravel())
+    windows = windows_at(corpus.tokens, corpus.ends, positions_by_word.ravel())
     windows_by_word = windows.reshape(*positions_by_word.shape, -1)
     topics, slots = jax.device_get(_topics_and_slots(network, attention, lexicon, windows_by_word))
     topic_projection = _fit_projection(topics, options.between_words)
@@ -291,7 +291,7 @@ def _train_network(
     state = _TrainingState(params=params, adam_state=_adam().init(params))  # type: ignore[arg-type]
 
     def chunk_windows(number: int) -> np.ndarray:
-        windows = stretches(corpus.tokens, corpus.ends, chunk_positions[number])
+        windows = windows_at(corpus.tokens, corpus.ends, chunk_positions[number])
         return windows.reshape(_STEPS_PER_CHUNK, _BATCH_USES, -1)
 
     def train_chunks(state: _TrainingState, numbers: range) -> list[Array]:

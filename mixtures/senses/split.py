@@ -193,7 +193,7 @@ def _mark_external_words(
 
 def _windows_at(corpus: Corpus, positions: np.ndarray) -> np.ndarray:
     """Returns the window at each position, on a new last axis."""
-    windows = context_encoder.stretches(corpus.tokens, corpus.ends, positions.ravel())
+    windows = context_encoder.windows_at(corpus.tokens, corpus.ends, positions.ravel())
     return windows.reshape(*positions.shape, 2 * REACH + 1)
 
 

@@ -164,7 +164,7 @@ class TextReader:
         known_rows = token_rows[known_positions]
         known_ends = known_positions.searchsorted(ends)
         ambiguous = np.flatnonzero(self._table.sizes[known_rows] > 1)
-        windows = context_encoder.stretches(known_rows, known_ends, ambiguous)
+        windows = context_encoder.windows_at(known_rows, known_ends, ambiguous)
 
         probabilities = np.zeros((len(token_rows), self._components), np.float32)
         probabilities[known_positions, 0] = 1

@@ -410,12 +410,12 @@ def train(state: State, data: Corpus, options: Options) -> Iterator[tuple[State,
     state = to_devices(state, mesh, REPLICATED)
     sampler = Sampler(np.asarray(state.key), corpus, options)
     numbers = range(int(state.chunks), total_chunks)
-    for number, chunk in zip(numbers, feed(sampler, numbers, mesh), strict=True):
+    for number, chunk in zip(numbers, prefetch_chunks(sampler, numbers, mesh), strict=True):
         state, step_logs = train_chunk(state, chunk, total_chunks, options, mesh)
         yield state, _summarise_chunk(step_logs, number + 1, total_chunks, options)
 
 
-def feed(sampler: Sampler, numbers: range, mesh: Mesh) -> Iterator[Batch]:
+def prefetch_chunks(sampler: Sampler, numbers: range, mesh: Mesh) -> Iterator[Batch]:
     """Yields the numbered chunks on the devices. Host threads prepare the next few meanwhile."""
     empty_runs = -sampler.runs % mesh.size  # With these, every device gets equally many runs.
     padding = ((0, 0), (0, empty_runs), (0, 0))

@@ -2,8 +2,8 @@
 
 In the order that a fit calls them:
 
-1. `settings_of` gives the options to inherit.
-2. `with_words_of` puts the new corpus in the model's vocabulary.
+1. `inherited_settings` gives the options to inherit.
+2. `extend_vocabulary` puts the new corpus in the model's vocabulary.
 3. `apply_start` sets the first parameters.
 4. `inherited_senses` and `inherit_records` give `finish` what the new model keeps.
 """
@@ -36,7 +36,7 @@ _ACCUMULATED_PER_USE = 50.0
 _ASSUMED_USES = 20  # A pre-trained vector counts as this many earlier uses.
 
 
-def settings_of(start: Start) -> dict[str, Any]:
+def inherited_settings(start: Start) -> dict[str, Any]:
     """Returns the options to inherit: a model's own, or only the dimensions of word vectors."""
     if not isinstance(start, Model):
         _, vectors = _checked_vectors(start)
@@ -53,7 +53,7 @@ def settings_of(start: Start) -> dict[str, Any]:
     return settings
 
 
-def with_words_of(start: Model, corpus: Corpus, min_count: int = 1) -> Corpus:
+def extend_vocabulary(start: Model, corpus: Corpus, min_count: int = 1) -> Corpus:
     """Renumbers a corpus, so that the model's words come first, and then its own new words.
 
     A new word with fewer than `min_count` uses is dropped.

@@ -40,4 +40,4 @@ def test_every_config_has_valid_settings():
     ours = [config for config in loaded if "gate" in config]
     assert len(ours) >= 10
     for config in ours:
-        facet_run.check_settings(config)
+        facet_run.check_facet_config(config)

@@ -13,7 +13,7 @@ from sklearn.metrics.pairwise import cosine_similarity
 import facets
 from configs.common.facet_settings import config_for
 from experiments.scoring import facet_run
-from experiments.scoring.facet_scores import Scorer
+from experiments.scoring.facet_scores import FacetScorer
 from facets import baselines
 from facets.evaluation import CLASSIFIERS, Embedding
 
@@ -161,7 +161,7 @@ def test_the_model_is_saved_before_it_is_scored_and_no_result_describes_another(
     before = facets.load(workdir / "model.npz")
     flags = ["--config.train.rounds=3"] if is_retrained else []
     with monkeypatch.context() as patch, pytest.raises(SystemExit):
-        patch.setattr(Scorer, "of_models", stop)
+        patch.setattr(FacetScorer, "score_models", stop)
         shop_job.run(workdir, *SCORED, *flags)
     assert ("Model saved to" in capsys.readouterr().out) == is_retrained
     saved = facets.load(workdir / "model.npz")
@@ -222,12 +222,12 @@ def test_tuning_rows_choose_among_candidates():
     entities = facets.Entities(tuple(map(str, range(120))), labels={"x": [("a",), ("b",)] * 60})
     evaluation = config_for(facets.Options()).evaluation
     evaluation.classifiers = ("SVM",)
-    scorer = Scorer(entities, "", evaluation)
+    scorer = FacetScorer(entities, "", evaluation)
     task = scorer.tasks["x"]
     good_in_tuning, good_in_test = task.labels * 1.0, task.labels * 1.0
     good_in_tuning[task.test], good_in_test[task.train] = 0.5, 0.5
     candidates = [Embedding.from_vectors(each) for each in (good_in_test, good_in_tuning)]
-    chosen, second = (scorer.of_embeddings("", 0, own) for own in (candidates, candidates[1:]))
+    chosen, second = (scorer.score_embeddings("", 0, own) for own in (candidates, candidates[1:]))
     assert [each.score.value for each in chosen] == [each.score.value for each in second]
 
 
@@ -237,6 +237,8 @@ def test_tuning_sees_no_test_row_in_switch_accuracy_either():
     }
     entities = facets.Entities(tuple(map(str, range(600))), labels=labels)
     evaluation = config_for(facets.Options()).evaluation
-    tested = [task.rows[task.test] for task in Scorer(entities, "", evaluation).tasks.values()]
+    tested = [task.rows[task.test] for task in FacetScorer(entities, "", evaluation).tasks.values()]
     evaluation.split = "tuning"
-    assert not np.isin(Scorer(entities, "", evaluation).triples["a", "b"], np.hstack(tested)).any()
+    assert not np.isin(
+        FacetScorer(entities, "", evaluation).triples["a", "b"], np.hstack(tested)
+    ).any()

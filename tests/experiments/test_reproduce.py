@@ -27,7 +27,7 @@ def test_every_run_has_valid_settings_and_a_workdir_of_its_own(name, tmp_path, m
     for trainer in (moe, gmkl):
 
         def check(config, workdir, trainer=trainer):
-            trainer._check(config)
+            trainer._check_cell(config)
             assert settings.setdefault(workdir, config.to_dict()) == config.to_dict()
 
         monkeypatch.setattr(trainer, "run_cell", check)

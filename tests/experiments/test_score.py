@@ -17,8 +17,8 @@ import facets
 from embedcore.errors import DivergenceError
 from experiments import moe, score
 from experiments.runs import sweeps
-from experiments.scoring import runs
-from experiments.scoring.runs import Run
+from experiments.scoring import compare_runs
+from experiments.scoring.compare_runs import Run
 from experiments.views.plots import plot_curves
 
 SCORED = ("--config.evaluate", "--config.evaluation.classifiers=SVM")
@@ -66,7 +66,9 @@ def test_a_cell_is_an_ordinary_run_which_then_gains_its_report(sweep, shop_job, 
 
 
 def test_score_names_the_methods_once(sweep):
-    with mock.patch.object(runs, "_name_by_settings", wraps=runs._name_by_settings) as naming:
+    with mock.patch.object(
+        compare_runs, "_name_by_settings", wraps=compare_runs._name_by_settings
+    ) as naming:
         score.main([str(sweep)])
     assert naming.call_count == 4  # The sweep has four runs.
 

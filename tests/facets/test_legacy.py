@@ -11,7 +11,7 @@ import pytest
 import facets
 from facets import legacy
 from facets.counts import count_words
-from facets.training.warm_start import settings_of
+from facets.training.warm_start import inherited_settings
 
 
 def with_settings(model, **settings):
@@ -75,13 +75,13 @@ def test_a_model_that_records_removed_options_answers_the_same(planted, model, t
 @pytest.mark.filterwarnings("error")
 def test_a_warm_start_drops_removed_options_that_had_todays_values(planted, options, model):
     start = with_settings(model, **legacy.REMOVED_OPTIONS)
-    assert facets.Options(**settings_of(start)) == options
+    assert facets.Options(**inherited_settings(start)) == options
     facets.init(jax.random.key(0), planted.data.with_start(start), options)
 
 
 def test_a_warm_start_warns_of_each_removed_option_that_had_another_value(planted, options, model):
     start = with_settings(model, reach=50, inertia=0.9, evening=2.0)
-    assert facets.Options(**settings_of(start)) == options
+    assert facets.Options(**inherited_settings(start)) == options
     with pytest.warns(UserWarning) as caught:
         facets.init(jax.random.key(0), planted.data.with_start(start), options)
     assert [str(warning.message) for warning in caught] == [

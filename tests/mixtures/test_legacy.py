@@ -87,7 +87,7 @@ def test_entails_has_the_slope_that_the_model_was_trained_for(split_model, store
 )
 def test_a_warm_start_drops_removed_options_without_a_warning(split_model, topics, small, stored):
     start = with_settings(split_model, **stored)
-    assert Options(**warm_start.settings_of(start)) == small
+    assert Options(**warm_start.inherited_settings(start)) == small
     with warnings.catch_warnings():
         warnings.simplefilter("error")
         mixtures.init(KEY, topics, small, start=start)
@@ -112,7 +112,7 @@ def test_a_warm_start_keeps_the_nearness_that_its_model_stored(split_model, topi
 @pytest.mark.parametrize("name", legacy.REMOVED_OPTIONS)
 def test_a_warm_start_warns_of_a_removed_option_at_another_value(split_model, topics, small, name):
     start = with_settings(split_model, **{name: 0.7})
-    assert Options(**warm_start.settings_of(start)) == small
+    assert Options(**warm_start.inherited_settings(start)) == small
     message = f"trained with {name}=0.7.*uses {name}={legacy.REMOVED_OPTIONS[name]}"
     with pytest.warns(UserWarning, match=message):
         mixtures.init(KEY, topics, small, start=start)
@@ -120,5 +120,7 @@ def test_a_warm_start_warns_of_a_removed_option_at_another_value(split_model, to
 
 def test_a_warm_start_inherits_sense_likeness_only_from_format_3_on(split_model):
     recent = with_settings(split_model, sense_likeness=0.37)
-    assert warm_start.settings_of(recent)["sense_likeness"] == 0.37
-    assert "sense_likeness" not in warm_start.settings_of(with_settings(recent, sense_sharpness=1))
+    assert warm_start.inherited_settings(recent)["sense_likeness"] == 0.37
+    assert "sense_likeness" not in warm_start.inherited_settings(
+        with_settings(recent, sense_sharpness=1)
+    )

@@ -39,7 +39,7 @@ def test_rows_that_taught_any_ancestor_are_not_scored(
     name_column, brands, train_facets, monkeypatch
 ):
     make_tasks = mock.Mock(return_value={})
-    monkeypatch.setattr(facet_scores, "_tasks", make_tasks)
+    monkeypatch.setattr(facet_scores, "_make_tasks", make_tasks)
 
     def scored_texts(table):
         labels = make_tasks.call_args.args[0].labels["brand"]

@@ -6,15 +6,15 @@ import io
 import numpy as np
 import pytest
 
-from experiments.runs import recorded
-from experiments.runs.console import Estimate, Table
+from experiments.runs import run_settings
+from experiments.runs.tables import Estimate, Table
 from experiments.scoring import records
 from experiments.scoring.pivots import pivot, published_records, task_tables
 from experiments.scoring.records import Record, Score
 
 
 def record(method, value, seed=0, **fields):
-    score = records.mean(np.arange(20), np.full(20, value))
+    score = records.mean_over_items(np.arange(20), np.full(20, value))
     fields = {"data": "", "task": "t", "metric": "F1"} | fields
     return Record(method=method, seed=seed, score=score, **fields)
 
@@ -30,7 +30,7 @@ def table():
 
 def test_seeds_are_one_row_of_mean_and_sample_sd(table):
     assert table.formatted_rows() == [("=a_b|c", "0.520 ± 0.020"), ("50%", "0.910 ± 0.010 ↑")]
-    assert Table.from_json(recorded.plain(table)).rows[1][1] == table.rows[1][1]
+    assert Table.from_json(run_settings.to_json_types(table)).rows[1][1] == table.rows[1][1]
 
 
 def test_each_format_keeps_a_name_as_text(table):

@@ -29,6 +29,6 @@ def test_values_and_influences_are_those_of_weighted_items():
 
 
 def test_a_record_survives_json():
-    score = records.mean(records.item_ids(["a", "b"]), np.array([0.25, 1.0]))
+    score = records.mean_over_items(records.item_ids(["a", "b"]), np.array([0.25, 1.0]))
     record = Record(method="m", data="d", task="t", metric="x", seed=1, score=score)
     np.testing.assert_equal(vars(Record.from_json(record.to_json())), vars(record))

@@ -29,7 +29,7 @@ def correlation_of(truth, signal):
 
 
 def accuracy_of(truth, signal):
-    return records.mean(ITEMS, np.float64((signal > 0) == (truth > 0)))
+    return records.mean_over_items(ITEMS, np.float64((signal > 0) == (truth > 0)))
 
 
 @pytest.mark.parametrize(
@@ -74,12 +74,12 @@ def test_a_wide_gap_over_two_classes_is_a_loss():
 
 def test_pairing_finds_a_small_steady_gain_whatever_the_order_of_the_items():
     values = np.random.default_rng(0).normal(size=300)
-    better = records.mean(ITEMS[::-1], (values + 0.01 + 0.001 * np.sin(ITEMS))[::-1])
-    assert gap([better], [records.mean(ITEMS, values)]).verdict == "win"
+    better = records.mean_over_items(ITEMS[::-1], (values + 0.01 + 0.001 * np.sin(ITEMS))[::-1])
+    assert gap([better], [records.mean_over_items(ITEMS, values)]).verdict == "win"
     assert gap([better], [better]).verdict == "tie"
 
 
 def test_without_shared_items_there_is_no_verdict():
-    ours = records.mean(ITEMS, np.ones(300))
+    ours = records.mean_over_items(ITEMS, np.ones(300))
     assert gap([ours], [Score(0.5)]).verdict is None
-    assert gap([ours], [records.mean(ITEMS + 100, np.zeros(300))]).verdict is None
+    assert gap([ours], [records.mean_over_items(ITEMS + 100, np.zeros(300))]).verdict is None

@@ -10,10 +10,10 @@ import pytest
 
 import mixtures
 from experiments.explore import load_model
-from experiments.runs.console import Table
-from experiments.runs.recorded import plain
+from experiments.runs.run_settings import to_json_types
+from experiments.runs.tables import Table
 from experiments.scoring import facet_scores
-from experiments.scoring.records import Record, mean
+from experiments.scoring.records import Record, mean_over_items
 from experiments.scoring.verdicts import verdict_tables
 from experiments.views.report import terms_of, training_phases, write_report
 from mixtures.senses.inventory import Inventory
@@ -43,7 +43,7 @@ def records(metric, **values):
             task="Scores: kind",
             metric=metric,
             seed=0,
-            score=mean(np.arange(100), value + rng.permutation([0.3, -0.3] * 50)),
+            score=mean_over_items(np.arange(100), value + rng.permutation([0.3, -0.3] * 50)),
             headline=f"{metric}: kind",
         )
         for method, value in values.items()
@@ -65,7 +65,7 @@ def test_the_page_opens_with_losses_and_ties_against_the_best_baseline(shop_run,
         ["LSA", pytest.approx(0.65), noise, "tie"],
         ["GloVe", pytest.approx(0.65), noise, "loss"],
     ]
-    prose = prose_of(html_of(tmp_path, load_model(shop_run), tables=[plain(table)]))
+    prose = prose_of(html_of(tmp_path, load_model(shop_run), tables=[to_json_types(table)]))
     assert "0 wins, 1 tie and 1 loss." in prose and "0.250 against 0.650 for GloVe" in prose
     assert "LSA Latent semantic analysis" in prose
 

@@ -21,7 +21,7 @@ from mixtures.senses.context_encoder import (
     ContextEncoder,
     Network,
     Projection,
-    stretches,
+    windows_at,
 )
 from mixtures.senses.inventory import Inventory, pad_components
 from tests.experiments.views.browsing import (
@@ -357,7 +357,7 @@ def test_every_gap_in_a_quotation_is_marked_and_nothing_else_is(monkeypatch):
     assert len(corpus.tokens) < len(whole.tokens)
 
     positions = np.arange(len(corpus.tokens))
-    quotes = corpus.mark_gaps(stretches(corpus.tokens, corpus.ends, positions), positions)
+    quotes = corpus.mark_gaps(windows_at(corpus.tokens, corpus.ends, positions), positions)
     np.testing.assert_array_equal(quotes[:, quotes.shape[1] // 2], corpus.tokens)
     for quote, document in zip(quotes, corpus.ends.searchsorted(positions, "right"), strict=True):
         parts = [

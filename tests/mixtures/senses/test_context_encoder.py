@@ -10,7 +10,7 @@ from mixtures.senses import context_encoder
 
 
 def test_windows_stop_at_a_documents_end_and_hide_their_word():
-    windows = context_encoder.stretches(
+    windows = context_encoder.windows_at(
         np.array([5, 6, 7, 6, 8]), np.array([1, 4, 5]), np.array([1, 4])
     )
     middle = np.s_[:, context_encoder.REACH - 1 : context_encoder.REACH + 4]

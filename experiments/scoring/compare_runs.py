@@ -2,7 +2,7 @@
 
 Runs that differ only in their seed are one *method*, and one row of a table. `Run.open` reads a
 run, `with_method_names` decides which runs are one method and what to call it, `named_records`
-gathers the runs' records under those names, and `summary` makes the table of headline scores.
+gathers the runs' records under those names, and `summary_table` makes the table of headline scores.
 """
 
 import collections
@@ -10,20 +10,19 @@ import dataclasses
 import functools
 import json
 import math
-import warnings
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from configs.common import loading
-from configs.common.tracking import by_setting
+from configs.common.tracking import flatten_sections
 from embedcore.archive import RUN_JSON_PREFIX, read_first_bytes, write_json
 from embedcore.errors import require
 from embedcore.fingerprints import DESCRIPTION_PREFIX, is_description
-from embedcore.progress import STALLED_WARNING, has_stalled
 from experiments.data.cache import digest
-from experiments.runs import recorded
-from experiments.runs.console import Table
+from experiments.runs import run_settings
+from experiments.runs.tables import Table
+from experiments.runs.training import is_stalled
 from experiments.scoring.pivots import pivot, prefix_data_sets
 from experiments.scoring.records import (
     THIS_MODEL,
@@ -50,7 +49,7 @@ class Run:
         folder = Path(path).expanduser()
         if folder.name == "model.npz":
             folder = folder.parent
-        description = recorded.of_model(folder) if folder.is_dir() else None
+        description = run_settings.read_model_record(folder) if folder.is_dir() else None
         if description is None:
             return cls(path, records=[])
         metrics_file = folder / "metrics.json"
@@ -97,7 +96,7 @@ def workdirs_in(path: str) -> list[str]:
     return finished or [path]
 
 
-def note_order(folder: Path, names: list[str]) -> None:
+def record_sweep_order(folder: Path, names: list[str]) -> None:
     """Appends the names of a sweep's new runs to its folder's list of runs."""
     earlier_names = _read_order(folder)
     require(
@@ -117,28 +116,10 @@ def _read_order(folder: Path) -> list[str]:
     return json.loads((folder / _ORDER_FILE).read_bytes())["cells"]
 
 
-def is_stalled(history: Sequence[Mapping[str, Any]], config: Mapping[str, Any]) -> bool:
-    """Only gradient descent from a random start can fail to move."""
-    train = config.get("train", {})
-    is_of_senses = "epochs" in train
-    descends = is_of_senses or train.get("solver") == "adagrad"
-    return descends and not config.get("start") and has_stalled(logged_losses(history))
-
-
-def logged_losses(history: Sequence[Mapping[str, Any]]) -> list[float]:
-    """As finely as the run logged them."""
-    return [loss for step in history for loss in step.get("log", {}).get("loss", [step["loss"]])]
-
-
-def warn_if_stalled(history: Sequence[Mapping[str, Any]], config: Mapping[str, Any]) -> None:
-    if is_stalled(history, config):
-        warnings.warn(STALLED_WARNING, stacklevel=2)
-
-
 # Several runs in one table
 
 
-def summary(runs: Sequence[Run], records: Sequence[Record]) -> Table:
+def summary_table(runs: Sequence[Run], records: Sequence[Record]) -> Table:
     """Returns the table of headline scores, with a verdict for each method against the first.
 
     `records` are the runs' `named_records`. If none is a headline, the table shows final losses.
@@ -230,8 +211,8 @@ def _scores_agree(first: Iterable[Record], second: Iterable[Record]) -> bool:
 # Naming the methods
 
 _PRESETS = {
-    "facets": {"Default": "wiki.py", **loading.OF_FACETS, "MoEGloVe pilot": "wiki_pilot.py"},
-    "senses": {"Default": "text8.py", **loading.OF_SENSES, "GM_KL pilot": "text8_pilot.py"},
+    "facets": {"Default": "wiki.py", **loading.FACET_METHODS, "MoEGloVe pilot": "wiki_pilot.py"},
+    "senses": {"Default": "text8.py", **loading.SENSE_METHODS, "GM_KL pilot": "text8_pilot.py"},
 }
 _MAX_SETTINGS_IN_NAME = 4  # If more settings differ, each run is named after its nearest preset.
 # Besides the settings that shape the model, these change a score.
@@ -339,7 +320,7 @@ def _format_setting(key: str, value: object, config_argument: str | None) -> str
 
 
 def _run_settings(run: Run) -> dict[str, Any]:
-    settings = _compared_settings(run.config, run.metrics["inputs"][recorded.EQUATIONS])
+    settings = _compared_settings(run.config, run.metrics["inputs"][run_settings.EQUATIONS])
     if run.kind == "senses":  # For facets, each data set has its own columns instead.
         settings["data"] = run.data_name
     return settings
@@ -347,15 +328,17 @@ def _run_settings(run: Run) -> dict[str, Any]:
 
 @functools.cache
 def _preset_settings(file: str) -> Mapping[str, Any]:
-    return _compared_settings(recorded.plain(loading.preset(file).to_dict()), recorded.UNEDITED)
+    return _compared_settings(
+        run_settings.to_json_types(loading.load_preset(file).to_dict()), run_settings.UNEDITED
+    )
 
 
 def _compared_settings(config: Mapping[str, Any], equation_edits: str) -> dict[str, Any]:
     """Returns the settings that tell methods apart. An edit to the equations counts as one."""
     settings = {
         key: value
-        for key, value in by_setting(config).items()
-        if key != "seed" and (recorded.affects_model(key) or key in _ALSO_COMPARED)
+        for key, value in flatten_sections(config).items()
+        if key != "seed" and (run_settings.affects_model(key) or key in _ALSO_COMPARED)
     }
     settings["equations"] = equation_edits
     return settings

@@ -26,14 +26,14 @@ from ml_collections import ConfigDict
 import facets
 import mixtures
 from configs.common import facet_settings, sense_settings
-from configs.common.tracking import by_setting, fill_unset
+from configs.common.tracking import fill_unset, flatten_sections
 from embedcore import fingerprints
 from embedcore.archive import PathLike
 from embedcore.errors import InputError, require
 from experiments import legacy
 from experiments.legacy import EQUATIONS, UNEDITED
 from experiments.runs import checkpoints
-from experiments.runs.contents import load_model, model_file, require_no_foreign_files
+from experiments.runs.run_files import load_model, model_file, require_no_foreign_files
 
 FORMAT_VERSION = 3  # The format of config.json and metrics.json.
 
@@ -127,19 +127,19 @@ def _print_inherited(changes: Iterable[str]) -> None:
 
 def _inherit(config: ConfigDict, settings: Mapping[str, Any]) -> list[str]:
     """Gives `settings` to those that are unset in `config`, and describes each that changed."""
-    older_names = legacy.keys_with_older_names(settings, by_setting(config.to_dict()))
+    older_names = legacy.keys_with_older_names(settings, flatten_sections(config.to_dict()))
     return fill_unset(config, settings, even_if_set=older_names)
 
 
 def _run_settings(workdir: Path) -> dict[str, Any]:
     """Returns the settings of the run that wrote a workdir's model, or else of its checkpoint."""
-    record = of_model(workdir) or _of_newest_checkpoint(workdir)
-    return by_setting(record["config"]) if record else {}
+    record = read_model_record(workdir) or _of_newest_checkpoint(workdir)
+    return flatten_sections(record["config"]) if record else {}
 
 
 def _private_choices(workdir: Path) -> dict[str, Any]:
     """Returns the private choices of a workdir's run, and of any unfinished run begun after it."""
-    model_record = of_model(workdir)
+    model_record = read_model_record(workdir)
     checkpoint_record = _of_newest_checkpoint(workdir)
     if model_record and checkpoint_record:
         history = checkpoint_record["history"]
@@ -149,7 +149,7 @@ def _private_choices(workdir: Path) -> dict[str, Any]:
     choices = {}
     for key, private_value in _PRIVATE_CHOICES.items():
         for record in (model_record, checkpoint_record):
-            if record and by_setting(record["config"]).get(key) == private_value:
+            if record and flatten_sections(record["config"]).get(key) == private_value:
                 choices[key] = private_value
     return choices
 
@@ -165,13 +165,13 @@ def _reading_settings(start: "facets.Model | mixtures.Model") -> dict[str, Any]:
 def _facet_settings(start: "facets.Model", run_settings: Mapping[str, Any]) -> dict[str, Any]:
     # These are imported here, so that --help does not wait for them.
     from facets.model import origins_of, warm_start_of
-    from facets.training.warm_start import settings_of
+    from facets.training.warm_start import inherited_settings
 
     read_with = start.provenance.read_with
     had_pretrained_vectors = warm_start_of(start).thesaurus is not None
     vectors_name = read_with.get("word_vectors", "" if had_pretrained_vectors else "corpus")
     return {
-        **facet_settings.keys_of(settings_of(start)),
+        **facet_settings.keys_of(inherited_settings(start)),
         "model.given": list(origins_of(start).given_sources.values()),
         # A model has the name of its file of word vectors, and only its workdir has the path.
         "gate.vectors": run_settings.get("gate.vectors", vectors_name),
@@ -180,15 +180,15 @@ def _facet_settings(start: "facets.Model", run_settings: Mapping[str, Any]) -> d
 
 
 def _sense_settings(start: "mixtures.Model") -> dict[str, Any]:
-    from mixtures.training.warm_start import settings_of  # It loads JAX, which is slow.
+    from mixtures.training.warm_start import inherited_settings  # It loads JAX, which is slow.
 
-    return sense_settings.keys_of(settings_of(start))
+    return sense_settings.keys_of(inherited_settings(start))
 
 
 # Reading and writing records
 
 
-def of_model(workdir: Path) -> Record | None:
+def read_model_record(workdir: Path) -> Record | None:
     """Returns the record of the run that wrote a workdir's model, or None if there is none.
 
     It has a history only once metrics.json is written. It also has these keys:
@@ -227,18 +227,18 @@ def _read_json(path: Path) -> dict[str, Any]:
         return {}
 
 
-def plain(value: Any) -> Any:
+def to_json_types(value: Any) -> Any:
     """Converts `value` to JSON's types. A function becomes its name and hash, and NaN is None."""
     if fingerprints.is_function(value):
         return fingerprints.describe(value)
     if dataclasses.is_dataclass(value):
-        return plain(vars(value))
+        return to_json_types(vars(value))
     if isinstance(value, Mapping):
-        return {str(key): plain(item) for key, item in value.items()}
+        return {str(key): to_json_types(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return [plain(item) for item in value]
+        return [to_json_types(item) for item in value]
     if hasattr(value, "dtype"):
-        return plain(np.asarray(value).tolist())
+        return to_json_types(np.asarray(value).tolist())
     if isinstance(value, float) and not math.isfinite(value):
         return None
     return value
@@ -259,8 +259,8 @@ def differences(earlier: Record, current: Record) -> dict[str, tuple[Any, Any]]:
     is compared in its place. A key that only one record has came or went with an upgrade of
     facetmix, so it is no difference.
     """
-    old_values = by_setting(earlier["config"])
-    new_values = by_setting(current["config"])
+    old_values = flatten_sections(earlier["config"])
+    new_values = flatten_sections(current["config"])
     for key in current["inputs"]:
         if key in earlier["inputs"]:
             old_values[key] = earlier["inputs"][key]

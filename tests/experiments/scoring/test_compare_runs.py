@@ -3,9 +3,9 @@
 import pytest
 
 from configs.common import loading
-from experiments.runs import recorded
+from experiments.runs import run_settings
+from experiments.scoring.compare_runs import Run, is_stalled, method_names, named_records
 from experiments.scoring.records import THIS_MODEL, Record, Score
-from experiments.scoring.runs import Run, is_stalled, method_names, named_records
 
 
 def record(method, value):
@@ -13,14 +13,14 @@ def record(method, value):
 
 
 def run_of(file, path="", records=(), equations="", fingerprint="abcdefgh", **settings):
-    config = loading.preset(file)
+    config = loading.load_preset(file)
     config.update_from_flattened_dict({key.replace("__", "."): v for key, v in settings.items()})
     metrics = {
         "data": {"name": "corpus", "fingerprint": fingerprint},
-        "inputs": recorded.equations_input(equations),
+        "inputs": run_settings.equations_input(equations),
     }
     path = path or f"{file}{settings}{equations}{fingerprint}"
-    return Run(path, records, recorded.plain(config.to_dict()), metrics)
+    return Run(path, records, run_settings.to_json_types(config.to_dict()), metrics)
 
 
 def mine(word, context):
