@@ -13,6 +13,9 @@ import pytest
 
 CLOSED_PORT = "http://127.0.0.1:9"
 SCRATCH = Path(tempfile.mkdtemp(prefix="facetmix-tests-"))
+# The workers of pytest-xdist inherit one cache, and so parse the sample and compile a program once.
+IS_WORKER = "PYTEST_XDIST_WORKER" in os.environ
+CACHE = Path(os.environ["FACETMIX_CACHE"]) if IS_WORKER else SCRATCH / "cache"
 # On data this small, compiling is most of the time, and these take most of that away.
 QUICK_COMPILING = ["--xla_backend_optimization_level=0", "--xla_llvm_disable_expensive_passes=true"]
 if int(metadata.version("jaxlib").split(".")[1]) <= 10:  # XLA aborts on a flag that it has dropped.
@@ -29,10 +32,9 @@ os.environ.update(
     JAX_NUM_CPU_DEVICES="4",
     XLA_FLAGS=" ".join(QUICK_COMPILING),
     FACETMIX_DATA=str(SCRATCH / "data"),
-    # The workers of pytest-xdist inherit this, and so tokenise the sample only once.
-    FACETMIX_CACHE=os.environ["FACETMIX_CACHE"]
-    if "PYTEST_XDIST_WORKER" in os.environ
-    else str(SCRATCH / "cache"),
+    FACETMIX_CACHE=str(CACHE),
+    JAX_COMPILATION_CACHE_DIR=str(CACHE / "compiled"),
+    JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS="0.05",
     MPLBACKEND="agg",
     PYTHONPATH=str(Path(__file__).parent.parent),
 )

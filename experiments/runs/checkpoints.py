@@ -1,7 +1,7 @@
 """Stores and restores the state of training, and the stages of the work that follows it.
 
 A checkpoint is a numbered folder. It has the state's arrays in `state/`, as Orbax writes them, and
-in `run.json` the run's record (see `run_settings.py`) with a checksum of each array. Begin with `save`.
+in `run.json` the run's record (see `run_settings.py`) with a checksum of each array.
 """
 
 import contextlib

@@ -1,7 +1,7 @@
 """A run's folder: whether the run may use it, what is left to do there, and how it is written.
 
-Entering a `Workdir` locks the folder, and compares this run's record (see `run_settings.py`) with those
-that are stored there. Begin with `Workdir._decide`. docs/runs.md lists the guarantees.
+Entering a `Workdir` locks the folder, and compares this run's record (see `run_settings.py`) with
+those that are stored there. Begin with `Workdir._decide`. docs/runs.md lists the guarantees.
 """
 
 import contextlib
