@@ -18,6 +18,10 @@ import numpy as np
 import pytest
 
 import configs.text8
+import facets
+import mixtures
+from configs.common.loading import load_preset
+from configs.common.tracking import flatten
 from experiments.runs import cli, devices
 
 ROOT = Path(__file__).parent.parent
@@ -151,3 +155,22 @@ def test_links_lead_somewhere(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", target.read_text(encoding="utf-8"), re.M)
             assert anchor in [re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in headings]
+
+
+@pytest.mark.parametrize("options", [facets.Options(), facets.Options.paper(), mixtures.Options()])
+def test_the_manual_names_every_option(options):
+    page = (ROOT / "docs/options.md").read_text(encoding="utf-8")
+    named = re.findall(r"`(?:(?:model|train|finish)\.)?([\w.]+)`", page)
+    assert vars(options).keys() <= {name.replace("gate.", "gate_") for name in named}
+
+
+@pytest.mark.parametrize(("heading", "config"), [("Facets", "wiki.py"), ("Senses", "text8.py")])
+def test_the_manual_gives_the_real_defaults(heading, config):
+    page = (ROOT / "docs/options.md").read_text(encoding="utf-8")
+    section = page.split(f"## {heading}")[1].split("\n`Options.paper()` has")[0]
+    defaults = flatten(load_preset(config).to_dict())
+    rows = re.findall(r"^\| (`.*?`) \| (.*?) \|", section, re.M)
+    assert len(rows) > 20
+    for keys, values in rows:
+        if values not in ("None", "GloVe"):
+            assert ", ".join(str(defaults[key]) for key in re.findall("`(.*?)`", keys)) == values
