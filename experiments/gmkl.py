@@ -73,7 +73,11 @@ def main() -> None:
 
 
 def run(config: ConfigDict, workdir: PathLike) -> mixtures.Model:
-    """Trains, scores and writes a model. If `workdir` has this run, it is resumed or returned."""
+    """Trains, scores and writes a model. If `workdir` has this run, it is resumed or returned.
+
+    In a notebook, it uses the JAX that the notebook has started, and saves a checkpoint before it
+    obeys the stop button. Bad input raises an InputError.
+    """
     return run_cell(config, workdir, with_report=True)
 
 

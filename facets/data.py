@@ -210,8 +210,10 @@ class Data:
             drop_uncovered: Drops the words that `word_vectors` lacks, as the paper does.
             tokenizer: How texts are split into these words: "words" (the default), "whitespace"
                 or a `Tokenizer`. The model keeps it, to read seeds and new texts.
-            language: Such as "german". All the forms of a word then count as its commonest form.
+            language: Such as "german". All the forms of a word then count as its commonest form,
+                in seeds and queries too.
             vectors: The entities' own embeddings [N, F], from any model, to use beside the words.
+                A row of zeros means no embedding.
         """
         max_words = max_words or 0
         require_at_least(1, min_count=min_count)
@@ -279,7 +281,12 @@ class Data:
     def from_vectors(
         cls, vectors: ArrayLike | None, entities: Sequence[str] | None = None
     ) -> "Data":
-        """Builds the data from the entities' embeddings [N, F] alone, to teach facets from."""
+        """Builds the data from the entities' embeddings [N, F] alone, to teach facets from.
+
+        There are no words, so nothing can be seeded or searched for. The facets that are not taught
+        only divide the embeddings' principal components among them. A row of zeros means no
+        embedding.
+        """
         require_one_order(entities, vectors)
         table = checked_vectors(vectors)
         has_vector = table.any(axis=1, keepdims=True)
@@ -303,7 +310,12 @@ class Data:
         return dataclasses.replace(self, taught=all_taught)
 
     def with_given(self, given: Mapping[str, Mapping[Any, Any]]) -> "Data":
-        """Returns this data with columns that become facets. `fit(..., given=)` calls it."""
+        """Returns this data with columns that become facets. `fit(..., given=)` calls it.
+
+        A column holds numbers or dates if most of its cells do, and otherwise classes. Its numbers
+        may share one unit or currency, as in "12 kg" or "$1,500", and a date must start with the
+        year. An entity with no value has zeros in that facet.
+        """
         all_given = dict(self.given)
         all_given.update(columns_by_row(given, self.entities))
         return dataclasses.replace(self, given=all_given)

@@ -273,7 +273,10 @@ def _neighbour_votes(train: np.ndarray, labels: np.ndarray, queries: np.ndarray)
 def _gaussian_log_densities(
     train: np.ndarray, labels: np.ndarray, queries: np.ndarray
 ) -> np.ndarray:
-    """Fits a diagonal Gaussian to each class's members, and returns the queries' log densities."""
+    """Fits a diagonal Gaussian to each class's members, and returns the queries' log densities.
+
+    The paper sets this classifier's threshold by likelihood, whereas we tune it for F1.
+    """
     scores = np.zeros((1, len(queries), labels.shape[1]))
     variance_floor = 1e-3 * train.var(axis=0) + 1e-12
     for column in _learnable_classes(labels):

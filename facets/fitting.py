@@ -60,6 +60,9 @@ def fit(
 ) -> Model:
     """Trains a mixture of experts by EM, after Alshaikh et al. (COLING 2020).
 
+    A warm start needs no seeds or labels again, but it does need the values of any given facet. Its
+    initial fit is held near the earlier one, so train afresh if the entities have changed in kind.
+
     Args:
         key: A JAX random key.
         data: N entities in V words.

@@ -63,7 +63,8 @@ class Model:
             is a share of the word's squared targets.
         tokenizer: What splits new texts and queries into words.
         seeds: For each facet, those of the user's seeds that the vocabulary had.
-        converged: Whether EM had settled when training ended, or None if that was not measured.
+        converged: Whether the last round of EM reassigned under 5% of the words, or None if that
+            was not measured.
         provenance: What the model was trained with.
         edits: What `add`, `remove` and `rename` have changed since training.
     """
@@ -131,7 +132,8 @@ class Model:
     ) -> Ranking:
         """Returns the entities nearest to a free text. The other arguments are `most_similar`'s.
 
-        A word that the model lacks counts as the model's nearest words, by the gate's vectors.
+        A word that the model lacks counts as the model's nearest words, by the gate's vectors. That
+        holds for the first 80,000 words of 50-d pre-trained vectors, or for fewer of wider ones.
         """
         embedded = self._embed(self._word_index.count_query(text), own_vectors=None, given={})
         require(
@@ -154,7 +156,11 @@ class Model:
         return Neighbours(self.entities, indices, scores)
 
     def induce(self, examples: Sequence[str], topn: int = 10) -> Induction:
-        """Finds the facets in which `examples` agree, and ranks the other entities by them."""
+        """Finds the facets in which `examples` agree, and ranks the other entities by them.
+
+        The ranking is by cosine to the examples' mean, in which each facet is weighted by the
+        square root of their agreement in it.
+        """
         require(not isinstance(examples, str) and len(examples), "Give a list of example entities.")
         rows = sorted({self._described_row(entity) for entity in examples})
         facet_count = len(self.facet_names)
@@ -199,6 +205,8 @@ class Model:
 
         There are two differences. A negative weight also rewards a negative cosine. And with no
         `facet`, the product is the mean of the facets' cosines.
+
+        Unlike `most_similar`, an index also returns the entity itself.
         """
         query = self._query(entity, facet)
         if facet is None:
@@ -227,6 +235,8 @@ class Model:
         Such a word is near the facet's seeds, and the entities that have it agree in the facet.
         With a support under about a third, the texts say too little for the facet to mean much. A
         given facet's support is the share of the entities that have a value.
+
+        An entity that has an embedding of its own counts for every learned facet.
         """
         require(self._presence is not None, "This model of 0.1 has no support. Train it again.")
         shares = np.mean(self._full_presence == 1, axis=0)
@@ -305,12 +315,14 @@ class Model:
     ) -> "Model":
         """Returns a new model with more entities, embedded as by `transform`. Nothing is retrained.
 
+        A new text is read with the model's vocabulary, so learning new words takes a warm start.
+
         Args:
             texts: As for `transform`, or the entities that `read` returns.
             names: By default, the numbers that follow the highest that has ever named an entity.
             replace: Whether an entity may take the row of an existing one with the same name. Its
                 text then needs a known word.
-            vectors: As for `transform`.
+            vectors: As for `transform`. A model that was trained with embeddings requires them.
             given: As for `fit`. A replaced entity keeps the given values that are left out.
         """
         require(not isinstance(names, str), "Give a list of names, not one string.")
@@ -353,7 +365,10 @@ class Model:
         )
 
     def remove(self, names: Iterable[str]) -> "Model":
-        """Returns a new model without these entities. The others keep their vectors."""
+        """Returns a new model without these entities. The others keep their vectors.
+
+        What the word vectors learned from the removed entities stays in the model.
+        """
         require(not isinstance(names, str), "Give a list of names, not one string.")
         removed = {self.entities[self._entity_rows[name]] for name in names}
         require(len(removed) < len(self.entities), "That would remove every entity.")

@@ -46,11 +46,15 @@ class Options:
 
     # The number of facets, K. It grows if more facets than this are seeded or taught.
     experts: int = 4
-    # The dimensions of all K facets together. It is rounded up to a multiple of K.
+    # The dimensions of all K facets together. It is rounded up to a multiple of K. Each named facet
+    # beyond `experts`, and each given facet, adds one more facet of the same size.
     total_dim: int = 100
-    # Some words for each facet that you want, as in {"place": ["japan", "brazil"]}.
+    # Some words for each facet that you want, as in {"place": ["japan", "brazil"]}. A seed may
+    # be a phrase. One that the texts lack is skipped with a warning, but each facet needs one
+    # that is known.
     seeds: WordsByFacet = dataclasses.field(default_factory=dict, hash=False)
-    # The words that a named facet must not take, as in {"grape": ["oak"]}.
+    # The words that a named facet must not take, as in {"grape": ["oak"]}. They still count in
+    # the facet's share of the context.
     exclude: WordsByFacet = dataclasses.field(default_factory=dict, hash=False)
 
     # --- The length of training.
@@ -145,7 +149,8 @@ class Options:
 
         Unlike the paper's text, the notebook fits every zero cell, starts from K independent fits,
         and weights the errors ε by GloVe's f. The notebook runs Adagrad over all N·V cells,
-        whereas these settings solve the same least squares exactly.
+        whereas these settings solve the same least squares exactly. Their initial fits leave out
+        the weight f.
         """
         settings: dict[str, Any] = {
             "solver": "als",
@@ -235,7 +240,8 @@ class PaperOptions:
 
     # Replaces the squared residual of a cell: cell_loss(prediction, count).
     cell_loss: Callable[["jax.Array", "jax.Array"], "jax.Array"] | None = None
-    # Replaces the experts' Adagrad with any optimiser from optax.
+    # Replaces the experts' Adagrad with any optimiser from optax. Each of its steps updates the
+    # whole tables, whereas Adagrad's touches only the batch's rows.
     optimizer: "optax.GradientTransformation | None" = None
     # Replaces the MLP: gate(K) is a flax module from word vectors [V, P] to logits [V, K].
     gate: Callable[[int], "nn.Module"] | None = None

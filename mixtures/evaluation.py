@@ -136,7 +136,10 @@ def is_known(model: Model, pairs: Pairs) -> np.ndarray:
 
 
 def with_unknown_row(model: Model) -> Model:
-    """Adds one row for all unknown words, as word2gm does. It is the mean of the rarest tenth."""
+    """Adds one row for all unknown words, as word2gm does. It is the mean of the rarest tenth.
+
+    This lowers the score on RW a great deal, since so many of its words are unknown.
+    """
     rare_rows = top_k(-model.counts, max(1, len(model.words) // 10))
     rare_mean = model.params.means[rare_rows].mean(axis=(0, 1))
     return with_new_words(model, {_UNKNOWN: rare_mean})
@@ -461,6 +464,8 @@ def unrelated_groups(
     model: Model, candidates: Iterable[str] | None = None, seed: int = 0
 ) -> list[list[str]]:
     """Chooses two fours, four triples and twelve pairs of unrelated words, or as many as there are.
+
+    The default candidates flatter the model's count of senses, since it chose them itself.
 
     Args:
         model: A model of the corpus, which tells which words are unrelated, and how common.

@@ -61,7 +61,8 @@ def fit(
         data: A Corpus, or texts, from which words used under 5 times are dropped.
         options: By default our method, or the options of `start`. `Options.paper()` is GM_KL.
         start: A warm start. A Model keeps all of its words, and gains the corpus's new ones.
-            Pre-trained `(words, vectors)` give the corpus's words their first means.
+            An old word moves less if more text lay behind it. Pre-trained `(words, vectors)` give
+            the corpus's words their first means, and their other words are dropped.
         use_encoder: f(lists of tokens, the word's position in each) -> [uses, F], such as a
             `mixtures.bert.Encoder`. It tells senses apart in place of our context encoder.
         encoded_words: The words that `use_encoder` encodes. By default, all that may be split.

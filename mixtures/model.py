@@ -136,7 +136,9 @@ class Model:
     def examples(self, word: str) -> dict[int, list[str]]:
         """Returns a few typical quotations from the corpus for each sense, as training read them.
 
-        "[…]" stands for words that training left out, such as rare ones.
+        For a split word they are the uses nearest to each sense's centre, from different passages.
+        After a warm start they come from the new text alone. "[…]" stands for words that training
+        left out, such as rare ones.
         """
         row = self.index(word)
         require(
@@ -174,6 +176,10 @@ class Model:
 
         `metric` is "mean_cos", "avg_cos", "max_cos", "kl_approx", "kl_variational" or "kl_comp".
         The paper's spellings, such as "AvgCos", work too. The default is `default_metric`.
+
+        "avg_cos" and "max_cos" are the mean and the maximum cosine over pairs of components.
+        "kl_approx" and "kl_variational" are those estimates negated, and "kl_comp" is the largest
+        −KL between two components.
         """
         measure = measure_named(metric or self.default_metric)
         return score_pairs(measure, self._mixtures_of(a), self._mixtures_of(b))
@@ -221,7 +227,8 @@ class Model:
         """Scores from 0 to 1 how much `a` looks like a kind of `b`. It also takes lists of words.
 
         The score is a ranking, not a probability. The larger of `entails(a, b)` and `entails(b, a)`
-        gives the direction.
+        gives the direction, which is learned from English phrases. In other languages the commoner
+        word counts as the broader.
         """
         variance_spread = None
         if self.settings.get("breadth"):
@@ -236,7 +243,11 @@ class Model:
         )
 
     def hypernyms(self, word: Query, sense: int | None = None, topn: int = 10) -> list[Match]:
-        """Returns the (word, sense, score) that `word`, or one sense of it, may be a kind of."""
+        """Returns the (word, sense, score) that `word`, or one sense of it, may be a kind of.
+
+        These are close senses that are broader by the KL. Those that the corpus's phrases pair with
+        `word` are favoured.
+        """
         query = self._query_mixture(word, sense)
         scores = entailment.hypernym_scores(self._table, self.kinds, query, broader=True)
         return self._table.best_matches(scores, topn, self._rows_of_forms([word]))
@@ -254,6 +265,8 @@ class Model:
 
         `position` is the word's place among the tokens, by default its first. If the word is not
         among them, all count equally. If no other token is known, the result is the word's weights.
+
+        It reads 20 known tokens on either side, or 25 tokens in a model with `split=False`.
         """
         return self.disambiguate_all([(word, context, position)])[0]
 
@@ -269,7 +282,10 @@ class Model:
         return tagger.use_vectors(windows)[0]
 
     def density(self, word: str) -> Mixture:
-        """Returns the distribution of the word's use vectors, with a component for each sense."""
+        """Returns the distribution of the word's use vectors, with a component for each sense.
+
+        For a word with fewer than `min_uses` uses, it is guessed from the word's vector.
+        """
         row = self.index(word)
         densities = self._reader.split_tagger.densities(np.array([row]))
         sense_count = self._table.sizes[row]
@@ -308,7 +324,10 @@ class Model:
     def compare(
         self, texts_a: Iterable[Text], texts_b: Iterable[Text], topn: int = 10
     ) -> list[Shift]:
-        """Ranks the words whose senses' shares differ most between two corpora."""
+        """Ranks the words whose senses' shares differ most between two corpora.
+
+        Both corpora are tagged with this model's senses, so train it on text that covers both.
+        """
         tags_a = self._reader.tags(self._tokenize(texts_a))
         tags_b = self._reader.tags(self._tokenize(texts_b))
         return compare_corpora(tags_a, tags_b, self._table.ambiguous_sizes, topn)
@@ -370,7 +389,11 @@ class Model:
         )
 
     def with_guesses(self, words: Iterable[str]) -> "Model":
-        """Returns a model that also has those of `words` whose form is close to a known word's."""
+        """Returns a model that also has those of `words` whose form is close to a known word's.
+
+        Each new word is a weighted average of the known words that share its stem or its ending,
+        and has a count of 0.
+        """
         require(not isinstance(words, str), "Give a list of words, not one string.")
         unknown_words = [self.tokenizer.normalize(word) for word in words if word not in self]
         directions = word_forms.guess_directions(

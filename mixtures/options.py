@@ -75,7 +75,8 @@ class Options:
     subsample: float = 2e-5
     # Adagrad's learning rate.
     learning_rate: float = 0.1
-    # The number of words in a step, over all devices. 0 chooses one that suits the device.
+    # The number of words in a step, over all devices. 0 chooses one that suits the device. The
+    # choice for accelerators is untuned: sweep 512 and 16,384 to see what it costs in quality.
     batch_words: int = 0
     # Two senses merge if their cosine is above this. Raise it for more and finer senses.
     sense_likeness: float = 0.5
@@ -88,7 +89,8 @@ class Options:
     loss: str | Callable[..., Any] = "softmax"
     # The margin of "max_margin", which gives each pair one negative.
     margin: float = 1.0
-    # The number of negatives for any other loss. Each run of 32 consecutive words shares them.
+    # The number of negatives for any other loss. Each run of 32 consecutive words shares them,
+    # so the kernel makes more negatives nearly free.
     negatives: int = 16
     # Negatives are drawn in proportion to their count to this power.
     noise_exponent: float = 0.5
@@ -101,7 +103,8 @@ class Options:
     # --- The training pairs ---
 
     # "dynamic" draws each word's window from 1 to `window`, as word2vec does. "linear" takes every
-    # pair, and weights it by how often "dynamic" would draw it.
+    # pair, and weights it by how often "dynamic" would draw it. The kernel scores every pair of
+    # the window in either case.
     window_shape: str = "linear"
     # `subsample` doubles until it keeps this share of the tokens, as a small corpus needs.
     least_kept: float = 0.25

@@ -38,7 +38,8 @@ def read_corpus(
         min_count: Words that occur fewer times are dropped.
         encoding: The encoding of the text files.
         text_columns: The columns of a table that hold the text. Each row is a document.
-        document: Whether a document of a text file is a "line" or the whole "file".
+        document: Whether a document of a text file is a "line" or the whole "file". Use "file"
+            for hard-wrapped prose, whose hyphenated words it rejoins.
         strip_markup: Whether to keep only the visible text of HTML.
         tokenizer: A `Tokenizer` or its name: "whitespace" suits text that is already tokenised.
         phrases: Whether to join pairs such as "new york", which takes a second pass.

@@ -58,24 +58,33 @@ def read_entities(
 ) -> Entities:
     """Reads named entities, with their texts or word counts, and their labels.
 
+    A table's header may have up to 49 lines of title above it. A CSV's cells may be separated by
+    commas, semicolons, tabs or bars. In a workbook, the sheet that has the columns is read, and a
+    merged cell's value counts for all of its rows. A repeated header is dropped, and so is a last
+    row named "Total" that has no text. Rows with one name are one entity, which has the labels of
+    them all, but two different texts under one name are refused.
+
     Args:
         path: A table, a folder or archive of its shards or of text files,
             a SciPy matrix or a MediaWiki dump.
-        name_column: The column that names each entity. With "", the rows are numbered.
+        name_column: The column that names each entity. With "", the rows are numbered from 1
+            under the header, and blank rows count.
         text_columns: The columns that are joined into an entity's description.
         label_columns: The columns that hold an entity's classes.
         label_separators: Characters that separate several classes in one cell.
         coordinate_columns: Two columns, x then y, or none.
         labels: A separate table of labels and coordinates, joined by name, or a Wikidata dump.
+            Unless `label_columns` picks some, every column of classes in the table is a label.
         encoding: The encoding of the text files.
         labels_encoding: The encoding of `labels`, if it differs.
         strip_markup: Whether to keep only the visible text of HTML.
         tokenizer: A `Tokenizer` or its name, which the result keeps.
         first_words: Cuts each text to this many words. 0 keeps all.
-        longest_articles: How many of a dump's articles to keep.
+        longest_articles: How many of a dump's articles to keep, by the length of their markup.
         folders: Where each file is an entity, the least number of folders that its name keeps.
             By default, a name keeps only the folders that the files don't all share.
-        vectors: Embeddings of the entities: a .npy file, or the name of a column of lists.
+        vectors: Embeddings of the entities: a .npy file, or the name of a column of lists. With
+            no `text_columns`, they are all that describes the entities.
 
     Example:
         >>> import pathlib, tempfile

@@ -38,6 +38,8 @@ _UNDECODED_BYTE = re.compile("[\ufffd\udc80-\udcff]")
 def load_word_vectors(path: PathLike, encoding: str = "utf-8") -> WordVectors:
     """Reads pre-trained word vectors.
 
+    A word may contain spaces in a text file, as in GloVe 840B, but not in a binary one.
+
     Args:
         path: GloVe text, word2vec text or binary, a fastText .bin, or a senses run or its
             model.npz, where a word's vector is the mean of its mixture.

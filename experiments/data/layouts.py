@@ -220,6 +220,8 @@ def _read_buildings(folder: _Folder) -> Entities:
 
 
 # Movies (Derrac and Schockaert 2015): word counts of reviews, with a file of flags for each class
+#
+# This layout and that of Place types are inferred. Neither reader has met the real files.
 
 _NO_REVIEWS = "-1"  # The id of a film that has no file of reviews.
 _FILM_CLASS_FOLDERS = {
@@ -377,6 +379,8 @@ def _largest_branches_as_classes(
 
 
 # Locations (Jeawak et al. 2019): counts of Flickr tags in regions, with their land cover
+#
+# This layout follows the authors' reader.
 
 _REGION_COUNT_FILES = ("textual_Features.txt", "region_terms.txt")  # The published name, and ours.
 _REGION_COMPANION_FILES = ("terms.txt", "corine.txt", "Categorical_Features.txt")

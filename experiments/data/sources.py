@@ -104,6 +104,8 @@ _BUILDINGS = (
     "4dfa19e685ca23a79633cb90a787ab8b5fdf9e56"
 )
 
+# No download has been run against its real server. Wikispeedia's checksums come from other
+# projects' loaders, and our reader has met only a repacked copy of its files.
 _DOWNLOADS = {
     "text8": [_Download(f"{GENSIM_DATA}/text8/text8.gz", "md5:68799af40b6bda07dfa47a32612e5364")],
     "wikispeedia": [

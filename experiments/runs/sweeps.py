@@ -1,6 +1,9 @@
 """`--sweep` makes a run for each combination of some settings' values, and then prints one table.
 
 One combination is a *cell*. Each cell is an ordinary workdir within the sweep's folder.
+
+A cell writes no report. For one, repeat the cell's settings without `--sweep`, and give its folder
+as `--workdir`.
 """
 
 import itertools

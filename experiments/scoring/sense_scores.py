@@ -117,6 +117,8 @@ class SenseScorer:
         """Gives groups of unrelated words one spelling, and scores how well `fit` parts them again.
 
         The words come from the list of plain nouns, if the model has most of that list.
+
+        The second training is not checkpointed.
         """
         plain_words = self.benchmarks.plain_words
         if sum(word in model for word in plain_words) > len(plain_words) / 2:

@@ -44,6 +44,8 @@ def gap(ours: Sequence[Score], theirs: Sequence[Score]) -> Gap:
 
     The items are resampled, for both methods together. A few seeds are too few to resample, so
     their variance is added as in Welch's test.
+
+    For switch accuracy, whose triples share entities, the interval errs on the wide side.
     """
     our_mean = average(ours)
     their_mean = average(theirs)

@@ -187,7 +187,10 @@ def _percentages(values: Sequence[float], low: float, high: float) -> list[float
 
 
 def terms_of(table: Table) -> dict[str, str]:
-    """Returns the terms of terms.tsv that a table uses, with their meanings."""
+    """Returns the terms of terms.tsv that a table uses, with their meanings.
+
+    Give a table's new column its meaning in that file.
+    """
     texts = [table.title, *table.columns]
     for row in table.rows:
         texts += [cell for cell in row if isinstance(cell, str)]

@@ -133,6 +133,10 @@ def step(
     g is the gradient of the batch's summed loss, and G the accumulator (Duchi et al. 2011). If
     `options.optimizer` is set, that optimiser takes a step on the mean loss instead.
 
+    With an energy or a loss of your own, or an edited equation, also give `jax.jit` the
+    `compiler_options` {"xla_disable_hlo_passes": "dot-library-rewriter"}, as `train` does.
+    Otherwise jaxlib 0.10.2 can silently compute some sums wrongly on a CPU.
+
     Args:
         state: From `init`, or from the last step.
         batch: From `batches`.
