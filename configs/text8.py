@@ -1,4 +1,4 @@
-"""GM_KL on text8, with our default recipe.
+"""GM_KL on text8, with our default method.
 
 python -m experiments.gmkl
 python -m experiments.gmkl --config.data.path=corpus.txt

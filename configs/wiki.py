@@ -1,4 +1,4 @@
-"""Facets of Wikipedia articles, with our default recipe.
+"""Facets of Wikipedia articles, with our default method.
 
 python -m experiments.moe --config=configs/wiki.py
 python -m experiments.moe --config.data.path=enwiki-latest-pages-articles.xml.bz2

@@ -355,7 +355,7 @@ def parse_number_column(places: Mapping[str, CellLocation]) -> dict[str, float]:
         else:
             raise InputError(
                 f"{places[text]}: {text!r} could be thousands or decimals. Write "
-                f"{text.replace(mark, '')} for the one, or {text}0 for the other."
+                f"{text.replace(mark, '')} for thousands, or {text}0 for decimals."
             )
     return numbers
 

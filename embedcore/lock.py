@@ -123,6 +123,7 @@ def _describe_live_holder(lock_file: Path, pid: int, host: str) -> str | None:
                 return f"process {pid}"
         elif time.time() - last_heartbeat < _STALE_SECONDS:
             return (
-                f"process {pid} on {host} (if that has died, for {_STALE_SECONDS} s more at most)"
+                f"process {pid} on {host} (if it has died, its lock expires within "
+                f"{_STALE_SECONDS} s)"
             )
     return None

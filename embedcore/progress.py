@@ -33,8 +33,8 @@ class Progress(NamedTuple):
 # Detecting a run that learned nothing
 
 STALLED_WARNING = (
-    "The loss has hardly left its start, so the model has learned little. Give it more data or "
-    "epochs, or a higher learning rate. The pilot configs suit a small data set."
+    "The loss barely changed during training, so the model has learned little. Give it more data "
+    "or epochs, or a higher learning rate. The pilot configs suit a small data set."
 )
 # The loss must fall by this fraction. In a run that learns anything, it falls by a fifth or more.
 _MIN_RELATIVE_FALL = 0.05

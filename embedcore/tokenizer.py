@@ -432,7 +432,8 @@ def _as_iterable_of_texts(texts: Iterable[object]) -> Iterable[object]:
         return cells
     require(
         isinstance(texts, Iterable) or hasattr(texts, "__getitem__"),
-        f"Give a list of texts, not a {type(texts).__name__}. documents(path) reads a file's.",
+        f"Give a list of texts, not a {type(texts).__name__}. Use documents(path) to read the "
+        "texts of a file.",
     )
     return texts
 

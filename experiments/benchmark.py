@@ -88,10 +88,24 @@ def _parse_flags(argv: Sequence[str] | None) -> argparse.Namespace:
     add = parser.add_argument
     add("parts", nargs="*", default=["words", "facets"], help="or all (default: words facets)")
     add("--corpus", help="a data set's name or a path (default: wikispeedia, or else sample)")
-    add("--entities", nargs="+", help="likewise, one or more")
-    add("--table", type=Path, help="for waits: JSON lines with name and text (default: entities)")
-    add("--label_columns", nargs="+", default=(), help="for waits: the table's columns to score")
-    add("--shrink", type=int, default=1, help="for scale: divides the generated sizes")
+    add("--entities", nargs="+", help="one or more data sets of entities, by name or path")
+    add(
+        "--table",
+        type=Path,
+        help="for the waits benchmark: a .jsonl file with name and text (default: --entities)",
+    )
+    add(
+        "--label_columns",
+        nargs="+",
+        default=(),
+        help="for the waits benchmark: the table's columns to score",
+    )
+    add(
+        "--shrink",
+        type=int,
+        default=1,
+        help="for the scale benchmark: make the generated data this many times smaller",
+    )
     add("--json", type=Path, help="also write the tables to this file")
     flags = parser.parse_args(argv)
 
@@ -120,7 +134,7 @@ def _user_energy(word: mixtures.Mixture, context: mixtures.Mixture) -> jax.Array
     return -mixtures.kl_approx(word, context)
 
 
-_RECIPES = {
+_GM_KL_VARIANTS = {
     "spherical": mixtures.Options(),
     "diagonal": mixtures.Options(covariance="diagonal"),
     "the paper's preset": mixtures.PAPER,
@@ -130,14 +144,15 @@ _RECIPES = {
 
 
 def _words_tables(flags: argparse.Namespace) -> list[Table]:
+    """Measures GM_KL's training speed beside skip-gram's."""
     rows = {}
-    for name, options in _RECIPES.items():
+    for name, options in _GM_KL_VARIANTS.items():
         rows[f"GM_KL, {name}"] = _measure(_gm_kl_rate, flags.corpus, options)
     rows["skip-gram"] = _measure(_skip_gram_rate, flags.corpus)
     for row in rows.values():
         row["× skip-gram"] = row["pairs/s"] / rows["skip-gram"]["pairs/s"]
     note = (
-        "The default recipe scores 16 negatives a pair, which a run of 32 words shares, the "
+        "The default method scores 16 negatives per pair, shared by 32 consecutive words. The "
         "paper's preset scores 1, and skip-gram draws 5. Words are those that subsampling keeps, "
         "which are fewer in the paper's preset. Masked pairs don't count."
     )
@@ -180,6 +195,7 @@ def _skip_gram_rate(name_or_path: str) -> _Row:
 
 
 def _facets_tables(flags: argparse.Namespace) -> list[Table]:
+    """Times a fit of facets beside implicit's ALS, if that is installed."""
     has_implicit = importlib.util.find_spec("implicit") is not None
     rows = {}
     for name_or_path in flags.entities:
@@ -221,6 +237,7 @@ _ROUNDS = 3  # Our job and the peer's take turns, and each figure is a median.
 
 
 def _waits_tables(flags: argparse.Namespace) -> list[Table]:
+    """Times how long a user waits for facets, by command and in Python, beside LSA."""
     with tempfile.TemporaryDirectory() as folder:
         if flags.table:
             name = flags.table.name
@@ -312,6 +329,7 @@ _TOKENS_IN_TAGGED_TEXT = 100
 
 
 def _senses_tables(flags: argparse.Namespace) -> list[Table]:
+    """Times gmkl from text to a saved model beside skip-gram, and then times tagging."""
     with tempfile.TemporaryDirectory() as folder:
         scratch = Path(folder)
         peer_seconds, _ = _timed(lambda: in_new_process(_save_skip_gram, flags.corpus, scratch))
@@ -362,6 +380,7 @@ _LARGE_VOCABULARY_SIZE = (10_000_000, 1_000_000)
 
 
 def _scale_tables(flags: argparse.Namespace) -> list[Table]:
+    """Measures the time and memory of both models on large generated data."""
     rows = {}
     for full_entities, full_words, full_cells in _COUNTS_SIZES:
         entities, words = shrunk(flags.shrink, full_entities, full_words)
@@ -505,6 +524,7 @@ def _measure(measurement: Callable[..., _Row], *arguments: object) -> _Row:
 
 
 def _with_peak_memory(measurement: Callable[..., _Row], *arguments: object) -> _Row:
+    """Runs a measurement with no compilation cache, and adds the peak memory to its row."""
     import resource  # Windows lacks it, and `check_device` imports this module.
 
     start_jax()

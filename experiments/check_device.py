@@ -37,7 +37,9 @@ def main(argv: Sequence[str] | None = None) -> None:
         description=__doc__,
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
-    parser.add_argument("--shrink", type=int, default=1, help="divides the generated sizes")
+    parser.add_argument(
+        "--shrink", type=int, default=1, help="make the generated data this many times smaller"
+    )
     with short_errors():
         shrink = parser.parse_args(argv).shrink
         start_jax()
@@ -105,6 +107,7 @@ class _Check(NamedTuple):
 
 
 def _train_both(shrink: int) -> _Results:
+    """Trains a model of facets and a model of senses on generated texts."""
     key = jax.random.key(0)
     texts = _planted_texts(max(_TEXTS // shrink, 100))
 
@@ -166,6 +169,7 @@ def _cosines(vectors: np.ndarray) -> np.ndarray:
 
 
 def _compare(device: _Results, cpu: _Results) -> list[_Check]:
+    """Returns each measure of agreement between the two devices, with its least allowed value."""
     facet_losses = _worst_ratio(device.facet_loss, cpu.facet_loss)
     entity_cosines = _worst_correlation(device.entity_cosines, cpu.entity_cosines)
     sense_losses = _worst_ratio(device.sense_losses, cpu.sense_losses)

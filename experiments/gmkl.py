@@ -47,29 +47,31 @@ __all__ = ["main", "run"]
 _SETTINGS_HELP = {
     "model.components": "The most senses that a word can have",
     "model.split": "False trains all components from the start, as the papers do",
-    "finish.sense_likeness": "Raise it for more senses; it needs no retraining",
+    "finish.sense_likeness": "Merge senses above this cosine; raising it needs no retraining",
     "finish.encoder": "A BERT or DistilBERT, by its hub name or folder, to tell senses apart",
-    "finish.words": "A file of the words that the encoder is to read; by default all",
-    "start": "A run or a model.npz to go on from, or a file of word vectors to begin with",
+    "finish.words": "A file of the words to use finish.encoder for; by default all words",
+    "start": "A run or a model.npz to warm-start from, or a file of initial word vectors",
     "model.dim": "Dimensions of each component",
     "model.covariance": "spherical or diagonal",
     "model.energy": "gm_kl, gm_kl_reverse, w2gm, w2g or w2g_kl",
     "train.epochs": "Passes over the corpus; raise it to continue a finished run",
     "train.window": "Context words on either side",
     "train.subsample": "Words more frequent than this are thinned out; 0 keeps all",
-    "train.learning_rate": "Adagrad's",
-    "train.batch_words": "Words a step; 0 suits the device",
-    "evaluation.baselines": "skip-gram trains gensim's on the same tokens, and scores it too",
+    "train.learning_rate": "The learning rate of Adagrad",
+    "train.batch_words": "Words per training step; 0 chooses a size for the device",
+    "evaluation.baselines": "Set to skip-gram to train and score gensim's skip-gram as well",
     "evaluation.files": "Your own files of word pairs, each with a rating or True/False",
     "evaluation.senses": "Your own tables of word, sense, text and position",
     "evaluation.pseudo_words": "Tests the senses with no labels, by training a second time",
-    "evaluation.unknown": "drop pairs with an unknown word, share one unk row, or guess",
+    "evaluation.unknown": "Unknown words: drop their pairs, unk (one shared vector), or guess",
     "evaluation.words": "The words whose senses to print",
 }
 
 
 def main() -> None:
-    cli.main(run, "configs/text8.py", _SETTINGS_HELP, run_cell=run_cell, check=_check_cell)
+    cli.main(
+        run, "configs/text8.py", _SETTINGS_HELP, run_in_sweep=run_in_sweep, check=_check_config
+    )
 
 
 def run(config: ConfigDict, workdir: PathLike) -> mixtures.Model:
@@ -78,10 +80,12 @@ def run(config: ConfigDict, workdir: PathLike) -> mixtures.Model:
     In a notebook, it uses the JAX that the notebook has started, and saves a checkpoint before it
     obeys the stop button. Bad input raises an InputError.
     """
-    return run_cell(config, workdir, with_report=True)
+    return run_in_sweep(config, workdir, with_report=True)
 
 
-def run_cell(config: ConfigDict, workdir: PathLike, with_report: bool = False) -> mixtures.Model:
+def run_in_sweep(
+    config: ConfigDict, workdir: PathLike, with_report: bool = False
+) -> mixtures.Model:
     """Does what `run` does, but by default writes no report and prints no tables, as in a sweep."""
     with waiting("Loading the libraries"):
         importlib.import_module("experiments.scoring.sense_run")  # It imports all the slow ones.
@@ -117,6 +121,7 @@ class _Job(NamedTuple):
 
 
 def _load(user_config: ConfigDict, workdir: PathLike) -> _Job:
+    """Completes and checks the settings, and reads the data."""
     config, start = _complete_settings(user_config, workdir)
     sense_run.check_sense_config(config)  # A bad setting is refused before the data is read.
     options = options_of(config)
@@ -158,8 +163,8 @@ def _complete_settings(
     return config, word_vectors
 
 
-def _check_cell(config: ConfigDict) -> None:
-    """Refuses the bad settings of a sweep's cell, before any cell trains."""
+def _check_config(config: ConfigDict) -> None:
+    """Refuses the bad settings of a sweep's run, before any run trains."""
     if not config.start:  # Otherwise some settings are still to come from that model.
         sense_run.check_sense_config(config)
 
@@ -208,7 +213,7 @@ def _load_test_sets(job: _Job) -> benchmarks.Benchmarks | None:
             for word in set(labelled_uses.words)
             if word in vocabulary or job.corpus.tokenizer.normalize(word) in vocabulary
         }
-        evaluation.unknown_targets(labelled_uses, known_targets)  # It raises if none is known.
+        evaluation.require_a_known_target(labelled_uses, known_targets)
     return test_sets
 
 
@@ -221,8 +226,7 @@ def _fit(job: _Job, folder: Workdir) -> mixtures.Model:
     if isinstance(encoder, str):
         with waiting("Loading the encoder"):
             encoder = bert.Encoder(encoder)
-    # This refuses a bad encoder or list of words before the long work.
-    fitting.external_encoder_for(job.corpus, job.options, job.start, encoder, job.encoded_words)
+    fitting.check_encoder(job.corpus, job.options, job.start, encoder, job.encoded_words)
 
     key = jax.random.key(job.config.seed)
     state = mixtures.init(key, job.corpus, job.options, start=job.start)

@@ -93,6 +93,7 @@ def _upgrade_senses_format_1(config: dict[str, Any]) -> None:
 
 
 def _upgrade_format_2(config: dict[str, Any]) -> None:
+    """Rewrites a stored config of format 2 in place, so that its settings keep their meaning."""
     evaluation = config.get("evaluation", {})
     if not any("MoEGloVe" in name for name in evaluation.get("baselines", ())):
         evaluation.pop("paper_experts", None)  # It had no effect, and its default has changed.
@@ -161,8 +162,8 @@ def note_partly_checked_functions(record: Mapping[str, Any], settings: Mapping[s
     for key, value in settings.items():
         if fingerprints.is_description(value):
             print(
-                f"That run is of facetmix 0.2 or earlier, which recorded the code of {key}, but "
-                "not values such as an optimiser's rate. If you have changed one, add "
+                f"That run was made by facetmix 0.2 or earlier, which recorded the code of {key}, "
+                "but not values such as an optimiser's rate. If you have changed one, add "
                 "--config.overwrite."
             )
 
@@ -230,24 +231,27 @@ def upgrade_checkpoint(
     """Returns a checkpoint's arrays as today's state has them. `fresh` is that of a new run.
 
     From format 1, only the arrays whose names and shapes still fit are kept. The default facets
-    keep their starting fit, and take today's rounds from there.
+    keep their initial fit, and take today's rounds from there.
     """
     if record["format_version"] > 1:
         return stored
-    print("That run is of facetmix 0.1. It goes on from its parameters, by today's algorithm.")
+    print(
+        "That run was made by facetmix 0.1. It resumes from its parameters, with the current "
+        "algorithm."
+    )
     arrays = dict(fresh)
     for name, array in fresh.items():
         if name in stored and stored[name].squeeze().shape == array.squeeze().shape:
             arrays[name] = stored[name].reshape(array.shape)
 
     start_epochs = record["config"]["train"].get("start_epochs")
-    if start_epochs is None:  # Only facets have a starting fit.
+    if start_epochs is None:  # Only facets have an initial fit.
         return arrays
     is_default_method = "experts.word_vectors" not in fresh
     if is_default_method:
         arrays.update({name: array for name, array in fresh.items() if name.startswith("gate")})
     if is_default_method or arrays["epoch"] == start_epochs:
-        # Today the last epoch of the starting fit also sets up the rounds, so it is taken again.
+        # Today the last epoch of the initial fit also sets up the rounds, so it is taken again.
         arrays["epoch"] = np.minimum(arrays["epoch"], start_epochs - 1)
     return arrays
 

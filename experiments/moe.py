@@ -27,7 +27,8 @@ from facets.options import AnyOptions
 with epy.lazy_imports():  # So that --help and a mistyped flag don't wait for JAX or scikit-learn.
     import jax
 
-    from experiments.data import entities, facet_inputs, sources
+    from experiments.data import facet_inputs, sources
+    from experiments.data.entities import cached_word_counts, load_entities
     from experiments.runs import training
     from experiments.scoring import facet_run
     from experiments.views import report
@@ -39,28 +40,28 @@ __all__ = ["main", "run"]
 _SETTINGS_HELP = {
     "data.max_words": "Only the commonest words are kept; 0 keeps all",
     "data.stop_words": "Words to leave out: a language, a file, your own as in der,das, or ''",
-    "data.language": "Such as german: its stop words, stems and case rules",
+    "data.language": "A language, such as german, for stop words, stems and case rules",
     "data.vectors": "The entities' own embeddings: a .npy file, or a column of the table",
-    "start": "A run or a model.npz whose facets keep their names and coordinates",
+    "start": "A run or a model.npz to warm-start from, keeping its facets' names and coordinates",
     "model.experts": "The number of facets",
     "model.total_dim": "Dimensions of all facets together",
     "model.seeds": "Named facets, as in 'place: japan brazil, topic: oil wheat', or in a file",
     "model.taught": "Label columns to learn a facet from, even if few rows are filled in",
-    "model.taught_rows": "How many rows teach, leaving the rest to score; 0 uses all",
-    "model.given": "Columns of numbers, dates or classes that are facets as they are",
-    "model.exclude": "Words that a facet must not take, as in 'grape: oak'",
+    "model.taught_rows": "Labelled rows to train on, with the rest held out; 0 uses all",
+    "model.given": "Columns of numbers, dates or classes to use directly as facets",
+    "model.exclude": "Words to keep out of a facet, as in 'grape: oak'",
     "gate.vectors": "Word vectors: a file, a gmkl model.npz, or corpus; by default GloVe",
     "train.rounds": "EM rounds; raise it to continue a finished run",
     "evaluation.baselines": "Config files, or LSA, LSA blocks, GloVe, MoEGloVe, MDS, ...",
     "evaluation.classifiers": "Any of DT1, DT3, SVM, KNN and Gaussian",
     "evaluation.repeats": "How many seeds to score each method with",
-    "evaluation.min_members": "Smaller classes are not scored",
+    "evaluation.min_members": "Classes with fewer members are not scored",
     "evaluation.entities": "The entities whose neighbours to print",
 }
 
 
 def main() -> None:
-    cli.main(run, "configs/wiki.py", _SETTINGS_HELP, run_cell=run_cell, check=_check_cell)
+    cli.main(run, "configs/wiki.py", _SETTINGS_HELP, run_in_sweep=run_in_sweep, check=_check_config)
 
 
 def run(config: ConfigDict, workdir: PathLike) -> facets.Model:
@@ -69,10 +70,10 @@ def run(config: ConfigDict, workdir: PathLike) -> facets.Model:
     In a notebook, it uses the JAX that the notebook has started, and saves a checkpoint before it
     obeys the stop button. Bad input raises an InputError.
     """
-    return run_cell(config, workdir, with_report=True)
+    return run_in_sweep(config, workdir, with_report=True)
 
 
-def run_cell(config: ConfigDict, workdir: PathLike, with_report: bool = False) -> facets.Model:
+def run_in_sweep(config: ConfigDict, workdir: PathLike, with_report: bool = False) -> facets.Model:
     """Does what `run` does, but by default writes no report and prints no tables, as in a sweep."""
     with waiting("Loading the libraries"):
         importlib.import_module("experiments.scoring.facet_run")  # It imports all the slow ones.
@@ -101,7 +102,7 @@ class _Job(NamedTuple):
     options: AnyOptions
     source: sources.Source
     entities: facets.Entities  # As they were read.
-    held_out: facets.Entities  # With only the labels that training does not see.
+    held_out_entities: facets.Entities  # The same entities, with only their held-out labels.
     data: facets.Data
     initial_state: facets.State
     example_entities: list[str]  # Their neighbours are printed.
@@ -109,14 +110,15 @@ class _Job(NamedTuple):
 
 
 def _load(user_config: ConfigDict, workdir: PathLike) -> _Job:
+    """Completes and checks the settings, and reads the data."""
     config, start = _complete_settings(user_config, workdir)
     facet_run.check_facet_config(config)  # A bad setting is refused before the data is read.
     if start is not None:
         start.provenance.require_user_functions(options_of(config))
 
-    all_entities, source = entities.load_entities(config.data, config.data.default, start)
-    word_data = facet_inputs.build_data(all_entities, source, config, start)
-    data, held_out = facet_inputs.with_label_columns(word_data, all_entities, config)
+    entities, source = load_entities(config.data, config.data.default, start)
+    word_data = facet_inputs.build_data(entities, source, config, start)
+    data, held_out_entities = facet_inputs.with_label_columns(word_data, entities, config)
     options = options_of(config).with_room_for(data.taught)
     example_entities = facet_run.entities_to_show(data, config.evaluation.entities)
     devices.require_memory(
@@ -126,8 +128,8 @@ def _load(user_config: ConfigDict, workdir: PathLike) -> _Job:
         config=config,
         options=options,
         source=source,
-        entities=all_entities,
-        held_out=held_out,
+        entities=entities,
+        held_out_entities=held_out_entities,
         data=data,
         initial_state=fitting.random_state(jax.random.key(config.seed), data, options),
         example_entities=example_entities,
@@ -145,8 +147,8 @@ def _complete_settings(
     return facet_inputs.resolve_seeds_and_columns(config), start
 
 
-def _check_cell(config: ConfigDict) -> None:
-    """Refuses the bad settings of a sweep's cell, before any cell trains."""
+def _check_config(config: ConfigDict) -> None:
+    """Refuses the bad settings of a sweep's run, before any run trains."""
     if not config.get("start"):  # Otherwise some settings are still to come from that model.
         facet_run.check_facet_config(facet_inputs.resolve_seeds_and_columns(config))
 
@@ -189,7 +191,7 @@ def _score(model: facets.Model, job: _Job, folder: Workdir) -> tuple[list[Table]
     # The user may have removed some entities from the model since it was trained.
     examples = [name for name in job.example_entities if name in model.entities]
     listings = [facet_run.words_table(model), facet_run.neighbours_table(model, examples)]
-    run_data = facet_run.RunData(job.entities, job.source, job.data, job.held_out)
+    run_data = facet_run.RunData(job.entities, job.source, job.data, job.held_out_entities)
     score_tables, metrics = facet_run.score_run(model, run_data, job.config, job.options, folder)
     metrics.update(coverage=job.data.coverage, converged=model.converged, trained_by=job.trained_by)
     return listings + score_tables, metrics
@@ -201,7 +203,7 @@ def _score(model: facets.Model, job: _Job, folder: Workdir) -> tuple[list[Table]
 def _report_writer(model: facets.Model, job: _Job, folder: Workdir) -> ReportWriter:
     """Returns a function that writes report.html, whose search needs the entities' word counts."""
     as_trained = dataclasses.replace(job.entities, tokenizer=job.data.tokenizer)
-    counts, words = entities.cached_word_counts(as_trained, job.source)
+    counts, words = cached_word_counts(as_trained, job.source)
     with_counts = dataclasses.replace(job.entities, counts=counts, words=tuple(words or ()))
     return functools.partial(report.write_report, folder.path, model, entities=with_counts)
 

@@ -75,7 +75,7 @@ class Runner:
             config, _ = cli.parse(["reproduce", *flags], str(loading.preset_path(preset)))
             workdir = self._workdir(method, data, seed)
             print(f"\n{method}, on {data}, with seed {seed}", flush=True)
-            trainer.run_cell(config, workdir)
+            trainer.run_in_sweep(config, workdir)
             for record in Run.open(str(workdir)).records:
                 name = method if record.method == THIS_MODEL else record.method
                 records.append(dataclasses.replace(record, method=name, note=""))
@@ -284,7 +284,7 @@ def _switching_tables(runner: Runner) -> list[Table]:
     indonesian = _run_discovery(
         runner, "indonesian", "gate.vectors=corpus", "data.language=indonesian"
     )
-    cells = [
+    table_records = [
         *select(records, metric=SWITCH),
         *average_over_tasks(select(records, metric=SWITCH), data="Mean"),
         *average_over_tasks(select(records, metric=MAP), data="Mean MAP"),
@@ -295,7 +295,7 @@ def _switching_tables(runner: Runner) -> list[Table]:
         for data in [*_SEED_WORDS, "indonesian"]
     ]
     return [
-        pivot(cells, "Switch accuracy", column_of=lambda record: record.data),
+        pivot(table_records, "Switch accuracy", column_of=lambda record: record.data),
         Table("The discovered facets, with the first seed", ["Set", "Facets"], facet_names),
     ]
 
@@ -313,28 +313,30 @@ def _classifying_tables(runner: Runner) -> list[Table]:
     records = _select_methods(records, ["Default", "LSA", ALWAYS_YES, RANDOM])
     tables = []
     for metric, title in [(MEAN_F1, "Mean F1 of the five classifiers"), (INDUCTION, "Induction")]:
-        cells = []
+        table_records = []
         for record in select(records, metric=metric):
             attribute = record.task.removeprefix(facet_scores.TASK_PREFIX)
-            cells.append(dataclasses.replace(record, data=f"{record.data}, {attribute}"))
-        cells += average_over_tasks(cells, data="Mean")
-        tables.append(pivot(cells, title, column_of=lambda record: record.data, with_verdicts=True))
+            table_records.append(dataclasses.replace(record, data=f"{record.data}, {attribute}"))
+        table_records += average_over_tasks(table_records, data="Mean")
+        tables.append(
+            pivot(table_records, title, column_of=lambda record: record.data, with_verdicts=True)
+        )
     return tables
 
 
 def _ablation_tables(runner: Runner) -> list[Table]:
     """Leaves out each part of the default method for facets in turn, with one seed."""
-    cells = []
+    table_records = []
     for part in _ABLATIONS:
         for supervision in ("Seeded", "Discovered"):
             records = _run_ablation(runner, part, supervision)
             for metric, label in [(SWITCH, "switch"), (MAP, "MAP")]:
                 column = f"{supervision}: {label}"
-                cells += average_over_tasks(
+                table_records += average_over_tasks(
                     select(records, metric=metric), method=part, data=column
                 )
     title = "Means over clothes, heritage and wines"
-    table = pivot(cells, title, column_of=lambda record: record.data)
+    table = pivot(table_records, title, column_of=lambda record: record.data)
     return [dataclasses.replace(table, columns=["Left out", *table.columns[1:]])]
 
 

@@ -44,7 +44,7 @@ from experiments.scoring.pivots import pivot, prefix_data_sets, task_tables
 from experiments.scoring.records import THIS_MODEL
 from experiments.scoring.sense_scores import UNKNOWN_WORD_NOTES, SenseScorer
 from mixtures.baselines import as_model
-from mixtures.evaluation import unknown_targets
+from mixtures.evaluation import require_a_known_target
 
 __all__ = ["main", "score"]
 
@@ -133,10 +133,27 @@ def _parse_arguments(argv: Sequence[str]) -> tuple[argparse.Namespace, _Request]
     add("--json", action="store_true", help="print JSON instead")
     add("--curves", metavar="FILE", help="draw the runs' training curves in a .png, .pdf or .svg")
     add("--pairs", nargs="+", action="extend", default=[], help="your own files of word pairs")
-    add("--senses", nargs="+", action="extend", default=[], help="your own labelled uses")
-    add("--corpus", default="", help="a data set or a path, for the baseline of the senses")
-    add("--topics", nargs=3, default=(), metavar=("TABLE", "TEXT", "LABEL"), help="scores encode")
-    add("--unknown", choices=UNKNOWN_WORD_NOTES, default="", help="what becomes of unknown words")
+    add(
+        "--senses",
+        nargs="+",
+        action="extend",
+        default=[],
+        help="your own tables of word uses, labelled with senses",
+    )
+    add("--corpus", default="", help="a data set or a path, to fit the baseline for sense scores")
+    add(
+        "--topics",
+        nargs=3,
+        default=(),
+        metavar=("TABLE", "TEXT", "LABEL"),
+        help="score how well the vectors of the TEXT column predict the LABEL column",
+    )
+    add(
+        "--unknown",
+        choices=UNKNOWN_WORD_NOTES,
+        default="",
+        help="how to score pairs with an unknown word",
+    )
     add("--encoding", default="utf-8", help="the encoding of your files")
     # argparse only collects the values of the --config flags. `_facet_config` parses them.
     config_flags = sorted({word.partition("=")[0] for word in argv if word.startswith("--config")})
@@ -175,7 +192,10 @@ def _open_and_score(paths: Sequence[str], request: _Request) -> list[Run]:
             else:
                 kinds.add("senses")
                 word_models[run.path] = model
-    require(len(kinds) == 1, "Some are models of facets, and some of words. Score each apart.")
+    require(
+        len(kinds) == 1,
+        "Some are models of facets, and some of words. Score the two kinds separately.",
+    )
 
     if "facets" in kinds:
         require(
@@ -230,7 +250,7 @@ def _score_word_models(
     benchmarks = load_benchmarks(pair_files, request.encoding, sense_files)
     for file in sense_files:
         for model in models.values():
-            unknown_targets(benchmarks.senses[file], model)  # Refuses a file with no known word.
+            require_a_known_target(benchmarks.senses[file], model)
     unknown = request.unknown or (evaluations[0]["unknown"] if evaluations else "drop")
     corpus = _load_corpus(request.corpus, request.encoding) if request.corpus else None
 
@@ -313,6 +333,7 @@ def _facet_config(path: str, flags: Sequence[str], run_config: Mapping[str, Any]
 
 
 def _score_facet_model(model: facets.Model, run: Run, config: ConfigDict) -> Run:
+    """Scores a stored model on the labels that `config` names, except those that trained it."""
     # These load the classifiers and the training code, for which stored scores need not wait.
     from experiments.data.facet_inputs import without_labels_of_rows
     from experiments.scoring import facet_scores
@@ -329,12 +350,12 @@ def _score_facet_model(model: facets.Model, run: Run, config: ConfigDict) -> Run
     # Labels that taught the model are not held out, and nor are columns that are its facets.
     entities = without_labels_of_rows(entities, _taught_the_model(model, entities, source))
     origins = origins_of(model)
-    held_out = {
+    held_out_labels = {
         column: labels
         for column, labels in entities.labels.items()
         if origins.facet_for(column) not in origins.given
     }
-    entities = dataclasses.replace(entities, labels=held_out)
+    entities = dataclasses.replace(entities, labels=held_out_labels)
     rows = facet_scores.scorable_rows(model, entities.names)
     require(
         rows,

@@ -68,7 +68,7 @@ class FacetEmbed(nn.Module):
 
 
 class FacetTransformer(TransformerMixin, BaseEstimator):
-    """A scikit-learn transformer that embeds texts, or rows of counts, by the default algorithm.
+    """A scikit-learn transformer that embeds texts, or rows of counts, by the default method.
 
     The arguments are those of `Options` and `Data`, and `random_state` is as in scikit-learn. Seeds
     and word vectors refer to words, so they need texts, or a DataFrame of counts whose columns are

@@ -59,8 +59,8 @@ def mds(data: Data, dim: int = 100, seed: int = 0) -> np.ndarray:
     entity_count = counts.shape[0]
     require(
         entity_count <= _MDS_ENTITIES,
-        f"MDS needs memory for every pair of entities, so it takes up to {_MDS_ENTITIES:,}, "
-        f"not {entity_count:,}.",
+        f"MDS needs memory for every pair of entities, so it takes up to {_MDS_ENTITIES:,} "
+        f"entities, not {entity_count:,}.",
     )
     word_shares = counts.sum(axis=0) / counts.sum()
     expected = counts.sum(axis=1).repeat(np.diff(counts.indptr)) * word_shares[counts.indices]

@@ -267,11 +267,11 @@ def _characters(text: Text) -> int:
     return sum(map(len, text)) + len(text)
 
 
-# The entities' own vectors. A row of zeros stands for an entity that has no vector.
+# The entities' own embeddings. A row of zeros stands for an entity that has none.
 
 
 def checked_vectors(vectors: Any, rows: int | None = None) -> np.ndarray:
-    """Returns the entities' own vectors as a finite float32 matrix [N, F].
+    """Returns the entities' own embeddings as a finite float32 matrix [N, F].
 
     `rows` is the number of entities. If it is None, the vectors are all that describes the
     entities, so they must not all be zero.
@@ -298,6 +298,6 @@ def checked_vectors(vectors: Any, rows: int | None = None) -> np.ndarray:
 
 
 def features_of(vectors: np.ndarray, centre: np.ndarray) -> np.ndarray:
-    """Returns the entities' own vectors as unit directions from `centre`. Zeros stay zeros."""
+    """Returns the entities' own embeddings as unit directions from `centre`. Zeros stay zeros."""
     has_vector = vectors.any(axis=1, keepdims=True)
     return unit_rows(unit_rows(vectors) - centre) * has_vector

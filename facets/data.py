@@ -57,8 +57,8 @@ if TYPE_CHECKING:
 # Words, and a matrix that has a pre-trained vector for each of them.
 WordVectors = tuple[Sequence[str], np.ndarray]
 
-_NO_SHARED_WORD = "start has no word of these descriptions."
-_OTHER_READING = "start reads text in another way. Give tokenizer=start.tokenizer."
+_NO_SHARED_WORD = "start has none of the words in these descriptions."
+_OTHER_READING = "start was trained with a different tokeniser. Give tokenizer=start.tokenizer."
 
 _Arguments = ParamSpec("_Arguments")
 
@@ -99,7 +99,8 @@ class Data:
             zeros, and P is 0 if no word has one.
         tokenizer: What splits texts into these words.
         taught: For each taught facet, the classes of each labelled row. See `with_taught`.
-        contexts: [V, 50]: word vectors derived from word order. See `with_contexts`.
+        contexts: [V, 50]: word-order vectors, from `with_contexts`. They are unrelated to an
+            entity's context in `facets.anchored`.
         read_with: How the data was read and counted, as keywords of `read_entities` and of
             `from_counts`.
         vectors: [N, F]: the entities' own embeddings. An entity with no embedding has zeros.
@@ -239,9 +240,9 @@ class Data:
         )
 
         pretrained_words, pretrained_vectors = _checked_word_vectors(word_vectors)
-        gate_vectors = _look_up_vectors(words, pretrained_words, pretrained_vectors)
+        vocabulary_vectors = _look_up_vectors(words, pretrained_words, pretrained_vectors)
         if pretrained_words:
-            is_covered = gate_vectors.any(axis=1)
+            is_covered = vocabulary_vectors.any(axis=1)
             if not (is_covered & is_usable).any():
                 raise NoWordCovered(
                     f"The word vectors, of such words as {pretrained_words[0]!r}, have none of the "
@@ -253,19 +254,21 @@ class Data:
         kept_columns = _commonest_columns(frequency, is_usable, max_words)
         if len(kept_columns) < len(words):
             matrix = matrix[:, kept_columns]
-            gate_vectors = gate_vectors[kept_columns]
+            vocabulary_vectors = vocabulary_vectors[kept_columns]
             words = tuple(words[column] for column in kept_columns)
 
-        if gate_vectors.any():
-            thesaurus = Thesaurus.of(words, gate_vectors, pretrained_words, pretrained_vectors)
+        if vocabulary_vectors.any():
+            thesaurus = Thesaurus.of(
+                words, vocabulary_vectors, pretrained_words, pretrained_vectors
+            )
         else:
             thesaurus = None
-            gate_vectors = gate_vectors[:, :0]
+            vocabulary_vectors = vocabulary_vectors[:, :0]
         data = cls(
             entities=entities,
             words=words,
             counts=matrix,
-            word_vectors=gate_vectors,
+            word_vectors=vocabulary_vectors,
             tokenizer=tokenizer,
             read_with={
                 "min_count": int(min_count),
@@ -335,15 +338,16 @@ class Data:
         sample: list[Text] = []
         for _ in sample_while_reading(texts, sample):
             pass
-        contexts = word_order_vectors(sample, self.words, self.tokenizer)
-        return dataclasses.replace(self, contexts=contexts)
+        word_order = word_order_vectors(sample, self.words, self.tokenizer)
+        return dataclasses.replace(self, contexts=word_order)
 
     def with_start(self, model: Model) -> "Data":
         """Returns this data with a model for a warm start. `fit(..., start=)` calls it."""
         require(isinstance(model, Model), "start must be a model of facets, from facets.load.")
         fold_in = warm_start_of(model).fold_in
         require(
-            fold_in.has_one_space, "start was trained by the paper's method, which can't go on."
+            fold_in.has_one_space,
+            "start was trained by the paper's method, which does not support warm starts.",
         )
         try:
             data = self._counted_like(model)
@@ -353,8 +357,9 @@ class Data:
         require(not set(data.words).isdisjoint(model.words), _NO_SHARED_WORD)
         require(
             self.features.shape[1] == fold_in.vector_size,
-            f"start was trained with vectors of {fold_in.vector_size} numbers, and this data has "
-            f"{self.features.shape[1]}. Give the same kind of vectors, or none to both.",
+            f"start was trained with embeddings of {fold_in.vector_size} numbers, and this data "
+            f"has {self.features.shape[1]}. Give both the same kind of embeddings as vectors=, or "
+            "give neither any.",
         )
         origins = origins_of(model)
         taught = {origins.facet_for(name): labels for name, labels in self.taught.items()}
@@ -398,7 +403,7 @@ class Data:
         )
 
     def words_alone(self) -> "Data":
-        """Returns this data without the parts that only the default algorithm can use."""
+        """Returns this data without the parts that only the default method can use."""
         return dataclasses.replace(self, taught={}, given={}, vectors=None, start=None)
 
     # The words
@@ -431,11 +436,11 @@ class Data:
         matrix = self.counts.tocoo()
         return Cells(entities=matrix.row, words=matrix.col, counts=matrix.data)
 
-    # The entities' own vectors
+    # The entities' own embeddings
 
     @functools.cached_property
     def features(self) -> np.ndarray:
-        """[N, F]: `vectors` as unit directions from their centre. F is 0 if there are none."""
+        """[N, F]: the embeddings as unit directions from their centre. F is 0 if there are none."""
         if self.vectors is None:
             return np.zeros((len(self.entities), 0), np.float32)
         return features_of(self.vectors, self.feature_centre)

@@ -8,7 +8,7 @@ digest in `digests.json`. docs/extending.md lists the same functions for users.
 OF_EXPERTS = ("facets.moe_glove.expert_loss",)
 OF_GLOVE = ("facets.moe_glove.glove_loss",)
 
-# The default's fold-in has a NumPy copy of `positions`, and assumes that the others are linear.
+# The default method's fold-in copies `positions` in NumPy, and assumes that the others are linear.
 OF_POSITIONS = ("facets.anchored.positions",)
 OF_CONTEXT = (
     "facets.anchored.initial_fit_epoch",

@@ -137,7 +137,7 @@ def _scorable_classes(labels: list[list[str]], min_members: int) -> list[str]:
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Embedding:
-    """K vector spaces over the same entities. A plain embedding has K = 1."""
+    """K vector spaces over the same entities. An ordinary embedding has K = 1."""
 
     vectors: np.ndarray  # [K, N, d]
     directions: np.ndarray  # [K, words, d]: the word vectors along which the trees may split.

@@ -283,7 +283,7 @@ def unpadded(state: State, data: Data, options: AnyOptions) -> State:
 def _place_on_devices(
     state: State, data: Data, options: AnyOptions, mesh: Mesh
 ) -> tuple[State, Batch]:
-    """Returns the state and the batch on the devices. Only the default algorithm pads them."""
+    """Returns the state and the batch on the devices. Only the default method pads them."""
     if isinstance(state, anchored.State) and isinstance(options, Options):
         return anchored.pad_onto_devices(state, data, options, mesh)
     return to_devices(state, mesh, REPLICATED), prepare(data, options, mesh=mesh)
@@ -358,7 +358,8 @@ def _check_warm_start(start: Model, options: Options) -> None:
     total_dim = earlier.fold_in.total_dim
     require(
         options.experts == earlier.experts and options.total_dim == total_dim,
-        f"start has experts={earlier.experts} and total_dim={total_dim}, and so must this fit.",
+        f"start has experts={earlier.experts} and total_dim={total_dim}, and this fit must use "
+        "the same.",
     )
     legacy.warn_of_removed_options(start.provenance.settings)
 
@@ -371,7 +372,7 @@ def _check_given_facets(data: Data, options: AnyOptions) -> None:
     for name in data.given_values:
         require(
             name not in learned_names,
-            f"The facet {name!r} is given, so it can't be seeded or taught too.",
+            f"The facet {name!r} is a given column, so it can't be seeded or taught too.",
         )
 
 

@@ -96,7 +96,7 @@ def spelled_as_known(
         spellings.append(name if row is None else entities[row])
     require(
         len(set(spellings)) == len(names),
-        "Two of the names are ways to write one entity's. Keep one.",
+        "Two of the names are spellings of the same entity's name. Keep one.",
     )
     return tuple(spellings)
 
@@ -163,7 +163,7 @@ def entity_mask(among: Iterable[Any], entity_rows: NameIndex) -> np.ndarray:
 
     require(
         values.shape == mask.shape,
-        f"among has {len(values):,} flags, for {len(entity_rows):,} entities.",
+        f"among has {len(values):,} booleans, for {len(entity_rows):,} entities.",
     )
     return values
 
@@ -288,7 +288,7 @@ def content_marks(counts: sparse.csr_array, words: Sequence[str]) -> np.ndarray:
 
 
 def vector_marks(vectors: np.ndarray) -> np.ndarray:
-    """Returns a hash of each entity's own vector, for numbered entities that have no words."""
+    """Returns a hash of each entity's own embedding, for numbered entities that have no words."""
     return np.array([zlib.crc32(vector.tobytes()) for vector in vectors], np.int64)
 
 

@@ -135,7 +135,7 @@ class Model:
         A word that the model lacks counts as the model's nearest words, by the gate's vectors. That
         holds for the first 80,000 words of 50-d pre-trained vectors, or for fewer of wider ones.
         """
-        embedded = self._embed(self._word_index.count_query(text), own_vectors=None, given={})
+        embedded = self._embed(self._word_index.count_query(text), embeddings=None, given={})
         require(
             embedded.vectors.any(), f"The model knows no word of {text[:80]!r}. Try commoner words."
         )
@@ -238,7 +238,10 @@ class Model:
 
         An entity that has an embedding of its own counts for every learned facet.
         """
-        require(self._presence is not None, "This model of 0.1 has no support. Train it again.")
+        require(
+            self._presence is not None,
+            "Models saved by version 0.1 have no support scores. Train this one again.",
+        )
         shares = np.mean(self._full_presence == 1, axis=0)
         return dict(zip(self.facet_names, shares.tolist(), strict=True))
 
@@ -287,12 +290,12 @@ class Model:
             vectors: Their own embeddings [rows, F], if the model was trained with those.
             given: For each given facet, a list of their values. A facet that is left out is zero.
         """
-        counts, own_vectors = self._checked_descriptions(texts, vectors)
+        counts, embeddings = self._checked_descriptions(texts, vectors)
         values = {}
         if given:
             places = [CellLocation(f"Row {row}") for row in range(counts.shape[0])]
             values = origins_of(self).read_given(given, places)
-        return self._embed(counts, own_vectors, values).vectors
+        return self._embed(counts, embeddings, values).vectors
 
     def read(self, path: PathLike, **changes: Any) -> Entities:
         """Reads the entities at `path` as the model's own were read, apart from any `changes`."""
@@ -327,10 +330,11 @@ class Model:
         """
         require(not isinstance(names, str), "Give a list of names, not one string.")
         labels.require_one_order(texts, names, vectors)
-        counts, own_vectors = self._checked_descriptions(texts, vectors)
+        counts, embeddings = self._checked_descriptions(texts, vectors)
         require(
-            own_vectors is not None or self._fold_in.vector_size == 0,
-            "This model was trained with the entities' own vectors. Give them, or zeros for none.",
+            embeddings is not None or self._fold_in.vector_size == 0,
+            "This model was trained with the entities' own embeddings. Give them as vectors=, "
+            "with zeros for an entity that has none.",
         )
         new_names = self._names_to_add(texts, names, counts.shape[0], replace)
         replaced = [name for name in new_names if name in self._entity_rows]
@@ -349,7 +353,7 @@ class Model:
             places = labels.places_of(new_names, {})
             given_cells = {}
         given_cells.update(labels.columns_by_row(given or {}, new_names))
-        embedded = self._embed(counts, own_vectors, origins.read_given(given_cells, places))
+        embedded = self._embed(counts, embeddings, origins.read_given(given_cells, places))
         for name, vector, place in zip(new_names, embedded.vectors, places, strict=True):
             if name in self._entity_rows:
                 self._complete_replacement(name, vector, place)
@@ -500,7 +504,7 @@ class Model:
     def _checked_descriptions(
         self, texts: Texts | None, vectors: ArrayLike | None
     ) -> tuple[sparse.csr_array, np.ndarray | None]:
-        """Returns new entities' counts in the model's words, and their own vectors if given."""
+        """Returns new entities' counts in the model's words, and their embeddings if given."""
         if vectors is None and isinstance(texts, Entities):
             vectors = texts.vectors
         if not self._word_index.has_words:
@@ -512,25 +516,25 @@ class Model:
         counts = self._word_index.count(texts)
         if vectors is None:
             return counts, None
-        own_vectors = checked_vectors(vectors, counts.shape[0])
+        embeddings = checked_vectors(vectors, counts.shape[0])
         require(
-            own_vectors.shape[1] == self._fold_in.vector_size,
-            f"The vectors have {own_vectors.shape[1]} numbers, and the model's had "
+            embeddings.shape[1] == self._fold_in.vector_size,
+            f"The vectors have {embeddings.shape[1]} numbers, and the model's had "
             f"{self._fold_in.vector_size or 'none'}.",
         )
-        return counts, own_vectors
+        return counts, embeddings
 
     def _embed(
-        self, counts: sparse.csr_array, own_vectors: np.ndarray | None, given: Mapping[str, Values]
+        self, counts: sparse.csr_array, embeddings: np.ndarray | None, given: Mapping[str, Values]
     ) -> "_NewRows":
         """Folds new entities into the learned facets, and appends their given facets."""
         columns = origins_of(self).given
         for name, values in given.items():
             columns[name] = columns[name].with_new_classes(name, values)
-        learned = self._fold_in.encode(counts, own_vectors)
+        learned = self._fold_in.encode(counts, embeddings)
         presence = None
         if self._claims is not None:
-            presence = explain.learned_presence(counts, self._claims, own_vectors)
+            presence = explain.learned_presence(counts, self._claims, embeddings)
         return _NewRows(
             vectors=append_given_facets(learned, self._learned_count, columns, given),
             presence=presence,

@@ -10,7 +10,10 @@ is a small GloVe model, with entity vectors e, word vectors w, and biases b and 
     M-step    the gate minimises −Σ_kj S[k,j]·log g[k,j]                gate_loss
               expert k minimises Σ_j g[k,j]·ε[k,j]                      expert_loss, m_step
 
-`facets.training.paper` runs these steps in turn.
+`facets.training.paper` runs these steps in turn, but trains the experts on `expert_loss` with its
+own solvers. It never calls `m_step` or `mixture_loss`, which are only for users' own loops.
+
+An argument called `gate` is the table g. The network that computes g is `Gate`.
 
 Shapes: N entities; V words, with pre-trained vectors of P numbers; K experts of d dimensions.
 """
@@ -113,8 +116,8 @@ def mixture_loss(
 ) -> Float[Array, ""]:
     """Returns the paper's negative log-likelihood: the mean of −log Σ_k g[k,j]·N(r[k,i,j]; 0, σ²).
 
-    The paper trains by EM, and so do our presets. But this loss has a gradient for the experts and
-    for the gate, so any optax optimiser can train both on batches of cells.
+    It is for your own loop, since the paper and our presets train by EM. It has a gradient for the
+    experts and for the gate, so any optax optimiser can train both on batches of cells.
 
     Args:
         experts: With a leading K axis.
@@ -172,12 +175,12 @@ def gate_probabilities(
 
 
 def _gate_logits(
-    gate_params: GateParams, vectors: Float[Array, "V P"], module: nn.Module | None
+    gate_params: GateParams, vectors: Float[Array, "V P"], gate_network: nn.Module | None
 ) -> Float[Array, "K V"]:
-    if module is None:
+    if gate_network is None:
         hidden, experts = gate_params["output"]["kernel"].shape
-        module = Gate(hidden=hidden, experts=experts)
-    return jnp.asarray(module.apply({"params": gate_params}, vectors)).T
+        gate_network = Gate(hidden=hidden, experts=experts)
+    return jnp.asarray(gate_network.apply({"params": gate_params}, vectors)).T
 
 
 # The E-step
@@ -275,7 +278,7 @@ def m_step(
 ) -> Expert:
     """Takes the experts' M-step, by gradient descent on `expert_loss`. It is for your own loop.
 
-    Every step here reads all of `cells`, whereas the paper and our presets train on minibatches.
+    Every step here reads all of `cells`, whereas the paper trains on minibatches.
 
     Args:
         experts: With a leading K axis.

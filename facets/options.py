@@ -38,7 +38,7 @@ WordsByFacet = Mapping[str, Sequence[str]]
 
 @dataclasses.dataclass(frozen=True)
 class Options:
-    """The settings of the default algorithm, whose equations are in `facets.anchored`.
+    """The settings of the default method, whose equations are in `facets.anchored`.
 
     An instance is hashable, so it can be a static argument of `jax.jit`. docs/results-facets.md
     says on which data the defaults were chosen.
@@ -77,7 +77,7 @@ class Options:
     discovered_flattening: float = 0.35
     # Whether to centre the vectors, even out the facets' lengths and scale each row to length 1.
     normalize: bool = True
-    # The weight of the entities' own vectors, if the data has any, relative to their words.
+    # The weight of the entities' own embeddings, if the data has any, relative to their words.
     vector_weight: float = 1.0
 
     # --- The objective, which decides the words of each facet.
@@ -133,7 +133,9 @@ class Options:
             if type(value) in (int, float):
                 require_at_least(0, **{name: value})
         require_positive(sharpness=self.sharpness)
-        require(self.rounds == int(self.rounds), f"rounds must be whole, not {self.rounds}.")
+        require(
+            self.rounds == int(self.rounds), f"rounds must be a whole number, not {self.rounds}."
+        )
         _set_sizes(self, experts=max(self.experts, len(self.seeds)))
         object.__setattr__(self, "seeds", _checked_seeds(self.seeds))
         object.__setattr__(self, "exclude", _checked_exclusions(self.exclude, self.seeds))
@@ -350,7 +352,11 @@ def _checked_exclusions(exclude: WordsByFacet, seeds: WordsByFacet) -> dict[str,
             continue
         checked[facet] = _distinct_words(facet, words)
         both = _in_lower_case(checked[facet]) & _in_lower_case(seeds.get(facet, ()))
-        require(not both, f"The facet {facet!r} both has and excludes {', '.join(sorted(both))}.")
+        require(
+            not both,
+            f"The facet {facet!r} has {', '.join(sorted(both))} in both its seeds and its "
+            "excluded words.",
+        )
     return checked
 
 

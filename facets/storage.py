@@ -114,6 +114,7 @@ def read(path: archive.PathLike) -> StoredModel:
 
 
 def _model_from(entries: Mapping[str, Any]) -> StoredModel:
+    """Builds a model from the entries of its file."""
     fold_in = _read_group(entries, "encoder", FoldIn)
     if fold_in is None:
         raise KeyError("encoder")

@@ -1,7 +1,7 @@
 """Baselines to compare a model with.
 
 - `fit_skip_gram` trains gensim's skip-gram on the very tokens that our model trains on.
-- `adjusted` gives skip-gram the steps that our recipe takes after training, for a fair comparison.
+- `adjusted` gives skip-gram the default method's steps after training, for a fair comparison.
 - `as_model` wraps any word vectors, so that they can be scored and queried as a Model.
 - `WideWindow` finds senses by k-means.
 """
@@ -41,7 +41,7 @@ if TYPE_CHECKING:
 __all__ = ["WideWindow", "adjusted", "as_model", "fit_skip_gram"]
 
 
-# Plain word vectors
+# Baselines with one vector a word
 
 WINDOW = 10
 _SUBSAMPLE = 1e-4
@@ -62,7 +62,7 @@ def fit_skip_gram(corpus: Corpus, workers: int, seed: int = 0) -> Model:
 
 
 def adjusted(skip_gram: Model, corpus: Corpus) -> Model:
-    """Returns a model of plain vectors after all of our finishing steps that need no senses.
+    """Returns a model of word vectors after all of our finishing steps that need no senses.
 
     Those are the options `whitening`, `substitutes`, `word_forms` and `breadth`.
     """

@@ -88,6 +88,7 @@ class Encoder:
         self._sep_id = special_ids[1]
 
     def __call__(self, tokens: Sequence[Sequence[str]], positions: Sequence[int]) -> np.ndarray:
+        """Returns [uses, F]: the hidden state of the word at each position in its tokens."""
         padded_count = math.ceil(len(tokens) / _BATCH_USES) * _BATCH_USES
         ids = np.zeros((padded_count, self._length), np.int32)
         is_piece = np.zeros_like(ids, bool)
@@ -131,7 +132,8 @@ def load_encoder(name: str) -> Encoder:
     """Loads the Encoder whose `name` a model has stored, without downloading it."""
     require(
         not fingerprints.is_description(name),
-        f"This model reads uses with {name}. Give it again: mixtures.load(path, use_encoder=f).",
+        f"This model was trained with the encoder {name}. Pass the same encoder: "
+        "mixtures.load(path, use_encoder=f).",
     )
     match = re.fullmatch(r"(.*)#(\d+),(\d+),(\d+)", name)
     if match is None:

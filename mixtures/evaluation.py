@@ -357,6 +357,11 @@ def _likeliest_senses(model: SenseModel, uses: LabelledUses) -> np.ndarray:
     return tags
 
 
+def require_a_known_target(uses: LabelledUses, vocabulary: Container[str]) -> None:
+    """Raises an InputError if `vocabulary` has none of the words of `uses`."""
+    unknown_targets(uses, vocabulary)
+
+
 def unknown_targets(uses: LabelledUses, vocabulary: Container[str]) -> list[str]:
     """Returns the words of `uses` that `vocabulary` lacks. It is an error if it lacks them all."""
     targets = dict.fromkeys(uses.words)
@@ -582,7 +587,7 @@ def topic_accuracy(model: Model, texts: Sequence[str], labels: Sequence[str]) ->
     """Returns the % that logistic regression on `model.encode(texts)` gets right, over five folds.
 
     Args:
-        model: Any Model. With plain vectors, `encode` is their weighted average.
+        model: Any Model. With one vector a word, `encode` is their weighted average.
         texts: The documents.
         labels: One class for each document. Classes of under 20 texts are left out.
     """

@@ -41,7 +41,7 @@ from mixtures.training.batches import SPLITTING_STREAM, Batch, Sampler, chunks_p
 from mixtures.training.step import State, random_state, train
 from mixtures.training.warm_start import Start
 
-_MIN_COUNT = 5  # `fit` drops rarer words from plain texts.
+_MIN_COUNT = 5  # `fit` drops rarer words from raw texts.
 _CONVERGED_CHANGE = 0.01  # The share by which a converged loss may still change in an epoch.
 
 
@@ -77,9 +77,7 @@ def fit(
     if options is None:
         options = Options() if start is None else Options(**warm_start.inherited_settings(start))
     corpus = _as_corpus(data, start)
-    external_encoder_for(
-        corpus, options, start, use_encoder, encoded_words
-    )  # It refuses bad ones early.
+    check_encoder(corpus, options, start, use_encoder, encoded_words)
 
     chunk_losses = []
     logged_losses: list[float] = []  # Several for each chunk.
@@ -194,7 +192,7 @@ def finish(
     """
     start_model = start if isinstance(start, Model) else None
     _require_matching_arguments(state, data, options, start_model)
-    external = external_encoder_for(data, options, start, use_encoder, encoded_words)
+    external = _external_encoder_for(data, options, start, use_encoder, encoded_words)
     edited_equations = fingerprints.describe_edits(options.equations)
 
     def keep_first_hosts_arrays(name: str, compute: Callable[[], Any]) -> list[Any]:
@@ -211,6 +209,8 @@ def finish(
         stages.report("adjusting the means", 0)
         (means,) = stages.keep("means", lambda: [adjust_means(params.means, corpus, options)])
         params = params._replace(means=means)
+    # A word's specificity is its mean's length before splitting and learning variances. It is small
+    # for a vague word such as "which", which `Model.most_ambiguous` then ranks lower.
     specificity = np.linalg.norm(params.means, axis=-1)
 
     # 2. Split each word into its senses.
@@ -307,12 +307,24 @@ def _has_converged(chunk_losses: Sequence[float], epoch_chunks: int) -> bool | N
 # An external encoder, such as a BERT, in place of our context encoder
 
 
-def external_encoder_for(
+def check_encoder(
     data: Corpus,
     options: Options,
     start: Start | None,
     use_encoder: UseEncoder | None,
     encoded_words: Collection[str] | None,
+) -> None:
+    """Raises, before training, any error that `finish` would raise for the encoder or its words."""
+    _external_encoder_for(data, options, start, use_encoder, encoded_words, stacklevel=5)
+
+
+def _external_encoder_for(
+    data: Corpus,
+    options: Options,
+    start: Start | None,
+    use_encoder: UseEncoder | None,
+    encoded_words: Collection[str] | None,
+    stacklevel: int = 4,  # So that a warning points at the user's call.
 ) -> ExternalEncoder | None:
     """Checks `use_encoder` and `encoded_words`, and returns the external encoder to use, if any.
 
@@ -333,14 +345,17 @@ def external_encoder_for(
         require(
             start.encoder_name == _encoder_name(use_encoder)
             or start.encoder_name == legacy.describe(use_encoder),
-            f"start reads uses with {start.encoder_name}. Give that one.",
+            f"start was trained with the encoder {start.encoder_name}. Pass the same encoder.",
         )
     if encoded_words is None:
         return ExternalEncoder(use_encoder, rows=None)
-    return ExternalEncoder(use_encoder, rows=_rows_to_encode(encoded_words, data, options.min_uses))
+    rows = _rows_to_encode(encoded_words, data, options.min_uses, stacklevel)
+    return ExternalEncoder(use_encoder, rows=rows)
 
 
-def _rows_to_encode(words: Collection[str], corpus: Corpus, min_uses: int) -> np.ndarray:
+def _rows_to_encode(
+    words: Collection[str], corpus: Corpus, min_uses: int, stacklevel: int
+) -> np.ndarray:
     """Returns the rows of the `words` that are common enough to split, and warns of the others."""
     require(not isinstance(words, str), "Give a list of words, not one string.")
     common_rows = {corpus.words[row]: row for row in np.flatnonzero(corpus.counts >= min_uses)}
@@ -350,7 +365,7 @@ def _rows_to_encode(words: Collection[str], corpus: Corpus, min_uses: int) -> np
     message = f"{len(rare)} of the words to encode, such as {rare[:3]}, are rarer than min_uses."
     require(rows, f"{message} Lower it, or list commoner words.")
     if rare:
-        warnings.warn(f"{message} They keep one sense.", stacklevel=4)
+        warnings.warn(f"{message} They keep one sense.", stacklevel=stacklevel)
     return np.array(rows)
 
 

@@ -48,6 +48,7 @@ class MixtureEmbed(nn.Module):
 
     @nn.compact
     def __call__(self, ids: Int[Array, "..."]) -> Mixture:
+        """Looks up the mixture of each word id."""
         if self.start is None:
             init_logits = nn.initializers.zeros
             init_means = nn.initializers.normal(1 / math.sqrt(self.dim))

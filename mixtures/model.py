@@ -306,7 +306,7 @@ class Model:
         tags = next(self.tag_all([text]))
         if not offsets:
             return tags
-        require(isinstance(text, str), "Offsets are into a string, not a list of tokens.")
+        require(isinstance(text, str), "Offsets need the text as a string, not a list of tokens.")
         token_spans = token_offsets(self.tokenizer, str(text))
         return [(*tag, start, end) for tag, (start, end) in zip(tags, token_spans, strict=True)]
 

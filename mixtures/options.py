@@ -1,8 +1,8 @@
-"""The settings of a training run. The defaults are our recipe, and `PAPER` is GM_KL's.
+"""The settings of a training run. The defaults are our method, and `PAPER` is GM_KL's.
 
-Our recipe trains one Gaussian for each word, and afterwards *splits* the words that have several
-senses. A *use* is one occurrence of a word in the corpus, and its *use vector* describes the words
-around it. Splitting fits a mixture to each word's use vectors.
+The default method trains one Gaussian for each word, and afterwards *splits* the words that have
+several senses. A *use* is one occurrence of a word in the corpus, and its *use vector* describes
+the words around it. Splitting fits a mixture to each word's use vectors.
 """
 
 import dataclasses
@@ -244,10 +244,10 @@ class Options:
         )
         require(
             -1 <= self.sense_likeness <= 1,
-            f"sense_likeness is a cosine, not {self.sense_likeness}.",
+            f"sense_likeness must be a cosine, from -1 to 1, not {self.sense_likeness}.",
         )
-        require(self.least_kept < 1, f"least_kept is a share below 1, not {self.least_kept}.")
-        require(self.whitening <= 0.5, f"whitening is complete at 0.5, not {self.whitening}.")
+        require(self.least_kept < 1, f"least_kept must be below 1, not {self.least_kept}.")
+        require(self.whitening <= 0.5, f"whitening must be at most 0.5, not {self.whitening}.")
 
     def _check_combinations(self) -> None:
         if self.energy_params is not None:
@@ -257,7 +257,9 @@ class Options:
                 self.trained_components == 1,
                 f"The energy {self.energy} needs components=1, not {self.components}.",
             )
-        require(self.examples <= self.most_uses, f"examples is at most most_uses={self.most_uses}.")
+        require(
+            self.examples <= self.most_uses, f"examples must be at most most_uses={self.most_uses}."
+        )
         require(
             self.min_variance <= self.initial_variance <= self.max_variance,
             "The variances must be in order: min_variance ≤ initial_variance ≤ max_variance.",
@@ -275,7 +277,10 @@ class Options:
             for name in _OF_ADAGRAD:
                 preset_values = (getattr(Options, name), _PAPER_SETTINGS[name])
                 is_unchanged = getattr(self, name) in preset_values
-                require(is_unchanged, f"{name} is Adagrad's, not your optimizer's.")
+                require(
+                    is_unchanged,
+                    f"{name} applies only to Adagrad, not to your optimizer. Leave it out.",
+                )
 
 
 # The settings that the paper leaves open are those of word2gm's run on text8.

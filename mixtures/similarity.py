@@ -72,7 +72,8 @@ def score_pairs(measure: Measure, f: Mixture, g: Mixture) -> Any:
     """
     lengths = [len(side.logits) for side in (f, g) if _is_list(side)]
     require(
-        len(set(lengths)) < 2, f"The lists to pair have {' and '.join(map(str, lengths))} words."
+        len(set(lengths)) < 2,
+        f"The lists must be equally long, but have {' and '.join(map(str, lengths))} words.",
     )
     count = lengths[0] if lengths else 1
     padded_count = 1 if count == 1 else math.ceil(count / _PAIRS_AT_ONCE) * _PAIRS_AT_ONCE

@@ -165,6 +165,8 @@ def read(path: archive.PathLike) -> ModelFields:
 
 
 def _read_inventory(arrays: Mapping[str, np.ndarray]) -> Inventory:
+    """Rebuilds the inventory of senses, with its encoders, from a model's stored arrays."""
+
     def group(prefix: str, names: tuple[str, ...]) -> dict[str, np.ndarray]:
         return {name: arrays[f"{prefix}_{name}"] for name in names}
 

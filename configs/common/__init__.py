@@ -46,6 +46,7 @@ def entity_config(default_data: str) -> ConfigDict:
 
 
 def _base_config(default_data: str) -> ConfigDict:
+    """Returns the settings that both commands have."""
     return ConfigDict(
         {
             "seed": 0,

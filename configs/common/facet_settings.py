@@ -44,7 +44,7 @@ def config_for(options: AnyOptions, default_data: str = "wikispeedia") -> Config
 def study_config(
     data_set: str, baselines: Iterable[str] = (*LINEAR_METHODS, *_QUADRATIC_METHODS)
 ) -> ConfigDict:
-    """Returns the paper's whole study of one data set, with our default algorithm as the model."""
+    """Returns the paper's whole study of one data set, with our default method as the model."""
     config = config_for(Options(), data_set)
     config.data.name = data_set
     config.evaluation.update(

@@ -535,6 +535,7 @@ def _read_count_table(
 def _count_triples(
     rows: Iterable[Row], name_column: str, reading: ReadingSummary
 ) -> Iterator[tuple[str, str, float]]:
+    """Yields (name, word, count) for each row, skipping totals and rows with no count."""
     for row in rows:
         name = row.name(name_column)
         word = row.name("word")

@@ -557,6 +557,7 @@ _NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 
 
 def _open_parquet(file: File) -> Table:
+    """Opens a Parquet file as a table that streams only the columns that are needed."""
     import pyarrow.parquet
 
     with _open_binary_format(file, "a Parquet file") as stream:
@@ -624,6 +625,7 @@ _Sheet = list[list[Any]]  # The values of the cells, row by row. Rows may differ
 
 
 def _open_excel(file: File, expected_keys: set[str]) -> Table:
+    """Opens the workbook's sheet that has the expected columns, with merged cells filled in."""
     sheets = _read_sheets(file)
     sheet_name, header_position = _find_sheet_and_header(file, sheets, expected_keys)
     sheet = sheets[sheet_name]

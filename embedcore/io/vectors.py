@@ -107,6 +107,7 @@ def read_vector_file(path: PathLike, encoding: str) -> tuple[list[str], np.ndarr
 
 
 def _read_any_format(file: File, encoding: str) -> WordVectors:
+    """Reads fastText, word2vec binary or text, as the file's first bytes indicate."""
     with file.open_bytes() as stream:
         first_bytes = stream.read(_SIGNATURE_BYTES)
     require(

@@ -41,7 +41,7 @@ class Benchmarks:
         scws: Pairs of words in context, with ratings of their similarity.
         wic: The train and dev splits of Word-in-Context.
         senses: Uses of words, labelled with their senses.
-        word_lists: Lists of homonyms, and of plain words, which have only one meaning.
+        word_lists: Lists of homonyms, and of unambiguous words.
         own: The names of the user's own benchmarks, which are their paths.
     """
 
@@ -54,7 +54,7 @@ class Benchmarks:
     own: Sequence[str] = ()
 
     @property
-    def plain_words(self) -> list[str]:
+    def unambiguous_words(self) -> list[str]:
         """The words that have only one meaning: the user's list if there is one, or else ours."""
         return self.word_lists.get("your plain words") or self.word_lists.get("plain nouns", [])
 
@@ -153,7 +153,7 @@ def _load_published() -> tuple[Benchmarks, list[str]]:
 
 # Lists of words
 
-_PLAIN_NOUNS = Path(__file__).with_name("plain_nouns.txt")  # Model-labelled: each has one meaning.
+_UNAMBIGUOUS_NOUNS = Path(__file__).with_name("plain_nouns.txt")  # The list is model-labelled.
 # The lists that a user may put in the data folder, under senses/.
 _USER_WORD_LISTS = {"your homonyms": "homonyms.txt", "your plain words": "plain.txt"}
 
@@ -161,7 +161,7 @@ _USER_WORD_LISTS = {"your homonyms": "homonyms.txt", "your plain words": "plain.
 def _load_word_lists() -> dict[str, list[str]]:
     word_lists = {
         "CoarseWSD-20's words": list(_COARSE_WSD_WORDS),
-        "plain nouns": read_words(_PLAIN_NOUNS),
+        "plain nouns": read_words(_UNAMBIGUOUS_NOUNS),
     }
     for name, file_name in _USER_WORD_LISTS.items():
         path = data_folder() / "senses" / file_name

@@ -61,8 +61,8 @@ def load_corpus(
 
         require(
             tokenizer.name == start.tokenizer.name,
-            f"start reads text by the tokeniser {start.tokenizer.name!r}, and so must this run. "
-            "Leave out data.tokenizer.",
+            f"start was trained with the tokeniser {start.tokenizer.name!r}, and this run must "
+            "use the same one. Leave out data.tokenizer.",
         )
         tokenizer = dataclasses.replace(tokenizer, phrases=start.tokenizer.phrases)
         # No word is dropped yet, because the model's words stay however rare they are here.
@@ -151,6 +151,7 @@ class _TextPass:
         self.sample: list[str] = []  # The beginnings of the first pieces that were not blank.
 
     def __iter__(self) -> Iterator[Piece]:
+        """Yields the pieces of text, while it counts the documents and keeps a sample."""
         document_has_text = False
         with tqdm(
             desc="Reading", unit=" characters", unit_scale=True, leave=False, disable=None
@@ -167,6 +168,7 @@ class _TextPass:
                 yield text, ends_document
 
     def _pieces(self) -> Iterable[Piece]:
+        """Returns (text, whether it ends a document) pairs, from a user's files or a data set."""
         data = self.data
         data_set = self.location.data_set
         paths = self.location.paths

@@ -236,6 +236,7 @@ def _cached(
 
 
 def _to_entry(entities: Entities, paths: Sequence[Path]) -> cache.Entry:
+    """Converts entities to an entry of the cache."""
     reading = dataclasses.replace(entities.reading, files=[str(path) for path in paths])
     header = {
         "names": entities.names,
@@ -252,6 +253,7 @@ def _to_entry(entities: Entities, paths: Sequence[Path]) -> cache.Entry:
 
 
 def _from_entry(entry: cache.Entry) -> Entities:
+    """Rebuilds entities from an entry of the cache."""
     header = entry.header
     names = tuple(header["names"])
     words = None

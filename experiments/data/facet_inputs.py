@@ -123,6 +123,7 @@ def build_data(
 def _data_from_words(
     entities: Entities, source: Source, config: ConfigDict, start: Model | None
 ) -> Data:
+    """Counts the entities' words, and joins them with the gate's word vectors."""
     word_vectors, vectors_name = _gate_vectors(config)
     with waiting("Counting the words"):
         tokenizer = _tokenizer_with_stop_words(entities, config, start)
@@ -193,8 +194,8 @@ def _tokenizer_with_stop_words(
         texts: Sequence[Text] = entities.texts or [[word] for word in entities.words or ()]
         require(
             any(tokenizer.bag(text) != entities.tokenizer.bag(text) for text in texts),
-            f"data.stop_words is {words[0]!r}, which is no word of the data, and none of the lists "
-            f"{', '.join(stop_list_names())}.",
+            f"data.stop_words is {words[0]!r}, which is neither a word in the data nor one of the "
+            f"lists {', '.join(stop_list_names())}.",
         )
     return tokenizer
 
@@ -209,6 +210,7 @@ def _read_stop_words(path: str, encoding: str) -> list[str]:
 
 
 def _print_summary(data: Data, max_words: int, vectors_name: str, is_pretrained: bool) -> None:
+    """Prints the vocabulary's size, the vectors' coverage, and any entities with no known word."""
     is_capped = len(data.words) == max_words
     cap_note = " (the commonest; raise data.max_words for more)" if is_capped else ""
     print(f"Words: {len(data.words):,}{cap_note}, in {data.counts.nnz:,} non-zero cells")
@@ -220,8 +222,8 @@ def _print_summary(data: Data, max_words: int, vectors_name: str, is_pretrained:
     if empty_rows.size:
         print(
             f"Entities with no known word: {empty_rows.size:,}, such as "
-            f"{data.entities[empty_rows[0]]!r}. They get vectors of zeros, and are nobody's "
-            "neighbours."
+            f"{data.entities[empty_rows[0]]!r}. They get vectors of zeros, and are never listed "
+            "as neighbours."
         )
 
 
@@ -248,7 +250,10 @@ def with_label_columns(data: Data, entities: Entities, config: ConfigDict) -> tu
         print(line)
     taught_before = data.taught_before
     if taught_before.any():
-        print(f"Taught before: {taught_before.sum():,} rows taught start, so they are not scored.")
+        print(
+            f"Taught before: {taught_before.sum():,} rows taught the start model, so they are not "
+            "scored."
+        )
 
     teachers = set().union(*taught.values())
     teaches_now = np.array([name in teachers for name in entities.names])

@@ -157,6 +157,7 @@ _FOOTER_START = re.compile(r'Retrieved from\s+"')
 
 
 def _read_wikispeedia(folder: _Folder) -> Entities:
+    """Reads Wikispeedia's articles, labelled by subject and category."""
     text_of = {}
     for file in folder.find_required("plaintext_articles/*.txt"):
         title = _decode_title(file.uncompressed_name.stem)
@@ -197,6 +198,7 @@ _COUNTRY_NAMES = {"Q30": "United States", "Q145": "United Kingdom"}
 
 
 def _read_buildings(folder: _Folder) -> Entities:
+    """Reads the Buildings data set: bags of words, and a file of members for each class."""
     names = folder.lines("final_ent.txt")
     ids = folder.lines("sorted_ent_wikiID")
     folder.require_aligned("sorted_ent_wikiID", ids, names)
@@ -233,6 +235,7 @@ _RATED_TITLES = "classesRatings/available_entities.txt"
 
 
 def _read_movies(folder: _Folder) -> Entities:
+    """Reads the Movies data set. Films that share a title get their ids in their names."""
     titles = folder.lines("filmNames.txt")
     ids = _film_ids(folder, titles)
     folder.require_aligned("filmIds.txt", ids, titles)
@@ -327,6 +330,7 @@ _OPENCYC_CLASSES = 20
 
 
 def _read_place_types(folder: _Folder) -> Entities:
+    """Reads the Place types data set: bags of photo tags, with classes from each taxonomy."""
     names = list(dict.fromkeys(folder.lines("placeNames.txt")))
     labels: dict[str, _ClassesByName] = {}
     for attribute, file_name in _PLACE_CLASS_FILES.items():

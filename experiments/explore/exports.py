@@ -198,6 +198,7 @@ def _write_csv(sheet: Sheet, path: Path) -> str:
 
 
 def _write_workbook(sheet: Sheet, path: Path) -> None:
+    """Writes an .xlsx in which no text can be taken for a formula."""
     import openpyxl
     from lxml.etree import SerialisationError
     from openpyxl.cell.cell import WriteOnlyCell

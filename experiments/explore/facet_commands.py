@@ -52,7 +52,7 @@ def support_of(model: Model) -> dict[str, float]:
 def weak_notes(support: Mapping[str, float]) -> list[str]:
     """Returns a warning for each facet whose support is low."""
     return [
-        f"The facet {name} is weak: only {share:.0%} of the entities speak of it."
+        f"The facet {name} is weak: only {share:.0%} of the entities contain one of its words."
         for name, share in support.items()
         if share < WEAK_SUPPORT
     ]
@@ -213,7 +213,9 @@ def _add(
     message += f". {save_to} now has {len(edited.entities):,}."
     empty_count = np.count_nonzero(~added_vectors.any(axis=1))
     if empty_count:
-        message += f" {empty_count:,} of them have no known word, and are nobody's neighbours."
+        message += (
+            f" {empty_count:,} of them have no known word, and are never listed as neighbours."
+        )
     return message
 
 
@@ -401,8 +403,10 @@ ARGUMENTS: dict[str, dict[str, Any]] = {
         "help": "The table's columns of text, with commas between, if they are not the run's.",
     },
     "vectors": {
-        "help": "The entities' own embeddings, if the model was trained with such: a .npy file, or "
-        "a column of the table."
+        "help": (
+            "The entities' own embeddings, if the model was trained with embeddings: a .npy file, "
+            "or a column of the table."
+        )
     },
     "replace": {
         "action": "store_true",

@@ -170,7 +170,7 @@ def _note_on_guesses(model: "Model", words: Sequence[str]) -> str:
     guessed = [word for word in words if model.is_guess(word)]
     if not guessed:
         return ""
-    return f"A guess from the word's form, as the corpus lacked it: {', '.join(guessed)}."
+    return f"Not in the corpus, so guessed from the spelling: {', '.join(guessed)}."
 
 
 # Queries about one text

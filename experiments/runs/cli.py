@@ -47,19 +47,21 @@ _OBJECTS_BETWEEN_COLLECTIONS = 50_000
 _FLAGS_HELP = {
     "config": "A config file, or FILE:ARG; configs/NAME.py is also found among the installed ones",
     "sweep": "As in --sweep seed=0,1,2 --sweep config=a.py,b.py: a run for each, and one table",
-    "workdir": "Gets the model, scores, report and checkpoints (default: runs/CONFIG-DATA)",
+    "workdir": (
+        "The folder for the model, scores, report and checkpoints (default: runs/CONFIG-DATA)"
+    ),
     "dry_run": "Show what is read from the data, and stop",
     "coordinator": "For many hosts: process 0's HOST:PORT, or auto on a TPU pod",
     "processes": "With a coordinator's address: how many processes there are",
     "process_id": "With a coordinator's address: which one this is, from 0",
-    "help": "Lists the settings that matter",
+    "help": "Lists the main settings",
     "helpfull": "Lists every setting",
 }
 _DATA_SETTINGS_HELP = {
-    "data.path": "Your own file or folder; wins over the name",
+    "data.path": "Your own file or folder; overrides data.name",
     "data.name": "A named data set, such as sample or wikispeedia",
     "data.encoding": "The encoding of your files",
-    "data.min_count": "Rarer words are left out",
+    "data.min_count": "Words rarer than this are left out",
     "data.tokenizer": "words, or whitespace for text that is already tokenised",
     "data.phrases": "Join pairs such as new york into one word",
     "data.name_column": "The column that names each entity; '' numbers the rows",
@@ -68,7 +70,7 @@ _DATA_SETTINGS_HELP = {
     "data.labels": "A separate table of labels, or a Wikidata dump",
 }
 _RUN_SETTINGS_HELP = {
-    "seed": "Of every random choice",
+    "seed": "The random seed",
     "evaluate": "Whether to score the model",
     "overwrite": "Replace the run in the workdir",
     "tensorboard": "Write training curves to the workdir's tensorboard/",
@@ -80,7 +82,7 @@ def main(
     run: Callable[[ConfigDict, PathLike], object],
     default_config: str,
     settings: Mapping[str, str] | None = None,
-    run_cell: Callable[[ConfigDict, PathLike], object] | None = None,
+    run_in_sweep: Callable[[ConfigDict, PathLike], object] | None = None,
     check: Callable[[ConfigDict], object] = lambda config: None,
 ) -> None:
     """Parses the command line, starts JAX, and calls `run(config, workdir)`.
@@ -89,26 +91,29 @@ def main(
         run: Does one run. Its module's docstring opens the text of --help.
         default_config: The config file that applies without --config.
         settings: A description of each of the command's own settings that --help is to list.
-        run_cell: Does one run of a sweep, with no report.
+        run_in_sweep: Does one run of a sweep, with no report.
         check: Refuses the bad settings of a sweep's run, before the first of them trains.
     """
     with short_errors():
         sweep_values, arguments = _split_off_sweeps(sys.argv[1:])
-        cells = sweeps.cells_of(sweep_values, arguments)  # Without --sweep, one empty cell.
+        # Without --sweep, there is one empty combination.
+        combinations = sweeps.combinations_of(sweep_values, arguments)
         parsed = {
-            sweeps.folder_name(cell): parse(
-                [sys.argv[0], *arguments, *sweeps.flags_of(cell)], default_config
+            sweeps.folder_name(combination): parse(
+                [sys.argv[0], *arguments, *sweeps.flags_of(combination)], default_config
             )
-            for cell in cells
+            for combination in combinations
         }
-        configs = {name: cell_config for name, (cell_config, _) in parsed.items()}
-        config, flag_values = parsed[sweeps.folder_name(cells[0])]
+        configs = {name: run_config for name, (run_config, _) in parsed.items()}
+        config, flag_values = parsed[sweeps.folder_name(combinations[0])]
         if flag_values.help or flag_values.helpfull:
             print(inspect.getdoc(inspect.getmodule(run)) or "", end="\n\n")
             print(_help_text(config, flag_values, settings or {}))
             return
 
-        workdir = flag_values.workdir or _default_workdir(flag_values.config_file, config, cells[0])
+        workdir = flag_values.workdir or _default_workdir(
+            flag_values.config_file, config, combinations[0]
+        )
         if flag_values.dry_run:
             _show_data(config, workdir)
             if sweep_values:
@@ -121,22 +126,22 @@ def main(
         require_temporary_room()
         with _jax_started(flag_values):
             if sweep_values:
-                for cell_config in configs.values():
-                    check(cell_config)
-                sweeps.run_sweep(run_cell or run, configs, Path(workdir).expanduser())
+                for run_config in configs.values():
+                    check(run_config)
+                sweeps.run_sweep(run_in_sweep or run, configs, Path(workdir).expanduser())
             else:
                 run(config, workdir)
 
 
-def _default_workdir(config_file: str, config: ConfigDict, cell: sweeps.Cell) -> Path:
+def _default_workdir(config_file: str, config: ConfigDict, combination: sweeps.Combination) -> Path:
     """Names a workdir for the config and the data, except where a sweep's runs differ in them."""
     parts = []
-    if "config" not in cell:
+    if "config" not in combination:
         parts.append(sweeps.short_name(config_file))
-    if "data.name" not in cell and "data.path" not in cell:
+    if "data.name" not in combination and "data.path" not in combination:
         file_name = Path(config.data.path).resolve().name if config.data.path else ""
         parts.append(file_name.split(".")[0] or config.data.name)
-    if cell:
+    if combination:
         parts.append("sweep")
     return Path("runs", "-".join(part for part in parts if part))
 

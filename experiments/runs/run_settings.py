@@ -163,6 +163,7 @@ def _reading_settings(start: "facets.Model | mixtures.Model") -> dict[str, Any]:
 
 
 def _facet_settings(start: "facets.Model", run_settings: Mapping[str, Any]) -> dict[str, Any]:
+    """Returns the config values that a warm start inherits from a model of facets."""
     # These are imported here, so that --help does not wait for them.
     from facets.model import origins_of, warm_start_of
     from facets.training.warm_start import inherited_settings

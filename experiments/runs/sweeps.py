@@ -1,9 +1,7 @@
 """`--sweep` makes a run for each combination of some settings' values, and then prints one table.
 
-One combination is a *cell*. Each cell is an ordinary workdir within the sweep's folder.
-
-A cell writes no report. For one, repeat the cell's settings without `--sweep`, and give its folder
-as `--workdir`.
+Each run has an ordinary workdir within the sweep's folder, but writes no report. To get a report,
+repeat that run's settings without `--sweep`, and give its folder as `--workdir`.
 """
 
 import itertools
@@ -24,14 +22,14 @@ from experiments.runs.devices import on_first_process
 with epy.lazy_imports():  # So that --help and a mistyped flag don't wait for it.
     from experiments.scoring import compare_runs
 
-Cell = dict[str, str]  # A value for each swept setting, as it was typed.
+Combination = dict[str, str]  # A value for each swept setting, as it was typed.
 
 _USAGE = "Write it as in --sweep model.experts=2,4,8 --sweep seed=0,1,2."
 _VALUE = re.compile(r"(?:\[[^\]]*\]|\([^)]*\)|[^,])+")  # Commas within brackets don't end a value.
 
 
 def run_sweep(
-    run_cell: Callable[[ConfigDict, Path], object], configs: dict[str, ConfigDict], folder: Path
+    run_in_sweep: Callable[[ConfigDict, Path], object], configs: dict[str, ConfigDict], folder: Path
 ) -> None:
     """Runs or resumes each config in the subfolder of its name, and prints the table."""
     require(not is_workdir(folder), f"{folder} holds a single run. Choose another --workdir.")
@@ -41,8 +39,8 @@ def run_sweep(
     for number, (name, config) in enumerate(configs.items(), start=1):
         print(f"\nRun {number} of {len(configs)}: {urllib.parse.unquote(name)}", flush=True)
         try:
-            run_cell(config, folder / name)
-        except DivergenceError as error:  # That is a result, and the other cells may be sound.
+            run_in_sweep(config, folder / name)
+        except DivergenceError as error:  # That is a result, and the other runs may be sound.
             print(f"Error: {error}", file=sys.stderr)
             diverged.append(urllib.parse.unquote(name))
         else:
@@ -55,7 +53,7 @@ def run_sweep(
         raise InputError(f"These runs diverged, and are not in the table: {'; '.join(diverged)}.")
 
 
-def cells_of(sweeps: Sequence[str], flags: Sequence[str]) -> list[Cell]:
+def combinations_of(sweeps: Sequence[str], flags: Sequence[str]) -> list[Combination]:
     """Returns every combination of the values in `sweeps`, each of which is like "KEY=A,B".
 
     `flags` are the command's other arguments, which must not set a swept key.
@@ -87,19 +85,19 @@ def _with_file_repeated(values: Sequence[str]) -> list[str]:
     return configs
 
 
-def flags_of(cell: Cell) -> list[str]:
+def flags_of(combination: Combination) -> list[str]:
     return [
         f"--config={value}" if key == "config" else f"--config.{key}={value}"
-        for key, value in cell.items()
+        for key, value in combination.items()
     ]
 
 
-def folder_name(cell: Cell) -> str:
-    """Names a cell's workdir, safely for any file system, whatever the order of the flags."""
-    keys = sorted(key for key in cell if key != "seed")
-    if "seed" in cell:
+def folder_name(combination: Combination) -> str:
+    """Names a run's workdir, safely for any file system, whatever the order of the flags."""
+    keys = sorted(key for key in combination if key != "seed")
+    if "seed" in combination:
         keys.append("seed")
-    return ",".join(f"{key}={urllib.parse.quote(cell[key], safe='')}" for key in keys)
+    return ",".join(f"{key}={urllib.parse.quote(combination[key], safe='')}" for key in keys)
 
 
 def short_name(config_file: str) -> str:

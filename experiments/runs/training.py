@@ -97,14 +97,16 @@ def train_resumably(
                 last_saved = time.monotonic()
             if stop_signal:
                 raise Interrupted(
-                    f"Stopped, and saved at step {progress.done:,} of {progress.total:,}. "
-                    "The same command resumes.",
+                    f"Stopped, and saved at step {progress.done:,} of {progress.total:,}. Run the "
+                    "same command to resume.",
                     int(stop_signal),
                 )
             step_started = time.monotonic()
 
         if late_signal := gather(max(signals, default=0)).max():
-            raise Interrupted("Stopped after training. The same command goes on.", int(late_signal))
+            raise Interrupted(
+                "Stopped after training. Run the same command to resume.", int(late_signal)
+            )
     return state, history
 
 
@@ -174,6 +176,7 @@ class _Bar:
         self._bar: tqdm | None = None
 
     def show(self, progress: Progress, seconds: float) -> None:
+        """Updates the progress bar with the loss and the speed."""
         speed = tqdm.format_sizeof(progress.work / max(seconds, 1e-9))
         status = f"loss {progress.loss:.4g}, {speed} {self._work_unit}/s"
         for name in _LOGS_ON_BAR:
@@ -249,7 +252,7 @@ def announce_equations(
         print(f"Edited equations: {', '.join(edited)}.")
     edited_but_unused = [name for name in edited_functions(all_equations) if name not in edited]
     if edited_but_unused:
-        print(f"Edited, but not among this method's own equations: {', '.join(edited_but_unused)}.")
+        print(f"Edited, but not used by this method: {', '.join(edited_but_unused)}.")
     return trained_by
 
 

@@ -49,7 +49,7 @@ class Workdir:
         stand_ins: The keys of the `inputs` that replace a download, because there is no network.
         may_grow: The setting that may be raised to continue a run, such as "train.epochs".
         may_differ: The settings or sections that a checkpoint does not depend on.
-        needs_report: Whether the run is unfinished until it has a report, unlike a sweep's cell.
+        needs_report: Whether the run is unfinished until it has a report, unlike a sweep's run.
 
     Attributes:
         is_finished: Whether the folder has this run's model and results, so nothing is left to do.
@@ -102,6 +102,7 @@ class Workdir:
         return bool(self.history)
 
     def __enter__(self) -> Self:
+        """Locks the folder, and decides whether its run is new, to be resumed, or finished."""
         try:
             on_first_process(self._lock_and_tidy)
             self._require_hosts_alike()
@@ -135,7 +136,7 @@ class Workdir:
         run_files.remove_partial_files(self.path)
 
     def _require_hosts_alike(self) -> None:
-        """Refuses to go on unless all hosts see this folder, and have equal data and settings."""
+        """Raises an error unless all hosts see this folder, and have equal data and settings."""
         sees_lock, data_hashes, settings_hashes = gather(
             any(self.path.glob(".lock-*")),
             _int32_hash(self._record["data"]["fingerprint"]),
@@ -227,8 +228,8 @@ class Workdir:
             lost.append("data")
         require(
             not lost,
-            f"{self.path} was trained with other {' and '.join(lost)}, for which only a stand-in "
-            "can be had without a network. Connect, or choose another --workdir.",
+            f"{self.path} was trained with other {' and '.join(lost)}, which can't be downloaded "
+            "without a network. Connect, or choose another --workdir.",
         )
 
     def _has_intact_model(self) -> bool:
@@ -441,7 +442,7 @@ class Workdir:
             except OSError as error:
                 raise InputError(
                     f"Could not write to {self.path}: {error.strerror or error}. What was saved "
-                    "before is intact: mend that, and run the same command again."
+                    "before is intact: fix the problem, and run the same command again."
                 ) from error
 
         on_first_process(checked_write)

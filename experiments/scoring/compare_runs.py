@@ -46,6 +46,7 @@ class Run:
 
     @classmethod
     def open(cls, path: str) -> "Run":
+        """Reads a workdir's config and scores. A path outside any workdir gives neither."""
         folder = Path(path).expanduser()
         if folder.name == "model.npz":
             folder = folder.parent
@@ -141,7 +142,9 @@ def summary_table(runs: Sequence[Run], records: Sequence[Record]) -> Table:
     )
     stalled = [run.method for run in runs if is_stalled(run.metrics.get("history", ()), run.config)]
     notes = [table.note]
-    notes += [f"The loss of {method} hardly left its start." for method in dict.fromkeys(stalled)]
+    notes += [
+        f"The loss of {method} barely changed during training." for method in dict.fromkeys(stalled)
+    ]
     return dataclasses.replace(table, note=" ".join(filter(None, notes)))
 
 
@@ -154,7 +157,8 @@ def _final_loss(run: Run) -> Record:
         seed=run.seed,
         score=Score(run.metrics["history"][-1]["loss"]),
         headline="Final loss",
-        note="There is nothing to score on. Losses compare only under one objective.",
+        note="There is nothing to score on. Losses are comparable only between runs with the same "
+        "objective.",
     )
 
 

@@ -52,7 +52,7 @@ class RunData(NamedTuple):
     entities: Entities  # As loaded, for a baseline that counts their words in its own way.
     source: Source
     data: Data  # What the model trained on.
-    held_out: Entities  # With only the labels that did not teach the model.
+    held_out_entities: Entities  # The same entities, with only their held-out labels.
 
 
 class _Method(NamedTuple):
@@ -70,7 +70,7 @@ def score_run(
     if not config.evaluate:
         return [], {"scores": [], "switches": []}
     model, run = _restrict_to_scorable(model, run)
-    scorer = FacetScorer(run.held_out, run.source.name, config.evaluation)
+    scorer = FacetScorer(run.held_out_entities, run.source.name, config.evaluation)
     if not (scorer.tasks or scorer.triples):
         return [], {"scores": [], "switches": []}
     switches = scorer.find_switches(FacetSpaces.from_model(model))
@@ -111,7 +111,7 @@ def check_facet_config(config: ConfigDict) -> None:
 def _restrict_to_scorable(model: Model, run: RunData) -> tuple[Model, RunData]:
     """Leaves out the entities that were added, replaced or removed since the model trained."""
     rows = facet_scores.scorable_rows(model, run.data.entities)
-    model, held_out = facet_scores.select_rows(model, run.held_out, rows)
+    model, held_out_entities = facet_scores.select_rows(model, run.held_out_entities, rows)
     if len(rows) == len(run.data.entities):
         return model, run
 
@@ -131,7 +131,7 @@ def _restrict_to_scorable(model: Model, run: RunData) -> tuple[Model, RunData]:
         given=given,
         taught=taught,
     )
-    return model, run._replace(data=data, held_out=held_out)
+    return model, run._replace(data=data, held_out_entities=held_out_entities)
 
 
 def _score_methods(
@@ -288,7 +288,8 @@ def _load_baseline_config(name: str, run_config: ConfigDict) -> ConfigDict:
     require("gate" in config, f"The baseline {name} is not a config of experiments.moe.")
     require(
         not (config.model.get("taught") or config.model.given or config.get("start")),
-        f"The baseline {name} has labels or a start. Run it, and use experiments.score.",
+        f"The baseline {name} uses labels or a warm start. Run it separately, and compare with "
+        "experiments.score.",
     )
     defaults = loading.load_preset("wiki.py")
     data_settings = {"data": config.data.keys(), "gate": ["vectors", "drop_uncovered"]}
@@ -360,7 +361,7 @@ def words_table(model: Model) -> Table:
         rows.append([name, len(seeds) or None, percentage, " ".join(words) or None])
     notes = weak_notes(support)
     if model.converged is False:
-        notes.append("EM has not converged: raise --config.train.rounds to go on.")
+        notes.append("EM has not converged: raise --config.train.rounds to continue.")
     columns = ["Facet", "Seeds", "Support", "Top words, but for seeds"]
     return Table("Facets", columns, rows, " ".join(notes))
 

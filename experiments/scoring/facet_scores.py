@@ -219,6 +219,7 @@ class FacetScorer:
     def _score_attribute(
         self, method: str, seed: int, candidates: Sequence[Embedding], attribute: str
     ) -> list[Record]:
+        """Scores F1 and induction on one attribute, with the candidate that is best in tuning."""
         task = self.tasks[attribute]
         by_candidate = [decide(embedding, task, self._classifiers) for embedding in candidates]
         predictions = {}
@@ -398,6 +399,7 @@ def comparisons(records: Sequence[Record]) -> Iterator[Comparison]:
 
 
 def switch_table(switches: Sequence[Switch]) -> Table:
+    """Returns a table of switch accuracy, with a row for each side of each pair of columns."""
     rows = []
     for switch in switches:
         for side, other_side in [(0, 1), (1, 0)]:

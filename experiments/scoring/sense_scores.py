@@ -116,13 +116,13 @@ class SenseScorer:
     ) -> list[Record]:
         """Gives groups of unrelated words one spelling, and scores how well `fit` parts them again.
 
-        The words come from the list of plain nouns, if the model has most of that list.
+        The words come from the list of unambiguous nouns, if the model has most of that list.
 
         The second training is not checkpointed.
         """
-        plain_words = self.benchmarks.plain_words
-        if sum(word in model for word in plain_words) > len(plain_words) / 2:
-            groups = evaluation.unrelated_groups(model, plain_words)
+        unambiguous_words = self.benchmarks.unambiguous_words
+        if sum(word in model for word in unambiguous_words) > len(unambiguous_words) / 2:
+            groups = evaluation.unrelated_groups(model, unambiguous_words)
             source = "the list of plain nouns"
         else:
             groups = evaluation.unrelated_groups(model)
@@ -171,6 +171,7 @@ class SenseScorer:
     # Benchmarks of word pairs
 
     def _score_pairs(self, model: Model) -> list[Record]:
+        """Scores every benchmark of word pairs: similarity, SCWS, WiC and entailment."""
         require_choice("evaluation.unknown", self.unknown, UNKNOWN_WORD_NOTES)
         benchmarks = self.benchmarks
         if self.unknown == "unk":
@@ -190,6 +191,7 @@ class SenseScorer:
         return records
 
     def _similarity(self, model: Model) -> Iterator[Record]:
+        """Yields each similarity set's correlation, and the mean over the held-out sets."""
         sets = self.benchmarks.similarity
         has_mean = all(name in sets for name in HELD_OUT_SETS)
         scores = {name: _correlation(model, pairs) for name, pairs in sets.items()}
@@ -261,6 +263,7 @@ class SenseScorer:
     # Benchmarks of senses
 
     def _score_senses(self, model: SenseModel) -> list[Record]:
+        """Scores agreement with labelled senses, and the share of each word list that is split."""
         records: list[Record] = []
         for name, uses in self.benchmarks.senses.items():
             # A published set with no known word may be in another language, so it is skipped. A
@@ -277,6 +280,7 @@ class SenseScorer:
         return records
 
     def _agreement(self, model: SenseModel, name: str, uses: LabelledUses) -> Iterator[Record]:
+        """Yields the ARI, V-measure and paired F between the model's senses and the labels."""
         with warnings.catch_warnings():
             if name not in self.benchmarks.own:  # The table's note will count the unknown words.
                 warnings.simplefilter("ignore")
@@ -335,7 +339,7 @@ def has_senses(model: Model) -> bool:
 
 
 def _has_variances(model: Model) -> bool:
-    """Returns False for plain word vectors, whose log variances are all 0."""
+    """Returns False for ordinary word vectors, whose log variances are all 0."""
     return bool(np.any(model.params.log_variances))
 
 

@@ -15,7 +15,7 @@ from experiments.scoring.records import Record, Score, average, scores_of, sum_b
 VERDICTS_TITLE = "In short"
 VERDICT_NOTE = (
     "A win or a loss is a gap beyond its 95% interval, from a paired bootstrap over the test "
-    "items, and over the seeds. With one seed it speaks only of that one model."
+    "items, and over the seeds. With one seed it applies only to that one model."
 )
 
 _RESAMPLES = 1000

@@ -150,6 +150,7 @@ def training_phases(history: Sequence[Mapping[str, Any]], config: Mapping[str, A
 
 @functools.cache
 def _templates() -> jinja2.Environment:
+    """Returns the Jinja environment for the report's templates, with our filters."""
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).with_name("templates")),
         autoescape=True,

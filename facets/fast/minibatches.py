@@ -37,6 +37,7 @@ def epoch(
     word_count = experts.word_biases.shape[1]
 
     def descend(step: Array, carry: tuple[Expert, optax.OptState]) -> tuple[Expert, optax.OptState]:
+        """Samples a minibatch of cells, and takes one optimiser step on it."""
         tables, optimizer_state = carry
         step_key = jax.random.fold_in(key, step)
         batch, weights = _sample_batch(step_key, cells, row_starts, word_count, options)

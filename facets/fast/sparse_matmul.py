@@ -86,6 +86,8 @@ class _ChunkedRows:
     chunk_length: int = dataclasses.field(metadata={"static": True})
 
     def times(self, table: Float[Array, "columns D"]) -> Float[Array, "rows D"]:
+        """Returns this sparse matrix times a dense `table`."""
+
         @jax.jit  # So that it is traced once, however often it is unrolled.
         def cell_term(cell: Array, row_end: Array) -> Float[Array, " D"]:
             value = _take(self.values, cell)

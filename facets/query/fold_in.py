@@ -9,7 +9,7 @@ of `facets.anchored` are then evaluated and blended with the context, as in
 The code is NumPy, so that a query needs no JAX. A model that was trained on edited equations calls
 those equations instead.
 
-Shapes: V words; K learned facets of d dimensions, D in all; entities' own vectors of F numbers.
+Shapes: V words; K learned facets of d dimensions, D in all; entities' embeddings of F numbers.
 """
 
 import dataclasses
@@ -91,13 +91,13 @@ class FoldIn:
 
     @property
     def vector_size(self) -> int:
-        """F, the length of the entities' own vectors. It is 0 if they had none."""
+        """F, the length of the entities' own embeddings. It is 0 if they had none."""
         return 0 if self.feature_centre is None else len(self.feature_centre)
 
     def encode(self, counts: sparse.csr_array, vectors: np.ndarray | None = None) -> np.ndarray:
-        """Returns the vectors [rows, D] of entities with these counts and these own vectors.
+        """Returns the vectors [rows, D] of entities with these counts and these embeddings.
 
-        An entity with no word and no vector of its own gets zeros.
+        An entity with no word and no embedding gets zeros.
         """
         require(
             self.target != "own loss",
@@ -125,9 +125,12 @@ class FoldIn:
         if self.blend is None:
             loaded_edits = describe_edits(OF_EXPERTS)
         else:
-            # The default's other equations have no form that applies to a single new entity.
+            # The default method's other equations have no form that applies to a single new entity.
             loaded_edits = describe_edits(OF_POSITIONS)
-            remedy += " Of the default's equations, only an edit to positions can be followed."
+            remedy += (
+                " With the default method, new texts can be embedded only if the edit is to "
+                "facets.anchored.positions."
+            )
         require(
             self.edited_equations == loaded_edits,
             f"This model was trained with an edited {self.edited_equations}, so it can't embed a "
@@ -223,11 +226,11 @@ class FoldIn:
         """Returns the entities' contexts [rows, D], and their side features.
 
         The side features are all that the experts read apart from the words: the context, the
-        classes that an entity's own vector predicts, a constant, and whether it has any words.
+        classes that an entity's embedding predicts, a constant, and whether it has any words.
 
         Args:
             word_context: [rows, D]: the context that the entities' words alone give.
-            features: [rows, F]: the entities' own vectors, from `features_of`.
+            features: [rows, F]: the entities' own embeddings, from `features_of`.
         """
         context = unit_rows(word_context)
         indicators: list[np.ndarray] = [np.ones((len(context), 1), np.float32)]

@@ -292,7 +292,7 @@ def _require_one_value_per_cell(
     for row, label in enumerate(labels):
         if label is not None and len(label) > 1:
             raise InputError(
-                f"{places[row]}: the given facet {name!r} is of numbers, but has several for one "
+                f"{places[row]}: the given facet {name!r} holds numbers, but has several for one "
                 f"entity: {', '.join(label)}. Keep one."
             )
 
@@ -422,7 +422,7 @@ def _unit_key(unit: str) -> str:
 
 def _not_a_number(name: str, text: str, place: CellLocation) -> InputError:
     return InputError(
-        f"{place}: the given facet {name!r} is of numbers, but has {text!r}. Make it a finite "
+        f"{place}: the given facet {name!r} holds numbers, but has {text!r}. Make it a finite "
         "number or leave it empty, or put a word such as 'type' before each to make them classes."
     )
 
@@ -456,8 +456,8 @@ def _fractional_year(name: str, text: str, place: CellLocation) -> float:
     moment = _parse_date(text)
     if moment is None:
         raise InputError(
-            f"{place}: the given facet {name!r} is of dates or times, but has {text!r}. "
-            "Write a date as in 2024-01-31, and a time as a number of minutes or seconds."
+            f"{place}: the given facet {name!r} holds dates or times, but has {text!r}. Write a "
+            "date as in 2024-01-31, and a time as a number of minutes or seconds."
         )
     new_year = datetime.datetime(moment.year, 1, 1, tzinfo=moment.tzinfo)
     year_length = datetime.timedelta(days=366 if calendar.isleap(moment.year) else 365)

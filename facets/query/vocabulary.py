@@ -35,7 +35,7 @@ class WordIndex:
 
     @property
     def has_words(self) -> bool:
-        """Whether the model was trained on words, as opposed to the entities' vectors alone."""
+        """Whether the model was trained on words, as opposed to embeddings alone."""
         return self.words != (NO_TEXT,)
 
     def count(self, texts: Texts) -> sparse.csr_array:

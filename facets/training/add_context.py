@@ -80,6 +80,7 @@ def _scale_to_unit_length(experts: Experts, entity_count: int) -> Experts:
 def _fold_in_without_blend(
     experts: Experts, context: Context, data: Data, options: Options
 ) -> FoldIn:
+    """Returns the fold-in for new entities, complete but for the blend with the context."""
     has_embeddings = data.vectors is not None
     return FoldIn(
         target="tfidf",

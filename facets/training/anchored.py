@@ -53,25 +53,26 @@ class Constants(NamedTuple):
 
     entity_map: Float[Array, "D D"]  # From the initial fit to the context that words alone give.
     joining: Float[Array, "D+E D"]  # From that, beside the entity's embedding, to its context.
-    context: Predictor  # Predicts a facet from the context.
+    context: Predictor  # The context predictor: it predicts a facet from the entities' contexts.
     anchors: Anchors
     estimates: EntityTable  # What the entities' embeddings add to their sums. It may have no rows.
     rivals: Predictor  # Predicts a facet from its rivals.
     rival_words: WordTable  # The word vectors whose sums are the features of `rivals`.
-    softness: Float[Array, " K"]  # s
+    # s in e = r / √(|r|² + s). A residual far shorter than √s gives a position near the centre.
+    softness: Float[Array, " K"]
 
 
 class State(NamedTuple):
     """All that the default method learns. The field names are keys of stored checkpoints."""
 
     epoch: Int[Array, ""]  # The finished epochs of the initial fit, plus the finished EM rounds.
-    start: InitialFit
+    start: InitialFit  # The initial fit. It is not the warm start, which is `Data.start`.
     constants: Constants
     centroids: WordTable  # m
     responsibilities: Float[Array, "K V"]  # S
     sums: EntityTable  # u, which follows from the three fields above.
-    gate: Float[Array, "K V"]  # g
-    gate_params: GateParams
+    gate: Float[Array, "K V"]  # g, the probabilities that the gate network gave.
+    gate_params: GateParams  # The gate network's parameters.
     gate_optimizer: optax.OptState
     gate_inputs: Float[Array, "V P"]  # The word vectors that the gate reads.
     change: Float[Array, ""]  # The share of the words, by weight, that the last round reassigned.
@@ -89,7 +90,7 @@ class Batch(NamedTuple):
     word_totals: Float[Array, " V"]  # n: Σ_i t[i,j], plus a pseudo-count.
     costs: Float[Array, "K V"]  # A word joins a facet if its |m|² there is above its cost.
     pretrained: Float[Array, "V P"]  # P is 0 if no word has a pre-trained vector.
-    word_order: Float[Array, "V O"]  # From `word_order_inputs`.
+    word_order_vectors: Float[Array, "V O"]  # From `word_order_inputs`.
     inertia: Float[Array, ""]  # For the initial fit. It is 0 except in a warm start.
     # Only `begin_em` reads these two, and the other stages get None.
     supervision: Supervision | None
@@ -97,6 +98,7 @@ class Batch(NamedTuple):
 
 
 def phases(epoch: int | Array, options: Options) -> list[Phase]:
+    """Lists the kinds of epoch. The first that is due after `epoch` finished epochs runs next."""
     last_initial_epoch = options.start_epochs - 1
     return [
         Phase(is_due=epoch < last_initial_epoch, stages=(initial_fit_epoch,)),
@@ -107,10 +109,10 @@ def phases(epoch: int | Array, options: Options) -> list[Phase]:
 
 def initial_fit_epoch(state: State, batch: Batch, options: Options) -> tuple[State, Array]:
     """Runs an epoch of the initial fit. The loss is the share of Σ t² that is unexplained."""
-    fit, explained = anchored.initial_fit_epoch(
+    initial_fit, explained = anchored.initial_fit_epoch(
         state.start, batch.targets, batch.has_words, options, batch.inertia
     )
-    return state._replace(start=fit), 1 - explained / batch.mass.sum()
+    return state._replace(start=initial_fit), 1 - explained / batch.mass.sum()
 
 
 # Between the initial fit and EM
@@ -126,18 +128,19 @@ _ANCHOR_WEIGHT = 2.0  # Scales a named facet's anchors, so they outweigh the wor
 def begin_em(state: State, batch: Batch, options: Options) -> tuple[State, None]:
     """Fixes the context, the anchors and the rivals, and gives the words their first centroids."""
     assert batch.supervision is not None
-    weights = anchored.entity_weights(state.start, batch.has_words, options)
-    svd = anchored.weighted_svd(state.start.entity_vectors, state.start.word_vectors, weights)
+    initial_fit = state.start
+    weights = anchored.entity_weights(initial_fit, batch.has_words, options)
+    svd = anchored.weighted_svd(initial_fit.entity_vectors, initial_fit.word_vectors, weights)
     signal = anchored.signal_shares(
         svd.singular_values, batch.mass.sum(), batch.has_words.sum(), options
     )
     entity_map = svd.entity_map * signal
-    joining, context = _entity_contexts(state.start.entity_vectors @ entity_map, batch, options)
+    joining, contexts = _entity_contexts(initial_fit.entity_vectors @ entity_map, batch, options)
 
     inputs = gate_inputs(
         pretrained=batch.pretrained,
         derived=svd.word_vectors * jnp.sqrt(svd.singular_values) * signal,
-        word_order=batch.word_order,
+        word_order=batch.word_order_vectors,
         is_real=batch.mass > 0,
     )
     words = Vocabulary(
@@ -148,18 +151,19 @@ def begin_em(state: State, batch: Batch, options: Options) -> tuple[State, None]
     anchors = _named_anchors(batch.supervision, words, options)
     if batch.families is not None:
         discovered = discovery.discover(
-            anchors, batch.families, words, batch.targets, context, _divisors(batch), options
+            anchors, batch.families, words, batch.targets, contexts, _divisors(batch), options
         )
         anchors = Anchors(
             vectors=jnp.concatenate([anchors.vectors, discovered.vectors]),
             nearness=jnp.concatenate([anchors.nearness, discovered.nearness]),
         )
 
-    predictor = Predictor.of(context, _CONTEXT_RIDGE)
+    unweighted = Predictor.of(contexts, _CONTEXT_RIDGE)
+    context_predictor = unweighted._replace(inverses=options.context_weight * unweighted.inverses)
     constants = state.constants._replace(
         entity_map=entity_map,
         joining=joining,
-        context=predictor._replace(inverses=options.context_weight * predictor.inverses),
+        context=context_predictor,
         anchors=anchors,
         estimates=_aligned_estimates(batch.supervision.estimates, anchors, batch, options),
     )
@@ -294,7 +298,7 @@ def em_round(state: State, batch: Batch, options: Options) -> tuple[State, Array
     word_weights = batch.word_totals / batch.word_totals.sum()
     word_count = jnp.sum(batch.mass > 0)
     gate_targets = updated.responsibilities * word_weights
-    params, optimizer_state, gate = train_gate(
+    params, optimizer_state, new_gate = train_gate(
         params=state.gate_params,
         optimizer_state=state.gate_optimizer,
         vectors=state.gate_inputs,
@@ -302,14 +306,15 @@ def em_round(state: State, batch: Batch, options: Options) -> tuple[State, Array
         word_count=word_count,
         options=options,
     )
-    # Steps on minibatches can raise the gate's loss, and then the old gate stays. A gate of NaN is
-    # taken, so that the caller reports the divergence.
-    gain = jnp.sum(gate_targets * (jnp.log(gate + 1e-30) - jnp.log(state.gate + 1e-30)))
-    takes_new_gate = (gain > 0) | jnp.isnan(gate)
+    # Steps on minibatches can raise the gate's loss. Then the E-step keeps the old probabilities g,
+    # though the network's parameters still advance. A g of NaN is accepted, so that the caller
+    # reports the divergence.
+    gain = jnp.sum(gate_targets * (jnp.log(new_gate + 1e-30) - jnp.log(state.gate + 1e-30)))
+    takes_new_gate = (gain > 0) | jnp.isnan(new_gate)
 
     distances = jnp.abs(updated.responsibilities - state.responsibilities).sum(axis=0)
     updated = updated._replace(
-        gate=jnp.where(takes_new_gate, gate, state.gate),
+        gate=jnp.where(takes_new_gate, new_gate, state.gate),
         gate_params=params,
         gate_optimizer=optimizer_state,
         change=distances @ word_weights / 2,  # A word that changes facets has a distance of 2.
@@ -358,6 +363,7 @@ def _divisors(batch: Batch) -> Float[Array, " V"]:
 
 
 def objective(state: State, batch: Batch, options: Options) -> Float[Array, ""]:
+    """Returns the number that EM lowers, which is `anchored.objective` at this state."""
     # The caller may have changed the centroids or the responsibilities, but not the sums.
     return _objective_from_sums(_update_sums(state, batch), batch, options)
 
@@ -390,29 +396,30 @@ def finish(state: State, data: Data, options: Options) -> Fitted:
     constants = state.constants
     require(constants.softness.any(), "This state has no experts yet. Train it further.")
     is_discovered = supervision.discovered_mask(data, options)
-    context = add_context.Context(
-        entity_vectors=np.asarray(state.start.entity_vectors),
-        word_vectors=np.asarray(state.start.word_vectors),
+    initial_fit = state.start
+    context_maps = add_context.Context(
+        entity_vectors=np.asarray(initial_fit.entity_vectors),
+        word_vectors=np.asarray(initial_fit.word_vectors),
         entity_map=np.asarray(constants.entity_map),
         joining=np.asarray(constants.joining),
     )
     experts = _experts_without_rivals(state, is_discovered)
-    fold_in, raw_vectors = add_context.blend(experts, context, data, options)
+    fold_in, raw_vectors = add_context.blend(experts, context_maps, data, options)
 
-    # The model's gate is not the network's output. It is S plus the nearness, normalised.
+    # `Model.gate` holds this membership, not the network's g: S plus the nearness, normalised.
     nearness = np.asarray(constants.anchors.nearness)
-    membership = np.asarray(state.responsibilities) + nearness + 1e-30  # [K, V]
-    membership[supervision.exclusion_mask(data, options)] = 0
-    gate = membership / (membership.sum(axis=0) + 1e-37)
+    affinity = np.asarray(state.responsibilities) + nearness + 1e-30  # [K, V]
+    affinity[supervision.exclusion_mask(data, options)] = 0
+    membership = affinity / (affinity.sum(axis=0) + 1e-37)
 
     # A word is salient if it is common, and has a long centroid in the facets that it belongs to.
     centroid_lengths = np.linalg.norm(state.centroids, axis=-1).T
-    strength = np.sum(gate * np.minimum(membership, 1) * centroid_lengths**2, axis=0)
+    strength = np.sum(membership * np.minimum(affinity, 1) * centroid_lengths**2, axis=0)
     salience = strength * np.sqrt(counts.document_frequency(data.counts))
     return Fitted(
         fold_in=fold_in,
         raw_vectors=raw_vectors,
-        gate=gate,
+        gate=membership,
         salience=salience.astype(np.float32),
         claims=np.minimum(np.sqrt(nearness) * centroid_lengths / _LEAST_CLAIM, 1),
         anchors=np.dstack([constants.anchors.vectors, nearness]),
@@ -458,10 +465,11 @@ def _unpadded_sizes(data: Data) -> _Sizes:
 
 
 def init(rng: np.random.Generator, data: Data, options: Options) -> State:
+    """Returns the state before training: a random gate, and random or warm-started entities."""
     entity_count = len(data.entities)
     noise = rng.standard_normal((entity_count, options.total_dim), np.float32)
     entities = noise * entity_count**-0.5
-    if data.start is not None:
+    if data.start is not None:  # A warm start.
         entities = _WARM_START_NOISE * entities + warm_start.initial_entities(data.start, data)
 
     state = _zero_state(data, options, _unpadded_sizes(data))
@@ -483,7 +491,9 @@ def _zero_state(data: Data, options: Options, sizes: _Sizes) -> State:
     total_dim = options.total_dim
     dim = total_dim // experts
     embedding_dim = min(data.features.shape[1], total_dim)
-    input_dim = data.word_vectors.shape[1] or total_dim + word_order_inputs(data).shape[1]
+    input_dim = data.word_vectors.shape[1]
+    if input_dim == 0:  # The gate then reads vectors from the initial fit and from word order.
+        input_dim = total_dim + word_order_inputs(data).shape[1]
     constants = Constants(
         entity_map=host_zeros(total_dim, total_dim),
         joining=host_zeros(total_dim + embedding_dim, total_dim),
@@ -521,6 +531,7 @@ def _zero_state(data: Data, options: Options, sizes: _Sizes) -> State:
 
 
 def prepare(data: Data, options: Options, mesh: Mesh, sizes: _Sizes | None = None) -> Batch:
+    """Computes the targets, costs and supervision, and puts them on the devices at `sizes`."""
     sizes = sizes or _unpadded_sizes(data)
     targets = counts.make_targets(data.counts, "tfidf", counts.inverse_frequency(data.counts))
     has_words = np.diff(data.counts.indptr) > 0
@@ -537,10 +548,10 @@ def prepare(data: Data, options: Options, mesh: Mesh, sizes: _Sizes | None = Non
         costs[supervised.is_discovered] += _DISCOVERY_COST
     costs[supervised.is_excluded] += _EXCLUSION_COST
 
-    word_order = word_order_inputs(data)
+    word_order_vectors = word_order_inputs(data)
     families = None
     if len(supervised.seeds) < options.experts:
-        directions = word_order
+        directions = word_order_vectors
         if data.coverage > 0:
             directions = supervision.centred_directions(data.word_vectors)
         families = discovery.find_families(data, targets, directions, options)
@@ -558,7 +569,7 @@ def prepare(data: Data, options: Options, mesh: Mesh, sizes: _Sizes | None = Non
         word_totals=padded(totals + pseudo_count, sizes.words),
         costs=padded(costs, options.experts, sizes.words),
         pretrained=padded(data.word_vectors, sizes.words),
-        word_order=padded(word_order, sizes.words),
+        word_order_vectors=padded(word_order_vectors, sizes.words),
         inertia=padded(0 if data.start is None else _INERTIA),
         supervision=to_devices(_pad_supervision(supervised, sizes), mesh, REPLICATED),
         families=to_devices(families, mesh, REPLICATED),
@@ -567,9 +578,10 @@ def prepare(data: Data, options: Options, mesh: Mesh, sizes: _Sizes | None = Non
 
 def word_order_inputs(data: Data) -> np.ndarray:
     """Returns [V, O]: word vectors from word order. O is 0 if any word has a pre-trained vector."""
-    if data.contexts is None or data.coverage > 0:
+    word_order_vectors = data.contexts  # Despite the name, these are not the entities' contexts.
+    if word_order_vectors is None or data.coverage > 0:
         return np.zeros((len(data.words), 0), np.float32)
-    return supervision.centred_directions(data.contexts)
+    return supervision.centred_directions(word_order_vectors)
 
 
 # Padding

@@ -5,6 +5,9 @@ colours or years. A family makes a good facet if nearly every entity has one of 
 that word predicts a part of the context that the earlier facets do not. The topic is chosen early,
 or else every family would only find the topic again.
 
+A word's *nearness* to a facet is 1 for a seed, and falls to 0 for a distant word. A word is
+*claimed* as far as it is near a facet that is already chosen, and later facets get less of it.
+
 `find_families` lists the candidates on the host, and `discover` chooses among them on the devices.
 """
 
@@ -162,6 +165,8 @@ def discover(
     is_member = members >= 0
     member_values = _member_values(members, words, word_totals)
     family_mass = jnp.sum(words.mass[members] * is_member, axis=1)
+    # A family's merit is fixed. It is high if entities use the family evenly and its words are
+    # alike, and is divided by its mass so that mere frequency does not win.
     merit = families.evenness**_EVENNESS_POWER * families.tightness / (family_mass + 1e-9)
 
     def subtract_facet(residual: Float[Array, "N D"], anchors: Anchors) -> Float[Array, "N D"]:
@@ -173,8 +178,12 @@ def discover(
         return residual - predictor.predict(residual[:, None])[:, 0]
 
     def choose_facet(search: _Search, _: None) -> tuple[_Search, tuple[Anchors, Array]]:
-        # A word's profile is the sum of its entities' whitened residuals. A family is informative
-        # if its members' profiles vary along with their values.
+        """Makes the next facet from the best family, or from the topic, and updates the search.
+
+        A word's *profile* is the sum of the whitened residuals of the entities that contain it. A
+        family's score is its merit times the squared covariance between its members' profiles and
+        their values, from `_member_values`. The members with the longest profiles become the seeds.
+        """
         word_profiles = targets.transposed_times(search.residual @ whitening)
         profiles = word_profiles[members] * search.is_free[..., None]  # [F, size, D]
         covariances = jnp.einsum("fmd,fmp->fdp", profiles, member_values)

@@ -1,6 +1,6 @@
-"""Trains the gate, for both algorithms, and prepares the word vectors that it reads.
+"""Trains the gate. The gate itself and its loss are in `facets.moe_glove`.
 
-The gate's equations are in `facets.moe_glove`. Begin with `train_gate`.
+Begin with `train_gate`, which both methods call. `gate_inputs` prepares the vectors that it reads.
 """
 
 import jax
@@ -33,7 +33,7 @@ def train_gate(
     A word's weight in the loss is the sum of its responsibilities. Only the first `word_count`
     words are real, and the padding after them must have no responsibilities.
     """
-    module = None if options.gate is None else options.gate(len(responsibilities))
+    gate_network = None if options.gate is None else options.gate(len(responsibilities))
     batch_size = min(options.batch_size, len(vectors))
     # A batch takes evenly spaced words, which are a fair sample of a vocabulary in any order.
     spacing = (word_count + options.batch_size - 1) // options.batch_size
@@ -48,12 +48,12 @@ def train_gate(
         words = step % spacing + spacing * jnp.arange(batch_size)  # Some may be beyond the last.
         targets = responsibilities.at[:, words].get(mode="fill", fill_value=0)
         inputs = vectors.at[words].get(mode="clip")
-        gradient = jax.grad(moe_glove.gate_loss)(params, inputs, targets, module)
+        gradient = jax.grad(moe_glove.gate_loss)(params, inputs, targets, gate_network)
         updates, optimizer_state = _optimizer(options).update(gradient, optimizer_state)
         return optax.apply_updates(params, updates), optimizer_state
 
     params, optimizer_state = jax.lax.fori_loop(0, steps, descend, (params, optimizer_state))
-    return params, optimizer_state, moe_glove.gate_probabilities(params, vectors, module)
+    return params, optimizer_state, moe_glove.gate_probabilities(params, vectors, gate_network)
 
 
 def init_gate_optimizer(params: GateParams, options: AnyOptions) -> optax.OptState:

@@ -43,7 +43,7 @@ class State(NamedTuple):
 
     epoch: Int[Array, ""]  # The finished epochs: GloVe's, plus those of every round.
     key: UInt32[Array, " 2"]  # The data of a random key, from which each epoch derives its own.
-    start: Expert  # The GloVe fit, with a leading axis of 1.
+    start: Expert  # The initial fit (not a warm start): GloVe, with a leading axis of 1.
     experts: Expert
     accumulators: tuple[optax.OptState, ...]  # For `start` and for `experts`. ALS has neither.
     errors: Float[Array, "K V"]  # ε
@@ -73,6 +73,7 @@ class Batch(NamedTuple):
 
 
 def phases(epoch: int | Array, options: PaperOptions) -> list[Phase]:
+    """Lists the kinds of epoch. The first that is due after `epoch` finished epochs runs next."""
     last_glove_epoch = options.start_epochs - 1
     epoch_in_round = (epoch - options.start_epochs) % options.expert_epochs
     return [
@@ -262,8 +263,9 @@ def _glove_sweep(experts: Expert, batch: Batch, options: PaperOptions) -> Expert
 
 
 def init(rng: np.random.Generator, data: Data, options: PaperOptions) -> State:
+    """Returns the state before training: a random GloVe model and gate, and experts of zeros."""
     require(data.vectors is None, "The paper's method reads only words. Leave out the vectors.")
-    require(data.start is None, "The paper's method can't go on from a model. Leave out start.")
+    require(data.start is None, "The paper's method does not support warm starts. Leave out start.")
     require(
         options.cell_loss is not None or (data.counts.data != 1).any(),
         "Every count is 1, whose log is 0, so the paper's method has nothing to fit.",
@@ -313,6 +315,7 @@ def init(rng: np.random.Generator, data: Data, options: PaperOptions) -> State:
 
 
 def prepare(data: Data, options: PaperOptions, mesh: Mesh) -> Batch:
+    """Puts the non-zero cells and the pre-trained word vectors on the devices."""
     cells = data.cells()
     block_size = min(_BLOCK_CELLS, data.counts.nnz)
     padding = (0, -data.counts.nnz % block_size)

@@ -38,6 +38,7 @@ class Supervision(NamedTuple):
 
 
 def supervise(data: Data, targets: sparse.csr_array, options: Options) -> Supervision:
+    """Gathers the seeds, labels, exclusions and warm start's anchors into arrays."""
     names = facet_names(data, options)
     dim = options.total_dim // options.experts
 
@@ -165,7 +166,7 @@ def exclusions(data: Data, options: Options) -> dict[str, tuple[str, ...]]:
     """
     names = facet_names(data, options)
     for name in options.exclude:
-        require(name in names, f"exclude names {name!r}, which is no seeded or taught facet.")
+        require(name in names, f"exclude names {name!r}, which is not a seeded or taught facet.")
     earlier = {}
     if data.start is not None:
         earlier = dict(zip(names, data.start.provenance.excluded, strict=False))

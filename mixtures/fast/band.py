@@ -123,6 +123,7 @@ def _lane_sums(
     _, position_count, y_components, _ = y.mean.shape
 
     def slice_y(field: Array, first_dim: int) -> Array:
+        """Slices `lanes` dimensions of one of y's fields, shaped to broadcast against x."""
         if shift is None:  # This gives [runs, positions, 1, 1, C of y, lanes].
             length = position_count
             new_axes = (2, 3)
@@ -262,6 +263,7 @@ def _dense_gradients(
         return _Moments(*(field[:, positions] for field in moments))
 
     def gradients() -> tuple[Array, Array]:
+        """Returns the gradients for x and for y, each summed over its partners in the band."""
         x_partners = []
         y_partners = []
         if shifts == ALL_POSITIONS:

@@ -38,15 +38,15 @@ class _Tally:
 def compare_corpora(
     tags_a: Iterable[TaggedPiece],
     tags_b: Iterable[TaggedPiece],
-    sizes: Mapping[str, int],
+    sense_counts: Mapping[str, int],
     topn: int,
 ) -> list[Shift]:
     """Returns the `topn` largest shifts between two tagged corpora, the largest first.
 
-    `sizes` has the words to compare, each with its number of senses.
+    `sense_counts` has the words to compare, each with its number of senses.
     """
-    tallies_a = _tally_senses(tags_a, sizes)
-    tallies_b = _tally_senses(tags_b, sizes)
+    tallies_a = _tally_senses(tags_a, sense_counts)
+    tallies_b = _tally_senses(tags_b, sense_counts)
     shifts = []
     for word in tallies_a:
         if word in tallies_b:
@@ -54,8 +54,10 @@ def compare_corpora(
     return sorted(shifts, key=lambda shift: -shift.score)[:topn]
 
 
-def _tally_senses(pieces: Iterable[TaggedPiece], sizes: Mapping[str, int]) -> dict[str, _Tally]:
-    """Counts the uses of each sense of the words in `sizes`, and keeps an example of each."""
+def _tally_senses(
+    pieces: Iterable[TaggedPiece], sense_counts: Mapping[str, int]
+) -> dict[str, _Tally]:
+    """Counts the uses of each sense of the words in `sense_counts`, and keeps one example each."""
     tallies: dict[str, _Tally] = {}
     has_known_word = False
     for tags, _ in pieces:
@@ -63,10 +65,10 @@ def _tally_senses(pieces: Iterable[TaggedPiece], sizes: Mapping[str, int]) -> di
             if sense is None:
                 continue
             has_known_word = True
-            if word not in sizes:
+            if word not in sense_counts:
                 continue
             if word not in tallies:
-                size = sizes[word]
+                size = sense_counts[word]
                 tallies[word] = _Tally(
                     counts=[0] * size, examples=[""] * size, example_probabilities=[0.0] * size
                 )
@@ -81,6 +83,7 @@ def _tally_senses(pieces: Iterable[TaggedPiece], sizes: Mapping[str, int]) -> di
 
 
 def _shift_between(word: str, tally_a: _Tally, tally_b: _Tally) -> Shift:
+    """Scores the Jensen-Shannon divergence of a word's sense shares in bits, less chance."""
     uses_a = sum(tally_a.counts)
     uses_b = sum(tally_b.counts)
     shares_a = np.array(tally_a.counts) / uses_a

@@ -339,6 +339,7 @@ def _train_chunk(
     windows_by_step: Int[Array, "steps uses 2*REACH+1"],
     rates: Float[Array, " steps"],
 ) -> _TrainingState:
+    """Takes an Adam step on `guessing_loss` for each batch, hiding the topic of some uses."""
     has_topic = np.arange(_BATCH_USES)[:, None] % _TOPIC_DROPOUT_PERIOD > 0
 
     def step(state: _TrainingState, batch: tuple[Array, Array]) -> tuple[_TrainingState, None]:

@@ -66,24 +66,24 @@ class Senses(NamedTuple):
 # Flat and padded tables
 
 
-def first_rows(sizes: np.ndarray) -> np.ndarray:
-    """Returns the row at which each word starts, in a flat table of `sizes` rows a word."""
-    return np.cumsum(sizes) - sizes
+def first_rows(sense_counts: np.ndarray) -> np.ndarray:
+    """Returns the row at which each word starts, in a flat table of `sense_counts` rows a word."""
+    return np.cumsum(sense_counts) - sense_counts
 
 
-def sense_mask(sizes: np.ndarray, components: int) -> np.ndarray:
+def sense_mask(sense_counts: np.ndarray, components: int) -> np.ndarray:
     """Returns [words, components], which is True for a sense and False for a spare component."""
-    return np.arange(components) < sizes[:, None]
+    return np.arange(components) < sense_counts[:, None]
 
 
-def pad_components(senses: Mixture, sizes: np.ndarray, components: int) -> Mixture:
+def pad_components(senses: Mixture, sense_counts: np.ndarray, components: int) -> Mixture:
     """Turns a flat table of senses into a padded one, [words, components, ...].
 
     A spare component has no weight and repeats a sense, so that code which looks at every component
-    sees only senses. The commoner senses are repeated more, which brings a plain mean over the
+    sees only senses. The commoner senses are repeated more, which brings a simple mean over the
     components close to the weighted mean.
     """
-    is_sense = sense_mask(sizes, components)
+    is_sense = sense_mask(sense_counts, components)
     logits = np.full(is_sense.shape, _SPARE_LOGIT, np.float32)
     logits[is_sense] = senses.logits
     shares = np.exp(logits)
@@ -91,14 +91,14 @@ def pad_components(senses: Mixture, sizes: np.ndarray, components: int) -> Mixtu
     # Each spare component goes to the sense with the most share for each copy that it has so far,
     # as seats do in the Sainte-Laguë method.
     copies = is_sense.astype(np.float32)
-    copied_sense = np.tile(np.arange(components), (len(sizes), 1))  # [words, components]
+    copied_sense = np.tile(np.arange(components), (len(sense_counts), 1))  # [words, components]
     for component in range(1, components):
-        rows = np.flatnonzero(sizes <= component)
+        rows = np.flatnonzero(sense_counts <= component)
         chosen = (shares[rows] / (copies[rows] + 0.5)).argmax(axis=1)
         copied_sense[rows, component] = chosen
         copies[rows, chosen] += 1
 
-    flat_rows = first_rows(sizes)[:, None] + copied_sense
+    flat_rows = first_rows(sense_counts)[:, None] + copied_sense
     return Mixture(logits, senses.means[flat_rows], senses.log_variances[flat_rows])
 
 
@@ -139,8 +139,8 @@ def merge_senses(
     for field, word_field in zip(new_params, new_word, strict=True):
         field[row] = word_field[0]
 
-    sizes = inventory.sizes.copy()
-    sizes[row] = len(groups)
+    sense_counts = inventory.sizes.copy()
+    sense_counts[row] = len(groups)
 
     first_centre = inventory.first_centres[row]
     old_centres = inventory.centres[first_centre : first_centre + old_size]
@@ -151,7 +151,7 @@ def merge_senses(
     examples = np.stack([_interleave_examples(old_examples[group]) for group in groups])
 
     return new_params, inventory._replace(
-        sizes=sizes,
+        sizes=sense_counts,
         examples=replace_rows(inventory.examples, first_example, examples),
         centres=replace_rows(inventory.centres, first_centre, centres),
     )

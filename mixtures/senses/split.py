@@ -5,6 +5,10 @@ This is our default method, and is not in the paper, which trains all components
 A *use* is one occurrence of a word, and its *use vector* describes the text around it. It comes
 from our context encoder, or from an *external* encoder such as a BERT. A *passage* is a document,
 or a part of a long one. An *example* is a short quotation of one use.
+
+A sense has two summaries. Its *centre* is the direction of its cluster of use vectors, and tags new
+uses. Its *mean use* is its uses' average by our context encoder, and places it among the words.
+Only a Gaussian in the space of word vectors has a *mean*.
 """
 
 import functools
@@ -92,7 +96,8 @@ def split_words(
     if external is not None and not inherited.senses:
         require(
             len(rows) > 0,
-            f"An encoder needs {_LEAST_WORDS} words of {options.min_uses} uses. Give more text.",
+            f"An encoder needs at least {_LEAST_WORDS} words that each occur {options.min_uses} "
+            "times or more. Give more text.",
         )
     is_external = _mark_external_words(len(counts), rows, external, inherited)
 
@@ -137,13 +142,14 @@ class _UseSample(NamedTuple):
     corpus: Corpus
     positions: np.ndarray  # The uses, word after word, and in random order within each word.
     starts: np.ndarray  # [words]: where each word's uses start in `positions`.
-    sizes: np.ndarray  # [words]: each word's number of uses.
+    use_counts: np.ndarray  # [words]: each word's number of uses.
 
     def take(self, rows: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
-        """Returns [rows, count] positions, and which ones are repeats that pad a rarer word."""
+        """Returns [rows, count] positions, and which are padding: repeats of a rare word's uses."""
         numbers = np.arange(count)
-        sizes = self.sizes[rows, None]
-        return self.positions[self.starts[rows, None] + numbers % sizes], numbers >= sizes
+        use_counts = self.use_counts[rows, None]
+        is_padding = numbers >= use_counts
+        return self.positions[self.starts[rows, None] + numbers % use_counts], is_padding
 
 
 def _draw_uses(rng: np.random.Generator, corpus: Corpus, options: Options) -> _UseSample:
@@ -165,15 +171,17 @@ def _draw_uses(rng: np.random.Generator, corpus: Corpus, options: Options) -> _U
     # and the index in their low 32 bits, is several times faster than NumPy's.
     packed = (word_rows.astype(np.int64) << 32) | np.arange(len(word_rows))
     by_word = np.sort(packed) & (2**32 - 1)
-    sizes = np.bincount(word_rows, minlength=len(targets))
-    return _UseSample(corpus, positions=positions[by_word], starts=first_rows(sizes), sizes=sizes)
+    use_counts = np.bincount(word_rows, minlength=len(targets))
+    return _UseSample(
+        corpus, positions=positions[by_word], starts=first_rows(use_counts), use_counts=use_counts
+    )
 
 
 def _rows_to_split(sample: _UseSample, options: Options) -> np.ndarray:
     """Returns the rows of the words that are common enough to split, or none if too few are."""
     counts = sample.corpus.counts
     commonest = top_k(counts, _MOST_WORDS)
-    rows = commonest[(counts[commonest] >= options.min_uses) & (sample.sizes[commonest] > 0)]
+    rows = commonest[(counts[commonest] >= options.min_uses) & (sample.use_counts[commonest] > 0)]
     return rows if len(rows) >= _LEAST_WORDS else np.zeros(0, int)
 
 
@@ -357,7 +365,7 @@ class _Clusterer:
         A batch has `most_uses` uses of each word, or a half of that, or a quarter, and so on.
         """
         most_uses = self._options.most_uses
-        exact_halvings = np.log2(most_uses / self._sample.sizes[rows])
+        exact_halvings = np.log2(most_uses / self._sample.use_counts[rows])
         halvings = np.floor(exact_halvings + _HALVING_SLACK).clip(min=0).astype(int)
         for halving_count in np.unique(halvings).tolist():
             uses = math.ceil(most_uses / 2**halving_count)
@@ -368,6 +376,7 @@ class _Clusterer:
     def _cut_into_batches(
         self, rows: np.ndarray, uses: int, is_external: bool
     ) -> Iterator[_WordBatch]:
+        """Yields `rows` in batches of one padded size, which divides evenly among the devices."""
         if len(rows) == 0:
             return
         # Each device takes as many words as fit, or the least power of 2 that holds its share.
@@ -453,20 +462,21 @@ def _cluster_word(uses: _EncodedUses, spread: Array, options: Options) -> tuple[
     """Returns each sense's share, centre, mean use and example uses, the commonest first."""
     weights = em.use_weights(uses.passages)
     posteriors = em.fit_senses(uses.vectors, weights, options, spread)
-    means = em.m_step(uses.vectors, weights, posteriors).means
+    unnormalised_centres = em.m_step(uses.vectors, weights, posteriors).means
     mean_uses = em.m_step(uses.context_vectors, weights, posteriors).averages
 
     # EM counts each passage once, but a sense's share counts every use.
     is_use = uses.passages != em.NO_PASSAGE
     shares = posteriors @ is_use / jnp.sum(is_use).clip(min=1)
 
-    # A good example is near its sense's mean, and is not cut short by its document's edge.
-    example_scores = means @ uses.vectors.T + uses.completeness
+    # A good example is near its sense's centre, and is not cut short by its document's edge.
+    example_scores = unnormalised_centres @ uses.vectors.T + uses.completeness
     is_eligible = (posteriors > _LEAST_EXAMPLE_POSTERIOR) & is_use
     chosen_uses = _choose_examples(example_scores, is_eligible, uses.passages, options.examples)
 
     order = jnp.argsort(-shares)
-    return shares[order], l2_normalize(means)[order], mean_uses[order], chosen_uses[order]
+    centres = l2_normalize(unnormalised_centres)
+    return shares[order], centres[order], mean_uses[order], chosen_uses[order]
 
 
 # 4. Placing the senses among the words
@@ -520,25 +530,25 @@ def _record_senses(
     options: Options,
 ) -> Inventory:
     """Returns `inventory` with these senses. Any other word gets one, with random examples."""
-    sizes = np.ones(len(is_external), np.int32)
+    sense_counts = np.ones(len(is_external), np.int32)
     is_fitted = np.zeros(len(is_external), bool)
     for row, word in senses.items():
-        sizes[row] = len(word.shares)
+        sense_counts[row] = len(word.shares)
         is_fitted[row] = len(word.centres) > 0
 
-    first_senses = first_rows(sizes)
-    examples = np.repeat(_random_examples(sample, options.examples), sizes, axis=0)
+    first_senses = first_rows(sense_counts)
+    examples = np.repeat(_random_examples(sample, options.examples), sense_counts, axis=0)
     centres = [np.zeros((0, 2 * options.dim))]
     for row, word in sorted(senses.items()):
         centres.append(word.centres)
-        word_senses = slice(first_senses[row], first_senses[row] + sizes[row])
+        word_senses = slice(first_senses[row], first_senses[row] + sense_counts[row])
         if word.examples is not None:
             examples[word_senses] = word.examples
-        elif sizes[row] > 1:  # The word's random examples could be of any sense.
+        elif sense_counts[row] > 1:  # The word's random examples could be of any sense.
             examples[word_senses] = BLANK
 
     return inventory._replace(
-        sizes=sizes,
+        sizes=sense_counts,
         examples=examples,
         centres=np.vstack(centres, dtype=np.float32),
         is_fitted=is_fitted,
@@ -549,23 +559,23 @@ def _record_senses(
 def _split_components(
     params: Mixture,
     senses: Mapping[int, Senses],
-    sizes: np.ndarray,
+    sense_counts: np.ndarray,
     lexicon: Lexicon,
     components: int,
 ) -> Mixture:
     """Returns a component for each sense: its word's Gaussian, with its own weight and mean."""
-    flat_table = Mixture(*(np.repeat(field[:, 0], sizes, axis=0) for field in params))
-    first_senses = first_rows(sizes)
+    flat_table = Mixture(*(np.repeat(field[:, 0], sense_counts, axis=0) for field in params))
+    first_senses = first_rows(sense_counts)
     for row, word in senses.items():
-        word_senses = slice(first_senses[row], first_senses[row] + sizes[row])
+        word_senses = slice(first_senses[row], first_senses[row] + sense_counts[row])
         flat_table.logits[word_senses] = np.log(word.shares)
-        if sizes[row] > 1:
+        if sense_counts[row] > 1:
             # The senses are scaled so that their root mean square length is the word's length.
             means = lexicon.directions[row] + word.offsets
             rms_length = np.sqrt(word.shares @ np.sum(means**2, axis=1))
             word_length = np.linalg.norm(params.means[row, 0])
             flat_table.means[word_senses] = means * word_length / rms_length
-    return pad_components(flat_table, sizes, components)
+    return pad_components(flat_table, sense_counts, components)
 
 
 # Examples
@@ -584,7 +594,7 @@ def _quote_inherited_senses(
     external: ExternalEncoder | None,
 ) -> None:
     """Fills in `inventory.examples` for inherited senses, with their surest uses in this corpus."""
-    can_quote = (inventory.sizes > 1) & (sample.sizes > 0)
+    can_quote = (inventory.sizes > 1) & (sample.use_counts > 0)
     if external is None and inventory.is_external is not None:
         can_quote &= ~inventory.is_external
     rows = np.array([row for row in inherited.senses if can_quote[row]], int)
@@ -598,10 +608,10 @@ def _quote_inherited_senses(
 
     corpus = sample.corpus
     tagger = SplitTagger(corpus.words, inventory, lexicon, params.logits, load_encoder)
-    positions, is_repeat = sample.take(rows, _TAGGED_USES)
+    positions, is_padding = sample.take(rows, _TAGGED_USES)
     flat_posteriors = tagger.probabilities(_windows_at(corpus, positions.ravel()))
     posteriors = flat_posteriors.reshape(*positions.shape, -1).swapaxes(1, 2)  # [words, C, uses]
-    is_eligible = (posteriors > _LEAST_EXAMPLE_POSTERIOR) & ~is_repeat[:, None]
+    is_eligible = (posteriors > _LEAST_EXAMPLE_POSTERIOR) & ~is_padding[:, None]
     choose_for_words = jax.vmap(functools.partial(_choose_examples, count=example_count))
     passages = jnp.asarray(_passages_at(corpus, positions))
     chosen_uses = choose_for_words(jnp.asarray(posteriors), is_eligible, passages)
@@ -609,8 +619,9 @@ def _quote_inherited_senses(
 
     first_senses = first_rows(inventory.sizes)
     for row, word_examples in zip(rows, examples, strict=True):
-        size = inventory.sizes[row]
-        inventory.examples[first_senses[row] : first_senses[row] + size] = word_examples[:size]
+        sense_count = inventory.sizes[row]
+        word_senses = slice(first_senses[row], first_senses[row] + sense_count)
+        inventory.examples[word_senses] = word_examples[:sense_count]
 
 
 def _choose_examples(
@@ -635,9 +646,9 @@ def _choose_examples(
 
 def _random_examples(sample: _UseSample, count: int) -> np.ndarray:
     """Returns [words, count, tokens]: quotations of each word's first uses in the sample."""
-    examples = np.full((len(sample.sizes), count, 2 * EXAMPLE_REACH + 1), BLANK, np.int32)
+    examples = np.full((len(sample.use_counts), count, 2 * EXAMPLE_REACH + 1), BLANK, np.int32)
     for number in range(count):
-        rows = np.flatnonzero(sample.sizes > number)
+        rows = np.flatnonzero(sample.use_counts > number)
         positions = sample.positions[sample.starts[rows] + number]
         examples[rows, number] = _quote(sample.corpus, positions)
     return examples

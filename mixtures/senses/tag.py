@@ -172,6 +172,7 @@ class TextReader:
         return probabilities
 
     def _trained_probabilities(self, token_rows: np.ndarray, ends: np.ndarray) -> np.ndarray:
+        """Returns [tokens, C]: each token's sense probabilities, in a model with split=False."""
         probabilities = np.zeros((len(token_rows), self._components), np.float32)
         for start, end in itertools.pairwise([0, *ends]):
             stretch_rows = token_rows[start:end]
@@ -373,10 +374,13 @@ class SplitTagger:
     def use_vectors(self, windows: Windows) -> np.ndarray:
         """Returns [uses, F + 1], each of length 1.
 
-        A short context gives a short vector of F numbers, and the last number makes up its length.
+        The encoder gives a vector v of F numbers, which is shorter for a short context. The last
+        coordinate is √(1 − |v|²), so that all uses lie on the unit sphere. Every sense's centre is
+        0 there, so that coordinate favours no sense, and a short context is only weak evidence.
         """
         require(
-            self._inventory.encoder is not None, "This model's corpus was too small to learn uses."
+            self._inventory.encoder is not None,
+            "This model's corpus was too small to train the context encoder.",
         )
         encode = functools.partial(_encode, self._encoder_on_device, self._lexicon_on_device)
         vectors = _in_batches(encode, windows.astype(np.int32))
@@ -395,7 +399,8 @@ class SplitTagger:
         tokens, positions = as_tokens(windows, self._words)
         encoded = external_vectors(self._load_encoder(), tokens, positions)
         require(
-            encoded.shape[1] == len(projection.centre), "That is not the encoder that trained this."
+            encoded.shape[1] == len(projection.centre),
+            "This model was trained with an encoder of a different output size.",
         )
         return unit_rows((encoded - projection.centre) @ projection.matrix)
 
@@ -417,7 +422,7 @@ class SplitTagger:
             guesses = self._lexicon.directions[rows[~is_fitted]] @ inventory.to_centre
             centres[~is_fitted] = unit_rows(guesses)[:, None]
 
-        means = np.pad(centres, [(0, 0), (0, 0), (0, 1)])  # For a use vector's last number.
+        means = np.pad(centres, [(0, 0), (0, 0), (0, 1)])  # For a use vector's last coordinate.
         log_variances = np.full((*logits.shape, 1), np.log(inventory.variance), np.float32)
         return Mixture(logits, means, log_variances)
 

@@ -277,6 +277,7 @@ def _sum_over_devices(tree: PyTree, axis_name: str | None) -> PyTree:
 def _adagrad_step(
     state: State, gradients: _Gradients, rate: float | Array, options: Options
 ) -> State:
+    """Applies Adagrad to the batch's rows of the tables, and to any parameters of the energy."""
     word_sums, context_sums, energy_sums = state.accumulators
     params, word_sums = _adagrad_rows(state.params, word_sums, gradients.words, rate, options)
 
@@ -445,6 +446,7 @@ def _scan_chunk(
     axis_name = AXIS if mesh.size > 1 else None
 
     def scan_on_device(state: State, chunk: Batch, total_chunks: Array) -> tuple[State, _StepLog]:
+        """Takes a chunk's steps on one device, and sums their logs over all devices."""
         share_done = (state.chunks + jnp.arange(steps, dtype=jnp.float32) / steps) / total_chunks
         decays = options.decay and options.optimizer is None
         rate_scales = 1 - share_done if decays else jnp.ones_like(share_done)

@@ -62,7 +62,7 @@ def extend_vocabulary(start: Model, corpus: Corpus, min_count: int = 1) -> Corpu
     splits_alike = (tokenizer.name == "whitespace") == (corpus.tokenizer.name == "whitespace")
     require(
         splits_alike and tokenizer.phrases <= corpus.tokenizer.phrases,
-        f"start reads text by the tokeniser {tokenizer.name!r} with {len(tokenizer.phrases):,} "
+        f"start was trained with the tokeniser {tokenizer.name!r} and {len(tokenizer.phrases):,} "
         "phrases, and the corpus was read in another way. Read it with tokenizer=start.tokenizer.",
     )
     rows = {word: row for row, word in enumerate(start.words)}
@@ -76,7 +76,10 @@ def extend_vocabulary(start: Model, corpus: Corpus, min_count: int = 1) -> Corpu
     tokens = new_ids[corpus.tokens]
     dropped_positions = np.flatnonzero(tokens == _DROPPED)
     tokens = tokens[tokens != _DROPPED]
-    require(len(tokens), "The new text has no word of the model, and no new one that is common.")
+    require(
+        len(tokens),
+        "The new text has none of the model's words, and no new word that reaches min_count.",
+    )
     ends = corpus.ends - dropped_positions.searchsorted(corpus.ends)
     return dataclasses.replace(
         corpus,
@@ -165,7 +168,7 @@ def _shared_words(corpus: Corpus, start_words: Sequence[str]) -> tuple[list[int]
     for row, word in enumerate(start_words):
         start_rows[word] = row
     rows = [row for row, word in enumerate(corpus.words) if word in start_rows]
-    require(rows, "start has no word of the corpus. Do the two spell words alike?")
+    require(rows, "start has none of the corpus's words. Do the two spell words alike?")
     return rows, [start_rows[corpus.words[row]] for row in rows]
 
 
@@ -175,7 +178,7 @@ def _restore_tree(stored: PyTree, like: PyTree) -> PyTree:
     leaves, structure = jax.tree.flatten(like)
     require(
         [np.shape(leaf) for leaf in stored_leaves] == [np.shape(leaf) for leaf in leaves],
-        "start has the parameters of its energy. Give energy_params of the same shapes again.",
+        "start was trained with energy_params. Give energy_params of the same shapes again.",
     )
     return jax.tree.unflatten(structure, stored_leaves)
 
@@ -198,7 +201,7 @@ def inherited_senses(
     most_senses = inventory.sizes.max()
     require(
         most_senses <= options.components,
-        f"start has words of {most_senses} senses, so components must be at least that.",
+        f"start has words with {most_senses} senses, so components must be at least that.",
     )
 
     new_counts = corpus.counts[: len(start.words)]

@@ -27,10 +27,10 @@ def test_every_run_has_valid_settings_and_a_workdir_of_its_own(name, tmp_path, m
     for trainer in (moe, gmkl):
 
         def check(config, workdir, trainer=trainer):
-            trainer._check_cell(config)
+            trainer._check_config(config)
             assert settings.setdefault(workdir, config.to_dict()) == config.to_dict()
 
-        monkeypatch.setattr(trainer, "run_cell", check)
+        monkeypatch.setattr(trainer, "run_in_sweep", check)
     monkeypatch.setattr(facets, "load", mock.MagicMock())
     reproduce.TABLES[name](Runner(tmp_path, gate_vectors="glove.txt"))
     assert len(settings) >= 3

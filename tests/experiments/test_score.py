@@ -145,7 +145,7 @@ def test_a_bad_sweep_is_refused_before_any_cell_trains(shop_job, tmp_path, flags
 
 
 def test_a_list_is_one_value_and_the_order_of_flags_names_no_other_folder():
-    cells = sweeps.cells_of(["seed=1", "model.taught=[a,b],c/d"], [])
+    cells = sweeps.combinations_of(["seed=1", "model.taught=[a,b],c/d"], [])
     assert list(map(sweeps.folder_name, cells)) == [
         "model.taught=%5Ba%2Cb%5D,seed=1",
         "model.taught=c%2Fd,seed=1",
@@ -153,12 +153,12 @@ def test_a_list_is_one_value_and_the_order_of_flags_names_no_other_folder():
 
 
 def test_a_cell_that_diverges_is_named_and_stops_no_other(shop_job, tmp_path, monkeypatch, capsys):
-    def run_cell(config, workdir, usual=moe.run_cell):
+    def run_in_sweep(config, workdir, usual=moe.run_in_sweep):
         if config.seed == 0:
             raise DivergenceError("Diverged.")
         usual(config, workdir)
 
-    monkeypatch.setattr(moe, "run_cell", run_cell)
+    monkeypatch.setattr(moe, "run_in_sweep", run_in_sweep)
     with pytest.raises(SystemExit, match="not in the table: seed=0"):
         shop_job.run(tmp_path, "--sweep", "seed=0,1")
     assert "Final loss" in capsys.readouterr().out
@@ -169,5 +169,5 @@ def test_a_cell_that_diverges_is_named_and_stops_no_other(shop_job, tmp_path, mo
 def test_facets_and_senses_are_not_one_table(sweep, tmp_path):
     vectors = tmp_path / "vectors.txt"
     vectors.write_text("rock 1 0\nstone 0 1\n")
-    with pytest.raises(SystemExit, match="Score each apart"):
+    with pytest.raises(SystemExit, match="Score the two kinds separately"):
         score.main([str(sweep), str(vectors)])

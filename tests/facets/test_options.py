@@ -21,7 +21,11 @@ from embedcore.errors import InputError
         (facets.Options, {"seeds": {"a": "x", "b": "X"}}, "only one facet"),
         (facets.Options, {"seeds": {"2": "x"}}, "index"),
         (facets.Options, {"seeds": {"a": []}}, "no seed words"),
-        (facets.Options, {"seeds": {"a": "x"}, "exclude": {"a": "X"}}, "both has and excludes"),
+        (
+            facets.Options,
+            {"seeds": {"a": "x"}, "exclude": {"a": "X"}},
+            "both its seeds and its excluded words",
+        ),
         (facets.Options, {"gate": len, "gate_hidden": 1}, "no effect"),
         (facets.Options.paper, {"solver": "sgd"}, "adagrad, als"),
         (facets.Options.paper, {"solver": "als"}, "zero_weight must be 1"),

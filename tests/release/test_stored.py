@@ -191,7 +191,7 @@ def test_start_takes_what_a_released_model_knew(run, release):
 @pytest.mark.parametrize("run", ["facets-taught"])
 def test_any_entity_of_a_released_model_may_have_taught_it(run, release, capsys):
     survey.run(["moe", "--config.data.path=shop.csv", f"--config.start={run}"], "later")
-    assert "48 rows taught start" in capsys.readouterr().out
+    assert "48 rows taught the start model" in capsys.readouterr().out
 
 
 @pytest.mark.parametrize("release", ["adbc681"], indirect=True)

@@ -79,7 +79,7 @@ def test_queries_about_words(ask, prose_run, model):
 
 def test_a_guess_is_marked(prose_run, capsys):
     explore.main([str(prose_run), "neighbours", "stones", "--guess"])
-    assert "as the corpus lacked it: stones." in capsys.readouterr().out
+    assert "guessed from the spelling: stones." in capsys.readouterr().out
 
 
 def test_tagging_and_encoding_a_file(ask, prose_run, model, tmp_path, monkeypatch):

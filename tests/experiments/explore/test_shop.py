@@ -123,7 +123,7 @@ def test_columns_are_given_facets_and_a_later_run_starts_from_the_model(
     added = explore.load_model(tmp_path / "june").vectors
     np.testing.assert_array_equal(later.vectors[:, 8:], added[:, 8:])
     assert np.sum(later.vectors[:60, :8] * first.vectors[:, :8], axis=1).mean() > 0.9
-    with pytest.raises(SystemExit, match="price.* is of numbers, but has 'soon'"):
+    with pytest.raises(SystemExit, match="price.* holds numbers, but has 'soon'"):
         table.assign(Price="soon")[:1].to_csv(path, index=False)
         ask(tmp_path / "july", "add", path, "--replace")
 

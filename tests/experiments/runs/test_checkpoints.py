@@ -37,7 +37,7 @@ def test_checkpoints_from_other_versions_are_refused(crash, steps_of, tmp_path, 
     crash(1)
     with (
         Workdir(tmp_path, toy.get_config(), toy.SOURCE) as workdir,
-        pytest.raises(InputError, match="kept other arrays"),
+        pytest.raises(InputError, match="different checkpoint layout"),
     ):
         workdir.restore(toy.init()._replace(weights=np.zeros(4)))
     monkeypatch.setattr(checkpoints, "FORMAT_VERSION", 0)

@@ -97,7 +97,7 @@ def test_a_given_column_is_ordered_values_or_classes(cells, values, unit):
         (["3 March 2024", "Apr 4, 2024"], "Write a date as in"),
         (["2024-01-31", "2024-02-30"], "but has '2024-02-30'"),
         (["3:45", "4:10"], "a time as a number"),
-        (["5", "6", "soon"], "is of numbers, but has 'soon'"),
+        (["5", "6", "soon"], "holds numbers, but has 'soon'"),
         (["5|6", "7"], "several for one entity"),
         ([f"{n}h {n}m" for n in range(30)], "30 different values"),
     ],

@@ -88,7 +88,7 @@ def test_finish_refuses_other_data_than_the_state_trained_on(catalogue):
 
 def test_the_sample_never_replaces_a_model_of_other_data(train_senses, prose):
     train_senses.cached(prose())
-    with pytest.raises(SystemExit, match="only a stand-in"):
+    with pytest.raises(SystemExit, match="can't be downloaded without a network"):
         train_senses("overwrite")
     assert "river1" in mixtures.load("run/model.npz")
 

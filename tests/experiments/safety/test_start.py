@@ -62,7 +62,7 @@ def test_rows_that_taught_any_ancestor_are_not_scored(
 def test_a_label_that_every_row_taught_gets_no_verdict(brands, train_facets, capsys):
     train_facets("data.path=brands.csv", "model.taught=brand", workdir="a")
     train_facets("data.path=brands.csv", "start=a", *SCORED)
-    assert "120 rows taught start" in capsys.readouterr().out
+    assert "120 rows taught the start model" in capsys.readouterr().out
     assert json.loads(Path("run/metrics.json").read_text())["scores"] == []
 
 

@@ -65,7 +65,7 @@ def test_stop_words_work(text, settings, kept, train_facets):
 
 
 def test_a_mistyped_language_is_refused(train_facets, shop):
-    with pytest.raises(SystemExit, match="'spansih', which is no word of the data"):
+    with pytest.raises(SystemExit, match="'spansih', which is neither a word in the data"):
         train_facets(shop, "data.stop_words=spansih")
 
 
@@ -122,7 +122,7 @@ def test_repeats_are_dropped_as_a_plain_count_would(copies):
 
 
 def test_too_many_examples_are_refused():
-    with pytest.raises(ValueError, match="examples is at most"):
+    with pytest.raises(ValueError, match="examples must be at most"):
         mixtures.Options(examples=1_000_000)
 
 

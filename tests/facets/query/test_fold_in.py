@@ -73,7 +73,7 @@ def test_vectors_place_the_entities_that_have_no_text(planted, seeded_options, e
         assert np.mean((classes[nearest] == classes[:300])[250:]) > 0.8 and nearest[0] > 0
     assert not model.vectors[300].any() and model.search("place1w1")
     np.testing.assert_allclose(model.transform(texts, vectors=vectors), model.vectors, atol=1e-3)
-    with pytest.raises(InputError, match="Give them, or zeros"):
+    with pytest.raises(InputError, match="Give them as vectors=, with zeros"):
         model.add(["place1w1"], ["new"])
 
 

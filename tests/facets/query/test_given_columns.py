@@ -51,7 +51,7 @@ def test_added_entities_take_new_values_and_replaced_ones_keep_theirs(planted, s
     ("given", "message"),
     [
         ({"price": {"E1": 1}}, "Close matches: 'e1'"),
-        ({"price": {"e1": 1, "e2": "dear"}}, "is of numbers, but has 'dear'"),
+        ({"price": {"e1": 1, "e2": "dear"}}, "holds numbers, but has 'dear'"),
         ({"price": {"e1": 1, "e2": np.inf}}, "finite"),
         ({"price": {"e1": np.nan, "e2": None}}, "has no values"),
         ({"price": [1, 2]}, "as a dict"),

@@ -50,7 +50,7 @@ def test_its_model_is_the_experts_side_by_side(planted, paper_options, paper_sta
     )
     assert not model.vectors[300].any() and model.facet_names == ("facet 0", "facet 1")
     assert model.search(planted.texts[7]) and len(model.support()) == 2
-    with pytest.raises(InputError, match="paper's method, which can't go on"):
+    with pytest.raises(InputError, match="paper's method, which does not support warm starts"):
         planted.data.with_start(model)
 
 

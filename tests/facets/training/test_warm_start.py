@@ -34,9 +34,9 @@ def test_a_start_that_does_not_fit_is_refused(planted, options, model, shop):
     tokens = facets.Data.from_texts(map(str.split, planted.texts))
     for bad_data, settings, start, message in [
         (data, options, "model.npz", "must be a model"),
-        (other, options, model, "no word of these"),
-        (tokens, options, model, "reads text in another way"),
-        (data.with_vectors(np.ones((301, 3))), options, model, "same kind of vectors"),
+        (other, options, model, "none of the words in these"),
+        (tokens, options, model, "a different tokeniser"),
+        (data.with_vectors(np.ones((301, 3))), options, model, "same kind of embeddings"),
         (data, facets.Options(), model, "experts=2 and total_dim=10"),
         (data, dataclasses.replace(options, seeds={"new": "place1w1"}), model, "no facet 'new'"),
         (data, options, shop, "Give its values again"),

@@ -79,7 +79,7 @@ def test_any_function_can_read_the_uses_of_some_words(finish_again, topics, smal
     assert without.tag("stone1 rock") == model.tag("stone1 rock")
     with pytest.raises(InputError, match=r"by_parity.*use_encoder=f"):
         without.tag(texts[0])
-    with pytest.raises(InputError, match="start reads uses with .*by_parity"):
+    with pytest.raises(InputError, match="start was trained with the encoder .*by_parity"):
         mixtures.fit(jax.random.key(0), topics, start=model, use_encoder=np.stack)
 
 

@@ -222,7 +222,7 @@ def test_the_log_follows_the_components_within_an_epoch_and_a_stalled_fit_says_s
     expected = np.average(distances, weights=topics.counts)
     assert progress.log["distance between components"] == pytest.approx([expected] * 8, rel=0.2)
     assert np.mean(progress.log["loss"]) == pytest.approx(progress.loss, rel=0.05)
-    with pytest.warns(UserWarning, match="hardly left its start"):
+    with pytest.warns(UserWarning, match="barely changed during training"):
         model = mixtures.fit(key, topics, options)
     assert model.converged is False
     np.testing.assert_equal(model.params, to_host(state.params))

@@ -53,7 +53,7 @@ def test_starting_from_vectors(topics, small):
     assert unit_rows(state.params.means[topics.words.index("food1"), 0]) == pytest.approx(
         vectors[0]
     )
-    for start, message in [((["absent"], vectors[:1]), "no word"), ((["a"], [[1.0]]), "dim must")]:
+    for start, message in [((["absent"], vectors[:1]), "none of"), ((["a"], [[1.0]]), "dim must")]:
         with pytest.raises(InputError, match=message):
             mixtures.fit(KEY, topics, small, start=start)
 
