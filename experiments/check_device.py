@@ -185,6 +185,7 @@ def _compare(device: _Results, cpu: _Results) -> list[_Check]:
 
 
 def _worst_ratio(first: float | np.ndarray, second: float | np.ndarray) -> float:
+    """Returns the lowest ratio of the smaller value to the larger. 1 means that they are equal."""
     # Unlike `min`, `np.min` keeps a NaN, which then fails its check.
     return float(np.min([first / second, second / first]))
 

@@ -10,7 +10,6 @@ from __future__ import annotations
 import dataclasses
 import functools
 import importlib
-from pathlib import Path
 from typing import Any, NamedTuple
 
 from etils import epy
@@ -22,7 +21,6 @@ from configs.common.tracking import fill_unset
 from embedcore.archive import PathLike
 from embedcore.fingerprints import describe_edits
 from embedcore.io.benchmarks import read_words
-from embedcore.io.vectors import is_stored_model
 from experiments import legacy
 from experiments.data.cache import digest, file_digest
 from experiments.runs import cli, devices, run_settings
@@ -155,8 +153,7 @@ def _complete_settings(
     config = run_settings.with_recorded_settings(user_config, workdir)
     if not config.start:
         return config, None
-    path = Path(config.start).expanduser()
-    if is_stored_model(path) or path.is_dir() or path.suffix == ".npz":
+    if run_settings.names_a_model(config.start):
         return config, run_settings.open_start(config, workdir, mixtures.Model)
     word_vectors = vectors.load_word_vectors(config.start, config.data.encoding)
     fill_unset(config, keys_of(warm_start.inherited_settings(word_vectors)))
@@ -182,7 +179,10 @@ def _open_workdir(job: _Job, workdir: PathLike, with_report: bool) -> Workdir:
 
 
 def _input_digests(job: _Job) -> dict[str, str]:
-    """Describes the content of all that a run reads besides its corpus. Workdirs store this."""
+    """Describes the content of the start, the test files, the word list and the equations.
+
+    Workdirs store this. A pre-trained encoder is compared only by its name.
+    """
     if job.start is None:
         start = "none"
     elif isinstance(job.start, mixtures.Model):

@@ -1,6 +1,6 @@
 """The equations of our default method, in the order in which they run.
 
-This file has only the mathematics, as functions of arrays. `facets.training.anchored` holds the
+This file has only the mathematics, as functions of arrays. `training/anchored_loop.py` holds the
 state of a fit, and calls these functions in turn.
 
 MoE-GloVe gives a word to the expert that best predicts its counts, which groups words by topic. We

@@ -38,12 +38,12 @@ from facets.data import Data
 from facets.labels import Label
 from facets.model import Model, warm_start_of
 from facets.options import AnyOptions, Options, PaperOptions
-from facets.training import Algorithm, Stage, anchored, paper, supervision, warm_start
+from facets.training import Algorithm, Stage, anchored_loop, paper_loop, supervision, warm_start
 from facets.training.finish import build_model, given_columns
-from facets.training.gate import gate_inputs
+from facets.training.word_vectors import gate_inputs
 
-State = anchored.State | paper.State
-Batch = anchored.Batch | paper.Batch
+State = anchored_loop.State | paper_loop.State
+Batch = anchored_loop.Batch | paper_loop.Batch
 
 _DIVERGED_LOSS = 1e9
 _THREAD_POOLS = ThreadpoolController()
@@ -122,7 +122,7 @@ def init(key: Array, data: Data, options: AnyOptions) -> State:
     inputs = gate_inputs(
         pretrained=data.word_vectors,
         derived=lsa_vectors,
-        word_order=anchored.word_order_inputs(data) if isinstance(options, Options) else None,
+        word_order=anchored_loop.word_order_inputs(data) if isinstance(options, Options) else None,
     )
     return state._replace(gate_inputs=jax.device_get(inputs))
 
@@ -179,8 +179,8 @@ def estimate_memory(data: Data, options: AnyOptions) -> int:
 
 def _algorithm(options: AnyOptions) -> Algorithm:
     if isinstance(options, Options):
-        return anchored
-    return paper
+        return anchored_loop
+    return paper_loop
 
 
 # For a training loop of the user's own
@@ -275,8 +275,8 @@ def padded_epochs(
 def unpadded(state: State, data: Data, options: AnyOptions) -> State:
     """Copies a state from `padded_epochs` to the host, in the shapes that `init` gave it."""
     state = to_host(state)
-    if isinstance(state, anchored.State) and isinstance(options, Options):
-        return anchored.unpad(state, data, options.with_room_for(data.taught))
+    if isinstance(state, anchored_loop.State) and isinstance(options, Options):
+        return anchored_loop.unpad(state, data, options.with_room_for(data.taught))
     return state
 
 
@@ -284,8 +284,8 @@ def _place_on_devices(
     state: State, data: Data, options: AnyOptions, mesh: Mesh
 ) -> tuple[State, Batch]:
     """Returns the state and the batch on the devices. Only the default method pads them."""
-    if isinstance(state, anchored.State) and isinstance(options, Options):
-        return anchored.pad_onto_devices(state, data, options, mesh)
+    if isinstance(state, anchored_loop.State) and isinstance(options, Options):
+        return anchored_loop.pad_onto_devices(state, data, options, mesh)
     return to_devices(state, mesh, REPLICATED), prepare(data, options, mesh=mesh)
 
 
@@ -300,7 +300,7 @@ def _run_epoch(
 
     for stage in stages:
         stage_batch = batch
-        if isinstance(batch, anchored.Batch) and stage is not anchored.begin_em:
+        if isinstance(batch, anchored_loop.Batch) and stage is not anchored_loop.begin_em:
             stage_batch = batch._replace(supervision=None, families=None)
         state, stage_loss = jax.block_until_ready(run_stage(stage, state, stage_batch, options))
         if stage_loss is not None:
@@ -382,10 +382,10 @@ def _check_seeds_and_exclusions(data: Data, options: Options) -> None:
         message = f"The facet {name!r}: {supervision.explain_unknown(data, unknown)}"
         has_known_seed = len(unknown) < len(options.seeds[name])
         require(has_known_seed or name in data.taught, message)
-        warnings.warn(f"{message} The facet grows from its other seeds.", stacklevel=3)
+        warnings.warn(f"{message} The facet grows from its other seeds.", stacklevel=4)
     for name, unknown in supervision.unknown_words(data, options.exclude).items():
         explanation = supervision.explain_unknown(data, unknown)
-        warnings.warn(f"exclude, for {name!r}: {explanation}", stacklevel=3)
+        warnings.warn(f"exclude, for {name!r}: {explanation}", stacklevel=4)
 
 
 def _warn_of_departures(data: Data, options: PaperOptions) -> None:
@@ -394,19 +394,19 @@ def _warn_of_departures(data: Data, options: PaperOptions) -> None:
         warnings.warn(
             "This departs from the paper, whose gate reads pre-trained GloVe vectors. With no "
             "word_vectors (gate.vectors in a config), it reads vectors derived from the counts.",
-            stacklevel=3,
+            stacklevel=4,
         )
     if options.solver == "als" and options.cell_loss is None:
-        reason = paper.why_not_als(options)
+        reason = paper_loop.why_not_als(options)
         if reason:
             warnings.warn(
                 f"The experts train by the plain equations, which are slower than ALS: {reason}.",
-                stacklevel=3,
+                stacklevel=4,
             )
 
 
 def _require_matching_state(state: State, data: Data, options: AnyOptions) -> None:
-    state_class = anchored.State if isinstance(options, Options) else paper.State
+    state_class = anchored_loop.State if isinstance(options, Options) else paper_loop.State
     require(
         isinstance(state, state_class)
         and len(state.gate) == options.experts

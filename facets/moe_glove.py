@@ -7,10 +7,10 @@ is a small GloVe model, with entity vectors e, word vectors w, and biases b and 
     mixture   Π_ij Σ_k g[k,j]·N(r[k,i,j]; 0, σ²)                        mixture_loss
     gate      g[:,j] = softmax(MLP(vector of word j))                   gate_probabilities
     E-step    ε[k,j] = Σ_i r[k,i,j]²,  S[:,j] = softmax(−ε[:,j])        expert_errors, e_step
-    M-step    the gate minimises −Σ_kj S[k,j]·log g[k,j]                gate_loss
+    M-step    the gate minimises −Σ_kj S[k,j]·log g[k,j]                gate_loss, train_gate
               expert k minimises Σ_j g[k,j]·ε[k,j]                      expert_loss, m_step
 
-`facets.training.paper` runs these steps in turn, but trains the experts on `expert_loss` with its
+`training/paper_loop.py` runs these steps in turn, but trains the experts on `expert_loss` with its
 own solvers. It never calls `m_step` or `mixture_loss`, which are only for users' own loops.
 
 An argument called `gate` is the table g. The network that computes g is `Gate`.
@@ -248,6 +248,45 @@ def gate_loss(
     return -jnp.sum(responsibilities * log_gate)
 
 
+_FEWEST_BATCHES = 16  # An epoch has at least this many, so a small vocabulary gets enough steps.
+
+
+def train_gate(
+    params: GateParams,
+    optimizer_state: optax.OptState,
+    vectors: Float[Array, "V P"],
+    responsibilities: Float[Array, "K V"],
+    word_count: int | Array,
+    options: AnyOptions,
+) -> tuple[GateParams, optax.OptState, Float[Array, "K V"]]:
+    """Takes the gate's M-step, and returns the new parameters, the optimiser's state and g.
+
+    A word's weight in the loss is the sum of its responsibilities. Only the first `word_count`
+    words are real, and the padding after them must have no responsibilities.
+    """
+    gate_network = None if options.gate is None else options.gate(len(responsibilities))
+    batch_size = min(options.batch_size, len(vectors))
+    # A batch takes evenly spaced words, which are a fair sample of a vocabulary in any order.
+    spacing = (word_count + options.batch_size - 1) // options.batch_size
+    # A Python int keeps the loop's length static, which suits an accelerator.
+    maximum = max if isinstance(spacing, int) else jnp.maximum
+    steps = options.gate_epochs * maximum(_FEWEST_BATCHES, spacing)
+
+    def descend(
+        step: Array, carry: tuple[GateParams, optax.OptState]
+    ) -> tuple[GateParams, optax.OptState]:
+        params, optimizer_state = carry
+        words = step % spacing + spacing * jnp.arange(batch_size)  # Some may be beyond the last.
+        targets = responsibilities.at[:, words].get(mode="fill", fill_value=0)
+        inputs = vectors.at[words].get(mode="clip")
+        gradient = jax.grad(gate_loss)(params, inputs, targets, gate_network)
+        updates, optimizer_state = _gate_optimizer(options).update(gradient, optimizer_state)
+        return optax.apply_updates(params, updates), optimizer_state
+
+    params, optimizer_state = jax.lax.fori_loop(0, steps, descend, (params, optimizer_state))
+    return params, optimizer_state, gate_probabilities(params, vectors, gate_network)
+
+
 def expert_loss(
     experts: Expert, gate: Float[Array, "K V"], cells: Cells, *, cell_loss: CellLoss | None = None
 ) -> Float[Array, " K"]:
@@ -401,3 +440,13 @@ def random_gate_params(rng: np.random.Generator, inputs: int, options: AnyOption
         f"[1, {inputs}] to {list(logits.shape)}.",
     )
     return jax.device_get(variables["params"])
+
+
+def init_gate_optimizer(params: GateParams, options: AnyOptions) -> optax.OptState:
+    """Returns the optimiser's initial state, which is all zeros, with no compiling."""
+    shapes = jax.eval_shape(_gate_optimizer(options).init, params)
+    return jax.tree.map(lambda leaf: np.zeros(leaf.shape, np.float32), shapes)
+
+
+def _gate_optimizer(options: AnyOptions) -> optax.GradientTransformation:
+    return optax.adagrad(options.gate_learning_rate, initial_accumulator_value=0)

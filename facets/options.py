@@ -133,9 +133,7 @@ class Options:
             if type(value) in (int, float):
                 require_at_least(0, **{name: value})
         require_positive(sharpness=self.sharpness)
-        require(
-            self.rounds == int(self.rounds), f"rounds must be a whole number, not {self.rounds}."
-        )
+        _make_whole(self, "rounds")
         _set_sizes(self, experts=max(self.experts, len(self.seeds)))
         object.__setattr__(self, "seeds", _checked_seeds(self.seeds))
         object.__setattr__(self, "exclude", _checked_exclusions(self.exclude, self.seeds))
@@ -313,9 +311,15 @@ def _check_shared_fields(options: AnyOptions) -> None:
 def _require_counts(options: AnyOptions, *names: str) -> None:
     """Requires each of the named fields to be a whole number, 1 or more."""
     for name in names:
-        value = getattr(options, name)
-        require_at_least(1, **{name: value})
-        require(value == int(value), f"{name} must be a whole number, not {value}.")
+        require_at_least(1, **{name: getattr(options, name)})
+        _make_whole(options, name)
+
+
+def _make_whole(options: AnyOptions, name: str) -> None:
+    """Turns a field such as 2.0 into an int, and refuses one such as 2.5."""
+    value = getattr(options, name)
+    require(value == int(value), f"{name} must be a whole number, not {value}.")
+    object.__setattr__(options, name, int(value))
 
 
 def _require_functions(options: AnyOptions, *names: str) -> None:

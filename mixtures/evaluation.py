@@ -359,7 +359,7 @@ def _likeliest_senses(model: SenseModel, uses: LabelledUses) -> np.ndarray:
 
 def require_a_known_target(uses: LabelledUses, vocabulary: Container[str]) -> None:
     """Raises an InputError if `vocabulary` has none of the words of `uses`."""
-    unknown_targets(uses, vocabulary)
+    unknown_targets(uses, vocabulary)  # This raises if every word is unknown.
 
 
 def unknown_targets(uses: LabelledUses, vocabulary: Container[str]) -> list[str]:

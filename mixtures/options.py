@@ -224,6 +224,7 @@ class Options:
                 require_at_least(0, **{field.name: value})
             if field.type is int:
                 require(value == int(value), f"{field.name} must be a whole number, not {value}.")
+                object.__setattr__(self, field.name, int(value))
 
         require_at_least(
             1,

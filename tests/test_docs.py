@@ -167,7 +167,7 @@ def test_the_manual_names_every_option(options):
 @pytest.mark.parametrize(("heading", "config"), [("Facets", "wiki.py"), ("Senses", "text8.py")])
 def test_the_manual_gives_the_real_defaults(heading, config):
     page = (ROOT / "docs/options.md").read_text(encoding="utf-8")
-    section = page.split(f"## {heading}")[1].split("\n`Options.paper()` has")[0]
+    section = page.split(f"## {heading}")[1].split("\nOf the options above")[0]
     defaults = flatten(load_preset(config).to_dict())
     rows = re.findall(r"^\| (`.*?`) \| (.*?) \|", section, re.M)
     assert len(rows) > 20

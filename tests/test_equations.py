@@ -15,7 +15,7 @@ from configs.common import facet_settings, loading, sense_settings
 from embedcore import fingerprints
 from facets import moe_glove
 from facets.moe_glove import Gate
-from facets.training.paper import why_not_als
+from facets.training.paper_loop import why_not_als
 from mixtures import gm_kl
 from mixtures.training.loss import why_not_the_kernel
 

@@ -535,7 +535,10 @@ def _read_count_table(
 def _count_triples(
     rows: Iterable[Row], name_column: str, reading: ReadingSummary
 ) -> Iterator[tuple[str, str, float]]:
-    """Yields (name, word, count) for each row, skipping totals and rows with no count."""
+    """Yields (name, word, count) for each row that has all three.
+
+    A row with no count is skipped, and so is a "Total" whose name or word is blank.
+    """
     for row in rows:
         name = row.name(name_column)
         word = row.name("word")

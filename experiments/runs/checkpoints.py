@@ -78,7 +78,7 @@ def restore(checkpoint: Checkpoint, like: _State) -> _State:
     require(
         _nonempty_shapes(arrays) == _nonempty_shapes(fresh),
         f"{checkpoint.path} was written by a version of facetmix with a different checkpoint "
-        "layout. Start again with --config.overwrite, or choose another --workdir.",
+        "layout. Delete that folder and add --config.overwrite, or choose another --workdir.",
     )
     leaves = [arrays.get(name, empty_array) for name, empty_array in fresh.items()]
     return jax.tree.unflatten(jax.tree.structure(like), leaves)

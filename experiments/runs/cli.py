@@ -32,7 +32,6 @@ from embedcore.archive import PathLike, is_workdir
 from embedcore.cells import split_comma_list
 from embedcore.errors import InputError, require
 from embedcore.io.files import existing_path
-from embedcore.io.vectors import is_stored_model
 from experiments import legacy
 from experiments.runs import devices, run_settings, sweeps
 from experiments.runs.console import require_temporary_room, short_errors, waiting
@@ -150,16 +149,16 @@ def _show_data(config: ConfigDict, workdir: PathLike) -> None:
     """Reads the data as the run would, with the settings from its workdir and from `start`."""
     if is_workdir(Path(workdir).expanduser()):
         config = run_settings.with_recorded_settings(config, workdir)
-    has_start = config.get("start") and is_stored_model(Path(config.start).expanduser())
+    start = config.get("start")
     if "name_column" in config.data:
-        facets_start = run_settings.open_start(config, workdir, facets.Model) if has_start else None
+        facets_start = run_settings.open_start(config, workdir, facets.Model) if start else None
         config = facet_inputs.resolve_seeds_and_columns(config)
         all_entities, _ = entities.load_entities(config.data, config.data.default, facets_start)
         facet_inputs.preview_given_columns(all_entities, config, facets_start)
     else:
-        senses_start = (
-            run_settings.open_start(config, workdir, mixtures.Model) if has_start else None
-        )
+        senses_start = None
+        if start and run_settings.names_a_model(start):
+            senses_start = run_settings.open_start(config, workdir, mixtures.Model)
         corpora.load_corpus(config.data, config.data.default, senses_start)
 
 
@@ -306,7 +305,13 @@ def _checked_arguments(arguments: Sequence[str], settings: Mapping[str, Any]) ->
             raise InputError(f"Unknown flag --{flag}. {_suggestion(flag, known_flags)}")
         default = settings.get(flag.removeprefix("config."))
         if isinstance(default, tuple):
-            text = argument.partition("=")[2] if "=" in argument else next(remaining, "")
+            if "=" in argument:
+                text = argument.partition("=")[2]
+            else:
+                text = next(remaining, "--")
+                require(
+                    not text.startswith("--"), f"--{flag} needs a value. For none, end it in =."
+                )
             yield f"--{flag}={_parse_list(flag, text, default)!r}"
         else:
             yield argument

@@ -30,6 +30,7 @@ from configs.common.tracking import fill_unset, flatten_sections
 from embedcore import fingerprints
 from embedcore.archive import PathLike
 from embedcore.errors import InputError, require
+from embedcore.io.vectors import is_stored_model
 from experiments import legacy
 from experiments.legacy import EQUATIONS, UNEDITED
 from experiments.runs import checkpoints
@@ -90,6 +91,12 @@ def with_recorded_settings(config: ConfigDict, workdir: PathLike) -> ConfigDict:
     if changes := _inherit(completed, inherited):
         print(f"Keeping the settings that {workdir} began with: {', '.join(changes)}.")
     return completed
+
+
+def names_a_model(start: str) -> bool:
+    """Returns whether a senses run's `start` is meant as a model, and not as word vectors."""
+    path = Path(start).expanduser()
+    return is_stored_model(path) or path.is_dir() or path.suffix == ".npz"
 
 
 def open_start(config: ConfigDict, workdir: PathLike, model_class: type[AnyModel]) -> AnyModel:

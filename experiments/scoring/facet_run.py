@@ -42,7 +42,7 @@ from facets import Data, Model, baselines, digests
 from facets.evaluation import Embedding
 from facets.model import select_entities
 from facets.options import AnyOptions, PaperOptions
-from facets.training.paper import why_not_als
+from facets.training.paper_loop import why_not_als
 from facets.training.supervision import seed_columns
 
 

@@ -201,7 +201,10 @@ class FoldIn:
     # The default method's experts
 
     def _blended_facets(self, targets: sparse.csr_array, vectors: np.ndarray | None) -> np.ndarray:
-        """Returns [rows, D]: each entity's context and its experts' positions, blended."""
+        """Returns [rows, D]: each entity's context and its experts' positions, blended.
+
+        `vectors` are the entities' own embeddings, if they have any.
+        """
         assert self.expert_words is not None and self.blend is not None
         if vectors is None:
             features = np.zeros((targets.shape[0], self.vector_size), np.float32)

@@ -1,11 +1,11 @@
-"""The two training algorithms, `anchored` (our default) and `paper`, and the steps that they use.
+"""The two training loops, `anchored_loop` (our default) and `paper_loop`, and their helpers.
 
 Each algorithm is a module with the functions of `Algorithm`, and with two classes. Its `State` is
 all that a fit learns, which is what a checkpoint stores. Its `Batch` is the whole of the data, on
 the devices. `facets.fitting` chooses the algorithm, and runs its epochs.
 
 The other files: `supervision`, `discovery` and `warm_start` supply the default method's anchors;
-`gate` trains the gate; `add_context` and `finish` turn a trained state into a model.
+`word_vectors` supplies the gate's inputs; `add_context` and `finish` turn a state into a model.
 """
 
 from collections.abc import Callable
@@ -39,7 +39,7 @@ _Options = TypeVar("_Options", contravariant=True)
 
 
 class Algorithm(Protocol[_State, _Batch, _Options]):
-    """The functions that both `anchored` and `paper` have."""
+    """The functions that both loops have."""
 
     def init(self, rng: np.random.Generator, data: "Data", options: _Options) -> _State:
         """Returns a random state, of NumPy arrays."""

@@ -2,8 +2,9 @@
 
 The candidates are the topic, and "families": clusters of words with similar vectors, such as
 colours or years. A family makes a good facet if nearly every entity has one of its words, and if
-that word predicts a part of the context that the earlier facets do not. The topic is chosen early,
-or else every family would only find the topic again.
+that word predicts a part of the context that the earlier facets do not. The *topic* is the leading
+principal axes of that unexplained context. It takes the place of the first winning family whose
+evenness is under `options.complete`, or else every family would only find the topic again.
 
 A word's *nearness* to a facet is 1 for a seed, and falls to 0 for a distant word. A word is
 *claimed* as far as it is near a facet that is already chosen, and later facets get less of it.
@@ -92,7 +93,7 @@ def _candidate_columns(data: Data, word_vectors: np.ndarray) -> np.ndarray:
 
 
 def filler_mask(data: Data) -> np.ndarray:
-    """Returns [V]: whether a word is an initial, a scrap of a contraction, or a stop word."""
+    """Returns [V]: whether a word is a stop word or is under three bytes, like "s" or "uk"."""
     frequency = dict(zip(data.words, document_frequency(data.counts).tolist(), strict=True))
     stop_words = guess_stop_words(frequency)
     return np.array([len(word.encode()) < 3 or word.lower() in stop_words for word in data.words])

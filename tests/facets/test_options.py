@@ -52,3 +52,8 @@ def test_the_sizes_need_no_arithmetic():
     options = facets.Options(seeds={letter: [letter] for letter in "abcdef"})
     assert (options.experts, options.total_dim) == (6, 150)
     assert dataclasses.replace(options) == options
+
+
+def test_a_whole_float_counts_as_an_int():
+    for options in (facets.Options(2.0, rounds=2.0), facets.Options.paper(experts=2.0, rounds=2.0)):
+        assert len(range(options.epochs)) and type(options.experts) is int

@@ -31,3 +31,7 @@ def test_a_bad_setting_is_named(settings):
     first_name = next(iter(settings))
     with pytest.raises(InputError, match=first_name):
         Options(**settings)
+
+
+def test_a_whole_float_counts_as_an_int():
+    assert type(Options(epochs=2.0).epochs) is int

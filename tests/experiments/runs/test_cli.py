@@ -127,6 +127,19 @@ def test_help_and_refusals_import_nothing_slow():
     assert subprocess.check_output([sys.executable, "-c", program], text=True).endswith("set()\n")
 
 
+def test_a_list_flag_with_no_value_does_not_swallow_the_next_flag(prose_job, tmp_path):
+    for following in (["--dry_run"], []):
+        with pytest.raises(SystemExit, match="--config.evaluation.words needs a value"):
+            prose_job.run(tmp_path / "run", "--config.evaluation.words", *following)
+    assert not (tmp_path / "run").exists()
+
+
+def test_a_dry_run_refuses_a_start_that_has_no_model(shop_job, prose_job, tmp_path):
+    for job in (shop_job, prose_job):
+        with pytest.raises(SystemExit, match="no model"):
+            job.run(tmp_path / "run", "--dry_run", f"--config.start={tmp_path}")
+
+
 def test_a_dry_run_shows_what_was_read_and_writes_nothing(shop_job, tmp_path, capsys):
     shop_job.run(tmp_path / "run", "--dry_run", "--config.model.given=kind")
     printed = capsys.readouterr().out

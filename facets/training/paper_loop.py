@@ -28,12 +28,12 @@ from facets.data import Data
 from facets.digests import OF_EXPERTS, OF_GLOVE
 from facets.fast import als, minibatches
 from facets.fast.sparse_matmul import Matrix
-from facets.moe_glove import Cells, Expert, GateParams
+from facets.moe_glove import Cells, Expert, GateParams, init_gate_optimizer, train_gate
 from facets.options import PaperOptions
 from facets.query.fold_in import FoldIn
 from facets.training import Phase, host_array, host_zeros
 from facets.training.finish import Fitted
-from facets.training.gate import gate_inputs, init_gate_optimizer, train_gate
+from facets.training.word_vectors import gate_inputs
 
 _BLOCK_CELLS = 2**14  # The errors of this many cells are computed at a time, to bound the memory.
 

@@ -9,7 +9,7 @@ from scipy import sparse, special
 
 import facets
 from facets.counts import inverse_frequency, make_targets
-from facets.training import anchored
+from facets.training import anchored_loop
 
 KEY = jax.random.key(0)
 OBJECTIVE = jax.jit(facets.objective, static_argnames="options")
@@ -19,7 +19,7 @@ def test_a_round_and_its_objective_are_those_of_dense_algebra(planted, options, 
     counts, (before, after) = planted.data.counts, states[options.start_epochs :][:2]
     idf, fixed = inverse_frequency(counts), after.constants
     t = make_targets(counts[:300], "tfidf", idf).toarray().astype(np.float64)
-    n = t.sum(axis=0) + anchored._PRIOR_CELLS * t.sum() / counts.nnz
+    n = t.sum(axis=0) + anchored_loop._PRIOR_CELLS * t.sum() / counts.nnz
 
     def hat(features, ridge):
         gram = features.T @ features
@@ -27,7 +27,9 @@ def test_a_round_and_its_objective_are_those_of_dense_algebra(planted, options, 
         return features @ np.linalg.solve(gram, features.T)
 
     eye = np.eye(300)
-    context = options.context_weight * hat(fixed.context.features[:300], anchored._CONTEXT_RIDGE)
+    context = options.context_weight * hat(
+        fixed.context.features[:300], anchored_loop._CONTEXT_RIDGE
+    )
     rivals = 0, hat(fixed.rivals.features[:300, :5], options.rival_ridge)
     maps = [(eye - rival) @ (eye - 1 / 300 + context) @ t for rival in rivals]
 
@@ -99,6 +101,6 @@ def test_degenerate_counts_give_a_finite_model(planted, options, kind):
 
 def test_large_sizes_grow_by_under_a_quarter_to_four_steps_a_doubling():
     sizes = np.arange(2**15 + 1, 2**16 + 1)
-    rounded = np.array([anchored._round_up(size, 100) for size in sizes.tolist()])
+    rounded = np.array([anchored_loop._round_up(size, 100) for size in sizes.tolist()])
     assert (rounded >= sizes).all() and (rounded < 1.25 * sizes).all()
     assert len(set(rounded)) == 4

@@ -31,7 +31,7 @@ from facets.anchored import (
 )
 from facets.data import Data
 from facets.fast.sparse_matmul import Matrix
-from facets.moe_glove import GateParams, random_gate_params
+from facets.moe_glove import GateParams, init_gate_optimizer, random_gate_params, train_gate
 from facets.options import Options
 from facets.query.fold_in import EXPERT_SOFTNESS
 from facets.training import (
@@ -44,8 +44,8 @@ from facets.training import (
     warm_start,
 )
 from facets.training.finish import Fitted
-from facets.training.gate import gate_inputs, init_gate_optimizer, train_gate
 from facets.training.supervision import Supervision
+from facets.training.word_vectors import gate_inputs
 
 
 class Constants(NamedTuple):
