@@ -29,7 +29,9 @@ from experiments.runs.tables import Table
 from experiments.runs.workdir import ReportWriter, Workdir
 from mixtures import digests
 
-with epy.lazy_imports():  # So that --help and a mistyped flag don't wait for JAX or scikit-learn.
+# These load on first use, so that --help and a mistyped flag don't wait for JAX or scikit-learn.
+# Only modules can be imported in this way, not the names in them.
+with epy.lazy_imports():
     import jax
 
     from experiments.data import benchmarks, corpora, sources, vectors

@@ -24,11 +24,13 @@ from experiments.runs.tables import Table
 from experiments.runs.workdir import ReportWriter, Workdir
 from facets.options import AnyOptions
 
-with epy.lazy_imports():  # So that --help and a mistyped flag don't wait for JAX or scikit-learn.
+# These load on first use, so that --help and a mistyped flag don't wait for JAX or scikit-learn.
+# Only modules can be imported in this way, not the names in them.
+with epy.lazy_imports():
     import jax
 
+    from experiments.data import entities as entity_loader
     from experiments.data import facet_inputs, sources
-    from experiments.data.entities import cached_word_counts, load_entities
     from experiments.runs import training
     from experiments.scoring import facet_run
     from experiments.views import report
@@ -116,7 +118,7 @@ def _load(user_config: ConfigDict, workdir: PathLike) -> _Job:
     if start is not None:
         start.provenance.require_user_functions(options_of(config))
 
-    entities, source = load_entities(config.data, config.data.default, start)
+    entities, source = entity_loader.load_entities(config.data, config.data.default, start)
     word_data = facet_inputs.build_data(entities, source, config, start)
     data, held_out_entities = facet_inputs.with_label_columns(word_data, entities, config)
     options = options_of(config).with_room_for(data.taught)
@@ -203,7 +205,7 @@ def _score(model: facets.Model, job: _Job, folder: Workdir) -> tuple[list[Table]
 def _report_writer(model: facets.Model, job: _Job, folder: Workdir) -> ReportWriter:
     """Returns a function that writes report.html, whose search needs the entities' word counts."""
     as_trained = dataclasses.replace(job.entities, tokenizer=job.data.tokenizer)
-    counts, words = cached_word_counts(as_trained, job.source)
+    counts, words = entity_loader.cached_word_counts(as_trained, job.source)
     with_counts = dataclasses.replace(job.entities, counts=counts, words=tuple(words or ()))
     return functools.partial(report.write_report, folder.path, model, entities=with_counts)
 

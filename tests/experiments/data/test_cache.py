@@ -11,8 +11,8 @@ DOCUMENTS = [["the", "café", "opens"], ["привет", "the", "мир"]]
 
 def test_cache_is_reused_until_something_changes(write, corpus_from, monkeypatch):
     readings = []
-    encode = corpora.encode
-    monkeypatch.setattr(corpora, "encode", lambda *args: readings.append(1) or encode(*args))
+    encode = corpora.encode_corpus
+    monkeypatch.setattr(corpora, "encode_corpus", lambda *args: readings.append(1) or encode(*args))
     path = write("a.txt", TEXT)
     tokens = corpus_from(path).tokens.filename
     assert tokens_of(corpus_from(path)) == DOCUMENTS
