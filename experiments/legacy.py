@@ -215,9 +215,9 @@ def note_removed_options(run: Mapping[str, Any], recorded: Mapping[str, Any]) ->
 
 def _removed_options(config: Mapping[str, Any]) -> tuple[str, dict[str, float]]:
     """Returns the section of `config` that had the removed options, and their values today."""
-    if "gate" not in config:
+    if "gate" not in config:  # Only facets have a gate.
         return "finish", mixtures.legacy.REMOVED_OPTIONS | mixtures.legacy.REMOVED_STEPS
-    if "solver" in config["train"]:
+    if "solver" in config["train"]:  # Only the paper's method has a solver.
         return "train", facets.legacy.REMOVED_PAPER_OPTIONS
     return "train", facets.legacy.REMOVED_OPTIONS
 

@@ -80,6 +80,7 @@ def _pairs_with_one_stem(words: Sequence[str]) -> np.ndarray:
     for stem, family in families.items():
         if len(family) > _LARGEST_FAMILY:
             continue
+        # A stem that is shorter than usual must itself be one of the two words.
         short_ending = _SHORT_ENDING if len(stem) >= _SHORTEST_STEM else 0
         for row in family:
             if len(words[row]) - len(stem) > short_ending:

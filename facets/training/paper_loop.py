@@ -197,7 +197,7 @@ def _errors(experts: Expert, batch: Batch, options: PaperOptions) -> Float[Array
     def correction(prediction: Array, count: Array) -> Array:
         return cell_error(prediction, count) - cell_error(prediction, 0 * count)
 
-    if why_not_als(options):
+    if why_not_als(options):  # Your own or an edited loss has no closed form over the zero cells.
         errors = als.plain_errors_of_zeros(experts, batch.has_words, cell_error)
     else:
         weight_of_zero_cell = cell_error(prediction=jnp.ones(()), count=jnp.zeros(()))  # r² is 1.
