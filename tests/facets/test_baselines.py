@@ -37,7 +37,7 @@ def test_mds_is_classical_scaling_of_ppmi_angles(planted, monkeypatch):
     np.testing.assert_allclose(found @ found.T, axes * values @ axes.T, atol=1e-3)
 
     monkeypatch.setattr(baselines, "_MDS_ENTITIES", 300)
-    with pytest.raises(InputError, match="up to 300, not 301"):
+    with pytest.raises(InputError, match="up to 300 entities, not 301"):
         baselines.mds(planted.data)
 
 

@@ -109,7 +109,7 @@ def test_bad_queries_are_explained(model, method, arguments, message):
         (lambda model: model.most_similar([]), "Give an entity"),
         (lambda model: model.most_similar("e1", among="e2"), "list of names"),
         (lambda model: model.most_similar("e1", among=["x"]), "Unknown entity"),
-        (lambda model: model.most_similar("e1", among=[True]), "1 flags"),
+        (lambda model: model.most_similar("e1", among=[True]), "1 booleans"),
         (lambda model: model.add(["a"], ["e1"]), "already has 1"),
         (lambda model: model.add(["a", "b"], ["x"]), "1 names of entities for 2 texts"),
         (lambda model: model.rename({0: "a", 1: "a"}), "share a name"),
