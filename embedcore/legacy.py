@@ -1,4 +1,4 @@
-"""Reads what earlier releases stored: their tokenisers, and their hashes of a user's functions.
+"""Reads what earlier releases stored: their tokenisers, removed options and function hashes.
 
 No result here may change, or the runs of those releases would no longer be recognised.
 """
@@ -8,6 +8,7 @@ import functools
 import hashlib
 import inspect
 import types
+import warnings
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -36,6 +37,17 @@ def stored_tokenizer(header: Mapping[str, Any]) -> Tokenizer:
 
 
 # The hashes of functions, up to version 0.2
+
+
+def warn_of_removed_options(stored: Mapping[str, Any], fixed_values: Mapping[str, float]) -> None:
+    """Warns of each removed option that a warm start's model had at another value than today's."""
+    for name, fixed_value in fixed_values.items():
+        if name in stored and stored[name] != fixed_value:
+            warnings.warn(
+                f"start was trained with {name}={stored[name]}, which is no longer an option. "
+                f"This fit uses {name}={fixed_value}.",
+                stacklevel=4,
+            )
 
 
 class _Unreadable(Exception):

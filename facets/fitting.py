@@ -31,6 +31,7 @@ from embedcore.device_arrays import (
 )
 from embedcore.errors import DivergenceError, require
 from embedcore.fingerprints import describe_edits
+from embedcore.legacy import warn_of_removed_options
 from embedcore.progress import STALLED_WARNING, Progress, has_stalled
 from facets import legacy
 from facets.counts import fingerprint, inverse_frequency, make_targets
@@ -361,7 +362,7 @@ def _check_warm_start(start: Model, options: Options) -> None:
         f"start has experts={earlier.experts} and total_dim={total_dim}, and this fit must use "
         "the same.",
     )
-    legacy.warn_of_removed_options(start.provenance.settings)
+    warn_of_removed_options(start.provenance.settings, legacy.REMOVED_OPTIONS)
 
 
 def _check_given_facets(data: Data, options: AnyOptions) -> None:

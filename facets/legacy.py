@@ -10,7 +10,6 @@ Begin with `in_format_4`. Each format of `model.npz` added to the one before:
 
 import ast
 import re
-import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -161,14 +160,3 @@ REMOVED_OPTIONS: dict[str, float] = {
 }
 # The same for `PaperOptions`.
 REMOVED_PAPER_OPTIONS: dict[str, float] = {"tolerance": 0.05, "evening": 1.0}
-
-
-def warn_of_removed_options(settings: Mapping[str, Any]) -> None:
-    """Warns of each of a warm start's stored `settings` that now has another, fixed value."""
-    for name, fixed_value in REMOVED_OPTIONS.items():
-        if name in settings and settings[name] != fixed_value:
-            warnings.warn(
-                f"start was trained with {name}={settings[name]}, which is no longer an option. "
-                f"This fit uses {name}={fixed_value}.",
-                stacklevel=4,
-            )

@@ -587,7 +587,7 @@ def topic_accuracy(model: Model, texts: Sequence[str], labels: Sequence[str]) ->
     """Returns the % that logistic regression on `model.encode(texts)` gets right, over five folds.
 
     Args:
-        model: Any Model. With one vector a word, `encode` is their weighted average.
+        model: The model to score. It may have senses, or just one vector for each word.
         texts: The documents.
         labels: One class for each document. Classes of under 20 texts are left out.
     """

@@ -9,7 +9,6 @@ Format 4, today's, has the settings within a provenance, and lists the edits mad
 This module imports no JAX, so that old configs can be read without it.
 """
 
-import warnings
 from collections.abc import Mapping
 from typing import Any
 
@@ -89,17 +88,6 @@ def upgrade_settings(stored: Mapping[str, Any]) -> dict[str, Any]:
         del settings["sense_sharpness"]
         settings.pop("sense_likeness", None)  # It had another meaning.
     return settings
-
-
-def warn_of_removed_options(stored: Mapping[str, Any]) -> None:
-    """Warns of each removed option that a warm start's model had at another value than today's."""
-    for name, fixed_value in REMOVED_OPTIONS.items():
-        if name in stored and stored[name] != fixed_value:
-            warnings.warn(
-                f"start was trained with {name}={stored[name]}, which is no longer an option. "
-                f"This run uses {name}={fixed_value}.",
-                stacklevel=2,
-            )
 
 
 def stored_variance_spread(stored: Mapping[str, Any], default: float) -> float | None:

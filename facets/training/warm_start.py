@@ -15,7 +15,7 @@ from facets.options import Options
 def inherited_settings(start: Model) -> dict[str, Any]:
     """Returns the options that trained `start`, apart from its seeds, for which its anchors stand.
 
-    A stored setting that is no longer an option is left out. `legacy.warn_of_removed_options` tells
+    A stored setting that is no longer an option is left out. `warn_of_removed_options` tells
     the user if that changes its value.
     """
     option_names = {field.name for field in dataclasses.fields(Options)}

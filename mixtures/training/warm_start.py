@@ -19,6 +19,7 @@ from jaxtyping import PyTree
 from embedcore.arrays import to_safe_float32, unit_rows
 from embedcore.corpus import Corpus, gaps_after_dropping
 from embedcore.errors import require
+from embedcore.legacy import warn_of_removed_options
 from mixtures import legacy
 from mixtures.model import Model
 from mixtures.options import OF_SPLIT, Options
@@ -101,7 +102,7 @@ def apply_start(state: State, corpus: Corpus, options: Options, start: Start) ->
     """
     if isinstance(start, Model):
         start.provenance.require_user_functions(options)
-        legacy.warn_of_removed_options(start.settings)
+        warn_of_removed_options(start.settings, legacy.REMOVED_OPTIONS)
     start_words, start_means, start_counts = _words_means_and_counts(start, options)
     require(
         start_means.shape[-1] == options.dim,

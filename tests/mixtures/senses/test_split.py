@@ -14,22 +14,12 @@ from mixtures import (
 )
 from mixtures.model import text_reader
 from mixtures.senses import context_encoder, split
-
-STONY = "Stone1 stone2, ROCK stone3 unheardof"
-MUSICAL = "music1 music2 rock music3"
+from tests.mixtures.rock import MUSICAL, STONY, stone_sense, topics_of
 
 
 @pytest.fixture
 def model(split_model):
     return split_model
-
-
-def topics_of(matches):
-    return {word.rstrip("0123456789") for word, *_ in matches}
-
-
-def stone_sense(model):
-    return int(model.disambiguate("rock", STONY).argmax())
 
 
 def test_only_the_word_of_two_topics_is_split(model):

@@ -13,23 +13,14 @@ from mixtures import (
     fitting,
 )
 from mixtures.training import warm_start
+from tests.mixtures.rock import MUSICAL, stone_sense, topics_of
 
 KEY = jax.random.key(0)
-STONY = "Stone1 stone2, ROCK stone3 unheardof"
-MUSICAL = "music1 music2 rock music3"
 
 
 @pytest.fixture
 def model(split_model):
     return split_model
-
-
-def topics_of(matches):
-    return {word.rstrip("0123456789") for word, *_ in matches}
-
-
-def stone_sense(model):
-    return int(model.disambiguate("rock", STONY).argmax())
 
 
 @pytest.mark.usefixtures("train_on_one_device")
