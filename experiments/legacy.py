@@ -187,7 +187,8 @@ def refuse_removed_options(
 ) -> None:
     """Refuses a removed option that `config` has, or that one of the named `flags` would set."""
     section, fixed_values = _removed_options(config)
-    for name in fixed_values:
+    removed_rules = facets.legacy.REMOVED_RULES if section == "train" else ()
+    for name in [*fixed_values, *removed_rules]:
         key = f"{section}.{name}"
         is_set = name in config.get(section, {}) or f"config.{key}" in flags
         require(not is_set, f"The option {key} was removed. Leave it out, and see CHANGELOG.md.")

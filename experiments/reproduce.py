@@ -263,7 +263,6 @@ _ABLATIONS: dict[str, list[str]] = {
     "The rivals": ["train.rival_ridge=1e9"],
     "The entities' weights": ["train.reweight_entities=False"],
     "Denoising": ["model.denoise=False"],
-    "The topic facet": ["train.complete=0"],
     "The EM rounds": ["train.rounds=0"],
     "The context's estimate": ["train.context_weight=0"],
     "Flattening": ["train.named_flattening=0", "train.discovered_flattening=0"],

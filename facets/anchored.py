@@ -19,6 +19,7 @@ analysis does. The targets t[i,j] are the tf-idf of word j in entity i.
     M-step     m[j] = the mean e of word j's entities, through the same two predictions
     errors     ε[k,j] = β·(cost − |m[k,j]|²), and 0 for a background class of words in no facet
     E-step     S[:,j] ∝ g[:,j]·exp(−ε[:,j]), with the gate g of `facets.moe_glove`
+    gate       g learns S + ν from the words' vectors, where ν is a word's nearness to the facet
 
 Shapes: N entities; V words, with vectors of P numbers for the gate; K facets of d dimensions, D in
 all. Tables of vectors have the facet on their second axis. S, ε and g have it on their first, as in
@@ -142,8 +143,8 @@ def signal_shares(
 
 # 2. The anchors
 #
-# A facet's seeds are some of its values, such as red and blue. The words near them in the gate's
-# vectors belong to the facet too, and a word stands for the value of the seed that it is nearest.
+# A facet's seeds are some of its values, such as red and blue. The words whose vectors are near
+# theirs belong to the facet too, and a word stands for the value of the seed that it is nearest.
 
 _REACH = 400  # At most this many words count as near a facet's seeds. EM adds others.
 # In logits per unit of cosine: how firmly a word is assigned to the value of its nearest seed.
@@ -165,7 +166,7 @@ class Anchors(NamedTuple):
 class Vocabulary(NamedTuple):
     """What the anchors need to know about each word."""
 
-    directions: Float[Array, "V P"]  # The gate's word vectors, of length 1.
+    directions: Float[Array, "V P"]  # Its pre-trained and word-order vectors, of length 1.
     is_inferred: Bool[Array, " V"]  # True if other words have pre-trained vectors, but not this.
     mass: Float[Array, " V"]  # Σ_i t[i,j]². It is 0 for a word that is only padding.
 
@@ -383,6 +384,15 @@ def e_step(
     return (among_facets or moe_glove.e_step)(errors, gate) * in_some_facet
 
 
+def gate_targets(responsibilities: Float[Array, "K V"], anchors: Anchors) -> Float[Array, "K V"]:
+    """Returns S + ν, the weights of −log g in the gate's M-step.
+
+    S alone is too even to teach the gate much. The nearness ν gives it sure examples of each facet.
+    From those it learns to place other words with similar vectors, however rare they are.
+    """
+    return responsibilities + anchors.nearness
+
+
 def objective(
     residuals: EntityTable,
     softness: Float[Array, " K"],
@@ -390,19 +400,22 @@ def objective(
     centroids: WordTable,
     responsibilities: Float[Array, "K V"],
     gate: Float[Array, "K V"],
+    anchors: Anchors,
     costs: Float[Array, "K V"],
     word_totals: Float[Array, " V"],
     beta: float,
 ) -> Float[Array, ""]:
     """Returns the objective J, divided by Σ_j n[j]. No round of EM raises it.
 
-    J = Σ_k [Σ_j n[j]·S[j]·(|m[j]|² + cost) − 2·Σ_i √(|r[i]|² + s)] + Σ_j n[j]·KL(S[j] ‖ g[j])/β
+    J = Σ_k [Σ_j n[j]·S[j]·(|m[j]|² + cost) − 2·Σ_i √(|r[i]|² + s)]
+        + Σ_j n[j]·(KL(S[:,j] ‖ g[:,j]) − ν[:,j]·log g[:,j]) / β
 
     For any e in the unit ball, √(|r|² + s) ≥ e·r + √s·√(1 − |e|²), with equality at `positions`. So
     J is at most Σ_j S[j]·(Σ_i t[i,j]·|e[i] − m[j]|² + ...), which is the paper's expert loss for
     another ε. The M-step, the E-step and the gate's training each lower that bound.
     """
-    kl_terms = xlogy(responsibilities, responsibilities) - responsibilities * jnp.log(gate + 1e-30)
+    gate_loss = -gate_targets(responsibilities, anchors) * jnp.log(gate + 1e-30)
+    kl_terms = xlogy(responsibilities, responsibilities) + gate_loss
     squared_lengths = jnp.sum(centroids**2, axis=-1).T
     facet_terms = responsibilities * (squared_lengths + costs) + kl_terms / beta  # [K, V]
     background = jnp.maximum(1 - responsibilities.sum(axis=0), 0)

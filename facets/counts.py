@@ -172,7 +172,7 @@ def fingerprint(counts: sparse.csr_array) -> np.ndarray:
     return np.asarray(sums, np.float32)
 
 
-# Word vectors from word order, for a gate that has no pre-trained vectors
+# Word vectors from word order
 #
 # Counts alone put "red" near the things that are red. A word's neighbours in a sentence put it near
 # "blue" instead, which is what a facet needs.

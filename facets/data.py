@@ -330,11 +330,9 @@ class Data:
     def with_contexts(self, texts: Iterable[Text]) -> "Data":
         """Returns this data with word vectors from the order of the words in `texts`.
 
-        These vectors improve seeded and discovered facets. They are left out if any word has a
-        pre-trained vector. `from_texts` calls this method.
+        They show which words these texts use alike, and so let a facet take values that no seed
+        names. `from_texts` calls this method.
         """
-        if self.coverage > 0:
-            return self
         sample: list[Text] = []
         for _ in sample_while_reading(texts, sample):
             pass

@@ -35,6 +35,7 @@ OF_DEFAULT = (
     "facets.anchored.m_step",
     "facets.anchored.expert_errors",
     "facets.anchored.e_step",
+    "facets.anchored.gate_targets",
     "facets.training.add_context.blend",
 )
 # No preset trains on these. They are for a user's own loop, or are only reported.

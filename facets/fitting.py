@@ -41,7 +41,7 @@ from facets.model import Model, warm_start_of
 from facets.options import AnyOptions, Options, PaperOptions
 from facets.training import Algorithm, Stage, anchored_loop, paper_loop, supervision, warm_start
 from facets.training.finish import build_model, given_columns
-from facets.training.word_vectors import gate_inputs
+from facets.training.word_vectors import gate_inputs, word_order_inputs
 
 State = anchored_loop.State | paper_loop.State
 Batch = anchored_loop.Batch | paper_loop.Batch
@@ -123,7 +123,7 @@ def init(key: Array, data: Data, options: AnyOptions) -> State:
     inputs = gate_inputs(
         pretrained=data.word_vectors,
         derived=lsa_vectors,
-        word_order=anchored_loop.word_order_inputs(data) if isinstance(options, Options) else None,
+        word_order=word_order_inputs(data) if isinstance(options, Options) else None,
     )
     return state._replace(gate_inputs=jax.device_get(inputs))
 

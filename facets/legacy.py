@@ -148,9 +148,6 @@ REMOVED_OPTIONS: dict[str, float] = {
     "family_growth": 1.3,
     "discovered_seeds": 10,
     "evenness_power": 2.0,
-    "topic_weight": 0.5,
-    "topic_yield": 0.7,
-    "discovery_cost": 0.2,
     "prior_cells": 30.0,
     "context_ridge": 1.0,
     "tolerance": 0.05,
@@ -158,5 +155,7 @@ REMOVED_OPTIONS: dict[str, float] = {
     "evening": 0.3,
     "least_claim": 0.125,
 }
-# The same for `PaperOptions`.
+# The options of rules that discovery no longer has. No value of theirs gives today's search.
+REMOVED_RULES = ("complete", "topic_weight", "topic_yield", "discovery_cost")
+# The same as `REMOVED_OPTIONS`, for `PaperOptions`.
 REMOVED_PAPER_OPTIONS: dict[str, float] = {"tolerance": 0.05, "evening": 1.0}

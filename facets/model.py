@@ -237,13 +237,25 @@ class Model:
         given facet's support is the share of the entities that have a value.
 
         An entity that has an embedding of its own counts for every learned facet.
+
+        Any labels have some words that fit them, so a taught facet is also judged on labels that
+        were held out. Its support is at most its skill at predicting those, where 0 is chance.
         """
         require(
             self._presence is not None,
             "Models saved by version 0.1 have no support scores. Train this one again.",
         )
         shares = np.mean(self._full_presence == 1, axis=0)
-        return dict(zip(self.facet_names, shares.tolist(), strict=True))
+        support = dict(zip(self.facet_names, shares.tolist(), strict=True))
+        for name, skill in self._skills.items():
+            support[name] = min(support[name], skill)
+        return support
+
+    @property
+    def _skills(self) -> dict[str, float]:
+        """For each taught facet, how well the descriptions predicted its held-out labels."""
+        pairs = zip(self.facet_names, self.provenance.skills, strict=False)
+        return {name: skill for name, skill in pairs if skill is not None}
 
     def top_words(self, facet: Facet, topn: int = 10) -> Ranking:
         """Returns the words that a facet is about, most salient first, with their gate values."""
@@ -725,6 +737,7 @@ class Evidence(NamedTuple):
     """What a report needs in order to rank and explain entities as the model does."""
 
     support: dict[str, float]  # As from `Model.support`, but empty if the model stored none.
+    unpredictable: list[str]  # The taught facets that are weak because of their held-out labels.
     confidence: np.ndarray  # [N, K]: the factor that scales each entity's cosines in each facet.
     key_words: KeyWords  # It has no words if the model stored none.
 
@@ -734,6 +747,7 @@ def evidence_of(model: Model) -> Evidence:
     no_words = KeyWords(np.zeros(0, int), np.zeros((len(model.entities), 0), np.uint8))
     return Evidence(
         support={} if model._presence is None else model.support(),
+        unpredictable=[name for name, skill in model._skills.items() if skill < WEAK_SUPPORT],
         confidence=similarity.confidence(model._full_presence),
         key_words=no_words if model._key_words is None else model._key_words,
     )

@@ -70,11 +70,11 @@ class Options:
     # The length of a named facet's expert, relative to the facet's share of the context.
     named_focus: float = 2.0
     # The same for a discovered facet. More makes the facet purer, and the full space worse.
-    discovered_focus: float = 0.3
+    discovered_focus: float = 0.4
     # A named expert's variances are raised to the power 1 − 2·this, so that rare values count.
     named_flattening: float = 0.15
     # The same for a discovered expert. Less is purer, but the full space classifies worse.
-    discovered_flattening: float = 0.35
+    discovered_flattening: float = 0.2
     # Whether to centre the vectors, even out the facets' lengths and scale each row to length 1.
     normalize: bool = True
     # The weight of the entities' own embeddings, if the data has any, relative to their words.
@@ -91,9 +91,6 @@ class Options:
     # The ridge penalty for predicting a facet from its rivals, relative to their mean variance.
     # The prediction is subtracted, so a larger penalty lets the facets overlap more.
     rival_ridge: float = 0.1
-    # Discovery takes a family of words before the topic facet if the family covers the entities
-    # at least this evenly, on a scale from 0 to 1. With 0 there is no topic facet.
-    complete: float = 0.75
 
     # --- The initial fit.
 

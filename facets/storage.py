@@ -32,9 +32,11 @@ class Provenance(provenance.Provenance):
     The base class holds the settings. The field names are part of the stored format.
     """
 
-    # These two have an item for each facet, by position, so renaming a facet changes neither.
+    # These three have an item for each facet, by position, so renaming a facet changes none.
     columns: tuple[str, ...] = ()  # The table's column that taught or gave the facet, or "".
     excluded: tuple[tuple[str, ...], ...] = ()  # The words that the facet must not take.
+    # For a taught facet, `facets.training.supervision.held_out_skill`. For any other, None.
+    skills: tuple[float | None, ...] = ()
     # The entities whose labels taught this model or an earlier one, as the marks of
     # `facets.labels`. Marks are hashes, so the name of a removed entity is not kept here.
     teachers: tuple[int, ...] = ()

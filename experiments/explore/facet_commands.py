@@ -7,7 +7,7 @@ their names and explain their parameters. Nothing here imports JAX, so a query s
 import itertools
 import json
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -31,6 +31,7 @@ def facet_words(
     """Lists each facet's support and top words.
 
     A facet's support is the fraction of entities whose text has a word that belongs to the facet.
+    A taught facet's is also limited by how well the texts predict labels that were held out.
     """
     facet_names = model.facet_names if facet is None else [_facet_name(model, facet)]
     rank_words = model.best_modelled_words if best_modelled else model.top_words
@@ -40,7 +41,7 @@ def facet_words(
         words = [word for word, _ in rank_words(facet_name, topn)]
         rows.append([facet_name, support.get(facet_name), words])
     title = "Best-modelled words" if best_modelled else "Top words"
-    note = " ".join(weak_notes(support))
+    note = " ".join(weak_notes(model))
     return {"facets": Table(title, ["facet", "support", "words"], rows, note)}
 
 
@@ -49,13 +50,22 @@ def support_of(model: Model) -> dict[str, float]:
     return evidence_of(model).support
 
 
-def weak_notes(support: Mapping[str, float]) -> list[str]:
+def weak_notes(model: Model) -> list[str]:
     """Returns a warning for each facet whose support is low."""
-    return [
-        f"The facet {name} is weak: only {share:.0%} of the entities contain one of its words."
-        for name, share in support.items()
-        if share < WEAK_SUPPORT
-    ]
+    evidence = evidence_of(model)
+    notes = []
+    for name, share in evidence.support.items():
+        if name in evidence.unpredictable:
+            notes.append(
+                f"The facet {name} is weak: the descriptions hardly predict labels that it did not "
+                "learn from. Check the labels, or give more."
+            )
+        elif share < WEAK_SUPPORT:
+            notes.append(
+                f"The facet {name} is weak: only {share:.0%} of the entities contain one of its "
+                "words."
+            )
+    return notes
 
 
 def entity_neighbours(

@@ -359,7 +359,7 @@ def words_table(model: Model) -> Table:
         words = [word for word, _ in ranked if word not in seeds][:_WORDS_SHOWN]
         percentage = f"{support[name]:.0%}" if support else None
         rows.append([name, len(seeds) or None, percentage, " ".join(words) or None])
-    notes = weak_notes(support)
+    notes = weak_notes(model)
     if model.converged is False:
         notes.append("EM has not converged: raise --config.train.rounds to continue.")
     columns = ["Facet", "Seeds", "Support", "Top words, but for seeds"]

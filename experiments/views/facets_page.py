@@ -43,7 +43,8 @@ def template_values(
     model: Model, entities: Entities | None, settings: Mapping[str, Any]
 ) -> dict[str, Any]:
     """Returns the variables of `facets/page.html`. `entities` has the model's rows."""
-    support = evidence_of(model).support
+    evidence = evidence_of(model)
+    support = evidence.support
     given_facets = origins_of(model).given
     cards = [
         {
@@ -53,6 +54,7 @@ def template_values(
             "column": given_facets.get(name),
             "support": support.get(name),
             "is_weak": support.get(name, 1) < WEAK_SUPPORT,
+            "is_unpredictable": name in evidence.unpredictable,
         }
         for name, seeds in itertools.zip_longest(model.facet_names, model.seeds)
     ]

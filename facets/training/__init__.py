@@ -4,8 +4,9 @@ Each algorithm is a module with the functions of `Algorithm`, and with two class
 all that a fit learns, which is what a checkpoint stores. Its `Batch` is the whole of the data, on
 the devices. `facets.fitting` chooses the algorithm, and runs its epochs.
 
-The other files: `supervision`, `discovery` and `warm_start` supply the default method's anchors;
-`word_vectors` supplies the gate's inputs; `add_context` and `finish` turn a state into a model.
+The other files: `supervision`, `discovery`, `families` and `warm_start` supply the default method's
+anchors; `word_vectors` supplies the gate's inputs; `add_context` and `finish` turn a state into a
+model.
 """
 
 from collections.abc import Callable

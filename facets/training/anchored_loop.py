@@ -38,14 +38,16 @@ from facets.training import (
     Phase,
     add_context,
     discovery,
+    families,
     host_array,
     host_zeros,
     supervision,
     warm_start,
 )
+from facets.training.families import Families
 from facets.training.finish import Fitted
 from facets.training.supervision import Supervision
-from facets.training.word_vectors import gate_inputs
+from facets.training.word_vectors import centred_directions, gate_inputs, word_order_inputs
 
 
 class Constants(NamedTuple):
@@ -88,13 +90,14 @@ class Batch(NamedTuple):
     embeddings: Float[Array, "N E"]  # E is 0 if the entities have none.
     mass: Float[Array, " V"]  # Σ_i t[i,j]²
     word_totals: Float[Array, " V"]  # n: Σ_i t[i,j], plus a pseudo-count.
+    frequency: Float[Array, " V"]  # The number of entities that contain each word.
     costs: Float[Array, "K V"]  # A word joins a facet if its |m|² there is above its cost.
     pretrained: Float[Array, "V P"]  # P is 0 if no word has a pre-trained vector.
     word_order_vectors: Float[Array, "V O"]  # From `word_order_inputs`.
     inertia: Float[Array, ""]  # For the initial fit. It is 0 except in a warm start.
     # Only `begin_em` reads these two, and the other stages get None.
     supervision: Supervision | None
-    families: discovery.Families | None  # It is None too if there is no facet to discover.
+    families: Families | None  # It is None too if there is no facet to discover.
 
 
 def phases(epoch: int | Array, options: Options) -> list[Phase]:
@@ -143,16 +146,26 @@ def begin_em(state: State, batch: Batch, options: Options) -> tuple[State, None]
         word_order=batch.word_order_vectors,
         is_real=batch.mass > 0,
     )
+    directions = l2_normalize(inputs)
+    if batch.pretrained.shape[1] > 0:  # Otherwise the inputs have the word order in them already.
+        directions = l2_normalize(jnp.hstack([directions, batch.word_order_vectors]))
     words = Vocabulary(
-        directions=l2_normalize(inputs),
+        directions=directions,
         is_inferred=batch.pretrained.any() & ~batch.pretrained.any(axis=1),
         mass=batch.mass,
     )
     anchors = _named_anchors(batch.supervision, words, options)
     if batch.families is not None:
-        discovered = discovery.discover(
-            anchors, batch.families, words, batch.targets, contexts, _divisors(batch), options
+        search = discovery.Search(
+            targets=batch.targets,
+            context=contexts,
+            described=batch.described,
+            words=words,
+            word_totals=_divisors(batch),
+            frequency=batch.frequency,
+            options=options,
         )
+        discovered = discovery.discover(anchors, batch.families, search)
         anchors = Anchors(
             vectors=jnp.concatenate([anchors.vectors, discovered.vectors]),
             nearness=jnp.concatenate([anchors.nearness, discovered.nearness]),
@@ -297,7 +310,8 @@ def em_round(state: State, batch: Batch, options: Options) -> tuple[State, Array
 
     word_weights = batch.word_totals / batch.word_totals.sum()
     word_count = jnp.sum(batch.mass > 0)
-    gate_targets = updated.responsibilities * word_weights
+    gate_targets = anchored.gate_targets(updated.responsibilities, state.constants.anchors)
+    gate_targets = gate_targets * word_weights
     params, optimizer_state, new_gate = train_gate(
         params=state.gate_params,
         optimizer_state=state.gate_optimizer,
@@ -376,6 +390,7 @@ def _objective_from_sums(state: State, batch: Batch, options: Options) -> Float[
         centroids=state.centroids,
         responsibilities=state.responsibilities,
         gate=state.gate,
+        anchors=state.constants.anchors,
         costs=batch.costs,
         word_totals=batch.word_totals,
         beta=options.sharpness,
@@ -448,7 +463,6 @@ _WARM_START_NOISE = 0.01  # A little noise lets the initial fit of a warm start 
 # word vectors, so that the new model stays near the earlier one.
 _INERTIA = 0.9
 _PRIOR_CELLS = 30.0  # A pseudo-count of entities, which shrinks a rare word's centroid towards 0.
-_DISCOVERY_COST = 0.2  # Raises the costs in a discovered facet, so named facets get words first.
 _EXCLUSION_COST = 1e3  # This is far above any |m|².
 
 
@@ -544,17 +558,13 @@ def prepare(data: Data, options: Options, mesh: Mesh, sizes: _Sizes | None = Non
 
     supervised = supervision.supervise(data, targets, options)
     costs = np.full((options.experts, len(data.words)), options.word_cost, np.float64)
-    if not supervised.is_discovered.all():
-        costs[supervised.is_discovered] += _DISCOVERY_COST
     costs[supervised.is_excluded] += _EXCLUSION_COST
 
     word_order_vectors = word_order_inputs(data)
-    families = None
+    word_families = None
     if len(supervised.seeds) < options.experts:
-        directions = word_order_vectors
-        if data.coverage > 0:
-            directions = supervision.centred_directions(data.word_vectors)
-        families = discovery.find_families(data, targets, directions, options)
+        directions = np.hstack([centred_directions(data.word_vectors), word_order_vectors])
+        word_families = families.find_families(data, targets, directions, options)
 
     def padded(array: ArrayLike, *leading_sizes: int) -> Array:
         return to_devices(host_array(_resize(array, *leading_sizes)), mesh, REPLICATED)
@@ -567,21 +577,14 @@ def prepare(data: Data, options: Options, mesh: Mesh, sizes: _Sizes | None = Non
         embeddings=padded(data.features @ data.feature_axes(options.total_dim), sizes.entities),
         mass=padded(mass, sizes.words),
         word_totals=padded(totals + pseudo_count, sizes.words),
+        frequency=padded(counts.document_frequency(data.counts), sizes.words),
         costs=padded(costs, options.experts, sizes.words),
         pretrained=padded(data.word_vectors, sizes.words),
         word_order_vectors=padded(word_order_vectors, sizes.words),
         inertia=padded(0 if data.start is None else _INERTIA),
         supervision=to_devices(_pad_supervision(supervised, sizes), mesh, REPLICATED),
-        families=to_devices(families, mesh, REPLICATED),
+        families=to_devices(word_families, mesh, REPLICATED),
     )
-
-
-def word_order_inputs(data: Data) -> np.ndarray:
-    """Returns [V, O]: word vectors from word order. O is 0 if any word has a pre-trained vector."""
-    word_order_vectors = data.contexts  # Despite the name, these are not the entities' contexts.
-    if word_order_vectors is None or data.coverage > 0:
-        return np.zeros((len(data.words), 0), np.float32)
-    return supervision.centred_directions(word_order_vectors)
 
 
 # Padding

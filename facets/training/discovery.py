@@ -1,262 +1,268 @@
-"""Searches for the anchors of the discovered facets, those that are neither seeded nor taught.
+"""Discovers the facets that are neither seeded nor taught, by a search that one objective judges.
 
-The candidates are the topic, and "families": clusters of words with similar vectors, such as
-colours or years. A family makes a good facet if nearly every entity has one of its words, and if
-that word predicts a part of the context that the earlier facets do not. The *topic* is the leading
-principal axes of that unexplained context. It takes the place of the first winning family whose
-evenness is under `options.complete`, or else every family would only find the topic again.
+Begin with `discover`. It has three steps.
 
-A word's *nearness* to a facet is 1 for a seed, and falls to 0 for a distant word. A word is
-*claimed* as far as it is near a facet that is already chosen, and later facets get less of it.
+1. *Propose* candidates of two kinds. A clustering of the entities finds an attribute that many weak
+   words mark, such as a web page's role. A family of words, from `facets.training.families`, finds
+   one that single words name, such as a colour.
+2. *Choose* facets one by one, each time taking the candidate that adds most to the objective.
+3. *Widen* each chosen clustering, from its few clusters to all of a facet's dimensions.
 
-`find_families` lists the candidates on the host, and `discover` chooses among them on the devices.
+A word's *tightness* in a facet is |m|², the squared length of its centroid in `facets.anchored`. It
+is near 1 if the entities that contain the word lie close together. The objective is
+
+    Σ_k Σ_j df[j]·max(0, |m[k,j]|² − cost − Σ_l<k |m[l,j]|²)
+
+where df[j] entities contain word j. As in EM, a word counts for a facet if its tightness there is
+above the cost. Here it also pays for its tightness in the earlier facets. So a candidate that only
+cuts an earlier facet more finely gains little, and one that is independent of it gains much.
 """
 
+import dataclasses
+import math
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-import numpy as np
-from jaxtyping import Array, Bool, Float, Int
-from scipy import sparse
+from jaxtyping import Array, Float, Int
 
-from embedcore.arrays import top_k, truncated_svd, unit_rows
 from embedcore.device_arrays import l2_normalize, principal_axes
-from embedcore.languages import guess_stop_words
 from facets import anchored
-from facets.anchored import Anchors, Predictor, Vocabulary
-from facets.counts import document_frequency
-from facets.data import Data
+from facets.anchored import Anchors, EntityMask, Predictor, Vocabulary
 from facets.fast.sparse_matmul import Matrix
 from facets.options import Options
 from facets.query.fold_in import EXPERT_SOFTNESS
-from facets.training import host_array
+from facets.training import families
 
-# Listing the families
-
-_CANDIDATES = 3000  # Only this many of the commonest words are clustered, in quadratic memory.
-_FAMILY_SIZE = 150  # The most words in a family: about the countries and their adjectives.
-_SMALLEST_FAMILY = 6  # A smaller cluster is mostly the forms and synonyms of one word.
-_FAMILY_GROWTH = 1.3  # A cluster this much larger than a family within it is another family.
-_FAMILY_COUNT = 640  # The evenest are kept. A fixed number needs no compiling for other data.
-_LEAST_SUITABLE = 0.2  # If a smaller share of the words is suitable, every word is a candidate.
-_LSA_DIM = 50  # Words that have no vectors are clustered by this many dimensions of LSA.
-
-
-class Families(NamedTuple):
-    members: Int[Array, "F size"]  # The columns of each family's words, padded with −1.
-    evenness: Float[Array, " F"]  # 1 if all entities use the family alike; 1/N if only one does.
-    tightness: Float[Array, " F"]  # The length of the mean of its words' unit vectors.
+# A clustering is coarse, because one with more clusters would take in two attributes at once.
+_CLUSTERS = 3
+_K_MEANS_STEPS = 10  # They need not converge, since EM goes on from there.
+_GROWTH_ROUNDS = 2  # Rounds of EM for each clustering, before it is judged.
+_RESTARTS = 4  # k-means has many local optima, and some of them mix two attributes.
+# The search scales each axis of the context by this power of its variance. Otherwise the many weak
+# axes, which are mostly noise, would outweigh the few strong ones.
+_STRONG_AXES_POWER = 0.25
 
 
-def find_families(
-    data: Data, targets: sparse.csr_array, word_vectors: np.ndarray, options: Options
-) -> Families:
-    """Clusters the commonest words by `word_vectors` [V, P], or by their counts if P is 0."""
-    columns = _candidate_columns(data, word_vectors)
-    targets_by_word = targets[:, columns].T.tocsr()  # [candidates, N]
-    if word_vectors.size > 0:
-        points = word_vectors[columns]
-    else:
-        left, singular_values, _ = truncated_svd(targets_by_word, _LSA_DIM, passes=2)
-        points = unit_rows(left * singular_values)
-    points = unit_rows(points - points.mean(axis=0))
+class _Facets(NamedTuple):
+    """Some facets, as the objective sees them. A facet of zeros holds the place of a later one."""
 
-    clusters = _nested_clusters(points, options.experts)
-    family_count = max(len(clusters), _FAMILY_COUNT)
-    is_member = np.zeros((family_count, len(points)), np.float32)
-    members = np.full((family_count, _FAMILY_SIZE), -1, np.int32)
-    for family, cluster in enumerate(clusters):
-        is_member[family, cluster] = 1
-        members[family, : len(cluster)] = columns[cluster]
+    positions: Float[Array, "N K width"]
+    tightness: Float[Array, "K V"]
 
-    uses = sparse.csr_array(is_member) @ targets_by_word  # [families, N]
-    effective_entities = uses.sum(axis=1) ** 2 / (uses.power(2).sum(axis=1) + 1e-30)
-    evenness = effective_entities / data.described.sum()
-    tightness = np.linalg.norm(is_member @ points, axis=1) / is_member.sum(axis=1).clip(1)
-    evenest = top_k(evenness, _FAMILY_COUNT)
-    return Families(
-        members=host_array(members[evenest], np.int32),
-        evenness=host_array(evenness[evenest]),
-        tightness=host_array(tightness[evenest]),
-    )
-
-
-def _candidate_columns(data: Data, word_vectors: np.ndarray) -> np.ndarray:
-    """Returns the commonest words' columns, if possible without filler or words with no vector."""
-    is_suitable = ~filler_mask(data)
-    if word_vectors.size > 0:
-        is_suitable &= word_vectors.any(axis=1)
-    if is_suitable.mean() < _LEAST_SUITABLE:
-        is_suitable[:] = True
-    return top_k(np.where(is_suitable, document_frequency(data.counts), -np.inf), _CANDIDATES)
-
-
-def filler_mask(data: Data) -> np.ndarray:
-    """Returns [V]: whether a word is a stop word or is under three bytes, like "s" or "uk"."""
-    frequency = dict(zip(data.words, document_frequency(data.counts).tolist(), strict=True))
-    stop_words = guess_stop_words(frequency)
-    return np.array([len(word.encode()) < 3 or word.lower() in stop_words for word in data.words])
-
-
-def _nested_clusters(points: np.ndarray, facet_count: int) -> list[list[int]]:
-    """Returns the nodes of an average-linkage tree over `points` that have a family's size."""
-    from scipy.cluster.hierarchy import linkage  # It is slow to import, and often not needed.
-
-    if len(points) < 2:
-        return []
-    words_per_facet = max(len(points) // facet_count, 2)
-    smallest = min(_SMALLEST_FAMILY, max(words_per_facet // 2, 2))
-    largest = min(_FAMILY_SIZE, 2 * words_per_facet, len(points) - 1)
-    is_above_diagonal = np.triu(np.ones((len(points), len(points)), bool), 1)
-    distances = 1 - (points @ points.T)[is_above_diagonal]
-    merges = linkage(distances.clip(0), "average")[:, :2].astype(int)
-
-    nodes = [[row] for row in range(len(points))]  # Each merge appends a node.
-    family_size_within = [0] * len(points)  # The size of the largest family within each node.
-    families = []
-    for left, right in merges:
-        node = nodes[left] + nodes[right]
-        size_within = max(family_size_within[left], family_size_within[right])
-        if smallest <= len(node) <= largest and len(node) > _FAMILY_GROWTH * size_within:
-            families.append(node)
-            size_within = len(node)
-        nodes.append(node)
-        family_size_within.append(size_within)
-    return families
-
-
-# Choosing among the families and the topic
-
-_DISCOVERED_SEEDS = 10  # This many of a chosen family's most informative words become its seeds.
-_EVENNESS_POWER = 2.0  # For a family's merit. At 1, part of a family can beat the whole family.
-# The length of the topic facet's anchors, relative to a family's. It is under 1, so the words that
-# EM adds count for more in the topic.
-_TOPIC_WEIGHT = 0.5
-# How far the topic facet's anchors shrink for words that are near the other facets, so that the
-# topic does not repeat those facets.
-_TOPIC_YIELD = 0.7
-
-
-class _Search(NamedTuple):
-    """What the facets so far leave to the next facet."""
-
-    residual: Float[Array, "N D"]  # The context, less what they predict of it.
-    claimed: Float[Array, " V"]  # Each word's highest nearness to any of them but the topic.
-    is_free: Bool[Array, "F size"]  # Whether a family's member is in no chosen family.
-    has_topic: Bool[Array, ""]
-
-
-def discover(
-    named: Anchors,
-    families: Families,
-    words: Vocabulary,
-    targets: Matrix,
-    context: Float[Array, "N D"],
-    word_totals: Float[Array, " V"],
-    options: Options,
-) -> Anchors:
-    """Returns anchors for the facets after the `named` ones, chosen greedily, one by one."""
-    dim = options.total_dim // options.experts
-    described = jnp.float32(context.any(axis=1))
-    variances, axes = principal_axes(context.T @ context)
-    whitening = axes * jax.lax.rsqrt(variances + 1e-4 * variances[0])
-
-    members = families.members
-    is_member = members >= 0
-    member_values = _member_values(members, words, word_totals)
-    family_mass = jnp.sum(words.mass[members] * is_member, axis=1)
-    # A family's merit is fixed. It is high if entities use the family evenly and its words are
-    # alike, and is divided by its mass so that mere frequency does not win.
-    merit = families.evenness**_EVENNESS_POWER * families.tightness / (family_mass + 1e-9)
-
-    def subtract_facet(residual: Float[Array, "N D"], anchors: Anchors) -> Float[Array, "N D"]:
-        """Subtracts what the entities' positions in a facet predict of the residual context."""
-        sums = anchored.subtract_mean(targets.times(anchors.vectors), described)
-        softness = EXPERT_SOFTNESS * jnp.sum(sums**2) / described.sum() + 1e-20
-        positions = anchored.subtract_mean(anchored.positions(sums, softness), described)
-        predictor = Predictor.of(positions, options.rival_ridge)
-        return residual - predictor.predict(residual[:, None])[:, 0]
-
-    def choose_facet(search: _Search, _: None) -> tuple[_Search, tuple[Anchors, Array]]:
-        """Makes the next facet from the best family, or from the topic, and updates the search.
-
-        A word's *profile* is the sum of the whitened residuals of the entities that contain it. A
-        family's score is its merit times the squared covariance between its members' profiles and
-        their values, from `_member_values`. The members with the longest profiles become the seeds.
-        """
-        word_profiles = targets.transposed_times(search.residual @ whitening)
-        profiles = word_profiles[members] * search.is_free[..., None]  # [F, size, D]
-        covariances = jnp.einsum("fmd,fmp->fdp", profiles, member_values)
-        best = jnp.argmax(jnp.sum(covariances**2, axis=(1, 2)) * merit)
-
-        strengths = jnp.where(is_member[best], jnp.sum(profiles[best] ** 2, axis=-1), -1)
-        strongest = jax.lax.top_k(strengths, _DISCOVERED_SEEDS)[1]
-        cosines = anchored.seed_cosines(members[best, strongest, None], words)
-        family = anchored.anchors_from_seeds(cosines, 1 - search.claimed, words, options)
-        family = anchored.reduce_dimensions(family, words.mass, dim)
-
-        # The topic takes the place of the first family that misses too many entities.
-        is_topic = ~search.has_topic & (families.evenness[best] < options.complete)
-        anchors = jax.lax.cond(
-            is_topic,
-            lambda: _topic_anchors(search.residual, words, targets, word_totals, dim),
-            lambda: family,
+    def with_facet(self, index: int | Array, source: "_Facets", row: int | Array) -> "_Facets":
+        """Returns these facets with the one at `index` replaced by the one at `row` of `source`."""
+        return _Facets(
+            positions=self.positions.at[:, index].set(source.positions[:, row]),
+            tightness=self.tightness.at[index].set(source.tightness[row]),
         )
-        # The extra entry takes the padding, whose column is −1.
-        is_chosen = jnp.zeros(len(words.mass) + 1, bool).at[members[best]].set(~is_topic)
-        search = _Search(
-            residual=subtract_facet(search.residual, anchors),
-            claimed=jnp.maximum(search.claimed, jnp.where(is_topic, 0, family.nearness)),
-            is_free=search.is_free & ~is_chosen[members],
-            has_topic=search.has_topic | is_topic,
+
+
+@dataclasses.dataclass(frozen=True)
+class Search:
+    """The data on which candidates are grown and judged."""
+
+    targets: Matrix
+    context: Float[Array, "N D"]
+    described: EntityMask
+    words: Vocabulary
+    word_totals: Float[Array, " V"]  # n
+    frequency: Float[Array, " V"]  # df
+    options: Options
+
+    def gains(self, candidates: _Facets, earlier: _Facets) -> Float[Array, " C"]:
+        """Returns what each candidate would add to the objective, after the `earlier` facets."""
+        costs = self.options.word_cost + earlier.tightness.sum(axis=0)
+        return jnp.maximum(candidates.tightness - costs, 0) @ self.frequency
+
+    def place(
+        self, sums: Float[Array, "N C width"], rivals: Predictor
+    ) -> tuple[_Facets, Float[Array, "V C width"]]:
+        """Returns the facets that the candidates' sums give, and their words' centroids."""
+        residuals = anchored.without_rivals(anchored.subtract_mean(sums, self.described), rivals)
+        mean_squares = jnp.sum(residuals**2, axis=(0, 2)) / self.described.sum()
+        positions = anchored.positions(residuals, EXPERT_SOFTNESS * mean_squares + 1e-12)
+        positions = anchored.subtract_mean(positions, self.described)
+        centroids = self.targets.transposed_times(positions) / self.word_totals[:, None, None]
+        return _Facets(positions, tightness=jnp.sum(centroids**2, axis=-1).T), centroids
+
+    def as_rivals(self, positions: Float[Array, "N K width"]) -> Predictor:
+        """Returns the predictor of a table from these facets' positions."""
+        features = positions.reshape(len(positions), -1)
+        is_used = features.any(axis=0, keepdims=True)
+        return Predictor.of(features, self.options.rival_ridge, is_used)
+
+    def unexplained_context(self, rivals: Predictor) -> Float[Array, "N D"]:
+        return anchored.without_rivals(self.context[:, None], rivals)[:, 0]
+
+
+def discover(named: Anchors, word_families: families.Families, search: Search) -> Anchors:
+    """Returns the anchors of the facets that follow the `named` ones."""
+    options = search.options
+    named_count = len(named.nearness)
+    count = options.experts - named_count
+    earlier = _named_facets(named, search)
+    variances, axes = principal_axes(search.context.T @ search.context)
+    scaling = axes * (variances / variances[0]) ** _STRONG_AXES_POWER
+    search = dataclasses.replace(search, context=search.context @ scaling)
+
+    # Clusterings are proposed for only half of the places. Later ones mostly cut the same topics.
+    clustering_sums = _best_clusterings(earlier, named_count, math.ceil(count / 2), search)
+    family_anchors = families.propose(
+        families=word_families,
+        count=count,
+        named=named,
+        words=search.words,
+        targets=search.targets,
+        context=search.unexplained_context(search.as_rivals(earlier.positions)),
+        word_totals=search.word_totals,
+        options=options,
+    )
+    family_sums = search.targets.times(family_anchors.vectors.swapaxes(0, 1))
+    sums = jnp.hstack([_padded(family_sums, options), _padded(clustering_sums, options)])
+
+    facets, chosen = _choose(sums, earlier, named_count, search)
+
+    def anchors_of(place_and_candidate: tuple[Array, Array]) -> Anchors:
+        place, candidate = place_and_candidate
+        is_family = candidate < count
+        return jax.lax.cond(
+            is_family,
+            lambda: jax.tree.map(lambda table: table[candidate], family_anchors),
+            lambda: _widen(facets, place, search),
         )
-        return search, (anchors, is_topic)
 
-    residual, _ = jax.lax.scan(
-        lambda residual, anchors: (subtract_facet(residual, anchors), None), context, named
+    return jax.lax.map(anchors_of, (jnp.arange(named_count, options.experts), chosen))
+
+
+def _named_facets(named: Anchors, search: Search) -> _Facets:
+    """Returns K facets: the named ones as their anchors place them, and then zeros."""
+    options = search.options
+    entity_count = len(search.context)
+    no_facets = _Facets(
+        positions=_padded(jnp.zeros((entity_count, options.experts, 0)), options),
+        tightness=jnp.zeros((options.experts, len(search.frequency))),
     )
-    search = _Search(
-        residual=residual,
-        claimed=named.nearness.max(axis=0, initial=0),
-        is_free=is_member,
-        has_topic=jnp.bool(False),
-    )
-    count = options.experts - len(named.nearness)
-    search, (discovered, is_topic) = jax.lax.scan(choose_facet, search, length=count)
-
-    left_to_topic = (1 - _TOPIC_YIELD * jnp.sqrt(search.claimed)).clip(0)
-    scales = jnp.where(is_topic[:, None], left_to_topic, 1)  # [discovered facets, V]
-    return Anchors(
-        vectors=discovered.vectors * scales[..., None] ** 2, nearness=discovered.nearness * scales
-    )
+    # Without this, XLA spends seconds on computing with these zeros while it compiles.
+    no_facets = jax.lax.optimization_barrier(no_facets)
+    if len(named.nearness) == 0:
+        return no_facets
+    named_sums = _padded(search.targets.times(named.vectors.swapaxes(0, 1)), options)
+    sums = no_facets.positions.at[:, : len(named.nearness)].set(named_sums)
+    facets, _ = search.place(sums, search.as_rivals(no_facets.positions))
+    return facets
 
 
-def _member_values(
-    members: Int[Array, "F size"], words: Vocabulary, word_totals: Float[Array, " V"]
-) -> Float[Array, "F size P"]:
-    """Returns each member's value within its family: its direction from the family's centre."""
-    is_member = members >= 0
-    directions = words.directions[members]
-    weights = word_totals[members] * is_member
-    sums = jnp.einsum("fm,fmp->fp", weights, directions)
-    centres = sums / (weights.sum(axis=1, keepdims=True) + 1e-30)
-    return l2_normalize(directions - centres[:, None]) * is_member[..., None]
+def _padded(table: Float[Array, "N C ..."], options: Options) -> Float[Array, "N C width"]:
+    """Pads vectors with zeros to a width that holds either a facet or a clustering."""
+    width = max(options.total_dim // options.experts, _CLUSTERS)
+    return jnp.pad(table, [(0, 0), (0, 0), (0, width - table.shape[-1])])
 
 
-def _topic_anchors(
-    residual: Float[Array, "N D"],
-    words: Vocabulary,
-    targets: Matrix,
-    word_totals: Float[Array, " V"],
-    dim: int,
-) -> Anchors:
-    """Returns the words' centroids in the residual's principal axes, favouring the long ones."""
-    variances, axes = principal_axes(residual.T @ residual)
-    positions = l2_normalize(residual @ (axes * variances / variances[0])[:, :dim])
-    centroids = targets.transposed_times(positions) / word_totals[:, None]
+# 1. Proposing clusterings
+
+
+def _best_clusterings(
+    earlier: _Facets, first_place: int, count: int, search: Search
+) -> Float[Array, "N count clusters"]:
+    """Returns the sums of `count` clusterings, each of what those before it leave unexplained.
+
+    The objective judges the clusterings of each restart together. Alone, a first clustering can
+    look best because it mixes two attributes, and then it spoils the second.
+    """
+
+    def add_clustering(
+        facets: _Facets, place_and_centres: tuple[Array, Array]
+    ) -> tuple[_Facets, tuple[Array, Array]]:
+        place, centres = place_and_centres
+        rivals = search.as_rivals(facets.positions)
+        memberships = _k_means(search.unexplained_context(rivals), centres)
+        sums, clustering = _grow(memberships[:, None], rivals, search)
+        gain = search.gains(clustering, facets)[0]
+        clustering = clustering._replace(positions=_padded(clustering.positions, search.options))
+        return facets.with_facet(place, clustering, row=0), (sums[:, 0], gain)
+
+    def restart(centres: Float[Array, "count clusters D"]) -> tuple[Array, Array]:
+        places = first_place + jnp.arange(count)
+        _, (sums, gains) = jax.lax.scan(add_clustering, earlier, (places, centres))
+        return sums.swapaxes(0, 1), gains.sum()
+
+    # A fixed key will do, because the context's coordinates already depend on the user's key.
+    shape = (_RESTARTS, count, _CLUSTERS, search.options.total_dim)
+    sums, objectives = jax.lax.map(restart, jax.random.normal(jax.random.key(0), shape))
+    return sums[jnp.argmax(objectives)]
+
+
+def _k_means(
+    vectors: Float[Array, "N D"], centres: Float[Array, "clusters D"]
+) -> Float[Array, "N clusters"]:
+    """Clusters `vectors` by cosine, starting from `centres`, and returns one-hot memberships."""
+    points = l2_normalize(vectors)
+
+    def memberships(centres: Array) -> Array:
+        return jax.nn.one_hot(jnp.argmax(points @ centres.T, axis=1), len(centres))
+
+    def move(_: Array, centres: Array) -> Array:
+        return l2_normalize(memberships(centres).T @ points)
+
+    return memberships(jax.lax.fori_loop(0, _K_MEANS_STEPS, move, centres))
+
+
+def _grow(
+    sums: Float[Array, "N 1 width"], rivals: Predictor, search: Search
+) -> tuple[Float[Array, "N 1 width"], _Facets]:
+    """Runs EM on one candidate, which has no anchors and competes only with the background."""
+    options = search.options
+    facet, centroids = search.place(sums, rivals)
+    for _ in range(_GROWTH_ROUNDS):
+        errors = anchored.expert_errors(centroids, options.word_cost, options.sharpness)
+        responsibilities = anchored.e_step(errors, gate=jnp.ones_like(errors))
+        sums = search.targets.times(responsibilities.T[..., None] * centroids)
+        facet, centroids = search.place(sums, rivals)
+    return sums, facet
+
+
+# 2. Choosing
+
+
+def _choose(
+    sums: Float[Array, "N C width"], earlier: _Facets, first_place: int, search: Search
+) -> tuple[_Facets, Int[Array, " chosen"]]:
+    """Fills the places after the named facets. Returns all K facets, and the candidates chosen."""
+
+    def fill_place(
+        carry: tuple[_Facets, Array], place: Array
+    ) -> tuple[tuple[_Facets, Array], Array]:
+        facets, is_chosen = carry
+        candidates, _ = search.place(sums, search.as_rivals(facets.positions))
+        best = jnp.argmax(jnp.where(is_chosen, -1, search.gains(candidates, facets)))
+        return (facets.with_facet(place, candidates, best), is_chosen.at[best].set(True)), best
+
+    none_chosen = jnp.zeros(sums.shape[1], bool)
+    places = jnp.arange(first_place, search.options.experts)
+    (facets, _), chosen = jax.lax.scan(fill_place, (earlier, none_chosen), places)
+    return facets, chosen
+
+
+# 3. Widening
+
+
+def _widen(facets: _Facets, place: Array, search: Search) -> Anchors:
+    """Returns d-dimensional anchors for the clustering at `place`: its words' centroids in context.
+
+    So three clusters of garments become a space of all their kinds. This has to wait until every
+    facet is chosen, so that it can leave out the other facets' words and what those facets predict.
+    """
+    options = search.options
+    others = search.as_rivals(facets.positions.at[:, place].set(0))
+    points = l2_normalize(search.unexplained_context(others))
+    centroids = search.targets.transposed_times(points) / search.word_totals[:, None]
+
+    shares = facets.tightness[place] / (facets.tightness.sum(axis=0) + options.word_cost + 1e-12)
+    centroids = centroids * shares[:, None]
     lengths = jnp.linalg.norm(centroids, axis=1)
-    nearness = lengths / (lengths.max() + 1e-30)
-    vectors = anchored.to_unit_mass(centroids * nearness[:, None] ** 2, words.mass)
-    vectors = vectors * jnp.sqrt(words.mass @ nearness**2) * _TOPIC_WEIGHT
-    return Anchors(vectors=vectors, nearness=nearness)
+    relative_lengths = lengths / (lengths.max() + 1e-30)
+    # A long centroid is lengthened further, because a short one is mostly noise.
+    anchors = Anchors(vectors=centroids * relative_lengths[:, None], nearness=relative_lengths**2)
+    dim = options.total_dim // options.experts
+    return anchored.reduce_dimensions(anchors, search.words.mass, dim)

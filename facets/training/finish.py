@@ -12,7 +12,7 @@ from embedcore.arrays import unit_rows
 from embedcore.errors import require
 from embedcore.fingerprints import describe_edits
 from embedcore.provenance import storable_settings
-from facets.counts import make_targets, with_values
+from facets.counts import document_frequency, make_targets, with_values
 from facets.data import Data
 from facets.model import Model, origins_of
 from facets.options import AnyOptions, Options
@@ -21,7 +21,7 @@ from facets.query.fold_in import FoldIn
 from facets.query.given_columns import Column, append_given_facets
 from facets.storage import Provenance
 from facets.training import supervision
-from facets.training.discovery import filler_mask
+from facets.training.families import familiar_mask
 
 _KEY_WORDS = 256  # `Model.explain` can name this many top words of each facet.
 _TOLERANCE = 0.05  # EM has converged if its last round reassigned a smaller share of the words.
@@ -30,7 +30,7 @@ _TOLERANCE = 0.05  # EM has converged if its last round reassigned a smaller sha
 _EVENING = 0.3
 _PAPER_EVENING = 1.0  # The same for the paper's method, which normalises only if asked to.
 _WORDS_IN_A_NAME = 3
-_NAME_CANDIDATES = 30  # A discovered facet's name is taken from this many of its top words.
+_NAME_CANDIDATES = 30  # A discovered facet's name is taken from this many words.
 _SAME_VALUE = 0.8  # Two words above this cosine in a facet are one value, like "shoe" and "lace".
 
 
@@ -64,7 +64,7 @@ def build_model(fitted: Fitted, data: Data, options: AnyOptions, last_change: fl
 
     given = given_columns(data, options)
     top_words = [top_columns(gate, fitted.salience, _KEY_WORDS) for gate in fitted.gate]
-    names = [*_learned_names(top_words, word_vectors, data, options), *given]
+    names = [*_learned_names(fitted, word_vectors, data, options), *given]
     # No word belongs to a given facet, so the words' arrays are padded for those facets.
     given_dims = len(given) * (options.total_dim // options.experts)
     given_rows = [(0, len(given)), (0, 0)]
@@ -126,7 +126,7 @@ def _regress_words(
 
 
 def _learned_names(
-    top_words: list[np.ndarray], word_vectors: np.ndarray, data: Data, options: AnyOptions
+    fitted: Fitted, word_vectors: np.ndarray, data: Data, options: AnyOptions
 ) -> list[str]:
     """Returns the K facets' names. A discovered facet is named after its words, or numbered."""
     if not isinstance(options, Options):  # The paper's gate is too unsure for its words to be apt.
@@ -134,10 +134,15 @@ def _learned_names(
 
     names = supervision.facet_names(data, options)
     has_real_words = data.has_words and not all(word.isdecimal() for word in data.words)
-    is_filler = filler_mask(data)
+    is_familiar = familiar_mask(data)
+    # A name should fit many entities, so it favours common words more than `Model.top_words` does.
+    aptness = fitted.salience * np.sqrt(document_frequency(data.counts))
+    if is_familiar.any():
+        aptness *= is_familiar
     vectors_by_facet = np.split(word_vectors, options.experts, axis=1)
     for facet in range(len(names), options.experts):
-        columns = _naming_columns(top_words[facet], vectors_by_facet[facet], is_filler)
+        candidates = top_columns(fitted.gate[facet] * (aptness > 0), aptness, _NAME_CANDIDATES)
+        columns = _of_different_values(candidates, vectors_by_facet[facet])[:_WORDS_IN_A_NAME]
         name = "-".join(data.words[column] for column in columns)
         is_usable = has_real_words and name != "" and not name.isdecimal()
         is_taken = name in names or name in data.given
@@ -145,17 +150,12 @@ def _learned_names(
     return names
 
 
-def _naming_columns(
-    top_words: np.ndarray, vectors: np.ndarray, is_filler: np.ndarray
-) -> np.ndarray:
-    """Picks a few of a facet's top words, preferring words that stand for different values."""
-    filler_last = top_words[np.argsort(is_filler[top_words], kind="stable")]
-    candidates = filler_last[:_NAME_CANDIDATES]
-    directions = unit_rows(vectors[candidates])
+def _of_different_values(columns: np.ndarray, vectors: np.ndarray) -> np.ndarray:
+    """Moves to the end of `columns` each word that stands for the same value as an earlier one."""
+    directions = unit_rows(vectors[columns])
     is_same_value = directions @ directions.T > _SAME_VALUE
     repeats_earlier_word = np.triu(is_same_value, 1).any(axis=0)
-    order = np.lexsort((repeats_earlier_word, is_filler[candidates]))  # The last key sorts first.
-    return candidates[order[:_WORDS_IN_A_NAME]]
+    return columns[np.argsort(repeats_earlier_word, kind="stable")]
 
 
 def _seeds_used(
@@ -174,18 +174,26 @@ def _provenance(data: Data, options: AnyOptions, names: Sequence[str]) -> Proven
     """Records what this fit was given, on top of what a warm start had recorded."""
     read_with = dict(data.read_with)
     column_by_facet = {name: name for name in [*data.given, *data.taught]}
+    skill_by_facet = {}
     if data.start is not None:
         earlier = data.start.provenance
+        skill_by_facet.update(zip(data.start.facet_names, earlier.skills, strict=False))
         read_with = {**earlier.read_with, **data.read_with}
         for name, column in zip(data.start.facet_names, earlier.columns, strict=False):
             if column:
                 column_by_facet[name] = column
-    excluded = supervision.exclusions(data, options) if isinstance(options, Options) else {}
+    excluded = {}
+    if isinstance(options, Options):
+        excluded = supervision.exclusions(data, options)
+        for name in options.named_facets(data.taught):  # New seeds or labels replace the old ones.
+            is_taught = name in data.taught
+            skill_by_facet[name] = supervision.held_out_skill(data, name) if is_taught else None
     return Provenance(
         read_with=read_with,
         settings=storable_settings(options, without=("seeds", "exclude")),
         edited_equations=describe_edits(options.equations),
         columns=tuple(column_by_facet.get(name, "") for name in names),
         excluded=tuple(excluded.get(name, ()) for name in names),
+        skills=tuple(skill_by_facet.get(name) for name in names),
         teachers=data.teachers,
     )

@@ -15,11 +15,12 @@ from scipy import sparse
 from embedcore.arrays import truncated_svd, unit_rows
 from embedcore.cells import NameIndex
 from embedcore.errors import UnknownNameError, require
-from facets.counts import document_frequency
+from facets.counts import document_frequency, inverse_frequency, make_targets
 from facets.data import Data
 from facets.model import origins_of, warm_start_of
 from facets.options import Options, WordsByFacet
 from facets.training import host_array, warm_start
+from facets.training.word_vectors import centred_directions
 
 
 class Supervision(NamedTuple):
@@ -234,6 +235,42 @@ def _class_weights(data: Data, targets: sparse.csr_array, facet: str, dim: int) 
     return regress((usefulness / (usefulness.max() + 1e-30)) ** 2)
 
 
+_JUDGED_LABELS = 1000  # This many are enough to judge a facet by. The cost is cubic in them.
+
+
+def held_out_skill(data: Data, facet: str) -> float | None:
+    """Returns how well the entities' descriptions predict a taught facet's labels, from 0 to 1.
+
+    Each label is left out in turn, and predicted by a ridge regression on the others. The result is
+    2·AUC − 1, averaged over the classes by their sizes, so chance gives 0. It is None if no class
+    has two members and two non-members, since then nothing can be left out.
+    """
+    from sklearn.metrics import roc_auc_score
+    from sklearn.preprocessing import MultiLabelBinarizer
+
+    labels = data.taught[facet]
+    rows = np.random.default_rng(0).permutation(sorted(labels))[:_JUDGED_LABELS]
+    is_member = MultiLabelBinarizer().fit_transform([labels[row] for row in rows])
+    class_sizes = is_member.sum(axis=0)
+    is_member = is_member[:, (class_sizes >= 2) & (class_sizes <= len(rows) - 2)]
+    if is_member.size == 0:
+        return None
+
+    # Entities are compared as in teaching: by their words, those words' vectors, and embeddings.
+    targets = make_targets(data.counts[rows], "tfidf", inverse_frequency(data.counts))
+    sums = unit_rows(targets @ centred_directions(data.word_vectors))
+    dense_features = np.hstack([sums, data.features[rows]], dtype=np.float64)
+    kernel = (targets @ targets.T).toarray() + dense_features @ dense_features.T
+
+    # For ridge regression, one inverse gives the residual of every row when it is left out.
+    inverse = np.linalg.inv(kernel + _TAUGHT_RIDGE * np.eye(len(rows)))
+    classes = is_member - is_member.mean(axis=0)
+    predicted = classes - inverse @ classes / np.diag(inverse)[:, None]
+    # Rounding errors follow the labels, and must not break ties between rows with no prediction.
+    areas = list(map(roc_auc_score, is_member.T, predicted.round(8).T))
+    return max(2 * float(np.average(areas, weights=is_member.sum(axis=0))) - 1, 0.0)
+
+
 def has_estimates(data: Data) -> bool:
     """Returns whether the entities' embeddings predict any facet's classes."""
     return data.vectors is not None and (len(data.taught) > 0 or data.start is not None)
@@ -268,12 +305,3 @@ def _class_matrix(labels: Mapping[int, Sequence[str]], dim: int) -> np.ndarray:
         return one_hot.toarray().astype(np.float32)
     _, _, axes = truncated_svd(one_hot, dim, passes=4)
     return (one_hot @ axes.T).astype(np.float32)
-
-
-def centred_directions(vectors: np.ndarray) -> np.ndarray:
-    """Returns each word's direction from the words' mean. A word with no vector keeps its zeros."""
-    has_vector = vectors.any(axis=1, keepdims=True)
-    directions = unit_rows(vectors)
-    # Counting one word more keeps a lone word from vanishing when it is centred.
-    mean = directions.sum(axis=0) / float(has_vector.sum() + 1)
-    return unit_rows(directions - mean) * has_vector

@@ -1,14 +1,48 @@
-"""Prepares the word vectors that the gate reads, whether or not any are pre-trained."""
+"""Prepares the vectors by which the gate and the anchors compare words.
+
+They have up to three sources: pre-trained vectors, the order of the words in the texts, and a fit
+of the counts.
+"""
 
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float
 
+from embedcore.arrays import unit_rows
 from embedcore.device_arrays import l2_normalize
+from facets.counts import document_frequency
+from facets.data import Data
 
 # With no pre-trained vectors: the weight of the vectors from the counts, beside those from word
 # order. It is under 1, because word order is what puts "red" near "blue".
 _COUNT_WEIGHT = 0.6
+# Beside pre-trained vectors: the weight of those from word order, which know how these texts use a
+# word. GloVe takes "khaki" for trousers and "burgundy" for a wine, but in a catalogue of clothes
+# both stand where "red" does.
+_WORD_ORDER_WEIGHT = 0.6
+# A word that is in this many entities gets half of that weight, since few uses give a poor vector.
+_HALF_TRUSTED_FREQUENCY = 10
+
+
+def word_order_inputs(data: Data) -> np.ndarray:
+    """Returns [V, O]: the vectors from word order, weighted. O is 0 if the order is not known."""
+    if data.contexts is None:  # Despite the name, these are not the entities' contexts.
+        return np.zeros((len(data.words), 0), np.float32)
+    directions = centred_directions(data.contexts)
+    if data.coverage == 0:
+        return directions
+    frequency = document_frequency(data.counts)
+    trust = frequency / (frequency + _HALF_TRUSTED_FREQUENCY)
+    return (_WORD_ORDER_WEIGHT * trust[:, None] * directions).astype(np.float32)
+
+
+def centred_directions(vectors: np.ndarray) -> np.ndarray:
+    """Returns each word's direction from the words' mean. A word with no vector keeps its zeros."""
+    has_vector = vectors.any(axis=1, keepdims=True)
+    directions = unit_rows(vectors)
+    # Counting one word more keeps a lone word from vanishing when it is centred.
+    mean = directions.sum(axis=0) / float(has_vector.sum() + 1)
+    return unit_rows(directions - mean) * has_vector
 
 
 def gate_inputs(
@@ -19,10 +53,10 @@ def gate_inputs(
 ) -> Float[Array, "V inputs"]:
     """Returns the word vectors that the gate reads. They are centred, and all of one length.
 
-    `derived` comes from a fit of the counts, so it reflects the words that a word occurs with. If
-    any word has a `pretrained` vector, a ridge regression from `derived` fills in the missing ones.
-    If none has, the gate reads `derived` beside any vectors from `word_order`. A word that is only
-    padding, where `is_real` is false, gets zeros.
+    `derived` comes from a fit of the counts, so it reflects the words that a word occurs with. It
+    is joined with any vectors from `word_order`. If no word has a `pretrained` vector, the gate
+    reads the result. Otherwise a ridge regression from it fills in the missing pre-trained vectors.
+    A word that is only padding, where `is_real` is false, gets zeros.
     """
     if is_real is None:
         is_real = jnp.ones(len(derived), bool)
