@@ -20,6 +20,7 @@ from configs.common import loading
 from embedcore.arrays import unit_rows
 from embedcore.errors import require
 from experiments import gmkl, moe
+from experiments.data.downloads import data_folder
 from experiments.data.entities import load_entities
 from experiments.data.facet_inputs import build_data
 from experiments.data.vectors import default_gate_vectors
@@ -248,14 +249,37 @@ def _gap_rows(records: Sequence[Record], claims: Sequence[tuple[str, str]]) -> l
 
 # For each data set's two attributes. These words were chosen by a language model.
 _SEED_WORDS = {
-    "clothes": "colour: red blue green black white pink, "
-    "kind: shirt jeans dress shoes jacket watch",
-    "heritage": "region: france china brazil kenya egypt india, "
-    "category: church palace temple forest species volcano",
-    "wines": "variety: chardonnay merlot riesling cherry citrus tannins, "
-    "country: france italy california spain portugal argentina",
+    "clothes": {
+        "colour": "red blue green black white pink",
+        "kind": "shirt jeans dress shoes jacket watch",
+    },
+    "heritage": {
+        "region": "france china brazil kenya egypt india",
+        "category": "church palace temple forest species volcano",
+    },
+    "wines": {
+        "variety": "chardonnay merlot riesling cherry citrus tannins",
+        "country": "france italy california spain portugal argentina",
+    },
+    "reviews": {
+        "product": "book movie camera knife novel speaker",
+        "sentiment": "excellent terrible wonderful disappointing love waste",
+    },
+    "reuters21578": {
+        "places": "japan canada brazil france germany london tokyo british china australia",
+        "topics": "wheat oil gold sugar earnings merger dividend tariffs shipping currency",
+    },
+    "films": {
+        "genres": "comedy drama horror western musical thriller",
+        "decade": "1925 1948 1965 1987 2004 2016",
+    },
+    "webkb": {
+        "role": "course homework professor student project research",
+        "university": "cornell texas washington wisconsin ithaca seattle",
+    },
 }
-_TAUGHT = {"clothes": "colour,kind", "heritage": "region,category", "wines": "variety,country"}
+# These sets are downloaded. The user supplies each of the others, as NAME.jsonl.gz.
+_NAMED_SETS = ("clothes", "heritage", "wines")
 _NO_CLASSIFIERS = "evaluation.classifiers="
 # The settings that leave out each part of the default method.
 _ABLATIONS: dict[str, list[str]] = {
@@ -264,6 +288,7 @@ _ABLATIONS: dict[str, list[str]] = {
     "The entities' weights": ["train.reweight_entities=False"],
     "Denoising": ["model.denoise=False"],
     "The EM rounds": ["train.rounds=0"],
+    "The gate's training": ["gate.learning_rate=1e-9"],
     "The context's estimate": ["train.context_weight=0"],
     "Flattening": ["train.named_flattening=0", "train.discovered_flattening=0"],
 }
@@ -272,36 +297,72 @@ _ABLATIONS: dict[str, list[str]] = {
 def _switching_tables(runner: Runner) -> list[Table]:
     """Compares seeded, taught and discovered facets with LSA that has the same supervision."""
     records = []
-    for data, seed_words in _SEED_WORDS.items():
-        seeded = runner.run("Seeded", "wiki.py", data, f"model.seeds={seed_words}", _NO_CLASSIFIERS)
-        teaching = [f"model.taught={_TAUGHT[data]}", "model.taught_rows=200"]
-        taught = runner.run("Taught", "wiki.py", data, *teaching, _NO_CLASSIFIERS)
-        records += _select_methods(seeded, ["Seeded", "LSA with the seeds"])
-        records += _select_methods(taught, ["Taught", "LSA with the labels"])
-        records += _run_discovery(runner, data)
-    # GloVe has few Indonesian words.
-    indonesian = _run_discovery(
-        runner, "indonesian", "gate.vectors=corpus", "data.language=indonesian"
-    )
+    data_sets = []
+    for data in _SEED_WORDS:
+        settings = _settings_for(data)
+        if settings is None:
+            continue
+        data_sets.append(data)
+        seeded = runner.run("Seeded", "wiki.py", data, *settings, _seeds_setting(data))
+        teaching = [f"model.taught={','.join(_SEED_WORDS[data])}", "model.taught_rows=200"]
+        taught = runner.run("Taught", "wiki.py", data, *settings, *teaching)
+        records += _with_data(data, _select_methods(seeded, ["Seeded", "LSA with the seeds"]))
+        records += _with_data(data, _select_methods(taught, ["Taught", "LSA with the labels"]))
+        records += _run_discovery(runner, data, *settings)
     table_records = [
         *select(records, metric=SWITCH),
         *average_over_tasks(select(records, metric=SWITCH), data="Mean"),
         *average_over_tasks(select(records, metric=MAP), data="Mean MAP"),
-        *select(indonesian, metric=SWITCH),
     ]
-    facet_names = [
-        [data, list(runner.load_facets("Discovered", data).facet_names)]
-        for data in [*_SEED_WORDS, "indonesian"]
-    ]
+
+    # These sets have no seed words, and are not in the means. GloVe has few Indonesian words.
+    further_sets = {"indonesian": ["gate.vectors=corpus", "data.language=indonesian"]}
+    if labels := _supplied_file("wikispeedia-labels.tsv"):
+        columns = "data.label_columns=subject,region,era"
+        further_sets["wikispeedia"] = [f"data.labels={labels}", columns]
+    for data, settings in further_sets.items():
+        data_sets.append(data)
+        discovered = _run_discovery(runner, data, _NO_CLASSIFIERS, *settings)
+        table_records += average_over_tasks(select(discovered, metric=SWITCH))
+
+    names = [[data, list(runner.load_facets("Discovered", data).facet_names)] for data in data_sets]
     return [
         pivot(table_records, "Switch accuracy", column_of=lambda record: record.data),
-        Table("The discovered facets, with the first seed", ["Set", "Facets"], facet_names),
+        Table("The discovered facets, with the first seed", ["Set", "Facets"], names),
     ]
+
+
+def _settings_for(data: str) -> list[str] | None:
+    """Returns the settings that score a set's two attributes, or None if its file is missing."""
+    if data in _NAMED_SETS:
+        return [_NO_CLASSIFIERS]
+    path = _supplied_file(f"{data}.jsonl.gz")
+    if path is None:
+        return None
+    columns = ",".join(_SEED_WORDS[data])
+    return [f"data.path={path}", f"data.label_columns={columns}", _NO_CLASSIFIERS]
+
+
+def _supplied_file(name: str) -> Path | None:
+    """Finds a file that has no download in the data folder, or says that it is missing."""
+    path = min(data_folder().rglob(name), default=None)
+    if path is None:
+        print(f"{data_folder()} has no {name}, so that set is left out.")
+    return path
+
+
+def _seeds_setting(data: str) -> str:
+    facets_with_seeds = [f"{name}: {words}" for name, words in _SEED_WORDS[data].items()]
+    return f"model.seeds={', '.join(facets_with_seeds)}"
+
+
+def _with_data(data: str, records: Iterable[Record]) -> list[Record]:
+    return [dataclasses.replace(record, data=data) for record in records]
 
 
 def _run_discovery(runner: Runner, data: str, *settings: str) -> list[Record]:
-    records = runner.run("Discovered", "wiki.py", data, _NO_CLASSIFIERS, *settings)
-    return _select_methods(records, ["Discovered", "Successive k-means", RANDOM])
+    records = runner.run("Discovered", "wiki.py", data, *settings)
+    return _with_data(data, _select_methods(records, ["Discovered", "Successive k-means", RANDOM]))
 
 
 def _classifying_tables(runner: Runner) -> list[Table]:
@@ -309,6 +370,11 @@ def _classifying_tables(runner: Runner) -> list[Table]:
     records = []
     for data in ("buildings", "wikispeedia", "heritage"):
         records += runner.run("Default", "wiki.py", data)
+    if reuters := _supplied_file("reuters21578.jsonl.gz"):
+        settings = [f"data.path={reuters}", "evaluation.baselines=LSA", "evaluation.repeats=1"]
+        records += _with_data(
+            "reuters21578", runner.run("Default", "reuters.py", "reuters", *settings)
+        )
     records = _select_methods(records, ["Default", "LSA", ALWAYS_YES, RANDOM])
     tables = []
     for metric, title in [(MEAN_F1, "Mean F1 of the five classifiers"), (INDUCTION, "Induction")]:
@@ -342,10 +408,10 @@ def _ablation_tables(runner: Runner) -> list[Table]:
 def _run_ablation(runner: Runner, part: str, supervision: str) -> list[Record]:
     method = f"{supervision}, without {part.lower()}"
     records = []
-    for data, seed_words in _SEED_WORDS.items():
+    for data in _NAMED_SETS:
         settings = [*_ABLATIONS[part], _NO_CLASSIFIERS, "evaluation.baselines="]
         if supervision == "Seeded":
-            settings.append(f"model.seeds={seed_words}")
+            settings.append(_seeds_setting(data))
         records += runner.run(method, "wiki.py", data, *settings, seeds=runner.seeds[:1])
     return select(records, method=method)
 

@@ -146,8 +146,8 @@ REMOVED_OPTIONS: dict[str, float] = {
     "family_size": 150,
     "smallest_family": 6,
     "family_growth": 1.3,
-    "discovered_seeds": 10,
     "evenness_power": 2.0,
+    "discovery_cost": 0.2,
     "prior_cells": 30.0,
     "context_ridge": 1.0,
     "tolerance": 0.05,
@@ -156,6 +156,6 @@ REMOVED_OPTIONS: dict[str, float] = {
     "least_claim": 0.125,
 }
 # The options of rules that discovery no longer has. No value of theirs gives today's search.
-REMOVED_RULES = ("complete", "topic_weight", "topic_yield", "discovery_cost")
+REMOVED_RULES = ("complete", "topic_weight", "topic_yield", "discovered_seeds")
 # The same as `REMOVED_OPTIONS`, for `PaperOptions`.
 REMOVED_PAPER_OPTIONS: dict[str, float] = {"tolerance": 0.05, "evening": 1.0}

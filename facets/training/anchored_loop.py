@@ -47,7 +47,7 @@ from facets.training import (
 from facets.training.families import Families
 from facets.training.finish import Fitted
 from facets.training.supervision import Supervision
-from facets.training.word_vectors import centred_directions, gate_inputs, word_order_inputs
+from facets.training.word_vectors import gate_inputs, word_order_inputs
 
 
 class Constants(NamedTuple):
@@ -146,21 +146,13 @@ def begin_em(state: State, batch: Batch, options: Options) -> tuple[State, None]
         word_order=batch.word_order_vectors,
         is_real=batch.mass > 0,
     )
-    directions = l2_normalize(inputs)
-    if batch.pretrained.shape[1] > 0:  # Otherwise the inputs have the word order in them already.
-        directions = l2_normalize(jnp.hstack([directions, batch.word_order_vectors]))
-    words = Vocabulary(
-        directions=directions,
-        is_inferred=batch.pretrained.any() & ~batch.pretrained.any(axis=1),
-        mass=batch.mass,
-    )
-    anchors = _named_anchors(batch.supervision, words, options)
+    anchors = _named_anchors(batch.supervision, inputs, batch, options)
     if batch.families is not None:
         search = discovery.Search(
             targets=batch.targets,
             context=contexts,
             described=batch.described,
-            words=words,
+            words=_vocabulary(inputs, batch, families.WORD_ORDER_WEIGHT),
             word_totals=_divisors(batch),
             frequency=batch.frequency,
             options=options,
@@ -219,8 +211,23 @@ def _entity_contexts(
     return joining, anchored.subtract_mean(l2_normalize(features @ joining), batch.described)
 
 
-def _named_anchors(supervised: Supervision, words: Vocabulary, options: Options) -> Anchors:
+def _vocabulary(inputs: Float[Array, "V P"], batch: Batch, word_order_weight: float) -> Vocabulary:
+    """Describes the words by the gate's `inputs`, and by the order of the words in the texts."""
+    directions = l2_normalize(inputs)
+    if batch.pretrained.shape[1] > 0:  # Otherwise the inputs have the word order in them already.
+        word_order = word_order_weight * batch.word_order_vectors
+        directions = l2_normalize(jnp.hstack([directions, word_order]))
+    is_inferred = batch.pretrained.any() & ~batch.pretrained.any(axis=1)
+    return Vocabulary(directions=directions, is_inferred=is_inferred, mass=batch.mass)
+
+
+def _named_anchors(
+    supervised: Supervision, inputs: Float[Array, "V P"], batch: Batch, options: Options
+) -> Anchors:
     """Returns the anchors of the facets that are seeded, taught, or kept from a warm start."""
+    words = _vocabulary(inputs, batch, word_order_weight=1)
+    # Labels already say how these texts use a word, and its order would only blur that.
+    taught_words = _vocabulary(inputs, batch, word_order_weight=0)
     facet_count = len(supervised.seeds)
     dim = options.total_dim // options.experts
     if facet_count == 0:
@@ -231,7 +238,7 @@ def _named_anchors(supervised: Supervision, words: Vocabulary, options: Options)
         cosines, available, class_weights, is_allowed = inputs
         anchors = anchored.anchors_from_seeds(cosines, available * is_allowed, words, options)
         if class_weights.size > 0:
-            taught = anchored.anchors_from_labels(class_weights * is_allowed[:, None], words)
+            taught = anchored.anchors_from_labels(class_weights * is_allowed[:, None], taught_words)
             anchors = Anchors(
                 vectors=jnp.hstack([anchors.vectors, taught.vectors]),
                 nearness=jnp.maximum(anchors.nearness, taught.nearness),
@@ -463,6 +470,7 @@ _WARM_START_NOISE = 0.01  # A little noise lets the initial fit of a warm start 
 # word vectors, so that the new model stays near the earlier one.
 _INERTIA = 0.9
 _PRIOR_CELLS = 30.0  # A pseudo-count of entities, which shrinks a rare word's centroid towards 0.
+_DISCOVERY_COST = 0.2  # Raises the costs in a discovered facet, so named facets get words first.
 _EXCLUSION_COST = 1e3  # This is far above any |m|².
 
 
@@ -558,13 +566,14 @@ def prepare(data: Data, options: Options, mesh: Mesh, sizes: _Sizes | None = Non
 
     supervised = supervision.supervise(data, targets, options)
     costs = np.full((options.experts, len(data.words)), options.word_cost, np.float64)
+    if not supervised.is_discovered.all():
+        costs[supervised.is_discovered] += _DISCOVERY_COST
     costs[supervised.is_excluded] += _EXCLUSION_COST
 
     word_order_vectors = word_order_inputs(data)
     word_families = None
     if len(supervised.seeds) < options.experts:
-        directions = np.hstack([centred_directions(data.word_vectors), word_order_vectors])
-        word_families = families.find_families(data, targets, directions, options)
+        word_families = families.find_families(data, targets, word_order_vectors, options)
 
     def padded(array: ArrayLike, *leading_sizes: int) -> Array:
         return to_devices(host_array(_resize(array, *leading_sizes)), mesh, REPLICATED)

@@ -26,14 +26,19 @@ from facets.data import Data
 from facets.fast.sparse_matmul import Matrix
 from facets.options import Options
 from facets.training import host_array
+from facets.training.word_vectors import centred_directions
 
 # Listing the families
 
 _CANDIDATES = 3000  # Only this many of the commonest words are clustered, in quadratic memory.
 _FAMILY_SIZE = 150  # The most words in a family: about the countries and their adjectives.
-_SMALLEST_FAMILY = 6  # A smaller cluster is mostly the forms and synonyms of one word.
+# The fewest words in a family, and the number of its seeds. A smaller cluster is mostly the forms
+# and synonyms of one word.
+_SMALLEST_FAMILY = 6
 _FAMILY_GROWTH = 1.3  # A cluster this much larger than a family within it is another family.
-_FAMILY_COUNT = 256  # The evenest are kept. A fixed number needs no compiling for other data.
+# The weight of the vectors from word order, beside the pre-trained ones. With no seeds to guide
+# them, more would group words by their part of speech.
+WORD_ORDER_WEIGHT = 0.5
 
 
 class Families(NamedTuple):
@@ -43,9 +48,11 @@ class Families(NamedTuple):
 
 
 def find_families(
-    data: Data, targets: sparse.csr_array, word_vectors: np.ndarray, options: Options
+    data: Data, targets: sparse.csr_array, word_order: np.ndarray, options: Options
 ) -> Families:
-    """Clusters the commonest words by `word_vectors` [V, P], or by LSA's vectors if P is 0."""
+    """Clusters the commonest words by their pre-trained and `word_order` vectors, or by LSA's."""
+    pretrained = centred_directions(data.word_vectors)
+    word_vectors = np.hstack([pretrained, WORD_ORDER_WEIGHT * word_order])
     columns = _candidate_columns(data)
     targets_by_word = targets[:, columns].T.tocsr()  # [candidates, N]
     if word_vectors.size > 0:
@@ -56,7 +63,9 @@ def find_families(
     points = unit_rows(points - points.mean(axis=0))
 
     clusters = _nested_clusters(points, options.experts)
-    family_count = max(len(clusters), _FAMILY_COUNT)
+    # A fixed number of families is kept, so that other data needs no compiling.
+    kept_count = _CANDIDATES // _SMALLEST_FAMILY
+    family_count = max(len(clusters), kept_count)
     is_member = np.zeros((family_count, len(points)), np.float32)
     members = np.full((family_count, _FAMILY_SIZE), -1, np.int32)
     for family, cluster in enumerate(clusters):
@@ -67,7 +76,7 @@ def find_families(
     effective_entities = uses.sum(axis=1) ** 2 / (uses.power(2).sum(axis=1) + 1e-30)
     evenness = effective_entities / data.described.sum()
     tightness = np.linalg.norm(is_member @ points, axis=1) / is_member.sum(axis=1).clip(1)
-    evenest = top_k(evenness, _FAMILY_COUNT)
+    evenest = top_k(evenness, kept_count)
     return Families(
         members=host_array(members[evenest], np.int32),
         evenness=host_array(evenness[evenest]),
@@ -130,7 +139,6 @@ def _nested_clusters(points: np.ndarray, facet_count: int) -> list[list[int]]:
 
 # Proposing the most promising families
 
-_DISCOVERED_SEEDS = 10  # This many of a family's most informative words become its seeds.
 _EVENNESS_POWER = 2.0  # For a family's promise. At 1, part of a family can beat the whole family.
 
 
@@ -177,7 +185,7 @@ def propose(
 
     def propose_one(taken: _Taken, _: None) -> tuple[_Taken, Anchors]:
         best = jnp.argmax(jnp.where(taken.overlaps, -1, promise))
-        _, strongest = jax.lax.top_k(strengths[best], _DISCOVERED_SEEDS)
+        _, strongest = jax.lax.top_k(strengths[best], _SMALLEST_FAMILY)
         cosines = anchored.seed_cosines(members[best, strongest, None], words)
         anchors = anchored.anchors_from_seeds(cosines, 1 - taken.nearness, words, options)
 

@@ -16,16 +16,17 @@ from facets.data import Data
 # With no pre-trained vectors: the weight of the vectors from the counts, beside those from word
 # order. It is under 1, because word order is what puts "red" near "blue".
 _COUNT_WEIGHT = 0.6
-# Beside pre-trained vectors: the weight of those from word order, which know how these texts use a
-# word. GloVe takes "khaki" for trousers and "burgundy" for a wine, but in a catalogue of clothes
-# both stand where "red" does.
-_WORD_ORDER_WEIGHT = 0.6
-# A word that is in this many entities gets half of that weight, since few uses give a poor vector.
+# Beside pre-trained vectors, a word that is in this many entities has its vector from word order
+# halved, since few uses give a poor one.
 _HALF_TRUSTED_FREQUENCY = 10
 
 
 def word_order_inputs(data: Data) -> np.ndarray:
-    """Returns [V, O]: the vectors from word order, weighted. O is 0 if the order is not known."""
+    """Returns [V, O]: the vectors from word order. O is 0 if the order is not known.
+
+    They know how these texts use a word. GloVe takes "khaki" for trousers and "burgundy" for a
+    wine, but in a catalogue of clothes both stand where "red" does.
+    """
     if data.contexts is None:  # Despite the name, these are not the entities' contexts.
         return np.zeros((len(data.words), 0), np.float32)
     directions = centred_directions(data.contexts)
@@ -33,7 +34,7 @@ def word_order_inputs(data: Data) -> np.ndarray:
         return directions
     frequency = document_frequency(data.counts)
     trust = frequency / (frequency + _HALF_TRUSTED_FREQUENCY)
-    return (_WORD_ORDER_WEIGHT * trust[:, None] * directions).astype(np.float32)
+    return (trust[:, None] * directions).astype(np.float32)
 
 
 def centred_directions(vectors: np.ndarray) -> np.ndarray:

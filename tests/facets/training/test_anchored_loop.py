@@ -45,6 +45,7 @@ def test_a_round_and_its_objective_are_those_of_dense_algebra(planted, options, 
     np.testing.assert_allclose(after.responsibilities, s := odds / (1 + odds.sum(0)), atol=1e-3)
 
     kl = special.rel_entr(s, after.gate).sum(axis=0) + special.rel_entr(1 - s.sum(axis=0), 1)
+    kl -= np.sum(fixed.anchors.nearness * np.log(after.gate), axis=0)
     of_words = n @ (np.sum(s * (squares + options.word_cost), axis=0) + kl / beta)
     found = OBJECTIVE(after, facets.prepare(planted.data, options), options)
     assert found == pytest.approx((of_words - 2 * placed(after)[1].sum()) / n.sum(), rel=1e-3)

@@ -4,8 +4,12 @@ import dataclasses
 
 import jax
 import numpy as np
+import pytest
 
 import facets
+from facets.counts import document_frequency, inverse_frequency, make_targets
+from facets.evaluation import best_pair, make_triples, switch_accuracy
+from facets.training import discovery
 
 KEY = jax.random.key(0)
 
@@ -37,3 +41,59 @@ def test_initials_and_scraps_name_no_discovered_facet(planted, options):
     data = facets.Data.from_texts(texts, word_vectors=([*planted.data.words, *letters], vectors))
     model = facets.fit(KEY, data, options)
     assert sorted(name[:5] for name in model.facet_names) == ["colou", "place"]
+
+
+def test_a_word_with_no_vector_names_no_facet(planted, options):
+    # It is in every entity of one colour, so it would otherwise be the facet's best word.
+    is_first = planted.labels["colour"] == 0
+    texts = [f"{text} xqzfit" if is_first[row] else text for row, text in enumerate(planted.texts)]
+    vectors = planted.data.words, planted.data.word_vectors
+    model = facets.fit(KEY, facets.Data.from_texts(texts, word_vectors=vectors), options)
+    assert "xqzfit" in [model.top_words(facet, 1)[0][0] for facet in range(2)]
+    assert "xqzfit" not in "".join(model.facet_names)
+
+
+def test_one_search_finds_what_many_weak_words_mark_and_what_single_words_name(options):
+    rng = np.random.default_rng(0)
+    roles, colours = rng.integers(3, size=900), rng.integers(8, size=900)
+    # A role only makes 100 of 300 words likelier, and their vectors say nothing.
+    odds = np.where(np.arange(300) % 3 == roles[:, None], 6, 1)
+    counts = np.hstack([rng.poisson(0.03 * odds), np.eye(8)[colours]])
+    words = [f"word{number}" for number in range(300)] + [f"colour{number}" for number in range(8)]
+    vectors = rng.normal(size=(308, 8))
+    vectors[300:, 0] += 8
+    data = facets.Data.from_counts(counts, words=words, word_vectors=(words, vectors))
+    model = facets.fit(KEY, data, options)
+    spaces, triples = [model.facet(0), model.facet(1)], make_triples(roles, colours, draws=500)
+    role, colour = best_pair(spaces, triples)
+    assert switch_accuracy(spaces[role], spaces[colour], triples) > 0.95
+    assert model.facet_names[colour].startswith("colour")
+
+
+def test_the_objective_is_its_formula_and_prefers_an_independent_facet(planted, options):
+    data, batch = planted.data, facets.prepare(planted.data, options)
+    search = discovery.Search(
+        batch.targets, None, batch.described, None, batch.word_totals, batch.frequency, options
+    )
+    colours, places = (np.eye(5)[classes] for classes in planted.labels.values())
+    coarse_colours = colours * [1, 1, 0, 0, 0]
+    no_rivals = search.as_rivals(np.zeros((301, 1, 5)))
+    first, _ = search.place(coarse_colours[:, None], no_rivals)
+    rivals = search.as_rivals(first.positions)
+    candidates, _ = search.place(np.stack([colours, places], axis=1), rivals)
+    finer, independent = search.gains(candidates, first)
+    assert independent > 3 * finer
+
+    targets = make_targets(data.counts, "tfidf", inverse_frequency(data.counts)).astype(float)
+    earlier, later = (
+        np.sum((targets.T @ np.array(positions)) ** 2, axis=1) / np.array(batch.word_totals) ** 2
+        for positions in (first.positions[:, 0], candidates.positions[:, 1])
+    )
+    expected = document_frequency(data.counts) @ np.maximum(later - options.word_cost - earlier, 0)
+    assert independent == pytest.approx(expected, rel=1e-3)
+
+
+def test_facets_of_fewer_dimensions_than_a_clustering_has_are_discovered(planted):
+    model = facets.fit(KEY, planted.data, facets.Options(experts=3, total_dim=6))
+    assert model.vectors.shape == (301, 6) and model.vectors[:300].any(axis=1).all()
+    assert max(planted.purity(model, facet, "colour") for facet in range(3)) > 0.5

@@ -5,9 +5,14 @@ import dataclasses
 import jax
 import numpy as np
 import pytest
+from sklearn.kernel_ridge import KernelRidge
+from sklearn.metrics import roc_auc_score
+from sklearn.model_selection import LeaveOneOut, cross_val_predict
 
 import facets
 from embedcore.errors import InputError
+from facets.counts import inverse_frequency, make_targets
+from facets.training import supervision
 
 KEY = jax.random.key(0)
 
@@ -18,6 +23,40 @@ def test_a_few_labels_teach_more_facets_than_there_were_experts(planted):
     assert model.facet_names == ("colour", "place") and model.vectors.shape == (301, 10)
     assert planted.switch(model) > 0.99
     np.testing.assert_allclose(model.transform(planted.texts), model.vectors, atol=1e-3)
+
+
+def test_held_out_skill_is_that_of_refitting_without_each_label(planted):
+    rng = np.random.default_rng(0)
+    classes = np.where(rng.random(40) < 0.4, rng.integers(5, size=40), planted.labels["place"][:40])
+    data = facets.Data.from_counts(planted.data.counts).with_taught(
+        {"noisy": dict(enumerate(classes))}
+    )
+    targets = make_targets(data.counts[:40], "tfidf", inverse_frequency(data.counts)).toarray()
+    one_hot = np.eye(5)[classes]
+    ridge = KernelRidge(supervision._TAUGHT_RIDGE)
+    predicted = cross_val_predict(ridge, targets, one_hot - one_hot.mean(axis=0), cv=LeaveOneOut())
+    expected = 2 * roc_auc_score(one_hot, predicted, average="weighted") - 1
+    assert 0.2 < expected < 0.9
+    assert supervision.held_out_skill(data, "noisy") == pytest.approx(expected, abs=1e-3)
+
+
+def test_labels_that_are_all_different_cannot_be_judged(planted):
+    data = planted.data.with_taught({"one each": {"e0": "a", "e1": "b", "e2": "c"}})
+    assert supervision.held_out_skill(data, "one each") is None
+
+
+def test_shuffled_labels_give_a_weak_facet_for_good(planted, options, tmp_path):
+    taught = planted.taught(100)
+    shuffled = np.random.default_rng(0).permutation(list(taught["place"].values()))
+    taught["place"] = dict(zip(taught["place"], shuffled, strict=True))
+    facets.fit(KEY, planted.data, options, taught=taught).save(tmp_path / "model.npz")
+    model = facets.load(tmp_path / "model.npz").rename({"place": "noise"})
+    for each in (model, facets.fit(KEY, planted.data, start=model)):
+        assert each.support()["colour"] > 0.9 and each.support()["noise"] < 0.2
+    retaught = facets.fit(
+        KEY, planted.data, start=model, taught={"noise": planted.taught()["place"]}
+    )
+    assert retaught.support()["noise"] > 0.9
 
 
 def test_em_rounds_find_what_the_seeds_missed(planted, seeded_options):

@@ -26,6 +26,45 @@ def test_the_gate_reads_real_vectors_from_the_start(planted, options, paper_opti
     assert word @ alike > word @ unlike + 0.5 * word @ word
 
 
+def with_word(planted, word, vector, texts):
+    """Returns the data of `texts`, with the planted words' vectors and one more."""
+    vectors = [*planted.data.words, word], np.vstack([planted.data.word_vectors, vector])
+    return facets.Data.from_texts(texts, planted.data.entities, word_vectors=vectors)
+
+
+def test_the_gate_places_a_word_by_its_vector_alone(train, planted, seeded_options):
+    # It is on the colours' side, but too far from any seed for an anchor. Its entities differ.
+    vector = np.zeros(8)
+    vector[0] = 0.3
+    vector[1:] = -planted.data.word_vectors[planted.data.words.index("colour0w1"), 1:]
+    texts = [f"{text} mauve" if row < 4 else text for row, text in enumerate(planted.texts)]
+    data = with_word(planted, "mauve", vector, texts)
+    states, word = train(data, seeded_options), data.words.index("mauve")
+    untrained, trained = states[seeded_options.start_epochs - 1], states[-1]
+    assert not trained.constants.anchors.nearness[:, word].any()
+    shares = [
+        facets.finish(state, data, seeded_options).gate[0, word] for state in (untrained, trained)
+    ]
+    assert shares[0] < 0.6 and shares[1] > 0.8
+
+
+def test_a_seeded_facet_takes_a_value_that_stands_where_its_seeds_do():
+    rng = np.random.default_rng(0)
+    colours = ["red", "blue", "green", "black", "khaki"]
+    kinds = ["shirt", "jeans", "dress", "coat"]
+    colour_of = rng.choice(colours, 400)
+    texts = [f"sold in {colour} colour, a fine {rng.choice(kinds)} today" for colour in colour_of]
+    # By its pre-trained vector, khaki is more of a garment than a colour.
+    vectors = np.hstack([[[1, 0]] * 4 + [[0.5, 0.7]] + [[0, 1]] * 4, 0.4 * rng.normal(size=(9, 6))])
+    data = facets.Data.from_texts(texts, word_vectors=(colours + kinds, vectors))
+    options = facets.Options(2, 10, {"colour": colours[:4], "kind": kinds})
+    model = facets.fit(KEY, data, options)
+    khaki = np.flatnonzero(colour_of == "khaki")
+    neighbours = model.neighbours({"colour": 1, "kind": -1}).indices[khaki]
+    assert np.mean(colour_of[neighbours] == "khaki") > 0.9
+    assert model.gate[0, model.words.index("khaki")] > 0.5
+
+
 class LinearGate(nn.Module):
     experts: int
 
@@ -45,6 +84,6 @@ def test_a_gate_and_an_e_step_of_ones_own_are_what_trains(train, planted):
     assert list(state.gate_params) == ["only"]
     gate = facets.gate_probabilities(state.gate_params, state.gate_inputs, LinearGate(2))
     np.testing.assert_allclose(state.gate, gate, atol=1e-5)
-    np.testing.assert_allclose(state.gate, by_first_letter(None, None), atol=0.2)
+    np.testing.assert_array_equal(state.responsibilities > 0, by_first_letter(None, None))
     with pytest.raises(InputError, match=r"yours maps \[1, 8\] to \[1, 3\]"):
         facets.init(KEY, planted.data, facets.Options(2, 10, gate=lambda _: LinearGate(3)))
