@@ -162,6 +162,11 @@ def _padded(table: Float[Array, "N C ..."], options: Options) -> Float[Array, "N
 # 1. Proposing clusterings
 
 
+class _Clustering(NamedTuple):
+    sums: Float[Array, "N clusters"]
+    gain: Float[Array, ""]  # What it adds to the objective.
+
+
 def _best_clusterings(
     earlier: _Facets, first_place: int, count: int, search: Search
 ) -> Float[Array, "N count clusters"]:
@@ -171,21 +176,19 @@ def _best_clusterings(
     look best because it mixes two attributes, and then it spoils the second.
     """
 
-    def add_clustering(
-        facets: _Facets, place_and_centres: tuple[Array, Array]
-    ) -> tuple[_Facets, tuple[Array, Array]]:
-        place, centres = place_and_centres
+    def add_clustering(facets: _Facets, inputs: tuple[Array, Array]) -> tuple[_Facets, _Clustering]:
+        place, centres = inputs
         rivals = search.as_rivals(facets.positions)
         memberships = _k_means(search.unexplained_context(rivals), centres)
         sums, clustering = _grow(memberships[:, None], rivals, search)
         gain = search.gains(clustering, facets)[0]
         clustering = clustering._replace(positions=_padded(clustering.positions, search.options))
-        return facets.with_facet(place, clustering, row=0), (sums[:, 0], gain)
+        return facets.with_facet(place, clustering, row=0), _Clustering(sums[:, 0], gain)
 
     def restart(centres: Float[Array, "count clusters D"]) -> tuple[Array, Array]:
         places = first_place + jnp.arange(count)
-        _, (sums, gains) = jax.lax.scan(add_clustering, earlier, (places, centres))
-        return sums.swapaxes(0, 1), gains.sum()
+        _, clusterings = jax.lax.scan(add_clustering, earlier, (places, centres))
+        return clusterings.sums.swapaxes(0, 1), clusterings.gain.sum()
 
     # A fixed key will do, because the context's coordinates already depend on the user's key.
     shape = (_RESTARTS, count, _CLUSTERS, search.options.total_dim)
@@ -215,7 +218,7 @@ def _grow(
     options = search.options
     facet, centroids = search.place(sums, rivals)
     for _ in range(_GROWTH_ROUNDS):
-        errors = anchored.expert_errors(centroids, options.word_cost, options.sharpness)
+        errors = anchored.expert_errors(centroids, jnp.array(options.word_cost), options.sharpness)
         responsibilities = anchored.e_step(errors, gate=jnp.ones_like(errors))
         sums = search.targets.times(responsibilities.T[..., None] * centroids)
         facet, centroids = search.place(sums, rivals)

@@ -183,7 +183,7 @@ def propose(
     informativeness = jnp.sum(covariances**2, axis=(1, 2)) / (family_mass + 1e-9)
     promise = informativeness * families.evenness**_EVENNESS_POWER * families.tightness
 
-    def propose_one(taken: _Taken, _: None) -> tuple[_Taken, Anchors]:
+    def propose_one(taken: _Taken, _unused: None) -> tuple[_Taken, Anchors]:
         best = jnp.argmax(jnp.where(taken.overlaps, -1, promise))
         _, strongest = jax.lax.top_k(strengths[best], _SMALLEST_FAMILY)
         cosines = anchored.seed_cosines(members[best, strongest, None], words)

@@ -174,7 +174,7 @@ def _provenance(data: Data, options: AnyOptions, names: Sequence[str]) -> Proven
     """Records what this fit was given, on top of what a warm start had recorded."""
     read_with = dict(data.read_with)
     column_by_facet = {name: name for name in [*data.given, *data.taught]}
-    skill_by_facet = {}
+    skill_by_facet: dict[str, float | None] = {}
     if data.start is not None:
         earlier = data.start.provenance
         skill_by_facet.update(zip(data.start.facet_names, earlier.skills, strict=False))

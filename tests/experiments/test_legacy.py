@@ -10,6 +10,7 @@ each_option = pytest.mark.parametrize(
     ("command", "preset", "key"),
     [
         (moe, "wiki", "train.reach"),
+        (moe, "wiki", "train.complete"),
         (moe, "wiki_paper", "train.evening"),
         (gmkl, "text8", "finish.related"),
         (gmkl, "text8_paper", "finish.context_share"),

@@ -10,6 +10,7 @@ from scipy import sparse
 import facets
 from embedcore.io.entities import Entities
 from embedcore.plotting import named_colours
+from experiments.scoring import facet_run
 from experiments.views import facets_page, page_data
 from facets import maps
 from facets.counts import count_words
@@ -176,6 +177,16 @@ def test_a_weak_facet_and_a_silent_entity_show(open_page, shop, tmp_path):
     assert "little or nothing" in page.texts("#lists > :nth-child(3) .doubt")[0]
     assert_ranks_as(page, "#lists .card:nth-child(3)", dict(model.most_similar(name, 1, 100)))
     assert_ranks_as(page, "#mixed", dict(model.most_similar(name, {0: 1, 1: 1}, 100)))
+
+
+def test_a_facet_whose_labels_are_unpredictable_is_called_weak_for_that(open_page, shop, tmp_path):
+    provenance = dataclasses.replace(shop.provenance, skills=(0.9, 0.1))
+    model = dataclasses.replace(shop, provenance=provenance)
+    page = open_page(report_of(model, tmp_path))
+    assert page.each("#words .card", "e.contains(e.querySelector('.weak'))") == [False, True]
+    assert "hardly predict labels" in page.texts("#words .doubt")[0]
+    note = facet_run.words_table(model).note
+    assert f"{model.facet_names[1]} is weak: the descriptions hardly predict labels" in note
 
 
 def test_given_columns_are_facets_with_their_values(open_page, given_run):

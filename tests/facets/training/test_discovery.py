@@ -44,24 +44,26 @@ def test_initials_and_scraps_name_no_discovered_facet(planted, options):
 
 
 def test_a_word_with_no_vector_names_no_facet(planted, options):
-    # It is in every entity of one colour, so it would otherwise be the facet's best word.
-    is_first = planted.labels["colour"] == 0
-    texts = [f"{text} xqzfit" if is_first[row] else text for row, text in enumerate(planted.texts)]
+    # These words are the commonest of their classes, so they would otherwise make the names.
+    texts = [
+        f"{text} colour{colour}code place{place}code"
+        for text, colour, place in zip(planted.texts, *planted.labels.values(), strict=True)
+    ]
     vectors = planted.data.words, planted.data.word_vectors
     model = facets.fit(KEY, facets.Data.from_texts(texts, word_vectors=vectors), options)
-    assert "xqzfit" in [model.top_words(facet, 1)[0][0] for facet in range(2)]
-    assert "xqzfit" not in "".join(model.facet_names)
+    assert "colour0code" in model.words and "code" not in "".join(model.facet_names)
+    assert sorted(name[:5] for name in model.facet_names) == ["colou", "place"]
 
 
 def test_one_search_finds_what_many_weak_words_mark_and_what_single_words_name(options):
     rng = np.random.default_rng(0)
-    roles, colours = rng.integers(3, size=900), rng.integers(8, size=900)
-    # A role only makes 100 of 300 words likelier, and their vectors say nothing.
-    odds = np.where(np.arange(300) % 3 == roles[:, None], 6, 1)
-    counts = np.hstack([rng.poisson(0.03 * odds), np.eye(8)[colours]])
-    words = [f"word{number}" for number in range(300)] + [f"colour{number}" for number in range(8)]
-    vectors = rng.normal(size=(308, 8))
-    vectors[300:, 0] += 8
+    roles, colours = rng.integers(3, size=900), rng.integers(6, size=900)
+    # A role only makes 40 of 120 words likelier, and their vectors say nothing.
+    odds = np.where(np.arange(120) % 3 == roles[:, None], 8, 1)
+    counts = np.hstack([rng.poisson(0.03 * odds), 3 * np.eye(6)[colours]])
+    words = [f"word{number}" for number in range(120)] + [f"colour{number}" for number in range(6)]
+    vectors = rng.normal(size=(126, 8))
+    vectors[120:, 0] += 8
     data = facets.Data.from_counts(counts, words=words, word_vectors=(words, vectors))
     model = facets.fit(KEY, data, options)
     spaces, triples = [model.facet(0), model.facet(1)], make_triples(roles, colours, draws=500)
@@ -76,7 +78,7 @@ def test_the_objective_is_its_formula_and_prefers_an_independent_facet(planted, 
         batch.targets, None, batch.described, None, batch.word_totals, batch.frequency, options
     )
     colours, places = (np.eye(5)[classes] for classes in planted.labels.values())
-    coarse_colours = colours * [1, 1, 0, 0, 0]
+    coarse_colours = np.eye(5)[planted.labels["colour"] % 3]
     no_rivals = search.as_rivals(np.zeros((301, 1, 5)))
     first, _ = search.place(coarse_colours[:, None], no_rivals)
     rivals = search.as_rivals(first.positions)

@@ -26,26 +26,23 @@ def test_the_gate_reads_real_vectors_from_the_start(planted, options, paper_opti
     assert word @ alike > word @ unlike + 0.5 * word @ word
 
 
-def with_word(planted, word, vector, texts):
-    """Returns the data of `texts`, with the planted words' vectors and one more."""
-    vectors = [*planted.data.words, word], np.vstack([planted.data.word_vectors, vector])
-    return facets.Data.from_texts(texts, planted.data.entities, word_vectors=vectors)
-
-
-def test_the_gate_places_a_word_by_its_vector_alone(train, planted, seeded_options):
-    # It is on the colours' side, but too far from any seed for an anchor. Its entities differ.
-    vector = np.zeros(8)
-    vector[0] = 0.3
-    vector[1:] = -planted.data.word_vectors[planted.data.words.index("colour0w1"), 1:]
-    texts = [f"{text} mauve" if row < 4 else text for row, text in enumerate(planted.texts)]
-    data = with_word(planted, "mauve", vector, texts)
-    states, word = train(data, seeded_options), data.words.index("mauve")
-    untrained, trained = states[seeded_options.start_epochs - 1], states[-1]
-    assert not trained.constants.anchors.nearness[:, word].any()
-    shares = [
-        facets.finish(state, data, seeded_options).gate[0, word] for state in (untrained, trained)
+def test_the_gate_learns_to_place_rare_words_by_their_vectors(train, planted, seeded_options):
+    # Each is in two random entities, so only its vector says whether it is a colour or a place.
+    rng = np.random.default_rng(0)
+    words, is_colour = [f"rare{number}" for number in range(300)], np.arange(300) % 2 == 0
+    vectors = rng.normal(size=(300, 8))
+    vectors[:, 0] = np.where(is_colour, 0.7, -0.7)
+    texts = [
+        " ".join(parts) for parts in zip(planted.texts, words, rng.permutation(words), strict=False)
     ]
-    assert shares[0] < 0.6 and shares[1] > 0.8
+    all_vectors = [*words, *planted.data.words], np.vstack([vectors, planted.data.word_vectors])
+    data = facets.Data.from_texts(texts, word_vectors=all_vectors, min_count=1)
+    state = train(data, seeded_options)[-1]
+    columns = [data.words.index(word) for word in words]
+    has_no_anchor = ~state.constants.anchors.nearness[:, columns].any(axis=0)
+    assert has_no_anchor.sum() > 10
+    is_right = (facets.finish(state, data, seeded_options).gate[0, columns] > 0.5) == is_colour
+    assert is_right[has_no_anchor].mean() > 0.9
 
 
 def test_a_seeded_facet_takes_a_value_that_stands_where_its_seeds_do():
