@@ -57,13 +57,13 @@ def weak_notes(model: Model) -> list[str]:
     for name, share in evidence.support.items():
         if name in evidence.unpredictable:
             notes.append(
-                f"The facet {name} is weak: the descriptions hardly predict labels that it did not "
-                "learn from. Check the labels, or give more."
+                f"The facet {name} is weak: the descriptions are not shown to predict labels that "
+                "it did not learn from. Check the labels, or give more."
             )
         elif share < WEAK_SUPPORT:
             notes.append(
-                f"The facet {name} is weak: only {share:.0%} of the entities contain one of its "
-                "words."
+                f"The facet {name} is weak: only {share:.0%} of the entities have a word that "
+                "surely belongs to it."
             )
     return notes
 

@@ -362,7 +362,7 @@ def words_table(model: Model) -> Table:
     notes = weak_notes(model)
     if model.converged is False:
         notes.append("EM has not converged: raise --config.train.rounds to continue.")
-    columns = ["Facet", "Seeds", "Support", "Top words, but for seeds"]
+    columns = ["Facet", "Seeds", "Support", "Top words, other than seeds"]
     return Table("Facets", columns, rows, " ".join(notes))
 
 

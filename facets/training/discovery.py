@@ -8,8 +8,9 @@ Begin with `discover`. It has three steps.
 2. *Choose* facets one by one, each time taking the candidate that adds most to the objective.
 3. *Widen* each chosen clustering, from its few clusters to all of a facet's dimensions.
 
-A word's *tightness* in a facet is |m|², the squared length of its centroid in `facets.anchored`. It
-is near 1 if the entities that contain the word lie close together. The objective is
+A candidate is a table of *sums*, the u of `facets.anchored`. They give the entities' positions,
+less what the earlier facets predict. A word's centroid m is the mean position of its entities. Its
+*tightness* is |m|², which is near 1 if those entities lie close together. The objective is
 
     Σ_k Σ_j df[j]·max(0, |m[k,j]|² − cost − Σ_l<k |m[l,j]|²)
 
@@ -45,7 +46,7 @@ _STRONG_AXES_POWER = 0.25
 
 
 class _Facets(NamedTuple):
-    """Some facets, as the objective sees them. A facet of zeros holds the place of a later one."""
+    """Some facets, as the objective sees them. A facet of zeros keeps the slot of a later one."""
 
     positions: Float[Array, "N K width"]
     tightness: Float[Array, "K V"]
@@ -75,7 +76,7 @@ class Search:
         costs = self.options.word_cost + earlier.tightness.sum(axis=0)
         return jnp.maximum(candidates.tightness - costs, 0) @ self.frequency
 
-    def place(
+    def locate(
         self, sums: Float[Array, "N C width"], rivals: Predictor
     ) -> tuple[_Facets, Float[Array, "V C width"]]:
         """Returns the facets that the candidates' sums give, and their words' centroids."""
@@ -97,7 +98,7 @@ class Search:
 
 
 def discover(named: Anchors, word_families: families.Families, search: Search) -> Anchors:
-    """Returns the anchors of the facets that follow the `named` ones."""
+    """Returns the anchors of the facets that follow the `named` ones, the seeded and taught."""
     options = search.options
     named_count = len(named.nearness)
     count = options.experts - named_count
@@ -106,7 +107,7 @@ def discover(named: Anchors, word_families: families.Families, search: Search) -
     scaling = axes * (variances / variances[0]) ** _STRONG_AXES_POWER
     search = dataclasses.replace(search, context=search.context @ scaling)
 
-    # Clusterings are proposed for only half of the places. Later ones mostly cut the same topics.
+    # Clusterings are proposed for only half of the slots. Later ones mostly cut the same topics.
     clustering_sums = _best_clusterings(earlier, named_count, math.ceil(count / 2), search)
     family_anchors = families.propose(
         families=word_families,
@@ -123,20 +124,20 @@ def discover(named: Anchors, word_families: families.Families, search: Search) -
 
     facets, chosen = _choose(sums, earlier, named_count, search)
 
-    def anchors_of(place_and_candidate: tuple[Array, Array]) -> Anchors:
-        place, candidate = place_and_candidate
-        is_family = candidate < count
+    def anchors_of(slot_and_candidate: tuple[Array, Array]) -> Anchors:
+        slot, candidate = slot_and_candidate
+        is_family = candidate < count  # The families come first in `sums`.
         return jax.lax.cond(
             is_family,
             lambda: jax.tree.map(lambda table: table[candidate], family_anchors),
-            lambda: _widen(facets, place, search),
+            lambda: _widen(facets, slot, search),
         )
 
     return jax.lax.map(anchors_of, (jnp.arange(named_count, options.experts), chosen))
 
 
 def _named_facets(named: Anchors, search: Search) -> _Facets:
-    """Returns K facets: the named ones as their anchors place them, and then zeros."""
+    """Returns K facets: the named ones as their anchors give them, and then zeros."""
     options = search.options
     entity_count = len(search.context)
     no_facets = _Facets(
@@ -149,7 +150,7 @@ def _named_facets(named: Anchors, search: Search) -> _Facets:
         return no_facets
     named_sums = _padded(search.targets.times(named.vectors.swapaxes(0, 1)), options)
     sums = no_facets.positions.at[:, : len(named.nearness)].set(named_sums)
-    facets, _ = search.place(sums, search.as_rivals(no_facets.positions))
+    facets, _ = search.locate(sums, search.as_rivals(no_facets.positions))
     return facets
 
 
@@ -168,7 +169,7 @@ class _Clustering(NamedTuple):
 
 
 def _best_clusterings(
-    earlier: _Facets, first_place: int, count: int, search: Search
+    earlier: _Facets, first_slot: int, count: int, search: Search
 ) -> Float[Array, "N count clusters"]:
     """Returns the sums of `count` clusterings, each of what those before it leave unexplained.
 
@@ -177,17 +178,17 @@ def _best_clusterings(
     """
 
     def add_clustering(facets: _Facets, inputs: tuple[Array, Array]) -> tuple[_Facets, _Clustering]:
-        place, centres = inputs
+        slot, centres = inputs
         rivals = search.as_rivals(facets.positions)
         memberships = _k_means(search.unexplained_context(rivals), centres)
         sums, clustering = _grow(memberships[:, None], rivals, search)
         gain = search.gains(clustering, facets)[0]
         clustering = clustering._replace(positions=_padded(clustering.positions, search.options))
-        return facets.with_facet(place, clustering, row=0), _Clustering(sums[:, 0], gain)
+        return facets.with_facet(slot, clustering, row=0), _Clustering(sums[:, 0], gain)
 
     def restart(centres: Float[Array, "count clusters D"]) -> tuple[Array, Array]:
-        places = first_place + jnp.arange(count)
-        _, clusterings = jax.lax.scan(add_clustering, earlier, (places, centres))
+        slots = first_slot + jnp.arange(count)
+        _, clusterings = jax.lax.scan(add_clustering, earlier, (slots, centres))
         return clusterings.sums.swapaxes(0, 1), clusterings.gain.sum()
 
     # A fixed key will do, because the context's coordinates already depend on the user's key.
@@ -216,12 +217,12 @@ def _grow(
 ) -> tuple[Float[Array, "N 1 width"], _Facets]:
     """Runs EM on one candidate, which has no anchors and competes only with the background."""
     options = search.options
-    facet, centroids = search.place(sums, rivals)
+    facet, centroids = search.locate(sums, rivals)
     for _ in range(_GROWTH_ROUNDS):
         errors = anchored.expert_errors(centroids, jnp.array(options.word_cost), options.sharpness)
         responsibilities = anchored.e_step(errors, gate=jnp.ones_like(errors))
         sums = search.targets.times(responsibilities.T[..., None] * centroids)
-        facet, centroids = search.place(sums, rivals)
+        facet, centroids = search.locate(sums, rivals)
     return sums, facet
 
 
@@ -229,39 +230,37 @@ def _grow(
 
 
 def _choose(
-    sums: Float[Array, "N C width"], earlier: _Facets, first_place: int, search: Search
+    sums: Float[Array, "N C width"], earlier: _Facets, first_slot: int, search: Search
 ) -> tuple[_Facets, Int[Array, " chosen"]]:
-    """Fills the places after the named facets. Returns all K facets, and the candidates chosen."""
+    """Fills the slots after the named facets. Returns all K facets, and the candidates chosen."""
 
-    def fill_place(
-        carry: tuple[_Facets, Array], place: Array
-    ) -> tuple[tuple[_Facets, Array], Array]:
+    def fill_slot(carry: tuple[_Facets, Array], slot: Array) -> tuple[tuple[_Facets, Array], Array]:
         facets, is_chosen = carry
-        candidates, _ = search.place(sums, search.as_rivals(facets.positions))
+        candidates, _ = search.locate(sums, search.as_rivals(facets.positions))
         best = jnp.argmax(jnp.where(is_chosen, -1, search.gains(candidates, facets)))
-        return (facets.with_facet(place, candidates, best), is_chosen.at[best].set(True)), best
+        return (facets.with_facet(slot, candidates, best), is_chosen.at[best].set(True)), best
 
     none_chosen = jnp.zeros(sums.shape[1], bool)
-    places = jnp.arange(first_place, search.options.experts)
-    (facets, _), chosen = jax.lax.scan(fill_place, (earlier, none_chosen), places)
+    slots = jnp.arange(first_slot, search.options.experts)
+    (facets, _), chosen = jax.lax.scan(fill_slot, (earlier, none_chosen), slots)
     return facets, chosen
 
 
 # 3. Widening
 
 
-def _widen(facets: _Facets, place: Array, search: Search) -> Anchors:
-    """Returns d-dimensional anchors for the clustering at `place`: its words' centroids in context.
+def _widen(facets: _Facets, slot: Array, search: Search) -> Anchors:
+    """Returns d-dimensional anchors for the clustering at `slot`: its words' centroids in context.
 
     So three clusters of garments become a space of all their kinds. This has to wait until every
     facet is chosen, so that it can leave out the other facets' words and what those facets predict.
     """
     options = search.options
-    others = search.as_rivals(facets.positions.at[:, place].set(0))
+    others = search.as_rivals(facets.positions.at[:, slot].set(0))
     points = l2_normalize(search.unexplained_context(others))
     centroids = search.targets.transposed_times(points) / search.word_totals[:, None]
 
-    shares = facets.tightness[place] / (facets.tightness.sum(axis=0) + options.word_cost + 1e-12)
+    shares = facets.tightness[slot] / (facets.tightness.sum(axis=0) + options.word_cost + 1e-12)
     centroids = centroids * shares[:, None]
     lengths = jnp.linalg.norm(centroids, axis=1)
     relative_lengths = lengths / (lengths.max() + 1e-30)

@@ -33,7 +33,7 @@ from facets.training.word_vectors import centred_directions
 _CANDIDATES = 3000  # Only this many of the commonest words are clustered, in quadratic memory.
 _FAMILY_SIZE = 150  # The most words in a family: about the countries and their adjectives.
 # The fewest words in a family, and the number of its seeds. A smaller cluster is mostly the forms
-# and synonyms of one word.
+# and synonyms of one word. A tiny vocabulary has smaller families.
 _SMALLEST_FAMILY = 6
 _FAMILY_GROWTH = 1.3  # A cluster this much larger than a family within it is another family.
 # The weight of the vectors from word order, beside the pre-trained ones. With no seeds to guide
@@ -43,8 +43,10 @@ WORD_ORDER_WEIGHT = 0.5
 
 class Families(NamedTuple):
     members: Int[Array, "F size"]  # The columns of each family's words, padded with −1.
-    evenness: Float[Array, " F"]  # 1 if all entities use the family alike; 1/N if only one does.
-    tightness: Float[Array, " F"]  # The length of the mean of its words' unit vectors.
+    # The effective share of the entities that use the family: 1 if each has as much of its words,
+    # and 1/N if only one has any.
+    evenness: Float[Array, " F"]
+    cohesion: Float[Array, " F"]  # The length of the mean of its words' unit vectors.
 
 
 def find_families(
@@ -75,12 +77,12 @@ def find_families(
     uses = sparse.csr_array(is_member) @ targets_by_word  # [families, N]
     effective_entities = uses.sum(axis=1) ** 2 / (uses.power(2).sum(axis=1) + 1e-30)
     evenness = effective_entities / data.described.sum()
-    tightness = np.linalg.norm(is_member @ points, axis=1) / is_member.sum(axis=1).clip(1)
+    cohesion = np.linalg.norm(is_member @ points, axis=1) / is_member.sum(axis=1).clip(1)
     evenest = top_k(evenness, kept_count)
     return Families(
         members=host_array(members[evenest], np.int32),
         evenness=host_array(evenness[evenest]),
-        tightness=host_array(tightness[evenest]),
+        cohesion=host_array(cohesion[evenest]),
     )
 
 
@@ -161,18 +163,21 @@ def propose(
 ) -> Anchors:
     """Returns the anchors of the `count` most promising families that have no word in common.
 
-    A word's *profile* is the sum of the whitened contexts of the entities that contain it. A family
-    is promising if its members' profiles vary with their values, from `_member_values`, and if the
-    entities use it evenly and its words are alike. Its longest profiles are those of its seeds.
+    Each member of a family has a *value*, its direction from the family's centre, and a *profile*,
+    the sum of the contexts of the entities that contain it. A family is informative if different
+    values have different profiles. Its promise is that, times its evenness and its cohesion. The
+    members with the longest profiles become its seeds.
     """
     dim = options.total_dim // options.experts
     members = families.members
     is_member = members >= 0
 
-    # The leading axes are left out. They are the main topics, which a clustering finds better.
+    # The leading axes are left out. They are the main topics, which a clustering finds better. The
+    # others are whitened, so that each counts alike.
     variances, axes = principal_axes(context.T @ context)
     whitening = axes * jax.lax.rsqrt(variances + 1e-4 * variances[0])
-    word_profiles = targets.transposed_times(context @ whitening.at[:, :dim].set(0))
+    topic_dims = min(dim, options.total_dim // 2)
+    word_profiles = targets.transposed_times(context @ whitening.at[:, :topic_dims].set(0))
     profiles = word_profiles[members] * is_member[..., None]  # [F, size, D]
     strengths = jnp.where(is_member, jnp.sum(profiles**2, axis=-1), -1)
 
@@ -181,7 +186,7 @@ def propose(
     # Dividing by a family's mass keeps mere frequency from winning.
     family_mass = jnp.sum(words.mass[members] * is_member, axis=1)
     informativeness = jnp.sum(covariances**2, axis=(1, 2)) / (family_mass + 1e-9)
-    promise = informativeness * families.evenness**_EVENNESS_POWER * families.tightness
+    promise = informativeness * families.evenness**_EVENNESS_POWER * families.cohesion
 
     def propose_one(taken: _Taken, _unused: None) -> tuple[_Taken, Anchors]:
         best = jnp.argmax(jnp.where(taken.overlaps, -1, promise))

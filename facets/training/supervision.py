@@ -236,14 +236,17 @@ def _class_weights(data: Data, targets: sparse.csr_array, facet: str, dim: int) 
 
 
 _JUDGED_LABELS = 1000  # This many are enough to judge a facet by. The cost is cubic in them.
+# A skill must be this many standard errors above chance. It is more than the usual two, because the
+# formula for the error takes the classes, and the rows' predictions, to be independent.
+_STANDARD_ERRORS = 3.5
 
 
-def held_out_skill(data: Data, facet: str) -> float | None:
+def held_out_skill(data: Data, facet: str) -> float:
     """Returns how well the entities' descriptions predict a taught facet's labels, from 0 to 1.
 
-    Each label is left out in turn, and predicted by a ridge regression on the others. The result is
-    2·AUC − 1, averaged over the classes by their sizes, so chance gives 0. It is None if no class
-    has two members and two non-members, since then nothing can be left out.
+    Each label is left out in turn, and predicted by a ridge regression on the others. The skill is
+    2·AUC − 1, averaged over the classes that have two members and two non-members. It is 0 if
+    chance could explain it, as it can whenever there are only a few labels.
     """
     from sklearn.metrics import roc_auc_score
     from sklearn.preprocessing import MultiLabelBinarizer
@@ -254,9 +257,9 @@ def held_out_skill(data: Data, facet: str) -> float | None:
     class_sizes = is_member.sum(axis=0)
     is_member = is_member[:, (class_sizes >= 2) & (class_sizes <= len(rows) - 2)]
     if is_member.size == 0:
-        return None
+        return 0.0
 
-    # Entities are compared as in teaching: by their words, those words' vectors, and embeddings.
+    # The features are those that teach: the words, the sum of their vectors, and any embedding.
     targets = make_targets(data.counts[rows], "tfidf", inverse_frequency(data.counts))
     sums = unit_rows(targets @ centred_directions(data.word_vectors))
     dense_features = np.hstack([sums, data.features[rows]], dtype=np.float64)
@@ -268,7 +271,13 @@ def held_out_skill(data: Data, facet: str) -> float | None:
     predicted = classes - inverse @ classes / np.diag(inverse)[:, None]
     # Rounding errors follow the labels, and must not break ties between rows with no prediction.
     areas = list(map(roc_auc_score, is_member.T, predicted.round(8).T))
-    return max(2 * float(np.average(areas, weights=is_member.sum(axis=0))) - 1, 0.0)
+
+    members = is_member.sum(axis=0)
+    weights = members / members.sum()
+    skill = 2 * float(weights @ areas) - 1
+    variances_by_chance = (len(rows) + 1) / (3 * members * (len(rows) - members))  # Mann-Whitney's.
+    standard_error = np.sqrt(weights**2 @ variances_by_chance)
+    return skill if skill > _STANDARD_ERRORS * standard_error else 0.0
 
 
 def has_estimates(data: Data) -> bool:

@@ -61,14 +61,14 @@ def gate_inputs(
     """
     if is_real is None:
         is_real = jnp.ones(len(derived), bool)
-    vectors = _centred_directions(jnp.asarray(derived), is_real.sum()) * is_real[:, None]
+    vectors = _centred_on_devices(jnp.asarray(derived), is_real.sum()) * is_real[:, None]
     if word_order is not None and word_order.shape[1] > 0:
         vectors = l2_normalize(jnp.hstack([word_order, _COUNT_WEIGHT * vectors]))
 
     if pretrained.shape[1] > 0:
         is_covered = jnp.any(pretrained != 0, axis=1, keepdims=True)
         # Counting one word more keeps a lone covered word from vanishing when it is centred.
-        targets = _centred_directions(jnp.asarray(pretrained), is_covered.sum() + 1)
+        targets = _centred_on_devices(jnp.asarray(pretrained), is_covered.sum() + 1)
         features = vectors * is_covered
         gram = features.T @ features + jnp.eye(features.shape[1])
         weights = jnp.linalg.solve(gram, features.T @ targets)
@@ -76,7 +76,7 @@ def gate_inputs(
     return vectors * vectors.shape[1] ** 0.5  # So that the mean squared entry is 1.
 
 
-def _centred_directions(vectors: Float[Array, "V D"], count: Array) -> Float[Array, "V D"]:
-    """Returns each vector's direction from the mean of the `count` non-zero directions."""
+def _centred_on_devices(vectors: Float[Array, "V D"], count: Array) -> Float[Array, "V D"]:
+    """Returns each vector's direction from the centre: the directions' sum, over `count`."""
     directions = l2_normalize(vectors)
     return l2_normalize(directions - directions.sum(axis=0) / count)

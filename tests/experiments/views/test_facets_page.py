@@ -184,9 +184,9 @@ def test_a_facet_whose_labels_are_unpredictable_is_called_weak_for_that(open_pag
     model = dataclasses.replace(shop, provenance=provenance)
     page = open_page(report_of(model, tmp_path))
     assert page.each("#words .card", "e.contains(e.querySelector('.weak'))") == [False, True]
-    assert "hardly predict labels" in page.texts("#words .doubt")[0]
+    assert "not shown to predict labels" in page.texts("#words .doubt")[0]
     note = facet_run.words_table(model).note
-    assert f"{model.facet_names[1]} is weak: the descriptions hardly predict labels" in note
+    assert f"{model.facet_names[1]} is weak: the descriptions are not shown to predict" in note
 
 
 def test_given_columns_are_facets_with_their_values(open_page, given_run):

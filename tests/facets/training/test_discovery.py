@@ -80,9 +80,9 @@ def test_the_objective_is_its_formula_and_prefers_an_independent_facet(planted, 
     colours, places = (np.eye(5)[classes] for classes in planted.labels.values())
     coarse_colours = np.eye(5)[planted.labels["colour"] % 3]
     no_rivals = search.as_rivals(np.zeros((301, 1, 5)))
-    first, _ = search.place(coarse_colours[:, None], no_rivals)
+    first, _ = search.locate(coarse_colours[:, None], no_rivals)
     rivals = search.as_rivals(first.positions)
-    candidates, _ = search.place(np.stack([colours, places], axis=1), rivals)
+    candidates, _ = search.locate(np.stack([colours, places], axis=1), rivals)
     finer, independent = search.gains(candidates, first)
     assert independent > 3 * finer
 

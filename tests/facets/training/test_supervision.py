@@ -40,9 +40,21 @@ def test_held_out_skill_is_that_of_refitting_without_each_label(planted):
     assert supervision.held_out_skill(data, "noisy") == pytest.approx(expected, abs=1e-3)
 
 
-def test_labels_that_are_all_different_cannot_be_judged(planted):
+def test_labels_that_are_all_different_show_no_skill(planted):
     data = planted.data.with_taught({"one each": {"e0": "a", "e1": "b", "e2": "c"}})
-    assert supervision.held_out_skill(data, "one each") is None
+    assert supervision.held_out_skill(data, "one each") == 0
+
+
+@pytest.mark.parametrize("size", [4, 10, 30])
+def test_a_few_random_labels_seldom_show_skill_by_luck(planted, size):
+    rng = np.random.default_rng(0)
+    skills = []
+    for _ in range(60):
+        labels = dict(zip(rng.permutation(300)[:size].tolist(), "ab" * size, strict=False))
+        skills.append(
+            supervision.held_out_skill(planted.data.with_taught({"coin": labels}), "coin")
+        )
+    assert np.count_nonzero(skills) <= 3
 
 
 def test_shuffled_labels_give_a_weak_facet_for_good(planted, options, tmp_path):
