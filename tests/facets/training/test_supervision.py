@@ -50,7 +50,13 @@ def test_a_few_random_labels_seldom_show_skill_by_luck(planted, size):
     rng = np.random.default_rng(0)
     skills = []
     for _ in range(60):
-        labels = dict(zip(rng.permutation(300)[:size].tolist(), "ab" * size, strict=False))
+        labels = dict(
+            zip(
+                rng.permutation(planted.data.entities[:300])[:size].tolist(),
+                "ab" * size,
+                strict=False,
+            )
+        )
         skills.append(
             supervision.held_out_skill(planted.data.with_taught({"coin": labels}), "coin")
         )
