@@ -6,6 +6,7 @@
 
 import dataclasses
 import functools
+import itertools
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any, cast
 
@@ -303,16 +304,21 @@ class Model:
 
         With `offsets`, a start and an end follow, so that `text[start:end]` is the token as given.
         """
-        tags = next(self.tag_all([text]))
+        return next(self.tag_all([text], offsets=offsets))
+
+    def tag_all(self, texts: Iterable[Text], *, offsets: bool = False) -> Iterator[list[Any]]:
+        """Yields `tag` for each text. It reads them in batches, quickly and in bounded memory."""
         if not offsets:
-            return tags
+            return join_pieces(self._reader.tags(self._tokenize(texts)))
+        # Offsets are into the texts as given, which this tokeniser checks but does not change.
+        given_texts, _ = checked_texts(texts, "words_v1", self._rows)
+        texts_to_tag, texts_to_locate = itertools.tee(given_texts)
+        return map(self._with_offsets, self.tag_all(texts_to_tag), texts_to_locate)
+
+    def _with_offsets(self, tags: Sequence[Tag], text: Text) -> list[Any]:
         require(isinstance(text, str), "Offsets need the text as a string, not a list of tokens.")
         token_spans = token_offsets(self.tokenizer, str(text))
         return [(*tag, start, end) for tag, (start, end) in zip(tags, token_spans, strict=True)]
-
-    def tag_all(self, texts: Iterable[Text]) -> Iterator[list[Tag]]:
-        """Yields `tag` for each text. It reads them in batches, quickly and in bounded memory."""
-        return join_pieces(self._reader.tags(self._tokenize(texts)))
 
     def encode(self, texts: Iterable[Text]) -> np.ndarray:
         """Returns [texts, D]: the average of the senses that each text calls for, of length 1.

@@ -20,6 +20,7 @@ from embedcore.errors import require
 from embedcore.io.benchmarks import read_uses
 from embedcore.io.corpora import read_pieces
 from experiments.explore import exports
+from experiments.explore.concordance import concordance
 from experiments.runs.tables import Table
 
 if TYPE_CHECKING:
@@ -423,6 +424,7 @@ COMMANDS: dict[str, Callable[..., str | dict[str, Table]]] = {
     "encode": _encode,
     "encode-file": _encode_file,
     "compare": _compare,
+    "concordance": concordance,
     "key": _write_key,
     "merge": _merge_senses,
     "name": _name_senses,
@@ -437,6 +439,7 @@ COMMANDS: dict[str, Callable[..., str | dict[str, Table]]] = {
 # argparse's keywords for each parameter. Those of both kinds of model are in `__init__.py`.
 ARGUMENTS: dict[str, dict[str, Any]] = {
     "word": {"help": "A word of the model's vocabulary."},
+    "words": {"nargs": "+", "metavar": "WORD", "help": "Words of the model's vocabulary."},
     "first": {"help": "A word."},
     "second": {"help": "A second word."},
     "third": {"help": "A third word."},
@@ -461,6 +464,11 @@ ARGUMENTS: dict[str, dict[str, Any]] = {
         "rows with the value test are read."
     },
     "target": {"help": "The file to write."},
+    "output": {"help": "A .csv, .xlsx or .parquet file to write, in place of printing."},
+    "document": {
+        "choices": ["line", "file"],
+        "help": "Whether a document of a text file is a line, or the whole file.",
+    },
     "sense": {"type": int, "help": "Answer only for the sense with this number."},
     "metric": {
         "choices": ["cosine", "kl"],
