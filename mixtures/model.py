@@ -330,13 +330,14 @@ class Model:
     def compare(
         self, texts_a: Iterable[Text], texts_b: Iterable[Text], topn: int = 10
     ) -> list[Shift]:
-        """Ranks the words whose senses' shares differ most between two corpora.
+        """Ranks the words whose use differs most between two corpora, of a text for each document.
 
-        Both corpora are tagged with this model's senses, so train it on text that covers both.
+        A score over 0 is a change beyond sampling noise. Both corpora are read with this model, so
+        train it on text that covers both.
         """
-        tags_a = self._reader.tags(self._tokenize(texts_a))
-        tags_b = self._reader.tags(self._tokenize(texts_b))
-        return compare_corpora(tags_a, tags_b, self._table.ambiguous_sizes, topn)
+        pieces_a = self._tokenize(texts_a)
+        pieces_b = self._tokenize(texts_b)
+        return compare_corpora(pieces_a, pieces_b, self._reader, self._table, topn)
 
     # Editing, which returns a new model
 

@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from mixtures.similarity import Match
 
 _DESCRIBING_WORDS = 6  # A table describes a sense by this many of its neighbours.
+_EXAMPLE_CHARACTERS = 48  # So that a row of `compare` fits 100 columns.
 
 # Queries about words
 
@@ -301,25 +302,46 @@ def _compare(
     encoding: str = "utf-8",
     topn: int = 10,
 ) -> dict[str, Table]:
-    """Lists the words whose senses differ most between two corpora.
+    """Lists the words whose use differs most between two corpora, with a document in each line.
 
     Each word has a row for each corpus, with its number of uses, its senses' shares and an example.
-    A shift of 0 or less is within chance, and 1 is a complete change of sense.
+    A second table describes those senses. Only a shift over 0 is beyond chance.
     """
     from mixtures.model import sense_table, text_reader
     from mixtures.senses.compare import compare_corpora
 
-    source_tags = text_reader(model).tags(_read_tokens(model, source, text_column, encoding))
-    other_tags = text_reader(model).tags(_read_tokens(model, other, text_column, encoding))
-    rows = []
-    for shift in compare_corpora(source_tags, other_tags, sense_table(model).ambiguous_sizes, topn):
-        for side, corpus in enumerate([source, other]):
-            shares = [f"{sense}: {share:.0%}" for sense, share in shift.shares[side].items()]
-            example = shift.examples[side]
-            rows.append([shift.word, shift.score, corpus, shift.uses[side], shares, example])
+    pieces = [_read_tokens(model, corpus, text_column, encoding) for corpus in (source, other)]
+    shifts = compare_corpora(pieces[0], pieces[1], text_reader(model), sense_table(model), topn)
+    shift_rows = []
+    sense_rows = []
+    for shift in shifts:
+        for side, corpus in enumerate("AB"):
+            shares = "/".join(f"{100 * share:.0f}" for share in shift.shares[side].values())
+            example = _around_the_word(shift.examples[side], shift.word)
+            shift_rows.append([shift.word, shift.score, corpus, shift.uses[side], shares, example])
+        for sense in shift.shares[0]:
+            sense_rows.append([shift.word, sense, _describe_sense(model, shift.word, sense)])
+
     columns = ["word", "shift", "corpus", "uses", "shares", "example"]
-    note = "A shift of 0 or less is within chance, and 1 is a complete change of sense."
-    return {"shifts": Table("Words whose senses differ most", columns, rows, note)}
+    note = (
+        f"A is {source}, and B is {other}. Only a shift over 0 is beyond chance. The shares are "
+        "each sense's percentage of the uses."
+    )
+    return {
+        "shifts": Table("Words whose use differs most", columns, shift_rows, note),
+        "senses": Table("Their senses", ["word", "sense", "neighbours"], sense_rows),
+    }
+
+
+def _around_the_word(example: str, word: str) -> str:
+    """Drops tokens from the longer side of an example's [word], until the example fits a line."""
+    before, marked, after = (part.split() for part in example.partition(f"[{word}]"))
+    while (before or after) and len(" ".join(before + marked + after)) > _EXAMPLE_CHARACTERS:
+        if len(" ".join(before)) > len(" ".join(after)):
+            before.pop(0)
+        else:
+            after.pop()
+    return " ".join(before + marked + after)
 
 
 def _write_key(

@@ -1,112 +1,172 @@
-"""Finds the words whose senses are used in different proportions in two corpora."""
+"""Finds the words that are used differently in two corpora. Begin with `compare_corpora`.
 
-import dataclasses
-from collections.abc import Iterable, Mapping
+A word's *shift* is the squared distance between its mean use vectors in the two corpora, less what
+sampling noise could give. So any word can be compared, whether or not it has several senses.
+
+The uses of a word in one document are alike, and would pass for a change if each counted. So every
+document gives just one use of each of its words, drawn at random.
+"""
+
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import rel_entr
+import scipy.sparse
 
+from embedcore.arrays import top_k
 from embedcore.errors import require
-from mixtures.senses.inventory import EXAMPLE_REACH
-from mixtures.senses.tag import TaggedPiece
+from mixtures.senses import context_encoder
+from mixtures.senses.context_encoder import BLANK, OFFSETS
+from mixtures.senses.tag import Piece, TaggedBatch, TextReader
+from mixtures.similarity import SenseTable
 
-# A score is the divergence less this many times what sampling alone gives on average, so that a
-# word with few uses does not come first by luck.
-_CHANCE_MULTIPLE = 4
+_LEAST_DOCUMENTS = 10  # A word is compared if each corpus has it in this many documents.
+# The squared distance must exceed this many times what noise gives on average. Between random
+# halves of a corpus, under 1% of the words do.
+_NOISE_MULTIPLE = 1.7
+# A shift is halved if its noise is this large, as it is with about 150 documents on each side. So
+# the rare words that pass by luck don't come first.
+_HALVING_NOISE = 0.01
+_KEPT_EXAMPLES = 8  # A word's example is chosen from this many of its uses, drawn at random.
+_QUOTED_TOKENS = 8  # On either side of the word.
 
 
 class Shift(NamedTuple):
-    """How one word's senses differ between two corpora. Each pair has an item for each corpus."""
+    """How one word's use differs between two corpora. Each pair has an item for each corpus."""
 
     word: str
-    score: float  # The Jensen-Shannon divergence of the shares in bits, less what chance gives.
+    score: float  # It is over 0 only if the change is beyond sampling noise.
     shares: tuple[dict[int, float], dict[int, float]]  # Each sense's share of the word's uses.
     uses: tuple[int, int]  # How often the word occurs.
-    examples: tuple[str, str]  # A quotation of the sense that this corpus has more of.
+    examples: tuple[str, str]  # A use that is typical of this corpus alone, with the [word] marked.
 
 
-@dataclasses.dataclass
 class _Tally:
-    """One word's tags in one corpus. Each list has an item for each sense."""
+    """What one corpus says about each word. Its size does not grow with the corpus."""
 
-    counts: list[int]
-    examples: list[str]  # The text around the use whose tag was surest.
-    example_probabilities: list[float]
+    def __init__(self, pieces: Iterable[Piece], reader: TextReader, table: SenseTable) -> None:
+        word_count, components = table.weights.shape
+        no_context = np.full((1, len(OFFSETS)), BLANK, np.int32)
+        self._reader = reader
+        self._rng = np.random.default_rng(0)
+        self.sense_counts = np.zeros((word_count, components), np.int64)  # Of all the uses.
+        # The others are of one use from each document.
+        self.documents = np.zeros(word_count, np.int64)
+        self.sums = np.zeros((word_count, reader.use_directions(no_context).shape[1]), np.float32)
+        self._windows = np.full((word_count, _KEPT_EXAMPLES, len(OFFSETS)), BLANK, np.int32)
+        self._quotations = np.full((word_count, _KEPT_EXAMPLES), "", object)
+        for batch in reader.batches(pieces):
+            self._add(batch)
+        require(self.sense_counts.any(), "One of the two corpora has no word that the model knows.")
+
+    def _add(self, batch: TaggedBatch) -> None:
+        tagged = np.flatnonzero(batch.probabilities.any(axis=1))
+        senses = batch.probabilities[tagged].argmax(axis=1)
+        np.add.at(self.sense_counts, (batch.rows[tagged], senses), 1)
+
+        positions = self._one_use_a_document(batch, tagged)
+        if len(positions) == 0:
+            return
+        known = np.flatnonzero(batch.rows != BLANK)
+        windows = context_encoder.windows_at(
+            batch.rows[known], known.searchsorted(batch.ends), known.searchsorted(positions)
+        )
+        vectors = self._reader.use_directions(windows)
+        has_context = vectors.any(axis=1)
+        positions = positions[has_context]
+
+        words, word_of_use = np.unique(batch.rows[positions], return_inverse=True)
+        uses = np.flatnonzero(has_context)
+        is_use_of_word = scipy.sparse.csr_array(
+            (np.ones(len(uses), np.float32), (word_of_use, uses)), (len(words), len(vectors))
+        )
+        self.sums[words] += is_use_of_word @ vectors
+        self.documents[words] += np.bincount(word_of_use)
+        self._keep_examples(batch, positions, windows[has_context])
+
+    def _one_use_a_document(self, batch: TaggedBatch, positions: np.ndarray) -> np.ndarray:
+        """Draws, from `positions`, one for each word of each passage."""
+        shuffled = self._rng.permutation(positions)
+        passages = batch.ends.searchsorted(shuffled, side="right")
+        passage_and_word = passages * len(self.documents) + batch.rows[shuffled]
+        _, firsts = np.unique(passage_and_word, return_index=True)
+        return np.sort(shuffled[firsts])
+
+    def _keep_examples(
+        self, batch: TaggedBatch, positions: np.ndarray, windows: np.ndarray
+    ) -> None:
+        """Keeps a random few uses of each word. The more it has had, the fewer new ones get in."""
+        rows = batch.rows[positions]
+        slots = self._rng.integers(self.documents[rows])
+        starts = np.append(0, batch.ends)
+        for use in np.flatnonzero(slots < _KEPT_EXAMPLES):
+            position = positions[use]
+            passage = batch.ends.searchsorted(position, side="right")
+            first = max(position - _QUOTED_TOKENS, starts[passage])
+            tokens = batch.tokens[first : min(position + _QUOTED_TOKENS + 1, batch.ends[passage])]
+            tokens[position - first] = f"[{batch.tokens[position]}]"
+            self._quotations[rows[use], slots[use]] = " ".join(tokens)
+            self._windows[rows[use], slots[use]] = windows[use]
+
+    def mean(self, rows: np.ndarray | int) -> np.ndarray:
+        return self.sums[rows] / self.documents[rows, None]
+
+    def example(self, row: int, direction: np.ndarray) -> str:
+        """Returns the kept use of a word that lies furthest along `direction`."""
+        is_kept = self._quotations[row] != ""
+        vectors = self._reader.use_directions(self._windows[row, is_kept])
+        return self._quotations[row, is_kept][np.argmax(vectors @ direction)]
+
+    def shares(self, row: int, senses: Iterable[int]) -> dict[int, float]:
+        counts = self.sense_counts[row]
+        return {sense: float(counts[sense] / counts.sum()) for sense in sorted(senses)}
 
 
 def compare_corpora(
-    tags_a: Iterable[TaggedPiece],
-    tags_b: Iterable[TaggedPiece],
-    sense_counts: Mapping[str, int],
+    pieces_a: Iterable[Piece],
+    pieces_b: Iterable[Piece],
+    reader: TextReader,
+    table: SenseTable,
     topn: int,
 ) -> list[Shift]:
-    """Returns the `topn` largest shifts between two tagged corpora, the largest first.
-
-    `sense_counts` has the words to compare, each with its number of senses.
-    """
-    tallies_a = _tally_senses(tags_a, sense_counts)
-    tallies_b = _tally_senses(tags_b, sense_counts)
-    shifts = []
-    for word in tallies_a:
-        if word in tallies_b:
-            shifts.append(_shift_between(word, tallies_a[word], tallies_b[word]))
-    return sorted(shifts, key=lambda shift: -shift.score)[:topn]
-
-
-def _tally_senses(
-    pieces: Iterable[TaggedPiece], sense_counts: Mapping[str, int]
-) -> dict[str, _Tally]:
-    """Counts the uses of each sense of the words in `sense_counts`, and keeps one example each."""
-    tallies: dict[str, _Tally] = {}
-    has_known_word = False
-    for tags, _ in pieces:
-        for position, (word, sense, probability) in enumerate(tags):
-            if sense is None:
-                continue
-            has_known_word = True
-            if word not in sense_counts:
-                continue
-            if word not in tallies:
-                size = sense_counts[word]
-                tallies[word] = _Tally(
-                    counts=[0] * size, examples=[""] * size, example_probabilities=[0.0] * size
-                )
-            tally = tallies[word]
-            tally.counts[sense] += 1
-            if probability > tally.example_probabilities[sense]:
-                around = tags[max(0, position - EXAMPLE_REACH) : position + EXAMPLE_REACH + 1]
-                tally.examples[sense] = " ".join(token for token, _, _ in around)
-                tally.example_probabilities[sense] = probability
-    require(has_known_word, "One of the two corpora has no word that the model knows.")
-    return tallies
-
-
-def _shift_between(word: str, tally_a: _Tally, tally_b: _Tally) -> Shift:
-    """Scores the Jensen-Shannon divergence of a word's sense shares in bits, less chance."""
-    uses_a = sum(tally_a.counts)
-    uses_b = sum(tally_b.counts)
-    shares_a = np.array(tally_a.counts) / uses_a
-    shares_b = np.array(tally_b.counts) / uses_b
-
-    mean_shares = (shares_a + shares_b) / 2
-    divergence = rel_entr([shares_a, shares_b], mean_shares).sum() / 2  # Jensen-Shannon, in nats.
-    # This is the expected divergence between two samples of one distribution.
-    chance_divergence = (len(mean_shares) - 1) / 8 * (1 / uses_a + 1 / uses_b)
-    score = (divergence - _CHANCE_MULTIPLE * chance_divergence) / np.log(2)
-
-    return Shift(
-        word=word,
-        score=float(score),
-        shares=(dict(enumerate(shares_a.tolist())), dict(enumerate(shares_b.tolist()))),
-        uses=(uses_a, uses_b),
-        examples=(
-            tally_a.examples[_most_favoured_sense(shares_a, shares_b)],
-            tally_b.examples[_most_favoured_sense(shares_b, shares_a)],
-        ),
+    """Returns the `topn` largest shifts between two corpora, the largest first."""
+    tally_a = _Tally(pieces_a, reader, table)
+    tally_b = _Tally(pieces_b, reader, table)
+    rows = np.flatnonzero(np.minimum(tally_a.documents, tally_b.documents) >= _LEAST_DOCUMENTS)
+    require(
+        len(rows) > 0,
+        f"No word is in {_LEAST_DOCUMENTS} documents of each corpus. Give more, each as a text, a "
+        "row or a line of its own.",
     )
+    scores = shift_scores(
+        tally_a.mean(rows), tally_a.documents[rows], tally_b.mean(rows), tally_b.documents[rows]
+    )
+    shifts = []
+    for best in top_k(scores, topn):
+        row = int(rows[best])
+        towards_a = tally_a.mean(row) - tally_b.mean(row)
+        senses = table.senses(row)
+        shift = Shift(
+            word=table.words[row],
+            score=float(scores[best]),
+            shares=(tally_a.shares(row, senses), tally_b.shares(row, senses)),
+            uses=(int(tally_a.sense_counts[row].sum()), int(tally_b.sense_counts[row].sum())),
+            examples=(tally_a.example(row, towards_a), tally_b.example(row, -towards_a)),
+        )
+        shifts.append(shift)
+    return shifts
 
 
-def _most_favoured_sense(shares: np.ndarray, other_shares: np.ndarray) -> int:
-    """Returns the sense in use whose share most exceeds its share in the other corpus."""
-    return int(np.where(shares > 0, shares - other_shares, -np.inf).argmax())
+def shift_scores(
+    means_a: np.ndarray, counts_a: np.ndarray, means_b: np.ndarray, counts_b: np.ndarray
+) -> np.ndarray:
+    """Returns each word's shift, from the means [words, F] of its unit vectors in each corpus.
+
+    The noise is the squared distance to expect if the word's documents were dealt out at random.
+    """
+    counts = counts_a + counts_b
+    overall_means = (counts_a[:, None] * means_a + counts_b[:, None] * means_b) / counts[:, None]
+    variances = (1 - np.sum(overall_means**2, axis=1)) * counts / (counts - 1)
+    noise = variances * (1 / counts_a + 1 / counts_b)
+    excess = np.sum((means_a - means_b) ** 2, axis=1) - _NOISE_MULTIPLE * noise
+    return np.round(excess * _HALVING_NOISE / (_HALVING_NOISE + noise), 6)  # Finer is rounding.

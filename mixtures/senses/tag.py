@@ -54,6 +54,16 @@ class _Stretch(NamedTuple):
     ends_text: bool
 
 
+class TaggedBatch(NamedTuple):
+    """Some passages, joined end to end. A passage is a text, or a long part of a very long text."""
+
+    tokens: list[str]
+    rows: np.ndarray  # [tokens]: each token's row, or BLANK for an unknown one.
+    ends: np.ndarray  # [passages]: the position at which each passage ends.
+    # [tokens, C]. They are 0 for an unknown token, and for one that is only another's context.
+    probabilities: np.ndarray
+
+
 class TextReader:
     """Tags and encodes text with one model's senses.
 
@@ -115,32 +125,40 @@ class TextReader:
                 stretch_tags = list(itertools.islice(tags, len(stretch.tokens)))
                 yield stretch_tags[stretch.core], stretch.ends_text
 
+    def batches(self, pieces: Iterable[Piece]) -> Iterator[TaggedBatch]:
+        """Tags every token, as arrays."""
+        for batch in _batches(_stretches(pieces)):
+            yield self._tag_batch(batch)
+
+    def _tag_batch(self, batch: Sequence[_Stretch]) -> TaggedBatch:
+        token_rows, ends, probabilities = self._read_batch(batch)
+        for stretch, end in zip(batch, ends, strict=True):
+            of_stretch = probabilities[end - len(stretch.tokens) : end]
+            of_stretch[: stretch.core.start] = 0
+            of_stretch[stretch.core.stop :] = 0
+        tokens = list(itertools.chain.from_iterable(stretch.tokens for stretch in batch))
+        return TaggedBatch(tokens=tokens, rows=token_rows, ends=ends, probabilities=probabilities)
+
     def text_vectors(self, pieces: Iterable[Piece]) -> np.ndarray:
         """Returns [texts, D]: the direction of the weighted sum of each text's senses."""
         dim = self._table.directions.shape[1]
         stretch_sums = [np.zeros((0, dim), np.float32)]
         ends_text = []
         for batch in _batches(_stretches(pieces)):
-            stretch_sums.append(self._sum_senses(batch))
+            stretch_sums.append(self._sum_senses(self._tag_batch(batch)))
             ends_text += [stretch.ends_text for stretch in batch]
         starts_text = [True, *ends_text][:-1]
         text_sums = np.add.reduceat(np.vstack(stretch_sums), np.flatnonzero(starts_text))
         return unit_rows(text_sums).astype(np.float32)
 
-    def _sum_senses(self, batch: Sequence[_Stretch]) -> np.ndarray:
+    def _sum_senses(self, batch: TaggedBatch) -> np.ndarray:
         """Returns [stretches, D]: the senses' directions, weighted by probability and by rarity."""
-        token_rows, ends, probabilities = self._read_batch(batch)
-        for stretch, end in zip(batch, ends, strict=True):
-            of_stretch = probabilities[end - len(stretch.tokens) : end]
-            of_stretch[: stretch.core.start] = 0
-            of_stretch[stretch.core.stop :] = 0
-
-        positions, senses = np.nonzero(probabilities)
-        rows = token_rows[positions]
-        weights = probabilities[positions, senses] * self.lexicon.weights[rows]
-        stretch_numbers = ends.searchsorted(positions, side="right")
+        positions, senses = np.nonzero(batch.probabilities)
+        rows = batch.rows[positions]
+        weights = batch.probabilities[positions, senses] * self.lexicon.weights[rows]
+        stretch_numbers = batch.ends.searchsorted(positions, side="right")
         entries = self._table.first_entries[rows] + senses
-        shape = (len(batch), len(self._table.directions))
+        shape = (len(batch.ends), len(self._table.directions))
         entry_weights = scipy.sparse.csr_array((weights, (stretch_numbers, entries)), shape)
         return entry_weights @ self._table.directions
 
@@ -226,6 +244,20 @@ class TextReader:
                 window[REACH - len(before) : REACH] = before
                 window[REACH + 1 : REACH + 1 + len(after)] = after
         return windows
+
+    def use_directions(self, windows: Windows) -> np.ndarray:
+        """Returns [uses, F]: each use's vector, of length 1, or 0 if it has no known context.
+
+        A model that has no context encoder takes the weighted average of the surrounding words.
+        """
+        if self._inventory is not None and self._inventory.encoder is not None:
+            vectors = self.split_tagger.use_vectors(windows)[:, :-1]
+            has_context = np.any(context_encoder.without_the_word(windows) != BLANK, axis=1)
+            return unit_rows(vectors) * np.asarray(has_context)[:, None]
+        context = np.delete(windows, REACH, axis=1)
+        weights, directions = self.lexicon.weights, self.lexicon.directions
+        sums = np.sum([weights[rows, None] * directions[rows] for rows in context.T], axis=0)
+        return unit_rows(sums)
 
     @property
     def _components(self) -> int:

@@ -102,9 +102,19 @@ def test_comparing_two_files(ask, prose_run, model, tmp_path):
     (tmp_path / "music.txt").write_text(f"{music}\n" * 50)
     (tmp_path / "stone.txt").write_text(f"{stone}\n" * 50)
     (shift,) = model.compare([music] * 50, [stone] * 50)
-    rows = ask(prose_run, "compare", tmp_path / "music.txt", tmp_path / "stone.txt")["shifts"]
-    assert column(rows, "shift") == [shift.score, shift.score]
-    assert column(rows, "example") == [music, stone]
+    answer = ask(prose_run, "compare", tmp_path / "music.txt", tmp_path / "stone.txt")
+    assert column(answer["shifts"], "shift") == [shift.score, shift.score]
+    assert column(answer["shifts"], "example") == ["music1 [rock] music2", "stone1 [rock] stone2"]
+    assert sorted(column(answer["shifts"], "shares")) == ["0/100", "100/0"]
+    assert sorted(row["neighbours"][0][:5] for row in answer["senses"]) == ["music", "stone"]
+
+
+def test_a_comparison_fits_100_columns(prose_run, tmp_path, capsys):
+    for topic in ("music", "stone"):
+        (tmp_path / f"{topic}.txt").write_text(f"{f'{topic}1 ' * 20}rock{f' {topic}2' * 20}\n" * 10)
+    explore.main([str(prose_run), "compare", f"{tmp_path}/music.txt", f"{tmp_path}/stone.txt"])
+    printed = capsys.readouterr().out
+    assert "music1 [rock] music2" in printed and max(map(len, printed.splitlines())) <= 100
 
 
 def test_writing_a_key(ask, prose_run, model, tmp_path):
