@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 import scipy.sparse
 
-from embedcore.arrays import top_k
+from embedcore.arrays import top_k, unit_rows
 from embedcore.errors import require
 from mixtures.senses import context_encoder
 from mixtures.senses.context_encoder import BLANK, OFFSETS
@@ -27,6 +27,7 @@ _NOISE_MULTIPLE = 1.7
 # A shift is halved if its noise is this large, as it is with about 150 documents on each side. So
 # the rare words that pass by luck don't come first.
 _HALVING_NOISE = 0.01
+_HALF_TRUSTED_WORDS = 50  # Among only a few words, a common drift may be one word's change.
 _KEPT_EXAMPLES = 8  # A word's example is chosen from this many of its uses, drawn at random.
 _QUOTED_TOKENS = 8  # On either side of the word.
 
@@ -168,5 +169,17 @@ def shift_scores(
     overall_means = (counts_a[:, None] * means_a + counts_b[:, None] * means_b) / counts[:, None]
     variances = (1 - np.sum(overall_means**2, axis=1)) * counts / (counts - 1)
     noise = variances * (1 / counts_a + 1 / counts_b)
-    excess = np.sum((means_a - means_b) ** 2, axis=1) - _NOISE_MULTIPLE * noise
+    differences = _without_common_drift(means_a - means_b)
+    excess = np.sum(differences**2, axis=1) - _NOISE_MULTIPLE * noise
     return np.round(excess * _HALVING_NOISE / (_HALVING_NOISE + noise), 6)  # Finer is rounding.
+
+
+def _without_common_drift(differences: np.ndarray) -> np.ndarray:
+    """Removes, from the words' differences [words, F], the direction in which they all move.
+
+    If two corpora differ in topic or style, every word's contexts do. That is no change in a word,
+    and it would put "the" and "of" first.
+    """
+    drift = unit_rows(differences.mean(axis=0, keepdims=True))  # [1, F]
+    trust = len(differences) / (len(differences) + _HALF_TRUSTED_WORDS)
+    return differences - trust * (differences @ drift.T) * drift

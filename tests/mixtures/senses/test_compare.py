@@ -44,6 +44,14 @@ def test_samples_of_one_distribution_seldom_score_over_zero():
     assert 0 < np.mean(scores > 0) < 0.02
 
 
+def test_a_drift_that_all_words_share_is_no_change():
+    means = np.zeros((1000, 3))
+    moved = means + [0.3, 0, 0]
+    moved[7, 1] = 0.3
+    counts = np.full(1000, 500)
+    assert np.flatnonzero(shift_scores(means, counts, moved, counts) > 0).tolist() == [7]
+
+
 def test_corpora_that_cannot_be_compared_are_refused(split_model):
     with pytest.raises(InputError, match="no word that the model knows"):
         split_model.compare([STONY], ["xyzzy"])
