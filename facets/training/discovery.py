@@ -191,7 +191,7 @@ def _best_clusterings(
         _, clusterings = jax.lax.scan(add_clustering, earlier, (slots, centres))
         return clusterings.sums.swapaxes(0, 1), clusterings.gain.sum()
 
-    # A fixed key will do, because the context's coordinates already depend on the user's key.
+    # A fixed key will do, because the user's key has already varied the context.
     shape = (_RESTARTS, count, _CLUSTERS, search.options.total_dim)
     sums, objectives = jax.lax.map(restart, jax.random.normal(jax.random.key(0), shape))
     return sums[jnp.argmax(objectives)]
@@ -217,12 +217,15 @@ def _grow(
 ) -> tuple[Float[Array, "N 1 width"], _Facets]:
     """Runs EM on one candidate, which has no anchors and competes only with the background."""
     options = search.options
-    facet, centroids = search.locate(sums, rivals)
-    for _ in range(_GROWTH_ROUNDS):
+
+    def em_round(_round: Array, sums: Array) -> Array:
+        _, centroids = search.locate(sums, rivals)
         errors = anchored.expert_errors(centroids, jnp.array(options.word_cost), options.sharpness)
         responsibilities = anchored.e_step(errors, gate=jnp.ones_like(errors))
-        sums = search.targets.times(responsibilities.T[..., None] * centroids)
-        facet, centroids = search.locate(sums, rivals)
+        return search.targets.times(responsibilities.T[..., None] * centroids)
+
+    sums = jax.lax.fori_loop(0, _GROWTH_ROUNDS, em_round, sums)
+    facet, _ = search.locate(sums, rivals)
     return sums, facet
 
 

@@ -84,7 +84,8 @@ def test_a_stopped_run_keeps_its_training_and_ends_under_todays_algorithm(run, r
     resumed = losses(f"{run}-stopped")
     released = losses(run)
     kept = min(step, 6) if run == "facets" else step  # The default facets take their rounds again.
-    if release.name == "adbc681":  # Its algorithms are today's.
+    is_default_facets = run.startswith("facets") and run != "facets-paper"
+    if release.name == "adbc681" and not is_default_facets:  # These algorithms are still today's.
         assert resumed == pytest.approx(released, rel=1e-2)
     assert len(resumed) == len(released)
     assert resumed[:kept] == pytest.approx(released[:kept], rel=1e-3)
