@@ -47,13 +47,14 @@ class _Tally:
 
     def __init__(self, pieces: Iterable[Piece], reader: TextReader, table: SenseTable) -> None:
         word_count, components = table.weights.shape
-        no_context = np.full((1, len(OFFSETS)), BLANK, np.int32)
+        any_window = np.zeros((1, len(OFFSETS)), np.int32)
+        dim = reader.use_directions(any_window).shape[1]
         self._reader = reader
         self._rng = np.random.default_rng(0)
         self.sense_counts = np.zeros((word_count, components), np.int64)  # Of all the uses.
         # The others are of one use from each document.
         self.documents = np.zeros(word_count, np.int64)
-        self.sums = np.zeros((word_count, reader.use_directions(no_context).shape[1]), np.float32)
+        self.sums = np.zeros((word_count, dim), np.float32)
         self._windows = np.full((word_count, _KEPT_EXAMPLES, len(OFFSETS)), BLANK, np.int32)
         self._quotations = np.full((word_count, _KEPT_EXAMPLES), "", object)
         for batch in reader.batches(pieces):

@@ -255,8 +255,11 @@ class TextReader:
             has_context = np.any(context_encoder.without_the_word(windows) != BLANK, axis=1)
             return unit_rows(vectors) * np.asarray(has_context)[:, None]
         context = np.delete(windows, REACH, axis=1)
-        weights, directions = self.lexicon.weights, self.lexicon.directions
-        sums = np.sum([weights[rows, None] * directions[rows] for rows in context.T], axis=0)
+        weights = self.lexicon.weights
+        directions = self.lexicon.directions
+        sums = np.zeros((len(windows), directions.shape[1]), np.float32)
+        for rows in context.T:
+            sums += weights[rows, None] * directions[rows]
         return unit_rows(sums)
 
     @property
