@@ -17,6 +17,7 @@ import numpy as np
 
 import facets
 from configs.common import loading
+from configs.common.facet_settings import seeds_setting
 from embedcore.arrays import unit_rows
 from embedcore.errors import require
 from experiments import gmkl, moe
@@ -303,7 +304,7 @@ def _switching_tables(runner: Runner) -> list[Table]:
         if settings is None:
             continue
         data_sets.append(data)
-        seeded = runner.run("Seeded", "wiki.py", data, *settings, _seeds_setting(data))
+        seeded = runner.run("Seeded", "wiki.py", data, *settings, _seeds_of(data))
         teaching = [f"model.taught={','.join(_SEED_WORDS[data])}", "model.taught_rows=200"]
         taught = runner.run("Taught", "wiki.py", data, *settings, *teaching)
         records += _with_data(data, _select_methods(seeded, ["Seeded", "LSA with the seeds"]))
@@ -351,9 +352,8 @@ def _supplied_file(name: str) -> Path | None:
     return path
 
 
-def _seeds_setting(data: str) -> str:
-    facets_with_seeds = [f"{name}: {words}" for name, words in _SEED_WORDS[data].items()]
-    return f"model.seeds={', '.join(facets_with_seeds)}"
+def _seeds_of(data: str) -> str:
+    return f"model.seeds={', '.join(seeds_setting(_SEED_WORDS[data]))}"
 
 
 def _with_data(data: str, records: Iterable[Record]) -> list[Record]:
@@ -411,7 +411,7 @@ def _run_ablation(runner: Runner, part: str, supervision: str) -> list[Record]:
     for data in _NAMED_SETS:
         settings = [*_ABLATIONS[part], _NO_CLASSIFIERS, "evaluation.baselines="]
         if supervision == "Seeded":
-            settings.append(_seeds_setting(data))
+            settings.append(_seeds_of(data))
         records += runner.run(method, "wiki.py", data, *settings, seeds=runner.seeds[:1])
     return select(records, method=method)
 

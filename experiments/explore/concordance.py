@@ -46,7 +46,7 @@ def concordance(
     require(output or not overwrite, "--overwrite has no effect without --output.")
     spellings = list(dict.fromkeys(model.words[model.index(word)] for word in words))
     read_with = model.provenance.read_with
-    pieces = _file_pieces(
+    pieces = file_pieces(
         model,
         source,
         encoding,
@@ -64,7 +64,7 @@ def concordance(
     return f"Wrote {len(lines):,} uses to {path}: {counts}. {remark}".strip()
 
 
-def _file_pieces(
+def file_pieces(
     model: "Model", source: str, encoding: str, text_columns: Sequence[str], document: str
 ) -> Iterator["FilePiece"]:
     """Streams a corpus in pieces, each with the name of its file, and shows progress."""

@@ -13,14 +13,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from tqdm import tqdm
 
 from embedcore.archive import atomic_write
 from embedcore.errors import require
 from embedcore.io.benchmarks import read_uses
-from embedcore.io.corpora import read_pieces
 from experiments.explore import exports
-from experiments.explore.concordance import concordance
+from experiments.explore.concordance import concordance, file_pieces
 from experiments.runs.tables import Table
 
 if TYPE_CHECKING:
@@ -362,11 +360,8 @@ def _write_key(
 
 def _read_tokens(model: "Model", source: str, text_column: str, encoding: str) -> Iterator["Piece"]:
     """Streams a corpus as lists of tokens, each with whether it ends a text, and shows progress."""
-    tokenizer = model.tokenizer
-    with tqdm(desc="Reading", unit=" characters", unit_scale=True, delay=1) as bar:
-        for text, ends_text in read_pieces(source, encoding, [text_column], "line", tokenizer):
-            bar.update(len(text))
-            yield tokenizer(text), ends_text
+    for text, ends_text, _ in file_pieces(model, source, encoding, [text_column], "line"):
+        yield model.tokenizer(text), ends_text
 
 
 # Edits

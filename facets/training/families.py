@@ -36,8 +36,8 @@ _FAMILY_SIZE = 150  # The most words in a family: about the countries and their 
 # and synonyms of one word. A tiny vocabulary has smaller families.
 _SMALLEST_FAMILY = 6
 _FAMILY_GROWTH = 1.3  # A cluster this much larger than a family within it is another family.
-# The weight of the vectors from word order, beside the pre-trained ones. With no seeds to guide
-# them, more would group words by their part of speech.
+# The weight of the vectors from word order, beside the pre-trained ones. At twice this, the
+# families of countries and of years are found less often.
 WORD_ORDER_WEIGHT = 0.5
 
 
