@@ -100,6 +100,9 @@ class _Tally:
         """Keeps a random few uses of each word. The more it has had, the fewer new ones get in."""
         rows = batch.rows[positions]
         slots = self._rng.integers(self.documents[rows])
+        _, first_uses = np.unique(rows, return_index=True)
+        has_no_example = self._quotations[rows[first_uses], 0] == ""
+        slots[first_uses[has_no_example]] = 0  # Or else the draws might pass over all of its uses.
         starts = np.append(0, batch.ends)
         for use in np.flatnonzero(slots < _KEPT_EXAMPLES):
             position = positions[use]

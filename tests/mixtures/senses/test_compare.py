@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from mixtures import InputError
+from mixtures.senses import compare
 from mixtures.senses.compare import shift_scores
 
 STONY = "stone1 stone2 rock stone3"
@@ -33,6 +34,14 @@ def test_many_uses_in_one_document_are_no_change(split_model):
     shifts = split_model.compare([*usual, " ".join([MUSICAL] * 500)], usual, topn=100)
     (rock,) = [shift for shift in shifts if shift.word == "rock"]
     assert rock.uses == (520, 20) and rock.score < 0
+
+
+def test_every_word_has_an_example_however_the_draws_fall(split_model, monkeypatch):
+    monkeypatch.setattr(compare, "_KEPT_EXAMPLES", 1)  # A third of the words then draw none.
+    text = "stone1 stone2 stone3 rock music1 music2 music3"
+    shifts = split_model.compare([text] * 30, [text] * 40)
+    assert len(shifts) == 7
+    assert all(f"[{shift.word}]" in example for shift in shifts for example in shift.examples)
 
 
 def test_samples_of_one_distribution_seldom_score_over_zero():
