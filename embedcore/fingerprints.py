@@ -36,13 +36,10 @@ import numpy as np
 DESCRIPTION_PREFIX = "<function "
 UNCHECKED_SUFFIX = "unchecked>"
 
-# Code is a library's, and not the user's, if the name of its file begins with one of these.
-LIBRARY_PATHS = (
-    sysconfig.get_path("stdlib"),
-    sysconfig.get_path("purelib"),
-    sysconfig.get_path("platlib"),
-    "<frozen",
-)
+# Code is a library's, and not the user's, if it is Python's own or lies in such a folder. There may
+# be several of them: an environment's, the system's, and that of `pip install --user`.
+_STANDARD_LIBRARY = (sysconfig.get_path("stdlib"), "<frozen")
+_INSTALL_FOLDERS = {"site-packages", "dist-packages"}
 
 _HASH_DIGITS = 12
 
@@ -248,7 +245,9 @@ def _is_user_code(value: types.FunctionType | types.ModuleType) -> bool:
         file = getattr(value, "__file__", None)
     else:
         file = value.__code__.co_filename
-    return file is not None and not file.startswith(LIBRARY_PATHS)
+    if file is None or file.startswith(_STANDARD_LIBRARY):
+        return False
+    return _INSTALL_FOLDERS.isdisjoint(Path(file).parts)
 
 
 def _is_user_method(member: object) -> bool:

@@ -7,6 +7,7 @@ import dataclasses
 import functools
 import hashlib
 import inspect
+import sysconfig
 import types
 import warnings
 from collections.abc import Callable, Mapping
@@ -16,7 +17,6 @@ import numpy as np
 
 from embedcore.fingerprints import (
     DESCRIPTION_PREFIX,
-    LIBRARY_PATHS,
     UNCHECKED_SUFFIX,
     function_name,
     names_in,
@@ -147,4 +147,5 @@ def _is_user_code(value: object) -> bool:
         file = inspect.getfile(inspect.unwrap(value))
     else:
         return False
-    return bool(file) and not str(file).startswith(LIBRARY_PATHS)
+    library_paths = ("<frozen", *map(sysconfig.get_path, ["stdlib", "purelib", "platlib"]))
+    return bool(file) and not str(file).startswith(library_paths)

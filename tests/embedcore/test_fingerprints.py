@@ -1,6 +1,7 @@
 import functools
 import logging
 import runpy
+import sys
 import threading
 import types
 
@@ -132,3 +133,20 @@ def using(value):
 def test_values_within_libraries_and_objects_count(make):
     assert describe(make(1)) == describe(make(1)) != describe(make(2))
     assert not describe(make(1)).endswith(UNCHECKED_SUFFIX)
+
+
+@pytest.mark.parametrize(
+    "folder, is_library",
+    [(".local/lib/python3/site-packages", True), ("lib/dist-packages", True), ("mine", False)],
+)
+def test_upgrading_a_library_is_no_edit_wherever_it_is_installed(
+    tmp_path, monkeypatch, folder, is_library
+):
+    def described_with(version):
+        library = types.ModuleType("library")
+        library.__file__ = str(tmp_path / folder / "library.py")
+        exec(compile(f"def f(x): return x + {version}", library.__file__, "exec"), vars(library))
+        monkeypatch.setitem(sys.modules, "library", library)
+        return describe(lambda x, helper=library.f: helper(x))
+
+    assert (described_with(1) == described_with(2)) == is_library
