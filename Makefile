@@ -5,7 +5,7 @@ INSTALLED = $(VENV)/.installed
 
 # The manual's tables. VECTORS names a file of GloVe's vectors, in place of its download.
 PAPERS = papers-buildings papers-trees papers-words
-RESULTS = results-switching results-classifying results-ablation results-senses
+RESULTS = results-switching results-classifying results-ablation results-senses results-steadiness results-encoders
 TABLES ?= runs/tables
 VECTORS ?=
 SEEDS ?= 0 1 2

@@ -101,6 +101,26 @@ def jit_sharded_by_rows(function: Callable[..., PyTree], mesh: Mesh) -> Callable
     return jax.jit(sharded)
 
 
+_SMALL_BATCH = 16
+_MOST_SMALL_BATCHES = 4
+
+
+def in_batches(function: Callable[[PyTree], PyTree], inputs: PyTree, batch_size: int) -> PyTree:
+    """Applies a jitted function to a tree of arrays [n, ...], and returns NumPy arrays [n, ...].
+
+    The batches have `batch_size` rows, or 16 if there are only a few, so that little compiles.
+    """
+    count = len(jax.tree.leaves(inputs)[0])
+    if count <= _MOST_SMALL_BATCHES * _SMALL_BATCH:
+        batch_size = _SMALL_BATCH
+    results = []
+    for start in range(0, count, batch_size):
+        rows = np.minimum(np.arange(start, start + batch_size), count - 1)  # The last row pads.
+        batch = jax.tree.map(lambda array, rows=rows: array[rows], inputs)
+        results.append(jax.device_get(function(batch)))
+    return jax.tree.map(lambda *batches: np.concatenate(batches)[:count], *results)
+
+
 # Linear algebra
 
 _TINY = 1e-20  # Adding this keeps a square root or a division finite at zero.

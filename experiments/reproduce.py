@@ -7,6 +7,7 @@ figures, and `make results` makes the tables of our default methods.
 import argparse
 import contextlib
 import dataclasses
+import itertools
 import re
 import sys
 from collections.abc import Iterable, Sequence
@@ -16,11 +17,14 @@ from typing import Any
 import numpy as np
 
 import facets
+import mixtures
 from configs.common import loading
 from configs.common.facet_settings import seeds_setting
 from embedcore.arrays import unit_rows
 from embedcore.errors import require
 from experiments import gmkl, moe
+from experiments.data.benchmarks import load_benchmarks
+from experiments.data.corpora import load_corpus
 from experiments.data.downloads import data_folder
 from experiments.data.entities import load_entities
 from experiments.data.facet_inputs import build_data
@@ -28,7 +32,7 @@ from experiments.data.vectors import default_gate_vectors
 from experiments.runs import cli, devices
 from experiments.runs.console import short_errors
 from experiments.runs.tables import Table
-from experiments.scoring import facet_scores, sense_scores, verdicts
+from experiments.scoring import facet_scores, sense_checks, sense_scores, verdicts
 from experiments.scoring.compare_runs import Run
 from experiments.scoring.facet_scores import ALWAYS_YES, INDUCTION, MAP, MEAN_F1, SWITCH
 from experiments.scoring.pivots import SCWS_METRICS, pivot, published_records
@@ -43,6 +47,7 @@ from experiments.scoring.records import (
 )
 from facets.counts import document_frequency
 from facets.evaluation import CLASSIFIERS, Embedding
+from mixtures import evaluation
 
 _SEEDS = (0, 1, 2)
 
@@ -86,6 +91,11 @@ class Runner:
     def load_facets(self, method: str, data: str) -> facets.Model:
         """Loads the model that `run` trained with the first seed."""
         return facets.load(self._workdir(method, data, self.seeds[0]) / "model.npz")
+
+    def load_senses(self, method: str, data: str) -> list[mixtures.Model]:
+        """Loads the model that `run` trained with each seed."""
+        workdirs = [self._workdir(method, data, seed) for seed in self.seeds]
+        return [mixtures.load(workdir / "model.npz") for workdir in workdirs]
 
     def _workdir(self, method: str, data: str, seed: int) -> Path:
         method_folder = re.sub(r"\W+", "-", method).strip("-")
@@ -416,13 +426,19 @@ def _run_ablation(runner: Runner, part: str, supervision: str) -> list[Record]:
     return select(records, method=method)
 
 
-def _sense_tables(runner: Runner) -> list[Table]:
-    """Compares the default senses with their baselines. Skip-gram has only the first seed."""
+def _run_default_senses(runner: Runner) -> list[Record]:
+    """Runs the default senses with each seed, and skip-gram with the first."""
     records = runner.run(
         "Ours", "text8.py", "wikispeedia", "evaluation.baselines=skip-gram", seeds=runner.seeds[:1]
     )
     if len(runner.seeds) > 1:
         records += runner.run("Ours", "text8.py", "wikispeedia", seeds=runner.seeds[1:])
+    return records
+
+
+def _sense_tables(runner: Runner) -> list[Table]:
+    """Compares the default senses with their baselines."""
+    records = _run_default_senses(runner)
     methods = ["Ours", "skip-gram", "skip-gram+", sense_scores.WIDE_WINDOW, RANDOM]
     records = _select_methods(records, methods)
     # The user's own lists of words have no place in the manual's tables.
@@ -444,6 +460,63 @@ def _sense_tables(runner: Runner) -> list[Table]:
     return tables
 
 
+_ENCODERS = {
+    "BERT": "google-bert/bert-base-uncased",
+    "DistilBERT": "distilbert/distilbert-base-uncased",
+}
+
+
+def _encoder_tables(runner: Runner) -> list[Table]:
+    """Compares the senses of each encoder with the default's, with one seed."""
+    words_file = runner.folder / "scored-words.txt"
+    runner.folder.mkdir(parents=True, exist_ok=True)
+    words_file.write_text("\n".join(sorted(load_benchmarks().sense_words())), encoding="utf-8")
+    records = _run_default_senses(dataclasses.replace(runner, seeds=runner.seeds[:1]))
+    for method, name in _ENCODERS.items():
+        settings = [f"finish.encoder={name}", f"finish.words={words_file}"]
+        records += runner.run(method, "text8.py", "wikispeedia", *settings, seeds=runner.seeds[:1])
+    records = _select_methods(records, [*_ENCODERS, "Ours"])
+    return [
+        pivot(
+            select(records, task=sense_scores.AGREEMENT), sense_scores.AGREEMENT, with_verdicts=True
+        ),
+        pivot(select(records, task=sense_scores.SPLITTING), "Words that are given several senses"),
+    ]
+
+
+def _steadiness_tables(runner: Runner) -> list[Table]:
+    """Checks the default senses' confidence, their agreement between seeds, and `compare`."""
+    _run_default_senses(runner)
+    models = runner.load_senses("Ours", "wikispeedia")
+    config = loading.load_preset("text8.py")
+    config.data.name = "wikispeedia"
+    corpus, _ = load_corpus(config.data, config.data.default)
+    labelled_uses = load_benchmarks().senses["CoarseWSD-20"]
+
+    tags = [sense_checks.calibration(model, labelled_uses) for model in models]
+    pairs = [evaluation.stability(*pair, corpus) for pair in itertools.combinations(models, 2)]
+    figures = {
+        "Short texts: % right": [100 * tag.right for tag in tags],
+        "Short texts: mean confidence": [100 * tag.confidence for tag in tags],
+        "Short texts: % that are 99% sure": [100 * tag.sure for tag in tags],
+        "Short texts: % right when 99% sure": [100 * tag.right_when_sure for tag in tags],
+        "Two seeds: % of split words with as many senses": [100 * same for same, _ in pairs],
+        "Two seeds: ARI between their tags": [ari for _, ari in pairs],
+        "Of the 50 commonest words, those split": [
+            sum(len(model.senses(word)) > 1 for word in model.words[:50]) for model in models
+        ],
+        "% of words that compare calls changed between random halves": [
+            100 * sense_checks.false_changes(models[0], corpus)
+        ],
+    }
+    rows = [
+        [name, np.mean(values), min(values), max(values)]
+        for name, values in figures.items()
+        if values
+    ]
+    return [Table("How steady the default senses are", ["", "Mean", "Least", "Most"], rows)]
+
+
 # The command
 
 TABLES = {
@@ -454,6 +527,8 @@ TABLES = {
     "results-classifying": _classifying_tables,
     "results-ablation": _ablation_tables,
     "results-senses": _sense_tables,
+    "results-steadiness": _steadiness_tables,
+    "results-encoders": _encoder_tables,
 }
 
 

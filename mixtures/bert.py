@@ -1,290 +1,255 @@
-"""A pre-trained BERT or DistilBERT as a `use_encoder`. Begin with `Encoder`.
+"""A pre-trained BERT or DistilBERT as a `use_encoder`. Begin with `Encoder.read`.
 
-BERT cuts each of our tokens into one or more *pieces*. This module needs the extra `encoders`,
-whose libraries are imported only when an Encoder is made.
+It says two things about a use of a word. Its *state* is the word's hidden state in a late layer.
+Its *substitutes* are the words that the masked language model finds likeliest in its place. The
+word is not masked, so one pass over a passage serves all of the passage's uses.
+
+BERT cuts each of our tokens into one or more *pieces*. `transformer.py` has the network.
 """
 
-import contextlib
 import functools
-import json
+import itertools
 import math
 import re
-from collections.abc import Iterator, Mapping, Sequence
-from pathlib import Path
-from typing import Any
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Bool, Float, Int, PyTree
+from jaxtyping import Array, Bool, Float, Int
 
 from embedcore import fingerprints
-from embedcore.errors import InputError, require
+from embedcore.arrays import prefetch_map
+from embedcore.device_arrays import in_batches
+from embedcore.errors import require
+from mixtures import transformer
+from mixtures.transformer import Checkpoint, Head, Network
 
-_DEFAULT_REACH = 10
-_DEFAULT_PIECES = 32
-_DEFAULT_SHARE_OF_LAYERS = 5 / 6
-_BATCH_USES = 32
+_SHARE_OF_LAYERS = 5 / 6  # The state is taken here, since the last layers specialise in guessing.
+_SUBSTITUTES = 48  # For each use. A few of them will be the word's own forms.
 _CACHED_TOKENS = 2**18
 
 
+class Passage(NamedTuple):
+    """Consecutive tokens, and the positions among them of the uses to read."""
+
+    tokens: Sequence[str]
+    positions: Sequence[int]
+
+
+class Reading(NamedTuple):
+    """What an encoder says about some uses. One with no head gives no substitutes."""
+
+    states: Float[np.ndarray, "uses width"]
+    substitutes: Int[np.ndarray, "uses K"] | None  # Piece ids, the likeliest first.
+    logits: Float[np.ndarray, "uses K"] | None
+
+
+class _Row(NamedTuple):
+    """One input of the network."""
+
+    ids: list[int]
+    words: list[slice]  # The pieces of each use's word.
+
+
 class Encoder:
-    """Encodes each use as the mean hidden state of its word's pieces, which gives [uses, width].
+    """A BERT or DistilBERT, to give to `fit` as its `use_encoder`.
 
     Args:
         name: A model's name on the Hugging Face hub, or its folder.
-        layers: The number of layers to run. By default it is five sixths of them, since the last
-            ones specialise in predicting masked words.
-        reach: The number of tokens that are read on either side of the word.
-        pieces: The most pieces in a use. Those furthest from the word are left out to fit.
         download: Whether to fetch a model that is not on this machine.
     """
 
-    def __init__(
-        self,
-        name: str,
-        layers: int = 0,
-        reach: int = _DEFAULT_REACH,
-        pieces: int = _DEFAULT_PIECES,
-        download: bool = True,
-    ) -> None:
-        folder = _find_folder(name, download)
-        # A model stores this name, and `load_encoder` parses it.
-        self.name = str(folder.resolve()) if Path(name).expanduser().is_dir() else name
-        if (layers, reach, pieces) != (0, _DEFAULT_REACH, _DEFAULT_PIECES):
-            self.name += f"#{layers},{reach},{pieces}"
-        self._reach = reach
-        self._length = pieces
-
-        try:
-            config = json.loads((folder / "config.json").read_bytes())
-            model_type = config.get("model_type")
-            require(
-                model_type in ("bert", "distilbert"),
-                f"{name} is a {model_type}, not a BERT or DistilBERT.",
-            )
-            total_layers = config.get("num_hidden_layers") or config["n_layers"]
-            require(0 <= layers <= total_layers, f"{name} has {total_layers} layers, not {layers}.")
-            if layers == 0:
-                layers = max(round(total_layers * _DEFAULT_SHARE_OF_LAYERS), 1)
-            self._heads = config.get("num_attention_heads") or config["n_heads"]
-            self._params = _read_weights(folder / "model.safetensors", model_type, layers)
-            tokenizer = _read_tokenizer(folder / "tokenizer.json")
-        except InputError:
-            raise
-        except Exception as error:  # These libraries raise plain Exceptions.
-            raise InputError(
-                f"The encoder in {folder} is damaged or incomplete: {error}"
-            ) from error
-
-        @functools.lru_cache(_CACHED_TOKENS)
-        def token_pieces(token: str) -> list[int]:
-            text = token.replace("_", " ")  # A phrase's words are joined by underscores.
-            return list(tokenizer.encode(text, add_special_tokens=False).ids)
-
-        self._token_pieces = token_pieces
-        special_ids = list(tokenizer.encode("", add_special_tokens=True).ids)
-        self._cls_id = special_ids[0]
-        self._sep_id = special_ids[1]
+    def __init__(self, name: str, download: bool = True) -> None:
+        checkpoint = Checkpoint(name, download)
+        checkpoint.require_supported()
+        self.name = checkpoint.name
+        self._checkpoint = checkpoint
+        self._pieces_of = functools.lru_cache(_CACHED_TOKENS)(checkpoint.pieces_of)
+        # Products in bfloat16 are several times as fast, and move a state by under 1%.
+        self._network = checkpoint.read_network(jnp.bfloat16)
 
     def __call__(self, tokens: Sequence[Sequence[str]], positions: Sequence[int]) -> np.ndarray:
-        """Returns [uses, F]: the hidden state of the word at each position in its tokens."""
-        padded_count = math.ceil(len(tokens) / _BATCH_USES) * _BATCH_USES
-        ids = np.zeros((padded_count, self._length), np.int32)
-        is_piece = np.zeros_like(ids, bool)
-        is_piece[:, 0] = True  # Even a row of padding needs something to attend to.
-        is_word = np.zeros_like(ids, bool)
-        for row, (use_tokens, position) in enumerate(zip(tokens, positions, strict=True)):
-            use_ids, word_span = self._use_pieces(use_tokens, position)
-            ids[row, : len(use_ids)] = use_ids
-            is_piece[row, : len(use_ids)] = True
-            is_word[row, word_span] = True
+        """Returns [uses, width]: the state of the word at each position in its own tokens."""
+        return self._single_use_encoder(tokens, positions)
 
-        vectors = []
-        for start in range(0, padded_count, _BATCH_USES):
-            batch = slice(start, start + _BATCH_USES)
-            vectors.append(
-                _word_states(self._params, ids[batch], is_piece[batch], is_word[batch], self._heads)
-            )
-        return np.vstack(vectors)[: len(tokens)]
+    @functools.cached_property
+    def _single_use_encoder(self) -> "_SingleUseEncoder":
+        return _SingleUseEncoder(self.name)
 
-    def _use_pieces(self, tokens: Sequence[str], position: int) -> tuple[list[int], slice]:
-        """Returns the ids of one use's pieces, cut to fit, and where the word is among them."""
-        word = self._token_pieces(tokens[position])[: self._length // 2]
-        before = self._joined_pieces(tokens[max(position - self._reach, 0) : position])
-        after = self._joined_pieces(tokens[position + 1 : position + 1 + self._reach])
+    def require_suited_to(self, words: Sequence[str]) -> None:
+        """Refuses a cased model if the corpus with this vocabulary was put in lower case."""
+        is_cased = any(
+            piece != piece.lower() and not piece.startswith("[")  # [CLS] is no word.
+            for piece in self._checkpoint.piece_ids
+        )
+        is_lower_case = all(word == word.lower() for word in words)
+        mostly_has_case = sum(map(str.islower, words)) > len(words) / 2
+        require(
+            not (is_cased and is_lower_case and mostly_has_case),
+            f"The encoder {self.name} is cased, but the corpus is in lower case, so it would "
+            "misread every name. Choose an uncased one, such as google-bert/bert-base-uncased.",
+        )
 
-        # Each side gets half of the room, and whatever the other side leaves unused.
-        room = self._length - len(word) - 2  # [CLS] and [SEP] take two places.
-        room_before = max(room // 2, room - len(after))
-        before = before[max(len(before) - room_before, 0) :]
-        after = after[: room - len(before)]
+    def rows_of_pieces(self, words: Sequence[str]) -> Int[np.ndarray, " vocabulary"]:
+        """Returns the row in `words` of each piece that is one of them, and −1 for the others."""
+        piece_rows = np.full(len(self._network.embeddings.pieces), -1)
+        for row, word in enumerate(words):
+            if word in self._checkpoint.piece_ids:
+                piece_rows[self._checkpoint.piece_ids[word]] = row
+        return piece_rows
 
-        word_start = 1 + len(before)
-        ids = [self._cls_id, *before, *word, *after, self._sep_id]
-        return ids, slice(word_start, word_start + len(word))
+    def read(
+        self, passages: Sequence[Passage], is_candidate: Bool[np.ndarray, " vocabulary"]
+    ) -> Reading:
+        """Reads each passage once. Only the pieces that `is_candidate` marks can be substitutes."""
+        network = self._network
+        rows = [self._row(passage) for passage in passages]
+        layers = [_state_layer(len(network.layers)), len(network.layers)]
+        states, last_states = _word_states(network, rows, layers)
+        if network.head is None:
+            return Reading(states, substitutes=None, logits=None)
+        guess = functools.partial(_likeliest_pieces, network.head, jnp.asarray(is_candidate))
+        logits, substitutes = in_batches(guess, last_states, _GUESSES_AT_ONCE)
+        return Reading(states, substitutes, logits)
 
-    def _joined_pieces(self, tokens: Sequence[str]) -> list[int]:
-        return [piece for token in tokens for piece in self._token_pieces(token)]
+    def _row(self, passage: Passage) -> _Row:
+        """Cuts a passage into pieces. If they are too many, the longest tokens lose their ends."""
+        by_token = [self._pieces_of(token) for token in passage.tokens]
+        if sum(map(len, by_token)) > self.most_tokens:
+            by_token = [pieces[: self.most_tokens // len(by_token)] for pieces in by_token]
+        starts = list(itertools.accumulate(map(len, by_token), initial=1))
+        return _Row(
+            ids=[self._checkpoint.first_id, *itertools.chain(*by_token), self._checkpoint.last_id],
+            words=[slice(starts[position], starts[position + 1]) for position in passage.positions],
+        )
+
+    @property
+    def most_tokens(self) -> int:
+        """The length of the longest passage that can be read. [CLS] and [SEP] take two places."""
+        return len(self._network.embeddings.positions) - 2
 
 
-def load_encoder(name: str) -> Encoder:
-    """Loads the Encoder whose `name` a model has stored, without downloading it."""
+def load_encoder(name: str, reads_passages: bool) -> "Encoder | _SingleUseEncoder":
+    """Loads the encoder whose `name` a model has stored, without downloading it."""
     require(
         not fingerprints.is_description(name),
         f"This model was trained with the encoder {name}. Pass the same encoder: "
         "mixtures.load(path, use_encoder=f).",
     )
-    match = re.fullmatch(r"(.*)#(\d+),(\d+),(\d+)", name)
-    if match is None:
-        return Encoder(name, download=False)
-    source, layers, reach, pieces = match.groups()
-    return Encoder(source, int(layers), int(reach), int(pieces), download=False)
+    return Encoder(name, download=False) if reads_passages else _SingleUseEncoder(name)
 
 
-# The network
-
-_LAYER_NORM_EPSILON = 1e-12
-
-
-@functools.partial(jax.jit, static_argnames="heads")
-def _word_states(
-    params: PyTree,
-    ids: Int[Array, "uses pieces"],
-    is_piece: Bool[Array, "uses pieces"],
-    is_word: Bool[Array, "uses pieces"],
-    heads: int,
-) -> Float[Array, "uses width"]:
-    """Runs the transformer, and averages the last hidden states of each use's word."""
-    import flax.linen as nn  # It is slow to import, and only a model with an encoder needs it.
-
-    def dense(weights: PyTree, inputs: Array) -> Array:
-        module = nn.Dense(len(weights["bias"]))
-        return jnp.asarray(module.apply({"params": weights}, inputs))
-
-    def layer_norm(weights: PyTree, inputs: Array) -> Array:
-        module = nn.LayerNorm(_LAYER_NORM_EPSILON, use_fast_variance=False)
-        return jnp.asarray(module.apply({"params": weights}, inputs))
-
-    embeddings = params["pieces"][ids] + params["positions"][: ids.shape[1]]
-    states = layer_norm(params["norm"], embeddings)
-    by_head = (*ids.shape, heads, -1)
-    for layer in params["layers"]:
-        attended = nn.dot_product_attention(
-            query=dense(layer["query"], states).reshape(by_head),
-            key=dense(layer["key"], states).reshape(by_head),
-            value=dense(layer["value"], states).reshape(by_head),
-            mask=is_piece[:, None, None],
-        )
-        attention_output = dense(layer["attention_output"], attended.reshape(states.shape))
-        states = layer_norm(layer["attention_norm"], states + attention_output)
-        mlp_hidden = nn.gelu(dense(layer["mlp_hidden"], states), approximate=False)
-        states = layer_norm(layer["mlp_norm"], states + dense(layer["mlp_output"], mlp_hidden))
-
-    word_sums = jnp.sum(states * is_word[..., None], axis=1)  # The mask zeroes the other pieces.
-    return word_sums / is_word.sum(axis=1, keepdims=True).clip(min=1)
+def _state_layer(layer_count: int) -> int:
+    return max(round(layer_count * _SHARE_OF_LAYERS), 1)
 
 
-# Reading a pre-trained model's files
-
-_FILES = ["config.json", "model.safetensors", "tokenizer.json"]
-
-# Our name for each module of a layer, and its name in each model's weights.
-_MODULE_NAMES = {
-    "query": {"bert": "attention.self.query", "distilbert": "attention.q_lin"},
-    "key": {"bert": "attention.self.key", "distilbert": "attention.k_lin"},
-    "value": {"bert": "attention.self.value", "distilbert": "attention.v_lin"},
-    "attention_output": {"bert": "attention.output.dense", "distilbert": "attention.out_lin"},
-    "attention_norm": {"bert": "attention.output.LayerNorm", "distilbert": "sa_layer_norm"},
-    "mlp_hidden": {"bert": "intermediate.dense", "distilbert": "ffn.lin1"},
-    "mlp_output": {"bert": "output.dense", "distilbert": "ffn.lin2"},
-    "mlp_norm": {"bert": "output.LayerNorm", "distilbert": "output_layer_norm"},
-}
-_LAYER_PREFIXES = {"bert": "encoder.layer", "distilbert": "transformer.layer"}
+_GUESSES_AT_ONCE = 256
 
 
-def _find_folder(name: str, download: bool) -> Path:
-    """Returns the folder of a model's files: `name` itself, or else the hub's cached copy."""
-
-    def is_complete(folder: Path) -> bool:
-        return all((folder / file).is_file() for file in _FILES)
-
-    folder = Path(name).expanduser()
-    if not folder.is_dir():
-        with _explain_missing_extra():
-            from huggingface_hub import snapshot_download
-        # The hub's client raises many types of error. The check below reports all of them.
-        with contextlib.suppress(Exception):
-            folder = Path(snapshot_download(name, allow_patterns=_FILES, local_files_only=True))
-        if download and not is_complete(folder):
-            with contextlib.suppress(Exception):
-                folder = Path(snapshot_download(name, allow_patterns=_FILES))
-    require(
-        is_complete(folder),
-        f"The encoder {name} is missing. It is a folder with {', '.join(_FILES)}, or such a model "
-        "on the Hugging Face hub, which mixtures.bert.Encoder(name) downloads.",
-    )
-    return folder
+@jax.jit
+def _likeliest_pieces(head: Head, is_candidate: Array, states: Array) -> tuple[Array, Array]:
+    logits = jnp.where(is_candidate, head(states), -jnp.inf)
+    return jax.lax.top_k(logits, min(_SUBSTITUTES, len(is_candidate)))
 
 
-def _read_weights(path: Path, model_type: str, layer_count: int) -> PyTree:
-    """Reads the embeddings and the first layers, as the float32 tree that `_word_states` takes."""
-    with _explain_missing_extra():
-        from safetensors.flax import load_file
+# Batches
 
-    arrays = {}
-    for stored_name, array in load_file(path).items():
-        name = stored_name.removeprefix(f"{model_type}.")
-        # Some checkpoints call a layer norm's parameters gamma and beta.
-        arrays[name.replace(".gamma", ".weight").replace(".beta", ".bias")] = array
-
-    positions = jnp.float32(arrays["embeddings.position_embeddings.weight"])
-    if model_type == "bert":  # Every piece is in the first of BERT's two segments.
-        positions += jnp.float32(arrays["embeddings.token_type_embeddings.weight"])[0]
-
-    layers = []
-    for number in range(layer_count):
-        prefix = f"{_LAYER_PREFIXES[model_type]}.{number}"
-        layer = {}
-        for our_name, stored_names in _MODULE_NAMES.items():
-            layer[our_name] = _flax_params(arrays, f"{prefix}.{stored_names[model_type]}")
-        layers.append(layer)
-
-    return {
-        "pieces": jnp.float32(arrays["embeddings.word_embeddings.weight"]),
-        "positions": positions,
-        "norm": _flax_params(arrays, "embeddings.LayerNorm"),
-        "layers": layers,
-    }
+_CPU_BATCH_PIECES = 1024
+_ACCELERATOR_BATCH_PIECES = 2**15
+_LENGTHS_PER_OCTAVE = 4  # Rows are padded to 16, 20, 24, 28, 32, 40, 48 ... pieces.
+_SHORTEST_ROW = 16
+_THREADS = 2  # One batch at a time leaves a CPU's cores partly idle.
+_FEW_ROWS = 4  # These are quicker one by one than in a padded batch.
 
 
-def _flax_params(arrays: Mapping[str, Array], module: str) -> dict[str, Array]:
-    """Returns the parameters of a dense layer or a layer norm, as flax lays them out."""
-    weight = jnp.float32(arrays[f"{module}.weight"])
-    bias = jnp.float32(arrays[f"{module}.bias"])
-    if weight.ndim == 2:
-        return {"kernel": weight.T, "bias": bias}
-    return {"scale": weight, "bias": bias}
+def _word_states(network: Network, rows: Sequence[_Row], layers: Sequence[int]) -> np.ndarray:
+    """Returns [layers, uses, width]: the mean state of each word's pieces. Layers count from 1."""
+    most_pieces, width = network.embeddings.positions.shape
+    first_uses = list(itertools.accumulate((len(row.words) for row in rows), initial=0))
+    word_states = np.empty((len(layers), first_uses[-1], width), np.float32)
+    network = network._replace(layers=network.layers[: max(layers)])
+
+    def read_batch(batch: tuple[list[int], tuple[int, int]]) -> None:
+        numbers, shape = batch
+        ids = np.zeros(shape, np.int32)
+        is_piece = np.zeros(shape, bool)
+        is_piece[:, 0] = True  # Even a row of padding needs something to attend to.
+        for place, number in enumerate(numbers):
+            ids[place, : len(rows[number].ids)] = rows[number].ids
+            is_piece[place, : len(rows[number].ids)] = True
+
+        by_layer = list(transformer.hidden_states(network, ids, is_piece))
+        states = np.stack([by_layer[layer - 1] for layer in layers])
+        for place, number in enumerate(numbers):
+            for use, word in enumerate(rows[number].words, start=first_uses[number]):
+                piece_count = max(word.stop - word.start, 1)
+                word_states[:, use] = states[:, place, word].sum(axis=1) / piece_count
+
+    batches = _batches([len(row.ids) for row in rows], most_pieces)
+    list(prefetch_map(read_batch, batches, _THREADS))
+    return word_states
 
 
-def _read_tokenizer(path: Path) -> Any:
-    """Reads a tokeniser, without any padding or truncation. Its type depends on the version."""
-    with _explain_missing_extra():
-        from tokenizers import Tokenizer
+def _batches(
+    lengths: Sequence[int], most_pieces: int
+) -> Iterator[tuple[list[int], tuple[int, int]]]:
+    """Groups rows of like length. It yields their numbers, and one of a few padded shapes."""
+    is_cpu = jax.default_backend() == "cpu"
+    batch_pieces = _CPU_BATCH_PIECES if is_cpu else _ACCELERATOR_BATCH_PIECES
+    longest_first = np.argsort(lengths)[::-1].tolist()
+    while longest_first:
+        length = min(_padded_length(lengths[longest_first[0]]), most_pieces)
+        size = 1 if len(longest_first) <= _FEW_ROWS else batch_pieces // length
+        yield longest_first[:size], (size, length)
+        del longest_first[:size]
 
-    settings = json.loads(path.read_bytes())
-    settings.update(padding=None, truncation=None)
-    tokenizer = Tokenizer.from_str(json.dumps(settings))
-    if hasattr(tokenizer, "compile"):  # tokenizers needs this step from its version 1.0.
-        return tokenizer.compile()
-    return tokenizer
+
+def _padded_length(length: int) -> int:
+    step = 2 ** math.floor(math.log2(length)) / _LENGTHS_PER_OCTAVE
+    return max(int(math.ceil(length / step) * step), _SHORTEST_ROW)
 
 
-@contextlib.contextmanager
-def _explain_missing_extra() -> Iterator[None]:
-    try:
-        yield
-    except ImportError as error:
-        raise InputError(
-            f"An encoder needs {error.name}. In a clone: pip install '.[encoders]'"
-        ) from error
+# Reading each use alone
+
+
+class _SingleUseEncoder:
+    """Gives each use's state from its own few tokens, in float32. Models of format 3 need this.
+
+    Such a model's name for its encoder may end in its settings, as "#layers,reach,pieces".
+    """
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+        match = re.fullmatch(r"(.*)#(\d+),(\d+),(\d+)", name)
+        source, layer, reach, pieces = match.groups() if match else (name, "0", "10", "32")
+        self._checkpoint = Checkpoint(source, download=False)
+        self._network = self._checkpoint.read_network(jnp.float32)
+        self._layer = int(layer) or _state_layer(self._checkpoint.layer_count)
+        self._reach = int(reach)
+        self._most_pieces = int(pieces)
+
+    def __call__(self, tokens: Sequence[Sequence[str]], positions: Sequence[int]) -> np.ndarray:
+        rows = list(itertools.starmap(self._row, zip(tokens, positions, strict=True)))
+        (states,) = _word_states(self._network, rows, [self._layer])
+        return states
+
+    def _row(self, tokens: Sequence[str], position: int) -> _Row:
+        """Cuts one use into pieces, and leaves out those furthest from the word to fit."""
+
+        def pieces_of(some_tokens: Sequence[str]) -> list[int]:
+            return [piece for token in some_tokens for piece in self._checkpoint.pieces_of(token)]
+
+        word = pieces_of([tokens[position]])[: self._most_pieces // 2]
+        before = pieces_of(tokens[max(position - self._reach, 0) : position])
+        after = pieces_of(tokens[position + 1 : position + 1 + self._reach])
+
+        # Each side gets half of the room, and whatever the other side leaves unused.
+        room = self._most_pieces - len(word) - 2
+        room_before = max(room // 2, room - len(after))
+        before = before[max(len(before) - room_before, 0) :]
+        after = after[: room - len(before)]
+
+        ids = [self._checkpoint.first_id, *before, *word, *after, self._checkpoint.last_id]
+        return _Row(ids, words=[slice(1 + len(before), 1 + len(before) + len(word))])

@@ -13,6 +13,7 @@ OF_SPLITTING = (
     "mixtures.senses.context_encoder.encode",
     "mixtures.senses.context_encoder.guessing_loss",
     "mixtures.senses.em.fit_senses",
+    "mixtures.senses.em.is_function_word",
 )
 OF_BREADTH = ("mixtures.entailment.order_loss",)
 

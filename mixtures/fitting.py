@@ -31,7 +31,7 @@ from embedcore.provenance import Provenance, storable_settings
 from embedcore.tokenizer import Text
 from mixtures import bert, entailment
 from mixtures.gaussians import Mixture
-from mixtures.model import Model
+from mixtures.model import Model, external_encoder
 from mixtures.options import Options
 from mixtures.senses.inventory import UseEncoder
 from mixtures.senses.split import ExternalEncoder, split_words
@@ -63,8 +63,8 @@ def fit(
         start: A warm start. A Model keeps all of its words, and gains the corpus's new ones.
             An old word moves less if more text lay behind it. Pre-trained `(words, vectors)` give
             the corpus's words their first means, and their other words are dropped.
-        use_encoder: f(lists of tokens, the word's position in each) -> [uses, F], such as a
-            `mixtures.bert.Encoder`. It tells senses apart in place of our context encoder.
+        use_encoder: A `mixtures.bert.Encoder`, or any f(lists of tokens, the word's position in
+            each) -> [uses, F]. It tells senses apart together with our context encoder.
         encoded_words: The words that `use_encoder` encodes. By default, all that may be split.
 
     Example:
@@ -304,7 +304,7 @@ def _has_converged(chunk_losses: Sequence[float], epoch_chunks: int) -> bool | N
     return bool(abs(previous - last) <= _CONVERGED_CHANGE * abs(previous))
 
 
-# An external encoder, such as a BERT, in place of our context encoder
+# An external encoder, such as a BERT, beside our context encoder
 
 
 def check_encoder(
@@ -331,7 +331,7 @@ def _external_encoder_for(
     By default a warm start keeps its model's encoder, for the words that it encoded there.
     """
     if use_encoder is None and isinstance(start, Model) and start.encoder_name and options.split:
-        use_encoder = start.use_encoder or bert.load_encoder(start.encoder_name)
+        use_encoder = external_encoder(start)
         was_encoded = None if start.inventory is None else start.inventory.is_external
         if encoded_words is None and was_encoded is not None:
             return ExternalEncoder(use_encoder, rows=np.flatnonzero(was_encoded))
@@ -347,6 +347,8 @@ def _external_encoder_for(
             or start.encoder_name == legacy.describe(use_encoder),
             f"start was trained with the encoder {start.encoder_name}. Pass the same encoder.",
         )
+    elif isinstance(use_encoder, bert.Encoder):
+        use_encoder.require_suited_to(data.words)
     if encoded_words is None:
         return ExternalEncoder(use_encoder, rows=None)
     rows = _rows_to_encode(encoded_words, data, options.min_uses, stacklevel)

@@ -5,6 +5,7 @@ Format 2 adds the tokeniser, `kinds` and the inventory, with the examples inside
 Format 3 moves the examples to `model.examples.npz`. It adds the densities of unsplit words, the
 attention, the user's merges and names, and any energy's parameters.
 Format 4, today's, has the settings within a provenance, and lists the edits made since training.
+With an external encoder it adds the views' scaling and the substitutes.
 
 This module imports no JAX, so that old configs can be read without it.
 """

@@ -153,6 +153,20 @@ class Model:
             examples[sense] = [self._quotation(tokens) for tokens in stored[is_present].tolist()]
         return examples
 
+    def substitutes(self, word: str) -> dict[int, list[str]]:
+        """Returns, for each sense, words that could stand in its place, the likeliest first.
+
+        They come from a BERT's guesses, so `word` must be one that a BERT read in training.
+        """
+        row = self.index(word)
+        substitutes = known_substitutes(self, row)
+        require(
+            substitutes,
+            f"No masked language model read {self.words[row]!r}, so it has no substitutes. They "
+            "need finish.encoder, and a word that has min_uses uses and is in any finish.words.",
+        )
+        return substitutes
+
     def _quotation(self, token_rows: Sequence[int]) -> str:
         words = ["[…]" if row == GAP else self.words[row] for row in token_rows if row != BLANK]
         return " ".join(words)
@@ -539,13 +553,8 @@ class Model:
             counts=np.asarray(self.counts),
             table=self._table,
             inventory=jax.tree.map(np.asarray, self.inventory),
-            load_encoder=self._load_encoder,
+            load_encoder=functools.partial(external_encoder, self),
         )
-
-    def _load_encoder(self) -> UseEncoder:
-        if self.use_encoder is not None:
-            return self.use_encoder
-        return bert.load_encoder(self.encoder_name)
 
 
 def load(path: archive.PathLike, use_encoder: UseEncoder | None = None) -> Model:
@@ -567,6 +576,33 @@ def sense_table(model: Model) -> SenseTable:
 def text_reader(model: Model) -> TextReader:
     """Returns what tags text for the model. It takes a text in pieces, so a file can stream."""
     return model._reader
+
+
+def external_encoder(model: Model) -> UseEncoder:
+    """Returns the encoder that the model was given, or else loads the one that it names."""
+    if model.use_encoder is not None:
+        return model.use_encoder
+    has_views = model.inventory is not None and model.inventory.view_scaling is not None
+    return bert.load_encoder(model.encoder_name, reads_passages=has_views)
+
+
+def known_substitutes(model: Model, row: int) -> dict[int, list[str]]:
+    """Returns `Model.substitutes` for a row, or {} if no BERT read its word."""
+    if model.inventory is None or model.inventory.substitutes is None:
+        return {}
+    substitutes = {}
+    for sense in model._table.senses(row):
+        rows = model.inventory.substitutes[model._table.first_entries[row] + sense]
+        substitutes[sense] = [model.words[other] for other in rows.tolist() if other != BLANK]
+    return substitutes if any(substitutes.values()) else {}
+
+
+def describe_sense(model: Model, word: str, sense: int, count: int) -> list[str]:
+    """Returns words that tell what a sense means: its substitutes, or else its neighbours."""
+    substitutes = known_substitutes(model, model.index(word)).get(sense)
+    if substitutes:
+        return substitutes[:count]
+    return [neighbour for neighbour, _, _ in model.most_similar(word, sense, count)]
 
 
 def with_new_words(model: Model, directions: Mapping[str, np.ndarray]) -> Model:

@@ -150,11 +150,12 @@ class Options:
     # between words. Without it, whitening would erase the senses in a corpus of few topics.
     between_words: float = 0.15
     # A context of this many known words gives a use vector of half the length, and a less sure tag.
-    half_trusted: float = 12.0
+    half_trusted: float = 20.0
 
     # --- Splitting: the mixture over a word's use vectors. See `senses/em.py`. ---
 
     # EM sees at most this many of a word's uses, drawn at random. More told senses apart no better.
+    # A word that an external encoder reads gets a third as many.
     most_uses: int = 384
     # Before two senses are compared, each gains this share of the word's average use. That keeps a
     # name, as in "Citizen Kane", from becoming a sense.

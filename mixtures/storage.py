@@ -21,7 +21,13 @@ from embedcore.tokenizer import Tokenizer
 from mixtures import legacy
 from mixtures.gaussians import Mixture
 from mixtures.senses.context_encoder import Attention, ContextEncoder, Network, Projection
-from mixtures.senses.inventory import EXAMPLE_REACH, Inventory, pad_components, sense_mask
+from mixtures.senses.inventory import (
+    EXAMPLE_REACH,
+    Inventory,
+    ViewScaling,
+    pad_components,
+    sense_mask,
+)
 
 FORMAT_VERSION = 4
 
@@ -104,10 +110,12 @@ def write(path: archive.PathLike, fields: ModelFields) -> None:
 def _inventory_arrays(inventory: Inventory) -> dict[str, Any]:
     """Flattens an inventory, but for its examples. A nested array is named as "network_bias" is."""
     arrays = inventory._asdict()
-    del arrays["examples"], arrays["encoder"], arrays["external"]
+    del arrays["examples"], arrays["encoder"], arrays["external"], arrays["view_scaling"]
     nested = {} if inventory.encoder is None else inventory.encoder._asdict()
     if inventory.external is not None:
         nested["external"] = inventory.external
+    if inventory.view_scaling is not None:
+        nested["view"] = inventory.view_scaling
     for prefix, group in nested.items():
         for name, array in group._asdict().items():
             arrays[f"{prefix}_{name}"] = array
@@ -181,6 +189,9 @@ def _read_inventory(arrays: Mapping[str, np.ndarray]) -> Inventory:
     external = None
     if "external_matrix" in arrays:
         external = Projection(**group("external", Projection._fields))
+    view_scaling = None
+    if "view_whitening" in arrays:
+        view_scaling = ViewScaling(**group("view", ViewScaling._fields))
     return Inventory(
         sizes=arrays["sizes"],
         examples=arrays["examples"],
@@ -192,6 +203,8 @@ def _read_inventory(arrays: Mapping[str, np.ndarray]) -> Inventory:
         is_external=arrays.get("is_external"),
         external=external,
         external_spread=arrays.get("external_spread"),
+        view_scaling=view_scaling,
+        substitutes=arrays.get("substitutes"),
     )
 
 

@@ -5,7 +5,7 @@ and "giraffes" do. There are four uses for that:
 
 - `pool_word_forms` lets a rare form learn from a common one, after training.
 - `guess_directions` makes a vector for a word that the corpus lacked.
-- `rows_of_forms` finds the forms that would be trivial answers to a query.
+- `rows_of_forms` and `are_forms` find the forms that would be trivial answers or substitutes.
 - `singular_rows` finds English plurals, for the entailment phrases.
 """
 
@@ -197,6 +197,20 @@ def rows_of_forms(query_words: Sequence[str], words: Sequence[str]) -> list[int]
         if word.startswith(beginnings) and any(_are_forms(word, query) for query in query_words):
             rows.append(row)
     return rows
+
+
+def are_forms(rows: np.ndarray, other_rows: np.ndarray, words: Sequence[str]) -> np.ndarray:
+    """Returns whether the words in each two rows are forms of each other. The arrays broadcast."""
+    rows, other_rows = np.broadcast_arrays(np.int64(rows), other_rows)
+    pairs, pair_numbers = np.unique(
+        rows * len(words) + other_rows % len(words), return_inverse=True
+    )
+    firsts, seconds = np.divmod(pairs, len(words))
+    answers = [
+        _are_forms(words[first], words[second])
+        for first, second in zip(firsts.tolist(), seconds.tolist(), strict=True)
+    ]
+    return np.array(answers)[pair_numbers].reshape(rows.shape)
 
 
 def _are_forms(a: str, b: str) -> bool:

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from mixtures.senses.concordance import FilePiece, Line
 
 _PRINTED_CHARACTERS = 30  # Of the context on either side, so that a line fits 100 columns.
-_DESCRIBING_WORDS = 4  # A sense that has no name is described by this many of its neighbours.
+_DESCRIBING_WORDS = 4  # A sense that has no name is described by this many words.
 
 
 def concordance(
@@ -100,6 +100,8 @@ def _tables_by_sense(
     model: "Model", words: Sequence[str], lines: Sequence["Line"]
 ) -> dict[str, Table]:
     """Returns a table for each sense of each word, with the surest uses first."""
+    from mixtures.model import describe_sense
+
     has_several_files = len({line.file for line in lines}) > 1
     rows_by_sense = collections.defaultdict(list)
     for line in sorted(lines, key=lambda line: -line.probability):
@@ -114,8 +116,8 @@ def _tables_by_sense(
     for word in words:
         for sense in model.senses(word):
             rows = rows_by_sense[word, sense]
-            neighbours = [match[0] for match in model.most_similar(word, sense, _DESCRIBING_WORDS)]
-            description = _sense_name(model, word, sense) or ", ".join(neighbours)
+            like_words = describe_sense(model, word, sense, _DESCRIBING_WORDS)
+            description = _sense_name(model, word, sense) or ", ".join(like_words)
             title = f"{word}:{sense} ({description}). Uses: {len(rows):,}"
             tables[f"{word}:{sense}"] = Table(title, columns, rows)
     return tables

@@ -39,7 +39,7 @@ def _ambiguous_words(model: "Model", topn: int = 10) -> dict[str, Table]:
     rows = []
     for word, ambiguity in ambiguous_words(model, topn):
         for sense, weight in model.senses(word).items():
-            rows.append([word, ambiguity, sense, weight, _describe_sense(model, word, sense)])
+            rows.append([word, ambiguity, sense, weight, _nearest_words(model, word, sense)])
     columns = ["word", "ambiguity", "sense", "weight", "neighbours"]
     return {"words": Table("Most ambiguous words", columns, rows)}
 
@@ -47,16 +47,22 @@ def _ambiguous_words(model: "Model", topn: int = 10) -> dict[str, Table]:
 def _word_senses(model: "Model", word: str) -> dict[str, Table]:
     """Lists a word's senses, each with its name, share of uses, neighbours and examples.
 
-    Only a model that was trained with split=True, the default, has examples from its corpus.
+    Only a model that was trained with split=True, the default, has examples from its corpus. A word
+    that a BERT read also has substitutes, which could stand in its place.
     """
+    from mixtures.model import known_substitutes
+
     spelling = model.words[model.index(word)]
     names = model.sense_names.get(spelling, {})
     rows = [
-        [sense, names.get(sense, ""), share, _describe_sense(model, word, sense)]
+        [sense, names.get(sense, ""), share, _nearest_words(model, word, sense)]
         for sense, share in model.senses(word).items()
     ]
     columns = ["sense", "name", "share", "neighbours"]
     answer = {"senses": Table(f"The senses of {word}", columns, rows)}
+    if substitutes := known_substitutes(model, model.index(word)):
+        substitute_rows = [list(item) for item in substitutes.items()]
+        answer["substitutes"] = Table("In its place", ["sense", "substitutes"], substitute_rows)
     if model.inventory is not None:
         example_rows = []
         for sense, examples in model.examples(word).items():
@@ -145,7 +151,7 @@ def _similarity(model: "Model", first: str, second: str, guess: bool = False) ->
     return {"similarity": Table(title, ["metric", "score"], rows, note)}
 
 
-def _describe_sense(model: "Model", word: str, sense: int) -> list[str]:
+def _nearest_words(model: "Model", word: str, sense: int) -> list[str]:
     """Returns the few words nearest to a sense, from which a reader can tell its meaning."""
     return [neighbour for neighbour, _, _ in model.most_similar(word, sense, _DESCRIBING_WORDS)]
 
@@ -189,7 +195,7 @@ def _sense_in_sentence(model: "Model", word: str, sentence: Sequence[str]) -> di
     for component in np.argsort(-probabilities, kind="stable").tolist():
         # In a model whose words were split, the components beyond a word's senses are padding.
         if model.inventory is None or component in senses:
-            neighbours = _describe_sense(model, word, component)
+            neighbours = _nearest_words(model, word, component)
             rows.append([component, float(probabilities[component]), neighbours])
     note = "It has one sense." if len(senses) == 1 else ""
     title = f"The sense of {word} in this sentence"
@@ -205,7 +211,7 @@ def _tag(model: "Model", text: Sequence[str]) -> dict[str, Table]:
     rows = []
     for token, sense, probability, start, end in model.tag(" ".join(text), offsets=True):
         is_ambiguous = sense is not None and len(model.senses(token)) > 1
-        neighbours = _describe_sense(model, token, sense) if is_ambiguous else []
+        neighbours = _nearest_words(model, token, sense) if is_ambiguous else []
         rows.append([token, sense, probability, start, end, neighbours])
     columns = ["token", "sense", "probability", "start", "end", "neighbours"]
     return {"tokens": Table("Each token's sense", columns, rows, "An unknown word has no sense.")}
@@ -305,7 +311,7 @@ def _compare(
     Each word has a row for each corpus, with its number of uses, its senses' shares and an example.
     A second table describes those senses. Only a shift over 0 is beyond chance.
     """
-    from mixtures.model import sense_table, text_reader
+    from mixtures.model import describe_sense, sense_table, text_reader
     from mixtures.senses.compare import compare_corpora
 
     pieces = [_read_tokens(model, corpus, text_column, encoding) for corpus in (source, other)]
@@ -318,7 +324,8 @@ def _compare(
             example = _around_the_word(shift.examples[side], shift.word)
             shift_rows.append([shift.word, shift.score, corpus, shift.uses[side], shares, example])
         for sense in shift.shares[0]:
-            sense_rows.append([shift.word, sense, _describe_sense(model, shift.word, sense)])
+            words = describe_sense(model, shift.word, sense, _DESCRIBING_WORDS)
+            sense_rows.append([shift.word, sense, words])
 
     columns = ["word", "shift", "corpus", "uses", "shares", "example"]
     note = (
@@ -327,7 +334,7 @@ def _compare(
     )
     return {
         "shifts": Table("Words whose use differs most", columns, shift_rows, note),
-        "senses": Table("Their senses", ["word", "sense", "neighbours"], sense_rows),
+        "senses": Table("Their senses", ["word", "sense", "like"], sense_rows),
     }
 
 

@@ -177,9 +177,13 @@ StageKeeper = Callable[[str, Callable[[], Any]], list[Any]]
 _STAGES_FOLDER = re.compile(r"\.finishing-[0-9a-f]{12}")
 
 
+_STAGES_LAYOUT = 2  # Raise it when a stage's arrays change, so that an older stage is done again.
+
+
 def stage_keeper(folder: Path, dependencies: Iterable[object]) -> StageKeeper:
     """Returns a `keep` for `mixtures.finish`, whose results hold for equal `dependencies`."""
-    stages_folder = folder / f".finishing-{digest([*dependencies, jax.device_count()])[:12]}"
+    all_dependencies = [*dependencies, jax.device_count(), _STAGES_LAYOUT]
+    stages_folder = folder / f".finishing-{digest(all_dependencies)[:12]}"
 
     def keep(name: str, compute: Callable[[], Iterable[ArrayLike]]) -> list[np.ndarray]:
         path = stages_folder / f"{name}.npz"

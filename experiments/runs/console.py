@@ -19,7 +19,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from tqdm import tqdm
+from tqdm.std import Bar, tqdm
 
 from embedcore.errors import InputError
 from embedcore.progress import StageCallback
@@ -110,6 +110,7 @@ def _temporary_folder() -> str:
 # Waits
 
 _SECONDS_BEFORE_SHOWING = 2.0  # A wait that ends sooner shows nothing.
+_SECONDS_BEFORE_A_BAR = 20.0  # A stage that takes longer shows a bar, and the time that is left.
 _SECONDS_BETWEEN_REDRAWS = 0.5
 SECONDS_BETWEEN_LOG_LINES = 30
 
@@ -126,9 +127,19 @@ def waiting(doing: str) -> Iterator[StageCallback]:
     line = _StatusLine()
     status = doing
 
+    stage_began: dict[str, tuple[float, float]] = {}  # The time and the share of its first report.
+
     def at_stage(stage: str, share: float) -> None:
         nonlocal status
-        status = f"{doing}: {stage}, {share:.0%}" if share else f"{doing}: {stage}"
+        now = time.monotonic()
+        began, first_share = stage_began.setdefault(stage, (now, share))
+        status = f"{doing}: {stage}"
+        if share:
+            status += f", {share:.0%}"
+        if share > first_share and now - began > _SECONDS_BEFORE_A_BAR:
+            seconds_left = (1 - share) * (now - began) / (share - first_share)
+            bar = Bar(share, default_len=10, charset=Bar.ASCII)
+            status = f"{stage}: {share:.0%} |{bar}| {tqdm.format_interval(seconds_left)} left"
 
     def show_until_ended() -> None:
         pause = _SECONDS_BEFORE_SHOWING

@@ -21,7 +21,7 @@ from embedcore.plotting import PALETTE
 from experiments.views import page_data
 from experiments.views.page_data import pack, pack_rows, page_bytes
 from mixtures import Model, ellipses
-from mixtures.model import sense_table, text_reader
+from mixtures.model import known_substitutes, sense_table, text_reader
 from mixtures.senses import context_encoder, tag
 from mixtures.senses.inventory import Inventory, sense_mask
 
@@ -68,6 +68,7 @@ def _script_data(model: Model, featured: Sequence[str]) -> dict[str, Any]:
     """Returns the scripts' `DATA`. The page opens on the first ambiguous word of `featured`."""
     table = sense_table(model)
     inventory = model.inventory
+    has_substitutes = inventory is not None and inventory.substitutes is not None
     function_words = _function_words(model)
     sense_names = [(word, dict(names)) for word, names in model.sense_names.items()]
     tagger = _split_tagger(inventory) if inventory else _trained_tagger(model)
@@ -84,6 +85,8 @@ def _script_data(model: Model, featured: Sequence[str]) -> dict[str, Any]:
     for row, examples in _rows_with_examples(model, featured_rows, digits):
         # Words and their examples vary too much between languages for a cap on their number.
         room -= number_bytes[row] + page_bytes([model.words[row], examples])
+        if has_substitutes:
+            room -= page_bytes(_substitutes(model, row)) + 1
         if room < 0 and examples_by_row:
             break
         examples_by_row[row] = examples
@@ -110,6 +113,7 @@ def _script_data(model: Model, featured: Sequence[str]) -> dict[str, Any]:
         "means": pack_rows(table.params.means[entries], digits),
         "logVariances": pack(table.params.log_variances[entries], digits),
         "examples": all_examples if any(any(examples) for examples in all_examples) else [],
+        "substitutes": [_substitutes(model, row) for row in rows] if has_substitutes else [],
         "marksGaps": inventory is not None and bool(np.any(inventory.examples == GAP)),
         "tokenizer": {
             "name": model.tokenizer.name,
@@ -123,6 +127,11 @@ def _script_data(model: Model, featured: Sequence[str]) -> dict[str, Any]:
         "deviations": ellipses.DEVIATIONS,
         "neighbours": ellipses.NEIGHBOURS,
     }
+
+
+def _substitutes(model: Model, row: int) -> list[list[str]]:
+    """Returns the substitutes of each of a word's senses, or [] if it has none."""
+    return list(known_substitutes(model, row).values())
 
 
 def _number_bytes(model: Model, has_tagger: bool, digits: int) -> np.ndarray:

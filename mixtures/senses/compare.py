@@ -70,10 +70,11 @@ class _Tally:
         if len(positions) == 0:
             return
         known = np.flatnonzero(batch.rows != BLANK)
+        known_positions = known.searchsorted(positions)
         windows = context_encoder.windows_at(
-            batch.rows[known], known.searchsorted(batch.ends), known.searchsorted(positions)
+            batch.rows[known], known.searchsorted(batch.ends), known_positions
         )
-        vectors = self._reader.use_directions(windows)
+        vectors = self._reader.use_directions(windows, known_positions)
         has_context = vectors.any(axis=1)
         positions = positions[has_context]
 
@@ -143,9 +144,17 @@ def compare_corpora(
         f"No word is in {_LEAST_DOCUMENTS} documents of each corpus. Give more, each as a text, a "
         "row or a line of its own.",
     )
-    scores = shift_scores(
-        tally_a.mean(rows), tally_a.documents[rows], tally_b.mean(rows), tally_b.documents[rows]
-    )
+    scores = np.zeros(len(rows))
+    is_external = reader.is_external(rows)
+    for of_one_encoder in (is_external, ~is_external):  # Their use vectors are in different spaces.
+        some = rows[of_one_encoder]
+        if len(some) > 0:
+            scores[of_one_encoder] = shift_scores(
+                tally_a.mean(some),
+                tally_a.documents[some],
+                tally_b.mean(some),
+                tally_b.documents[some],
+            )
     shifts = []
     for best in top_k(scores, topn):
         row = int(rows[best])

@@ -21,7 +21,8 @@ from jaxtyping import Array, Float, Int
 
 from embedcore.arrays import prefetch_map, unit_rows
 from embedcore.corpus import Corpus
-from embedcore.device_arrays import from_first_process, l2_normalize
+from embedcore.device_arrays import from_first_process, in_batches, l2_normalize
+from embedcore.errors import require
 from embedcore.progress import StageCallbacks
 from mixtures.options import Options
 
@@ -37,6 +38,7 @@ BLANK = -1  # The id of no token. As an index, it picks the zeros that end a Lex
 TOPIC_WEIGHT = 0.7  # The slot has the weight 1, and the network sees the topic too.
 _HALF_WEIGHT_FREQUENCY = 3e-4  # Commoner words tell less about the topic (Arora et al. 2017).
 
+_ENCODED_USES = 2048  # At a time, by `encode_all`.
 _CPU_CHUNK_USES = 1024  # The arrays of this many uses stay in a CPU's cache.
 
 Windows = Int[Any, "uses 2*REACH+1"]
@@ -126,6 +128,18 @@ def encode(encoder: ContextEncoder, lexicon: Lexicon, windows: Windows) -> Float
         use_count, window_length = windows.shape
         chunks = windows.reshape(-1, np.gcd(use_count, _CPU_CHUNK_USES), window_length)
         return jax.lax.map(encode_chunk, chunks).reshape(use_count, -1)
+
+
+_jitted_encode = jax.jit(encode)
+
+
+def encode_all(
+    encoder: ContextEncoder | None, lexicon: Lexicon, windows: Windows
+) -> Float[np.ndarray, "uses 2*D"]:
+    """Does what `encode` does for any number of uses, with little compiling."""
+    require(encoder is not None, "This model's corpus was too small to train the context encoder.")
+    encode_batch = functools.partial(_jitted_encode, *jax.device_put((encoder, lexicon)))
+    return in_batches(encode_batch, windows.astype(np.int32), _ENCODED_USES)
 
 
 def _topics(attention: Attention, lexicon: Lexicon, windows: Windows) -> Float[Array, "uses D"]:

@@ -21,9 +21,14 @@ from mixtures.options import Options
 NO_PASSAGE = -1  # The passage of a use that is only padding.
 
 _EXTRA_CLUSTERS = 3  # EM starts with this many more than `options.components`.
-# More rounds of EM take time, and gain little.
-_FIRST_ROUNDS = 4
-_ROUNDS_PER_MERGE = 2
+_CANDIDATES = 64  # The first clusters grow around some of this many uses.
+# From that start, more rounds of EM take time and gain nothing.
+_FIRST_ROUNDS = 2
+_ROUNDS_PER_MERGE = 1
+# A function word is among the 200 or so commonest. Its topicality is about 0.002, where "state" has
+# 0.007, and "bank" 0.018.
+_FUNCTION_WORD_FREQUENCY = 5e-4
+_FUNCTION_WORD_TOPICALITY = 0.006
 _TINY = 1e-30  # This keeps the division by an empty cluster's share finite.
 
 
@@ -51,8 +56,8 @@ def fit_senses(
     """Returns each use's posterior over the senses, the commonest sense first.
 
     `uses` must be in random order, and `weights` come from `use_weights`. `spread` scales the
-    cosine distance that keeps two senses apart. It is below 1 for an encoder that sees the word
-    itself, and so puts all of the word's uses close together.
+    cosine distance that keeps two senses apart, and the prior. It is below 1 for an encoder that
+    sees the word itself, and so puts all of the word's uses close together.
     """
     cluster_count = options.components + _EXTRA_CLUSTERS
 
@@ -63,23 +68,44 @@ def fit_senses(
         return jax.lax.fori_loop(0, rounds, one_round, clusters)
 
     def needs_a_merge(clusters: Clusters) -> Array:
-        least_distance = 1 - likeness(clusters, options).max()
+        least_distance = 1 - likeness(clusters, options, spread).max()
         are_too_alike = least_distance <= spread * (1 - options.sense_likeness)
         are_too_many = jnp.sum(clusters.shares > 0) > options.components
         return are_too_alike | are_too_many
 
     def merge_and_refit(clusters: Clusters) -> Clusters:
-        return run_em(_merge_most_alike(clusters, options), _ROUNDS_PER_MERGE)
+        return run_em(_merge_most_alike(clusters, options, spread), _ROUNDS_PER_MERGE)
 
     with jax.default_matmul_precision("highest"):
-        # The uses are dealt to the clusters in turn, which is a random start.
-        first_assignments = jnp.arange(len(uses)) % cluster_count
-        clusters = m_step(uses, weights, jax.nn.one_hot(first_assignments, cluster_count, axis=0))
+        clusters = m_step(uses, weights, first_clusters(uses, weights, cluster_count))
         clusters = run_em(clusters, _FIRST_ROUNDS)
         clusters = jax.lax.while_loop(needs_a_merge, merge_and_refit, clusters)
         posteriors = e_step(uses, clusters)
     commonest_first = jnp.argsort(-posteriors @ weights)
     return posteriors[commonest_first[: options.components]]
+
+
+def first_clusters(
+    uses: Float[Array, "n F"], weights: Float[Array, " n"], count: int
+) -> Float[Array, "count n"]:
+    """Returns each use's first cluster, as one-hot columns.
+
+    One use is mostly noise, and from random clusters EM finds a sense only by luck. So each
+    candidate is the average of one use's nearest neighbours. Candidates are then chosen one by one,
+    each to fit best the uses that the earlier ones fit worst.
+    """
+    first_uses = uses[:_CANDIDATES]
+    is_other_use = 1 - jnp.eye(len(first_uses), len(uses))
+    closeness = is_other_use * jax.nn.relu(first_uses @ uses.T) ** 3
+    cosines = l2_normalize((closeness * weights) @ uses) @ uses.T  # [candidates, n]
+    fits = is_other_use * jax.nn.relu(cosines) ** 2
+
+    def choose_next(best_fits: Array, _: None) -> tuple[Array, Array]:
+        chosen = jnp.argmax(jnp.maximum(fits, best_fits) @ weights)
+        return jnp.maximum(best_fits, fits[chosen]), chosen
+
+    _, chosen = jax.lax.scan(choose_next, jnp.zeros_like(fits[0]), length=count)
+    return jax.nn.one_hot(cosines[chosen].argmax(axis=0), count, axis=0)
 
 
 def e_step(uses: Float[Array, "n F"], clusters: Clusters) -> Float[Array, "C n"]:
@@ -109,7 +135,9 @@ def m_step(
     )
 
 
-def likeness(clusters: Clusters, options: Options) -> Float[Array, "C C"]:
+def likeness(
+    clusters: Clusters, options: Options, spread: float | Array = 1.0
+) -> Float[Array, "C C"]:
     """Returns the cosine of every two clusters, under a prior that they are one sense.
 
     Let m be the word's average use. The prior shrinks each cluster towards m, as if it also had the
@@ -124,7 +152,7 @@ def likeness(clusters: Clusters, options: Options) -> Float[Array, "C C"]:
     products = clusters.averages @ clusters.averages.T - jnp.diag(clusters.self_products)
 
     # Row c of `shrinkage` writes the shrunk cluster c as a weighted sum of all the averages.
-    kept_fraction = shares / (shares + options.sense_prior + _TINY)
+    kept_fraction = shares / (shares + spread * options.sense_prior + _TINY)
     shrinkage = jnp.diag(kept_fraction) + jnp.outer(1 - kept_fraction, shares)
     squared_length_of_m = jnp.maximum(shares @ products @ shares, 1e-4)
     vagueness_term = options.vagueness**4 / squared_length_of_m
@@ -136,16 +164,29 @@ def likeness(clusters: Clusters, options: Options) -> Float[Array, "C C"]:
     return jnp.where(is_pair, cosines, -jnp.inf)
 
 
-def _merge_most_alike(clusters: Clusters, options: Options) -> Clusters:
+def _merge_most_alike(clusters: Clusters, options: Options, spread: float | Array) -> Clusters:
     """Moves the uses of one cluster into the cluster most like it, and leaves the first empty."""
     count = len(clusters.shares)
-    kept, emptied = jnp.divmod(likeness(clusters, options).argmax(), count)
+    kept, emptied = jnp.divmod(likeness(clusters, options, spread).argmax(), count)
     # [new, old] is 1 where an old cluster goes into a new one.
     membership = jnp.eye(count).at[kept, emptied].set(1).at[emptied, emptied].set(0)
     masses = membership * clusters.shares
     shares = masses.sum(axis=1)
     averages = masses @ clusters.averages / (shares[:, None] + _TINY)
     return clusters._replace(shares=shares, averages=averages)
+
+
+def is_function_word(
+    topics: Float[Array, "n D"], weights: Float[Array, " n"], frequency: Float[Array, ""]
+) -> Array:
+    """Returns whether a word is frequent and yet belongs to no topic, as "it" and "to" are.
+
+    Its uses differ in grammar, not in meaning. `topics` are the first halves of its use vectors,
+    and its *topicality* is the squared length of their mean.
+    """
+    sampling_noise = weights**2 @ jnp.sum(topics**2, axis=1)
+    topicality = jnp.sum((weights @ topics) ** 2) - sampling_noise
+    return (frequency > _FUNCTION_WORD_FREQUENCY) & (topicality < _FUNCTION_WORD_TOPICALITY)
 
 
 def use_weights(passages: Int[Array, " n"]) -> Float[Array, " n"]:

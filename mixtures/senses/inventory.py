@@ -16,12 +16,20 @@ from jaxtyping import Bool, Float, Int
 from numpy.typing import ArrayLike
 
 from embedcore.arrays import unit_rows
-from embedcore.errors import require
 from mixtures.gaussians import Mixture
 from mixtures.senses.context_encoder import BLANK, ContextEncoder, Projection
 
 EXAMPLE_REACH = 10  # Tokens on either side of the word in an example.
+SUBSTITUTES = 8  # The number that is kept for each sense.
 _SPARE_LOGIT = -1e4  # It gives a weight of exactly 0, yet is finite.
+
+
+class ViewScaling(NamedTuple):
+    """What centres an external encoder's views of a use. See `external.py`."""
+
+    state_centre: Float[np.ndarray, " width"]
+    substitute_centre: Float[np.ndarray, " D"]  # D is 0 if the encoder gives no substitutes.
+    whitening: Float[np.ndarray, "D D"]  # For the substitutes.
 
 
 class Inventory(NamedTuple):
@@ -43,10 +51,14 @@ class Inventory(NamedTuple):
     to_centre: Float[np.ndarray, "D F"] | None = None
     # Whether the word's use vectors come from an external encoder, such as BERT.
     is_external: Bool[np.ndarray, " words"] | None = None
-    # The map from the external encoder's output to use vectors.
+    # The map from the external encoder's joined views to use vectors.
     external: Projection | None = None
     # 1 − the mean cosine between the external use vectors of one word.
     external_spread: Float[np.ndarray, ""] | None = None
+    # A model of format 3 has none, and projects the external encoder's output as it is.
+    view_scaling: ViewScaling | None = None
+    # A flat table of the words that could stand in each sense's place, as rows that BLANK pads.
+    substitutes: Int[np.ndarray, "senses SUBSTITUTES"] | None = None
 
     @property
     def first_centres(self) -> np.ndarray:
@@ -61,6 +73,7 @@ class Senses(NamedTuple):
     centres: np.ndarray  # [senses, F]
     examples: np.ndarray | None  # [senses, examples, tokens]
     offsets: np.ndarray  # [senses, D]: each sense's mean, less the word's direction.
+    substitutes: np.ndarray | None  # [senses, SUBSTITUTES]
 
 
 # Flat and padded tables
@@ -146,13 +159,20 @@ def merge_senses(
     old_centres = inventory.centres[first_centre : first_centre + old_size]
     centres = unit_rows(average_by_group(old_centres))
 
-    first_example = first_rows(inventory.sizes)[row]
-    old_examples = inventory.examples[first_example : first_example + old_size]
+    first_sense = first_rows(inventory.sizes)[row]
+    old_examples = inventory.examples[first_sense : first_sense + old_size]
     examples = np.stack([_interleave_examples(old_examples[group]) for group in groups])
+
+    substitutes = inventory.substitutes
+    if substitutes is not None:
+        old_substitutes = substitutes[first_sense : first_sense + old_size]
+        merged = np.stack([_interleave_substitutes(old_substitutes[group]) for group in groups])
+        substitutes = replace_rows(substitutes, first_sense, merged)
 
     return new_params, inventory._replace(
         sizes=sense_counts,
-        examples=replace_rows(inventory.examples, first_example, examples),
+        examples=replace_rows(inventory.examples, first_sense, examples),
+        substitutes=substitutes,
         centres=replace_rows(inventory.centres, first_centre, centres),
     )
 
@@ -165,16 +185,26 @@ def _interleave_examples(examples: np.ndarray) -> np.ndarray:
     return interleaved[np.argsort(is_missing, kind="stable")][:count]
 
 
+def _interleave_substitutes(substitutes: np.ndarray) -> np.ndarray:
+    """Takes one sense's worth of different words from [senses, SUBSTITUTES], from each in turn."""
+    rows = [row for row in dict.fromkeys(substitutes.T.ravel().tolist()) if row != BLANK]
+    return np.array([*rows, *[BLANK] * SUBSTITUTES][:SUBSTITUTES], np.int32)
+
+
 def append_unseen_words(inventory: Inventory, count: int) -> Inventory:
     """Returns the inventory with `count` more words, each with one sense and no uses."""
     is_external = inventory.is_external
     if is_external is not None:
         is_external = append_rows(is_external, count, fill=False)
+    substitutes = inventory.substitutes
+    if substitutes is not None:
+        substitutes = append_rows(substitutes, count, fill=BLANK)
     return inventory._replace(
         sizes=append_rows(inventory.sizes, count, fill=1),
         examples=append_rows(inventory.examples, count, fill=BLANK),
         is_fitted=append_rows(inventory.is_fitted, count, fill=False),
         is_external=is_external,
+        substitutes=substitutes,
     )
 
 
@@ -187,19 +217,6 @@ def append_rows(table: np.ndarray, count: int, fill: float) -> np.ndarray:
 
 # A function from lists of tokens, and the position of a word in each, to [uses, any width].
 UseEncoder = Callable[[Sequence[Sequence[str]], Sequence[int]], ArrayLike]
-
-
-def external_vectors(
-    encode: UseEncoder, tokens: Sequence[Sequence[str]], positions: Sequence[int]
-) -> np.ndarray:
-    """Calls the user's encoder, and checks that it returns a finite vector for each use."""
-    vectors = np.asarray(encode(tokens, positions), np.float32)
-    require(
-        vectors.ndim == 2 and len(vectors) == len(tokens) and np.isfinite(vectors).all(),
-        f"use_encoder must give a finite vector for each of {len(tokens)} uses, as [uses, F]. "
-        f"It gave the shape {vectors.shape}.",
-    )
-    return vectors
 
 
 def as_tokens(windows: np.ndarray, words: Sequence[str]) -> tuple[list[list[str]], list[int]]:

@@ -3,8 +3,8 @@
 This is our default method, and is not in the paper, which trains all components from the start.
 
 A *use* is one occurrence of a word, and its *use vector* describes the text around it. It comes
-from our context encoder, or from an *external* encoder such as a BERT. A *passage* is a document,
-or a part of a long one. An *example* is a short quotation of one use.
+from our context encoder, or from that and an *external* encoder such as a BERT. A *passage* is a
+document, or a part of a long one. An *example* is a short quotation of one use.
 
 A sense has two summaries. Its *centre* is the direction of its cluster of use vectors, and tags new
 uses. Its *mean use* is its uses' average by our context encoder, and places it among the words.
@@ -40,13 +40,14 @@ from mixtures.gaussians import Mixture
 from mixtures.options import Options
 from mixtures.senses import context_encoder, em
 from mixtures.senses.context_encoder import BLANK, REACH, ContextEncoder, Lexicon, Projection
+from mixtures.senses.external import ExternalReader, commonest_substitutes, fit_projection
 from mixtures.senses.inventory import (
     EXAMPLE_REACH,
+    SUBSTITUTES,
     Inventory,
     Senses,
     UseEncoder,
-    as_tokens,
-    external_vectors,
+    ViewScaling,
     first_rows,
     pad_components,
 )
@@ -104,11 +105,15 @@ def split_words(
     senses: dict[int, Senses] = {}
     if len(rows) > 0:
         # 2. Learn to encode a use as a vector, unless a warm start has the encoders.
-        inventory = _fit_encoders(rng, inventory, sample, rows, lexicon, external, options, stages)
+        reader = ExternalReader(external.encode, corpus.words, lexicon) if external else None
+        inventory = _fit_encoders(rng, inventory, sample, rows, lexicon, reader, options, stages)
 
         # 3. Cluster each word's use vectors by EM. Each cluster is a sense.
-        clusterer = _Clusterer(sample, lexicon, inventory, external, options)
-        clusters = clusterer.cluster_words(rows, is_external, stages)
+        frequencies = counts / counts.sum()
+        if external is not None and external.rows is not None:
+            frequencies[external.rows] = 0  # So a word that the user listed is no function word.
+        clusterer = _Clusterer(sample, frequencies, lexicon, inventory, reader, options, stages)
+        clusters = clusterer.cluster_words(rows, is_external)
 
         # 4. Place each sense among the words, by a linear map from its mean use.
         senses, to_centre = _place_senses(clusters, lexicon)
@@ -216,9 +221,8 @@ def _passages_at(corpus: Corpus, positions: np.ndarray) -> np.ndarray:
 # The numbers of words, and of each one's uses, to which an encoder's projection is fitted.
 _PROJECTION_WORDS = 2000
 _PROJECTION_USES = 50
-_EXTERNAL_PROJECTION_WORDS = 150
-_EXTERNAL_PROJECTION_USES = 10
-_LEAST_SPREAD = 0.01  # With less, rounding errors could separate senses.
+_EXTERNAL_PROJECTION_WORDS = 800
+_EXTERNAL_PROJECTION_USES = 2400  # In all.
 
 
 def _fit_encoders(
@@ -227,7 +231,7 @@ def _fit_encoders(
     sample: _UseSample,
     rows: np.ndarray,
     lexicon: Lexicon,
-    external: ExternalEncoder | None,
+    reader: ExternalReader | None,
     options: Options,
     stages: StageCallbacks,
 ) -> Inventory:
@@ -244,41 +248,31 @@ def _fit_encoders(
         )
         inventory = inventory._replace(encoder=encoder)
 
-    if external is not None and inventory.external is None:
-        positions_by_word = draw_positions(_EXTERNAL_PROJECTION_WORDS, _EXTERNAL_PROJECTION_USES)
-        fit_projection = functools.partial(
-            _fit_external_projection, external.encode, sample.corpus, positions_by_word, options
+    if reader is not None and inventory.external is None:
+        word_count = min(_EXTERNAL_PROJECTION_WORDS, len(rows))
+        use_count = min(_EXTERNAL_PROJECTION_USES // word_count, options.min_uses)
+        windows = _windows_at(sample.corpus, draw_positions(word_count, use_count).ravel())
+
+        def fit_external_projection() -> list[np.ndarray]:
+            stages.report("trying the encoder on many words", 0)
+            context_vectors = context_encoder.encode_all(inventory.encoder, lexicon, windows)
+            by_word = context_vectors.reshape(word_count, use_count, -1)
+            return jax.tree.leaves(fit_projection(reader.read(windows), by_word))
+
+        *scaling, centre, matrix, spread = stages.keep("encoder", fit_external_projection)
+        inventory = inventory._replace(
+            view_scaling=ViewScaling(*scaling),
+            external=Projection(centre, matrix),
+            external_spread=spread,
         )
-        centre, matrix, spread = stages.keep("encoder", fit_projection)
-        inventory = inventory._replace(external=Projection(centre, matrix), external_spread=spread)
     return inventory
-
-
-def _fit_external_projection(
-    encode: UseEncoder, corpus: Corpus, positions_by_word: np.ndarray, options: Options
-) -> tuple[np.ndarray, np.ndarray, np.float32]:
-    """Fits a projection of an external encoder's vectors onto their first 2·D principal axes.
-
-    It returns the centre, the matrix, and the *spread*: the variance there of one word's uses.
-    """
-    tokens, word_positions = as_tokens(_windows_at(corpus, positions_by_word.ravel()), corpus.words)
-    vectors = external_vectors(encode, tokens, word_positions)
-    centre = vectors.mean(axis=0)
-    _, _, principal_axes = np.linalg.svd(vectors - centre, full_matrices=False)
-    width = 2 * options.dim  # This is the width of our own use vectors.
-    axes = principal_axes[:width].T
-
-    projected = unit_rows((vectors - centre) @ axes).reshape(*positions_by_word.shape, -1)
-    spread = projected.var(axis=1, ddof=1).sum(axis=1).mean()
-    matrix = np.pad(axes, [(0, 0), (0, width - axes.shape[1])])  # A narrow encoder has fewer axes.
-    return centre, matrix, np.float32(max(spread, _LEAST_SPREAD))
 
 
 # 3. Clustering each word's uses
 
-# The number of uses that each device takes at a time.
-_BATCH_USES = 2**15
-_EXTERNAL_BATCH_USES = 2**10
+_BATCH_USES = 2**15  # The number of uses that each device takes at a time.
+_EXTERNAL_SHARE_OF_USES = 1 / 3  # External vectors are dear, and less noisy, so fewer will do.
+_READ_USES = 2**11  # An external encoder's work is kept after each this many uses.
 # A word loses up to a fifth of its uses (2^−0.3 = 0.81), rather than take a shape twice as large.
 _HALVING_SLACK = 0.3
 
@@ -290,6 +284,15 @@ class _WordClusters(NamedTuple):
     centres: np.ndarray  # [senses, F]
     mean_uses: np.ndarray  # [senses, F], by our context encoder even for an external word.
     examples: np.ndarray  # [senses, examples, tokens]
+    substitutes: np.ndarray  # [senses, SUBSTITUTES]
+
+
+class _ExternalUses(NamedTuple):
+    """All the uses that an external encoder has read, in the corpus's order."""
+
+    positions: Int[np.ndarray, " uses"]
+    vectors: Float[np.ndarray, "uses F"]
+    substitutes: Int[np.ndarray, "uses K"]
 
 
 class _WordBatch(NamedTuple):
@@ -308,6 +311,7 @@ class _EncodedUses(NamedTuple):
     context_vectors: Float[Array, "uses F"]  # The vectors from our context encoder.
     passages: Int[Array, " uses"]
     completeness: Float[Array, " uses"]  # The share of each use's example that is not BLANK.
+    frequency: Float[Array, ""]  # The word's share of the tokens.
 
 
 class _Clusterer:
@@ -316,72 +320,69 @@ class _Clusterer:
     def __init__(
         self,
         sample: _UseSample,
+        frequencies: np.ndarray,
         lexicon: Lexicon,
         inventory: Inventory,
-        external: ExternalEncoder | None,
+        reader: ExternalReader | None,
         options: Options,
+        stages: StageCallbacks,
     ) -> None:
         self._sample = sample
+        self._frequencies = frequencies.astype(np.float32)
+        self._lexicon = lexicon
         self._inventory = inventory
-        self._external = external
+        self._reader = reader
         self._options = options
+        self._stages = stages
         self._mesh = device_mesh()
         self._encode, self._cluster = _sharded_programs(options, self._mesh)
         self._encoder_and_lexicon = to_devices((inventory.encoder, lexicon), self._mesh, REPLICATED)
 
-    def cluster_words(
-        self, rows: np.ndarray, is_external: np.ndarray, stages: StageCallbacks
-    ) -> dict[int, _WordClusters]:
-        """Returns the clusters of each word in `rows`. It resumes after the batches in `stages`."""
-        batches = list(self._word_batches(rows, is_external))
+    def cluster_words(self, rows: np.ndarray, is_external: np.ndarray) -> dict[int, _WordClusters]:
+        """Returns the clusters of each word in `rows`. It resumes after any kept stages."""
+        external_batches = list(self._word_batches(rows[is_external[rows]], is_external=True))
+        batches = [*self._word_batches(rows[~is_external[rows]], is_external=False)]
+        batches += external_batches
+        external_uses = self._read_externally(external_batches) if external_batches else None
 
         def cluster_or_recall(number: int) -> list[np.ndarray]:
-            return stages.keep(f"senses-{number}", lambda: self._cluster_batch(batches[number]))
+            cluster = functools.partial(self._cluster_batch, batches[number], external_uses)
+            return self._stages.keep(f"senses-{number}", cluster)
 
-        # Threads fill a CPU's cores. But hosts must stay in step, and an external encoder may not
-        # be safe to call from several threads.
+        # Threads fill a CPU's cores, but hosts must stay in step.
         results: Iterator[list[np.ndarray]]
-        if self._external is not None or jax.process_count() > 1:
+        if jax.process_count() > 1:
             results = map(cluster_or_recall, range(len(batches)))
         else:
             results = prefetch_map(cluster_or_recall, range(len(batches)))
 
         clusters = {}
-        for number, (shares, centres, mean_uses, examples) in enumerate(results):
-            stages.report("fitting each word's senses", number / len(batches))
+        for number, fields in enumerate(results):
+            self._stages.report("fitting each word's senses", number / len(batches))
+            found = _WordClusters(*fields)
             for index, row in enumerate(batches[number].rows.tolist()):
-                sense_count = np.count_nonzero(shares[index])
-                clusters[row] = _WordClusters(
-                    shares=shares[index, :sense_count],
-                    centres=centres[index, :sense_count],
-                    mean_uses=mean_uses[index, :sense_count],
-                    examples=examples[index, :sense_count],
-                )
+                sense_count = np.count_nonzero(found.shares[index])
+                clusters[row] = _WordClusters(*(field[index, :sense_count] for field in found))
         return clusters
 
-    def _word_batches(self, rows: np.ndarray, is_external: np.ndarray) -> Iterator[_WordBatch]:
+    def _word_batches(self, rows: np.ndarray, is_external: bool) -> Iterator[_WordBatch]:
         """Groups the words by their numbers of uses, in a few shapes, so that little compiles.
 
-        A batch has `most_uses` uses of each word, or a half of that, or a quarter, and so on.
+        A batch has the most uses that a word may have, or a half of that, or a quarter, and so on.
         """
-        most_uses = self._options.most_uses
+        most_uses = self._options.most_uses * (_EXTERNAL_SHARE_OF_USES if is_external else 1)
         exact_halvings = np.log2(most_uses / self._sample.use_counts[rows])
         halvings = np.floor(exact_halvings + _HALVING_SLACK).clip(min=0).astype(int)
         for halving_count in np.unique(halvings).tolist():
             uses = math.ceil(most_uses / 2**halving_count)
-            group = rows[halvings == halving_count]
-            yield from self._cut_into_batches(group[~is_external[group]], uses, is_external=False)
-            yield from self._cut_into_batches(group[is_external[group]], uses, is_external=True)
+            yield from self._cut_into_batches(rows[halvings == halving_count], uses, is_external)
 
     def _cut_into_batches(
         self, rows: np.ndarray, uses: int, is_external: bool
     ) -> Iterator[_WordBatch]:
         """Yields `rows` in batches of one padded size, which divides evenly among the devices."""
-        if len(rows) == 0:
-            return
         # Each device takes as many words as fit, or the least power of 2 that holds its share.
-        batch_uses = _EXTERNAL_BATCH_USES if is_external else _BATCH_USES
-        words_that_fit = max(batch_uses // uses, 1)
+        words_that_fit = max(_BATCH_USES // uses, 1)
         words_needed = 2 ** math.ceil(math.log2(math.ceil(len(rows) / self._mesh.size)))
         size = self._mesh.size * min(words_that_fit, words_needed)
         for first in range(0, len(rows), size):
@@ -392,7 +393,31 @@ class _Clusterer:
                 is_external=is_external,
             )
 
-    def _cluster_batch(self, batch: _WordBatch) -> list[np.ndarray]:
+    def _read_externally(self, batches: list[_WordBatch]) -> _ExternalUses:
+        """Reads the uses of all these words together, so that a passage is read only once."""
+        taken = [self._sample.take(batch.rows, batch.uses)[0].ravel() for batch in batches]
+        all_positions = np.unique(np.concatenate(taken))
+
+        def read(positions: np.ndarray) -> list[np.ndarray]:
+            assert self._reader is not None
+            windows = _windows_at(self._sample.corpus, positions)
+            own = context_encoder.encode_all(self._inventory.encoder, self._lexicon, windows)
+            vectors, substitutes = self._reader.use_vectors(
+                self._inventory, windows, own, positions
+            )
+            return [vectors.astype(np.float16), substitutes]  # There may be millions.
+
+        parts = []
+        for start in range(0, len(all_positions), _READ_USES):
+            self._stages.report(f"reading {len(all_positions):,} uses", start / len(all_positions))
+            read_part = functools.partial(read, all_positions[start : start + _READ_USES])
+            parts.append(self._stages.keep(f"uses-{start}", read_part))
+        vectors, substitutes = map(np.concatenate, zip(*parts, strict=True))
+        return _ExternalUses(all_positions, vectors, substitutes)
+
+    def _cluster_batch(
+        self, batch: _WordBatch, external_uses: _ExternalUses | None
+    ) -> list[np.ndarray]:
         """Returns the fields of `_WordClusters` for a batch, each as [words, components, ...]."""
         corpus = self._sample.corpus
         word_count = len(batch.rows)
@@ -405,10 +430,14 @@ class _Clusterer:
 
         context_vectors = self._encode(self._encoder_and_lexicon, self._shard(windows))
         if batch.is_external:
-            vectors = self._shard(self._encode_externally(windows, is_padding))
+            assert external_uses is not None
+            use_numbers = external_uses.positions.searchsorted(positions)
+            vectors = self._shard(unit_rows(np.float32(external_uses.vectors[use_numbers])))
+            use_substitutes = external_uses.substitutes[use_numbers]
             spread = np.float32(self._inventory.external_spread)
         else:
             vectors = context_vectors
+            use_substitutes = np.zeros((*positions.shape, 0), int)
             spread = np.float32(1)
         completeness = np.mean(_trim_to_examples(windows) != BLANK, axis=-1, dtype=np.float32)
         uses = _EncodedUses(
@@ -416,21 +445,16 @@ class _Clusterer:
             context_vectors=context_vectors,
             passages=self._shard(passages),
             completeness=self._shard(completeness),
+            frequency=self._shard(self._frequencies[padded_rows]),
         )
 
-        shares, centres, mean_uses, chosen_uses = to_host(self._cluster(spread, uses))
+        shares, centres, mean_uses, chosen_uses, posteriors = to_host(self._cluster(spread, uses))
         examples = _quote_chosen_uses(corpus, positions, chosen_uses)
-        return [array[:word_count] for array in (shares, centres, mean_uses, examples)]
-
-    def _encode_externally(self, windows: np.ndarray, is_padding: np.ndarray) -> np.ndarray:
-        """Returns the external use vectors [words, uses, F], with zeros for the padding."""
-        projection = self._inventory.external
-        assert self._external is not None and projection is not None
-        tokens, word_positions = as_tokens(windows[~is_padding], self._sample.corpus.words)
-        encoded = external_vectors(self._external.encode, tokens, word_positions)
-        vectors = np.zeros((*is_padding.shape, 2 * self._options.dim), np.float32)
-        vectors[~is_padding] = unit_rows((encoded - projection.centre) @ projection.matrix)
-        return vectors
+        substitutes = np.full((*shares.shape, SUBSTITUTES), BLANK, np.int32)
+        if use_substitutes.size > 0:
+            for word in range(word_count):
+                substitutes[word] = commonest_substitutes(use_substitutes[word], posteriors[word])
+        return [array[:word_count] for array in (shares, centres, mean_uses, examples, substitutes)]
 
     def _shard(self, array: ArrayLike) -> Array:
         return to_devices(array, self._mesh, SPLIT_BY_ROWS)
@@ -459,9 +483,14 @@ def _sharded_programs(
 
 
 def _cluster_word(uses: _EncodedUses, spread: Array, options: Options) -> tuple[Array, ...]:
-    """Returns each sense's share, centre, mean use and example uses, the commonest first."""
+    """Returns each sense's share, centre, mean use, examples and posteriors, commonest first."""
     weights = em.use_weights(uses.passages)
     posteriors = em.fit_senses(uses.vectors, weights, options, spread)
+    topics, _ = jnp.split(uses.context_vectors, 2, axis=1)
+    one_sense = jnp.zeros_like(posteriors).at[0].set(1)
+    posteriors = jnp.where(
+        em.is_function_word(topics, weights, uses.frequency), one_sense, posteriors
+    )
     unnormalised_centres = em.m_step(uses.vectors, weights, posteriors).means
     mean_uses = em.m_step(uses.context_vectors, weights, posteriors).averages
 
@@ -476,7 +505,13 @@ def _cluster_word(uses: _EncodedUses, spread: Array, options: Options) -> tuple[
 
     order = jnp.argsort(-shares)
     centres = l2_normalize(unnormalised_centres)
-    return shares[order], centres[order], mean_uses[order], chosen_uses[order]
+    return (
+        shares[order],
+        centres[order],
+        mean_uses[order],
+        chosen_uses[order],
+        (posteriors * is_use)[order],
+    )
 
 
 # 4. Placing the senses among the words
@@ -508,6 +543,7 @@ def _place_senses(
             centres=word.centres,
             examples=word.examples,
             offsets=differences @ to_direction,
+            substitutes=word.substitutes,
         )
     return senses, _ridge_regression(features=directions, targets=word_mean_uses)
 
@@ -539,6 +575,7 @@ def _record_senses(
     first_senses = first_rows(sense_counts)
     examples = np.repeat(_random_examples(sample, options.examples), sense_counts, axis=0)
     centres = [np.zeros((0, 2 * options.dim))]
+    substitutes = np.full((sense_counts.sum(), SUBSTITUTES), BLANK, np.int32)
     for row, word in sorted(senses.items()):
         centres.append(word.centres)
         word_senses = slice(first_senses[row], first_senses[row] + sense_counts[row])
@@ -546,6 +583,8 @@ def _record_senses(
             examples[word_senses] = word.examples
         elif sense_counts[row] > 1:  # The word's random examples could be of any sense.
             examples[word_senses] = BLANK
+        if word.substitutes is not None:
+            substitutes[word_senses] = word.substitutes
 
     return inventory._replace(
         sizes=sense_counts,
@@ -553,6 +592,7 @@ def _record_senses(
         centres=np.vstack(centres, dtype=np.float32),
         is_fitted=is_fitted,
         is_external=is_external if is_external.any() else None,
+        substitutes=substitutes if np.any(substitutes != BLANK) else None,
     )
 
 

@@ -13,20 +13,22 @@ the word in the middle, and BLANK where there is no token.
 import functools
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import jax
 import numpy as np
 import scipy.sparse
 
 from embedcore.arrays import top_k, unit_rows
+from embedcore.device_arrays import in_batches
 from embedcore.errors import require
 from embedcore.tokenizer import Text, Tokenizer
 from mixtures import gaussians
 from mixtures.gaussians import Mixture
 from mixtures.senses import context_encoder
 from mixtures.senses.context_encoder import BLANK, NEAR, REACH, Lexicon, Windows
-from mixtures.senses.inventory import Inventory, UseEncoder, as_tokens, external_vectors
+from mixtures.senses.external import ExternalReader
+from mixtures.senses.inventory import Inventory, UseEncoder
 from mixtures.similarity import SenseTable
 from mixtures.training.batches import keep_probabilities, noise_probabilities, subsampling_threshold
 
@@ -186,7 +188,8 @@ class TextReader:
 
         probabilities = np.zeros((len(token_rows), self._components), np.float32)
         probabilities[known_positions, 0] = 1
-        probabilities[known_positions[ambiguous]] = self.split_tagger.probabilities(windows)
+        posteriors = self.split_tagger.probabilities(windows, positions=ambiguous)
+        probabilities[known_positions[ambiguous]] = posteriors
         return probabilities
 
     def _trained_probabilities(self, token_rows: np.ndarray, ends: np.ndarray) -> np.ndarray:
@@ -245,13 +248,13 @@ class TextReader:
                 window[REACH + 1 : REACH + 1 + len(after)] = after
         return windows
 
-    def use_directions(self, windows: Windows) -> np.ndarray:
+    def use_directions(self, windows: Windows, positions: np.ndarray | None = None) -> np.ndarray:
         """Returns [uses, F]: each use's vector, of length 1, or 0 if it has no known context.
 
         A model that has no context encoder takes the weighted average of the surrounding words.
         """
         if self._inventory is not None and self._inventory.encoder is not None:
-            vectors = self.split_tagger.use_vectors(windows)[:, :-1]
+            vectors = self.split_tagger.use_vectors(windows, positions)[:, :-1]
             has_context = np.any(context_encoder.without_the_word(windows) != BLANK, axis=1)
             return unit_rows(vectors) * np.asarray(has_context)[:, None]
         context = np.delete(windows, REACH, axis=1)
@@ -261,6 +264,12 @@ class TextReader:
         for rows in context.T:
             sums += weights[rows, None] * directions[rows]
         return unit_rows(sums)
+
+    def is_external(self, rows: np.ndarray) -> np.ndarray:
+        """Returns whether each word's use vectors come from an external encoder."""
+        if self._inventory is None or self._inventory.is_external is None:
+            return np.zeros(len(rows), bool)
+        return self._inventory.is_external[rows]
 
     @property
     def _components(self) -> int:
@@ -358,12 +367,7 @@ def join_pieces(pieces: Iterable[TaggedPiece]) -> Iterator[list[Tag]]:
 
 # Tagging split words
 
-# Uses are sent to the device in batches of only two sizes, which need little compiling.
-_SMALL_BATCH = 16
-_LARGE_BATCH = 2048
-_MOST_SMALL_BATCHES = 4
-
-_Inputs = TypeVar("_Inputs")
+_BATCH_USES = 2048
 
 
 class SplitTagger:
@@ -375,6 +379,9 @@ class SplitTagger:
         lexicon: The words' directions and weights.
         logits: [words, C]: the log of each sense's share p_c.
         load_encoder: Returns the external encoder. It is called only once a word needs that.
+
+    Where a method takes `positions`, they are the uses' places in one text, in ascending order. An
+    external encoder then reads the uses that are near each other in one pass.
     """
 
     def __init__(
@@ -389,55 +396,53 @@ class SplitTagger:
         self._inventory = inventory
         self._lexicon = lexicon
         self._logits = logits
-        self._load_encoder = functools.cache(load_encoder)
+        self._load_encoder = load_encoder
         self._first_centres = inventory.first_centres
         self._encoder_on_device = jax.device_put(inventory.encoder)
         self._lexicon_on_device = jax.device_put(lexicon)
 
-    def probabilities(self, windows: Windows) -> np.ndarray:
+    def probabilities(self, windows: Windows, positions: np.ndarray | None = None) -> np.ndarray:
         """Returns [uses, C]. A use with no other known word around it gets the word's shares."""
         probabilities = [np.zeros((0, self._logits.shape[1]), np.float32)]
-        for start in range(0, len(windows), _LARGE_BATCH):
-            batch = windows[start : start + _LARGE_BATCH]
+        for start in range(0, len(windows), _BATCH_USES):
+            uses = slice(start, start + _BATCH_USES)
+            batch = windows[uses]
             rows = batch[:, REACH]
-            posteriors = _in_batches(_posteriors, (self.densities(rows), self.use_vectors(batch)))
+            vectors = self.use_vectors(batch, None if positions is None else positions[uses])
+            posteriors = in_batches(_posteriors, (self.densities(rows), vectors), _BATCH_USES)
             context = context_encoder.without_the_word(batch)
             is_alone = np.all(context == BLANK, axis=1, keepdims=True)
             probabilities.append(np.where(is_alone, np.exp(self._logits[rows]), posteriors))
         return np.vstack(probabilities)
 
-    def use_vectors(self, windows: Windows) -> np.ndarray:
+    def use_vectors(self, windows: Windows, positions: np.ndarray | None = None) -> np.ndarray:
         """Returns [uses, F + 1], each of length 1.
 
         The encoder gives a vector v of F numbers, which is shorter for a short context. The last
         coordinate is √(1 − |v|²), so that all uses lie on the unit sphere. Every sense's centre is
         0 there, so that coordinate favours no sense, and a short context is only weak evidence.
         """
-        require(
-            self._inventory.encoder is not None,
-            "This model's corpus was too small to train the context encoder.",
+        vectors = context_encoder.encode_all(
+            self._encoder_on_device, self._lexicon_on_device, windows
         )
-        encode = functools.partial(_encode, self._encoder_on_device, self._lexicon_on_device)
-        vectors = _in_batches(encode, windows.astype(np.int32))
 
         if self._inventory.is_external is not None and self._inventory.external is not None:
-            is_external = self._inventory.is_external[windows[:, REACH]]
-            if is_external.any():
-                vectors[is_external] = self._external_use_vectors(windows[is_external])
+            external_uses = np.flatnonzero(self._inventory.is_external[windows[:, REACH]])
+            for start in range(0, len(external_uses), _BATCH_USES):
+                uses = external_uses[start : start + _BATCH_USES]
+                vectors[uses], _ = self._external_reader.use_vectors(
+                    self._inventory,
+                    windows[uses],
+                    context_vectors=vectors[uses],
+                    positions=None if positions is None else positions[uses],
+                )
 
         missing_lengths = np.sqrt(np.maximum(1 - np.sum(vectors**2, axis=1), 0))
         return np.column_stack([vectors, missing_lengths])
 
-    def _external_use_vectors(self, windows: Windows) -> np.ndarray:
-        projection = self._inventory.external
-        assert projection is not None
-        tokens, positions = as_tokens(windows, self._words)
-        encoded = external_vectors(self._load_encoder(), tokens, positions)
-        require(
-            encoded.shape[1] == len(projection.centre),
-            "This model was trained with an encoder of a different output size.",
-        )
-        return unit_rows((encoded - projection.centre) @ projection.matrix)
+    @functools.cached_property
+    def _external_reader(self) -> ExternalReader:
+        return ExternalReader(self._load_encoder(), self._words, self._lexicon)
 
     def densities(self, rows: np.ndarray) -> Mixture:
         """Returns the words' mixtures over use vectors, [rows, C, ...], with spare components."""
@@ -462,25 +467,10 @@ class SplitTagger:
         return Mixture(logits, means, log_variances)
 
 
-_encode = jax.jit(context_encoder.encode)
-
-
 @jax.jit
 def _posteriors(inputs: tuple[Mixture, jax.Array]) -> jax.Array:
     densities, use_vectors = inputs
     return jax.nn.softmax(gaussians.joint_log_probs(densities, use_vectors))
-
-
-def _in_batches(function: Callable[[_Inputs], jax.Array], inputs: _Inputs) -> np.ndarray:
-    """Applies a jitted function to a tree of arrays [n, ...], in batches of a fixed size."""
-    count = len(jax.tree.leaves(inputs)[0])
-    batch_size = _SMALL_BATCH if count <= _MOST_SMALL_BATCHES * _SMALL_BATCH else _LARGE_BATCH
-    results = []
-    for start in range(0, count, batch_size):
-        rows = np.minimum(np.arange(start, start + batch_size), count - 1)  # The last row pads.
-        batch = jax.tree.map(lambda array, rows=rows: array[rows], inputs)
-        results.append(np.asarray(function(batch)))
-    return np.concatenate(results)[:count]
 
 
 # Tagging components that were trained from the start

@@ -23,7 +23,7 @@ from embedcore.legacy import warn_of_removed_options
 from mixtures import legacy
 from mixtures.model import Model
 from mixtures.options import OF_SPLIT, Options
-from mixtures.senses.inventory import Senses
+from mixtures.senses.inventory import Senses, first_rows
 from mixtures.senses.split import InheritedSenses
 from mixtures.similarity import component_weights
 from mixtures.training.step import State
@@ -213,6 +213,8 @@ def inherited_senses(
 
     all_shares = component_weights(start.params)
     first_centres = inventory.first_centres
+    first_senses = first_rows(inventory.sizes)
+    substitutes = inventory.substitutes
     senses = {}
     for row in np.flatnonzero(keeps_senses).tolist():
         sense_count = inventory.sizes[row]
@@ -221,11 +223,13 @@ def inherited_senses(
         shares = all_shares[row, :sense_count]
         sense_means = start.params.means[row, :sense_count]
         word_mean = shares @ sense_means
+        word_senses = slice(first_senses[row], first_senses[row] + sense_count)
         senses[row] = Senses(
             shares=shares,
             centres=centres.reshape(-1, 2 * options.dim),
             examples=None,
             offsets=(sense_means - word_mean) / np.linalg.norm(word_mean),
+            substitutes=None if substitutes is None else substitutes[word_senses],
         )
     return InheritedSenses(inventory, senses)
 

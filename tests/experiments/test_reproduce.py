@@ -21,7 +21,10 @@ def test_make_and_the_manual_have_every_table():
     assert not [name for name in reproduce.TABLES if f"make {name}" not in manual]
 
 
-@pytest.mark.parametrize("name", [name for name in reproduce.TABLES if name != "papers-trees"])
+READ_A_CORPUS = ("papers-trees", "results-steadiness")
+
+
+@pytest.mark.parametrize("name", [name for name in reproduce.TABLES if name not in READ_A_CORPUS])
 def test_every_run_has_valid_settings_and_a_workdir_of_its_own(name, tmp_path, monkeypatch):
     settings = {}
     for trainer in (moe, gmkl):

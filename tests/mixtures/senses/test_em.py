@@ -74,3 +74,24 @@ def test_noise_does_not_part_two_samples_of_one_sense():
     senses = em.m_step(points, np.full(COUNT, 1 / 20), halves)
     assert unit_rows(np.array(senses.averages)).prod(axis=0).sum() < 0.87
     assert em.likeness(senses, Options(sense_prior=0, vagueness=0))[0, 1] > 0.92
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_rare_sense_is_found_in_any_order_of_the_uses(seed):
+    truth, points = planted([190, 75, 35])
+    order = np.random.default_rng(seed).permutation(COUNT)
+    first = np.asarray(em.first_clusters(points[order], np.full(COUNT, 1 / COUNT), 8)).argmax(
+        axis=0
+    )
+    majorities = [np.bincount(truth[order][first == cluster]).max() for cluster in set(first)]
+    assert sum(majorities) / COUNT > 0.95
+    assert np.mean(senses_of(points[order]) == truth[order]) > 0.98
+
+
+def test_a_function_word_is_frequent_and_has_no_topic():
+    weights = np.full(COUNT, 1 / COUNT)
+    _, of_one_topic = planted([300])
+    of_any_topic = unit_rows(np.random.default_rng(0).normal(size=(COUNT, 60)))
+    assert em.is_function_word(of_any_topic, weights, 0.01)
+    assert not em.is_function_word(of_any_topic, weights, 1e-5)
+    assert not em.is_function_word(of_one_topic, weights, 0.01)

@@ -29,7 +29,7 @@ def test_only_the_word_of_two_topics_is_split(model):
     assert topics_of(model.most_similar("rock", stone, 5)) == {"stone"}
     assert topics_of(model.most_similar("rock", 1 - stone, 5)) == {"music"}
     assert model.disambiguate("rock", MUSICAL)[1 - stone] > 0.95
-    assert model.disambiguate("rock", "stone1 stone4 stone5")[stone] > 0.95
+    assert model.disambiguate("rock", "stone1 stone4 stone5")[stone] > 0.85
     assert model.disambiguate("rock", MUSICAL)[2:].tolist() == [0, 0, 0]
     assert model.disambiguate("food1", STONY).tolist() == [1, 0, 0, 0, 0]
     assert model.disambiguate("rock", "xyzzy rock")[0] == pytest.approx(model.senses("rock")[0])
@@ -103,7 +103,9 @@ def test_finishing_lowers_for_accelerators(split_model, small, platform, monkeyp
     batches = np.zeros((2, 512, windows.shape[-1]), "i"), np.zeros(2, "f")
     for program in [
         encode.trace((encoder, lexicon), windows),
-        fit.trace(1.0, split._EncodedUses(vectors, vectors, passages, vectors[..., 0])),
+        fit.trace(
+            1.0, split._EncodedUses(vectors, vectors, passages, vectors[..., 0], vectors[:, 0, 0])
+        ),
         context_encoder._train_chunk.trace(state, lexicon, encoder.attention, *batches),
     ]:
         text = program.lower(lowering_platforms=(platform,)).as_text()

@@ -104,6 +104,11 @@ function senseCard(row, { sense, entry, share }, rank) {
   const card = element("div", { className: "card", id: `sense-${sense}`, tabIndex: -1, style },
     element("h4", {}, isolated(senseLabel(row, sense)), shareNote));
 
+  const substitutes = DATA.substitutes[row]?.[sense] ?? [];
+  if (substitutes.length > 0) {
+    card.append(element("p", { className: "substitutes" }, note("In its place: "), isolated(substitutes.join(", "))));
+  }
+
   const examples = DATA.examples[row]?.[sense] ?? [];
   if (DATA.examples.length > 0 && examples.length === 0) {
     card.append(element("p", { className: "note" }, "The model kept no example of this sense."));
