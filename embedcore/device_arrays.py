@@ -1,9 +1,10 @@
-"""JAX helpers that both models use: placing arrays on devices, linear algebra, and a scatter-add.
+"""JAX helpers that both models use: placing arrays, loops, linear algebra, and sums by id.
 
 All parallel work runs on a mesh with one axis, which spans every device of every host. An array on
 that mesh is either replicated on all devices, or split by rows. Begin with `device_mesh`.
 """
 
+import functools
 from collections.abc import Callable
 
 import jax
@@ -101,6 +102,8 @@ def jit_sharded_by_rows(function: Callable[..., PyTree], mesh: Mesh) -> Callable
     return jax.jit(sharded)
 
 
+# Loops
+
 _SMALL_BATCH = 16
 _MOST_SMALL_BATCHES = 4
 
@@ -119,6 +122,27 @@ def in_batches(function: Callable[[PyTree], PyTree], inputs: PyTree, batch_size:
         batch = jax.tree.map(lambda array, rows=rows: array[rows], inputs)
         results.append(jax.device_get(function(batch)))
     return jax.tree.map(lambda *batches: np.concatenate(batches)[:count], *results)
+
+
+def bounded_loop(
+    count: int | Array, most: int, body: Callable[[Array, PyTree], PyTree], initial: PyTree
+) -> PyTree:
+    """Returns `fori_loop(0, count, body, initial)`, for a `count` that is at most `most`.
+
+    If a loop's length is known only at run time, an accelerator waits for the host at every step.
+    So there this takes `most` steps, and discards the results of the extra ones.
+    """
+    if isinstance(count, int):
+        return jax.lax.fori_loop(0, count, body, initial)
+    body = jax.jit(body)  # So that it is traced once for both forms.
+
+    def body_if_due(step: Array, carry: PyTree) -> PyTree:
+        return jax.tree.map(functools.partial(jnp.where, step < count), body(step, carry), carry)
+
+    return jax.lax.platform_dependent(
+        cpu=lambda: jax.lax.fori_loop(0, count, body, initial),
+        default=lambda: jax.lax.fori_loop(0, most, body_if_due, initial),
+    )
 
 
 # Linear algebra
@@ -155,9 +179,49 @@ def ridge_inverse(gram: Float[Array, "D D"], ridge: float | Array) -> Float[Arra
     return jnp.linalg.inv(gram + (ridge + _MIN_RIDGE) * jnp.eye(len(gram), dtype=gram.dtype))
 
 
-# A scatter-add for ids that repeat
+# Sums over ids that repeat
 
 _GROUP_SIZE = 128  # One matrix product computes the running totals of this many rows.
+
+
+@functools.partial(jax.custom_jvp, nondiff_argnums=(2,))
+def segment_sum(
+    values: Float[Array, "n ..."], ids: Int[Array, " n"], count: int
+) -> Float[Array, "count ..."]:
+    """Returns `jax.ops.segment_sum`, by way of `scatter_add_sorted` on an accelerator."""
+
+    def sort_and_sum() -> Array:
+        order = jnp.argsort(ids)
+        zeros = jnp.zeros((count, *values.shape[1:]), values.dtype)
+        return scatter_add_sorted(zeros, jnp.asarray(ids)[order], jnp.asarray(values)[order])
+
+    return jax.lax.platform_dependent(
+        cpu=lambda: jax.ops.segment_sum(values, ids, count), default=sort_and_sum
+    )
+
+
+@segment_sum.defjvp
+def _segment_sum_jvp(count: int, primals: tuple, tangents: tuple) -> tuple[Array, Array]:
+    """Differentiates the plain form, so that the gradient is one gather."""
+    values, ids = primals
+    value_tangents, _ = tangents
+    return segment_sum(values, ids, count), jax.ops.segment_sum(value_tangents, ids, count)
+
+
+def look_up(table: Float[Array, "rows ..."], ids: Int[Array, "..."]) -> Array:
+    """Returns `table[ids]`, whose gradient is summed by `segment_sum`."""
+    row_count, *row_shape = table.shape
+
+    @jax.custom_vjp
+    def take(table: Array, ids: Array) -> Array:
+        return table[ids]
+
+    def sum_gradients(ids: Array, gradients: Array) -> tuple[Array, None]:
+        flat_gradients = gradients.reshape(ids.size, *row_shape)
+        return segment_sum(flat_gradients, ids.ravel() % row_count, row_count), None
+
+    take.defvjp(lambda table, ids: (table[ids], ids), sum_gradients)
+    return take(jnp.asarray(table), jnp.asarray(ids))
 
 
 def scatter_add_sorted(

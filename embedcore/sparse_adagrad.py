@@ -38,13 +38,13 @@ def update_rows(
     """
     distinct_ids, summed = sum_by_id(ids, gradients, padding=len(table))
     # Write, then read: reading the old accumulator as well would make XLA copy all of it.
-    accumulator = accumulator.at[distinct_ids].add(summed**2, mode="drop")
+    accumulator = accumulator.at[distinct_ids].add(summed**2, mode="drop", unique_indices=True)
     change = -rate * summed * jax.lax.rsqrt(take_rows(accumulator, distinct_ids))
     if limits is None:
-        return table.at[distinct_ids].add(change, mode="drop"), accumulator
+        return table.at[distinct_ids].add(change, mode="drop", unique_indices=True), accumulator
     lowest, highest = limits
     new_rows = jnp.clip(take_rows(table, distinct_ids) + change, lowest, highest)
-    return table.at[distinct_ids].set(new_rows, mode="drop"), accumulator
+    return table.at[distinct_ids].set(new_rows, mode="drop", unique_indices=True), accumulator
 
 
 def sum_by_id(
@@ -52,14 +52,15 @@ def sum_by_id(
 ) -> tuple[Int[Array, " n"], Float[Array, "n ..."]]:
     """Returns the distinct ids in ascending order, and the sum of each one's gradients.
 
-    Both results keep the length n: they end with the id `padding`, and with zeros. No id may be
-    above `padding`.
+    Both results keep the length n: they end with distinct ids above `padding`, and with zeros. No
+    id may be above `padding`.
     """
     sorted_ids, order = _sort_with_order(ids, max_id=padding)
     differs_from_previous = jnp.diff(sorted_ids, prepend=sorted_ids[:1]) != 0
     # A slot is a row of the results. Equal ids share one slot.
     sorted_slots = jnp.cumsum(differs_from_previous)
-    distinct_ids = jnp.full_like(ids, padding).at[sorted_slots].set(sorted_ids)
+    unused_ids = padding + 1 + jnp.arange(len(ids), dtype=ids.dtype)
+    distinct_ids = unused_ids.at[sorted_slots].set(sorted_ids)
 
     def sum_in_given_order() -> Array:
         # A CPU's scatter is as fast in any order, so the gradients need not be sorted.

@@ -18,6 +18,7 @@ An argument called `gate` is the table g. The network that computes g is `Gate`.
 Shapes: N entities; V words, with pre-trained vectors of P numbers; K experts of d dimensions.
 """
 
+import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -29,6 +30,7 @@ import optax
 from jax.scipy.special import xlogy
 from jaxtyping import Array, Float, Int
 
+from embedcore.device_arrays import bounded_loop, segment_sum
 from embedcore.errors import require
 from facets.options import AnyOptions
 
@@ -204,7 +206,7 @@ def expert_errors(
 
     def errors_of_one_expert(expert: Expert) -> Float[Array, " V"]:
         losses = _cell_losses(expert, cells, cell_loss)
-        return jax.ops.segment_sum(losses, cells.words, num_segments=len(expert.word_biases))
+        return segment_sum(losses, cells.words, len(expert.word_biases))
 
     return jax.vmap(errors_of_one_expert)(experts)
 
@@ -268,9 +270,9 @@ def train_gate(
     batch_size = min(options.batch_size, len(vectors))
     # A batch takes evenly spaced words, which are a fair sample of a vocabulary in any order.
     spacing = (word_count + options.batch_size - 1) // options.batch_size
-    # A Python int keeps the loop's length static, which suits an accelerator.
     maximum = max if isinstance(spacing, int) else jnp.maximum
     steps = options.gate_epochs * maximum(_FEWEST_BATCHES, spacing)
+    most_steps = options.gate_epochs * max(_FEWEST_BATCHES, math.ceil(len(vectors) / batch_size))
 
     def descend(
         step: Array, carry: tuple[GateParams, optax.OptState]
@@ -283,7 +285,7 @@ def train_gate(
         updates, optimizer_state = _gate_optimizer(options).update(gradient, optimizer_state)
         return optax.apply_updates(params, updates), optimizer_state
 
-    params, optimizer_state = jax.lax.fori_loop(0, steps, descend, (params, optimizer_state))
+    params, optimizer_state = bounded_loop(steps, most_steps, descend, (params, optimizer_state))
     return params, optimizer_state, gate_probabilities(params, vectors, gate_network)
 
 

@@ -22,6 +22,7 @@ from scipy.special import expit
 
 from embedcore.arrays import top_k, unit_rows
 from embedcore.corpus import Corpus
+from embedcore.device_arrays import look_up
 from mixtures.gaussians import Gaussian, Mixture, Scalar, gaussian_kl
 from mixtures.senses.inventory import first_rows, pad_components, sense_mask
 from mixtures.similarity import SIMILARITIES, SenseTable, component_cosines, score_pairs
@@ -310,9 +311,8 @@ def _descend(
         return Gaussian(sense.mean, sense.log_variance + VARIANCE_SPREAD * breadths[:, None])
 
     def loss(breadths: Array) -> Array:
-        pair_losses = order_loss(
-            widen(narrow, breadths[narrow_rows]), widen(broad, breadths[broad_rows])
-        )
+        narrow_breadths, broad_breadths = look_up(breadths, pairs)
+        pair_losses = order_loss(widen(narrow, narrow_breadths), widen(broad, broad_breadths))
         return phrase_counts @ pair_losses + _PRIOR_STRENGTH / 2 * jnp.sum((breadths - priors) ** 2)
 
     def step(_: Array, carry: tuple[Array, "optax.OptState"]) -> tuple[Array, "optax.OptState"]:
@@ -320,7 +320,8 @@ def _descend(
         updates, optimizer_state = optimizer.update(jax.grad(loss)(breadths), optimizer_state)
         return breadths + updates, optimizer_state
 
-    breadths, _ = jax.lax.fori_loop(0, _STEPS, step, (priors, optimizer.init(priors)))
+    with jax.default_matmul_precision("highest"):
+        breadths, _ = jax.lax.fori_loop(0, _STEPS, step, (priors, optimizer.init(priors)))
     return breadths
 
 

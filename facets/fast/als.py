@@ -17,7 +17,7 @@ import numpy as np
 from jaxtyping import Array, Float
 from scipy import optimize, sparse
 
-from embedcore.device_arrays import SAFE_COMPILER_OPTIONS, ridge_inverse
+from embedcore.device_arrays import SAFE_COMPILER_OPTIONS, ridge_inverse, segment_sum
 from facets import moe_glove
 from facets.fast.sparse_matmul import Matrix
 from facets.moe_glove import Cells, Expert
@@ -139,16 +139,19 @@ def _newton_step(
         @jax.checkpoint
         def correction(cell: tuple[Array, Array, Array]) -> Float[Array, " K"]:
             row, column, count = cell
-            is_real = (row < len(rows)) & (column < len(columns))  # The last block is padded.
             loss_at = functools.partial(
                 cell_loss, rows[row], columns[column], column_weights[column]
             )
-            return is_real * (loss_at(count) - loss_at(jnp.zeros(())))
+            return loss_at(count) - loss_at(jnp.zeros(()))
 
         rows_at_once = 1 + _CELLS_AT_ONCE // len(columns)
         losses = jax.lax.map(loss_if_all_were_zero, rows, batch_size=rows_at_once)
         corrections = jax.lax.map(correction, cells, batch_size=_CELLS_AT_ONCE)
-        return losses.at[row_of_cell].add(corrections) + ridge * jnp.sum(rows**2, axis=-1)
+        return (
+            losses
+            + segment_sum(corrections, row_of_cell, len(rows))
+            + ridge * jnp.sum(rows**2, axis=-1)
+        )
 
     features = columns.at[..., -1].set(1)  # A row's own bias is multiplied by 1.
     grams = jnp.einsum("mkp,mk,mkq->kpq", features, column_weights, features)

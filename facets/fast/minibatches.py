@@ -6,6 +6,7 @@ costs nothing for the other rows. That stands for `optax.adagrad` on the whole t
 During an epoch the tables are [rows, K, ...], so that one gather serves every expert.
 """
 
+import math
 from collections.abc import Callable
 
 import jax
@@ -65,7 +66,7 @@ def epoch(
     # Adagrad's accumulators are stored in the experts' layout, and a user's optimiser's state not.
     if options.optimizer is None:
         optimizer_state = _swap_axes(optimizer_state)
-    steps = (row_starts[-1] + options.batch_size - 1) // options.batch_size
+    steps = math.ceil(len(cells.counts) / options.batch_size)
     tables, optimizer_state = jax.lax.fori_loop(
         0, steps, descend, (_swap_axes(experts), optimizer_state)
     )

@@ -110,6 +110,7 @@ class _ChunkedRows:
             starts = _take(self.chunk_starts, block)
             return scatter_add_sorted(sums, rows, jax.vmap(chunk_sum)(rows, starts))
 
+        # An accelerator waits for the host after each block, but its blocks are few and large.
         zeros = jnp.zeros((len(self.row_starts) - 1, table.shape[1]), table.dtype)
         return jax.lax.fori_loop(0, self.used_blocks[0], add_block, zeros)
 

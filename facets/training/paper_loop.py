@@ -58,7 +58,7 @@ class State(NamedTuple):
 class Batch(NamedTuple):
     """The data, on the devices."""
 
-    cells: Cells  # The non-zero cells, padded to whole blocks with a word beyond the last.
+    cells: Cells  # The non-zero cells.
     row_starts: Int[Array, " N+1"]  # Where each entity's cells begin.
     pretrained: Float[Array, "V P"]  # P is 0 if no word has a pre-trained vector.
     log_counts: Matrix | None  # log x, which only ALS reads.
@@ -68,8 +68,8 @@ class Batch(NamedTuple):
         return jnp.float32(jnp.diff(self.row_starts) > 0)
 
     @property
-    def cell_count(self) -> Int[Array, ""]:
-        return self.row_starts[-1]
+    def cell_count(self) -> int:
+        return len(self.cells.counts)
 
 
 def phases(epoch: int | Array, options: PaperOptions) -> list[Phase]:
@@ -210,13 +210,17 @@ def _add_errors(
 ) -> Float[Array, "K V"]:
     """Adds the `expert_errors` of `cells` to `errors`, a block of cells at a time."""
 
-    def add_block(total: Array, block: Cells) -> tuple[Array, None]:
-        return total + moe_glove.expert_errors(experts, block, cell_loss=cell_loss), None
+    def add_block(total: Array, start: Array | int, size: int) -> Array:
+        block = jax.tree.map(lambda field: jax.lax.dynamic_slice_in_dim(field, start, size), cells)
+        return total + moe_glove.expert_errors(experts, block, cell_loss=cell_loss)
+
+    def add_whole_block(number: Array, total: Array) -> Array:
+        return add_block(total, number * block_size, block_size)
 
     block_size = min(_BLOCK_CELLS, len(cells.counts))
-    blocks = jax.tree.map(lambda field: field.reshape(-1, block_size), cells)
-    total, _ = jax.lax.scan(add_block, errors, blocks)
-    return total
+    whole_blocks, rest = divmod(len(cells.counts), block_size)
+    total = jax.lax.fori_loop(0, whole_blocks, add_whole_block, errors)
+    return add_block(total, whole_blocks * block_size, rest) if rest else total
 
 
 # The notebook's solver: ALS, or its plain form once a loss has been replaced or edited
@@ -317,18 +321,11 @@ def init(rng: np.random.Generator, data: Data, options: PaperOptions) -> State:
 def prepare(data: Data, options: PaperOptions, mesh: Mesh) -> Batch:
     """Puts the non-zero cells and the pre-trained word vectors on the devices."""
     cells = data.cells()
-    block_size = min(_BLOCK_CELLS, data.counts.nnz)
-    padding = (0, -data.counts.nnz % block_size)
-    padded_cells = Cells(
-        entities=host_array(np.pad(cells.entities, padding), np.int32),
-        words=host_array(np.pad(cells.words, padding, constant_values=len(data.words)), np.int32),
-        counts=host_array(np.pad(cells.counts, padding, constant_values=1)),
-    )
     log_counts = None
     if options.solver == "als":
         log_counts = Matrix.of(make_targets(data.counts, "log"), mesh)
     return Batch(
-        cells=to_devices(padded_cells, mesh, REPLICATED),
+        cells=to_devices(cells, mesh, REPLICATED),
         row_starts=to_devices(data.counts.indptr, mesh, REPLICATED),
         pretrained=to_devices(data.word_vectors, mesh, REPLICATED),
         log_counts=log_counts,

@@ -21,7 +21,7 @@ from jaxtyping import Array, Float, Int
 
 from embedcore.arrays import prefetch_map, unit_rows
 from embedcore.corpus import Corpus
-from embedcore.device_arrays import from_first_process, in_batches, l2_normalize
+from embedcore.device_arrays import from_first_process, in_batches, l2_normalize, look_up
 from embedcore.errors import require
 from embedcore.progress import StageCallbacks
 from mixtures.options import Options
@@ -175,7 +175,7 @@ def _slots(
     """Returns the network's guess at each window's hidden word."""
     near_ids = without_the_word(windows)[:, NEAR]
     use_count = len(near_ids)
-    embeddings = jnp.asarray(network.frequent)[jnp.minimum(near_ids, len(network.frequent) - 1)]
+    embeddings = look_up(network.frequent, jnp.minimum(near_ids, len(network.frequent) - 1))
     directions = jnp.asarray(lexicon.directions)[near_ids]
     inputs = jnp.hstack(
         [directions.reshape(use_count, -1), embeddings.reshape(use_count, -1), topic]
@@ -364,7 +364,8 @@ def _train_chunk(
         params = jax.tree.map(lambda value, update: value - rate * update, state.params, updates)
         return _TrainingState(params=params, adam_state=adam_state), None
 
-    state, _ = jax.lax.scan(step, state, (windows_by_step, rates))
+    with jax.default_matmul_precision("highest"):
+        state, _ = jax.lax.scan(step, state, (windows_by_step, rates))
     return state
 
 
@@ -378,7 +379,8 @@ def _topics_and_slots(
         topic = _topics(attention, lexicon, windows)
         return topic, l2_normalize(_slots(network, lexicon, windows, topic))
 
-    return jax.lax.map(views_of_word, windows_by_word)
+    with jax.default_matmul_precision("highest"):
+        return jax.lax.map(views_of_word, windows_by_word)
 
 
 def _fit_projection(vectors: Float[np.ndarray, "words uses D"], between_words: float) -> Projection:

@@ -12,8 +12,10 @@ from scipy import sparse
 import facets
 from embedcore.device_arrays import device_mesh
 from embedcore.errors import InputError
-from facets import fitting
+from facets import fitting, moe_glove
 from facets.fast import sparse_matmul
+from facets.training import paper_loop
+from tests import stalls
 
 KEY = jax.random.key(0)
 
@@ -94,6 +96,30 @@ def test_the_programs_that_training_runs_lower_for_accelerators(options, monkeyp
         assert "f64" not in module and re.search(r"jax\.buffer_donor|tf\.aliasing_output", module)
         assert all("HIGHEST" in each for each in re.findall(r"stablehlo\.dot_general.*", module))
         assert not re.search(f"{entities}x{words}|{words}x{entities}", module)
+    if getattr(options, "solver", "") == "adagrad":
+        assert not any(map(stalls.loops_of_unknown_length, modules.values()))
+        # A step's gradient also scatters, but each cell has a row of its own there.
+        assert not stalls.scatter_adds_of_repeated_ids(modules[paper_loop.begin_em])
+    else:  # These loop over the few blocks of a sparse product.
+        assert not any(map(stalls.scatter_adds_of_repeated_ids, modules.values()))
+
+
+def test_the_gate_of_a_padded_vocabulary_does_not_stall_an_accelerator(monkeypatch):
+    options = facets.Options(batch_size=2, gate_epochs=2)
+    rng = np.random.default_rng(0)
+    vectors = rng.normal(size=(64, 3)).astype("f")
+    targets = np.float32(rng.dirichlet(np.ones(options.experts), 64).T * (np.arange(64) < 40))
+    params = moe_glove.random_gate_params(rng, 3, options)
+    optimizer_state = moe_glove.init_gate_optimizer(params, options)
+
+    def gate(word_count):
+        arguments = jax.device_put((params, optimizer_state, vectors, targets))
+        return moe_glove.train_gate(*arguments, word_count, options)[2]
+
+    module = jax.jit(gate).trace(40).lower(lowering_platforms=("cuda",)).as_text()
+    assert "stablehlo.while" in module and not stalls.loops_of_unknown_length(module)
+    monkeypatch.setattr(jax.lax, "platform_dependent", lambda cpu, default: default())
+    np.testing.assert_allclose(gate(jax.numpy.int32(40)), gate(40), atol=1e-5)
 
 
 def test_a_fit_says_whether_it_converged(planted, options, states):

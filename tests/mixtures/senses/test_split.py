@@ -10,10 +10,12 @@ import mixtures
 from embedcore.device_arrays import device_mesh
 from mixtures import (
     InputError,
+    entailment,
     evaluation,
 )
 from mixtures.model import text_reader
 from mixtures.senses import context_encoder, split
+from tests import stalls
 from tests.mixtures.rock import MUSICAL, STONY, stone_sense, topics_of
 
 
@@ -101,12 +103,18 @@ def test_finishing_lowers_for_accelerators(split_model, small, platform, monkeyp
     params = encoder.network, np.eye(small.dim, dtype="f")
     state = context_encoder._TrainingState(params, context_encoder._adam().init(params))
     batches = np.zeros((2, 512, windows.shape[-1]), "i"), np.zeros(2, "f")
+    senses = entailment.Gaussian(vectors[:, 0], vectors[:, 0, :1])
     for program in [
         encode.trace((encoder, lexicon), windows),
         fit.trace(
             1.0, split._EncodedUses(vectors, vectors, passages, vectors[..., 0], vectors[:, 0, 0])
         ),
         context_encoder._train_chunk.trace(state, lexicon, encoder.attention, *batches),
+        entailment._descend.trace(
+            np.zeros(8), senses, passages[:2], passages[0], entailment._adam()
+        ),
     ]:
         text = program.lower(lowering_platforms=(platform,)).as_text()
         assert "dot_general" in text and "f64" not in text and "callback" not in text
+        assert not stalls.scatter_adds_of_repeated_ids(text)
+        assert all("HIGHEST" in line for line in text.splitlines() if "dot_general" in line)

@@ -19,6 +19,7 @@ from mixtures import (
 )
 from mixtures.training import step
 from mixtures.training.batches import ACCELERATOR_BATCH, Sampler
+from tests import stalls
 from tests.mixtures.compiling import compile_quickly, compiled
 
 KEY = jax.random.key(0)
@@ -157,6 +158,8 @@ def test_lowering_for_accelerators(topics, options, monkeypatch):
         module = traced.lower(lowering_platforms=(platform,)).as_text()
 
         assert "f64" not in module
+        assert not stalls.scatter_adds_of_repeated_ids(module)
+        assert not stalls.loops_of_unknown_length(module)
         products = re.findall(r"stablehlo\.dot_general.*", module)
         assert products and all("HIGHEST" in product for product in products)
         exchanges = re.findall(r"stablehlo\.all_gather.*", module)
