@@ -25,6 +25,7 @@ from experiments import legacy
 from experiments.data.cache import digest, file_digest
 from experiments.runs import cli, devices, run_settings
 from experiments.runs.console import waiting
+from experiments.runs.sharing import shared
 from experiments.runs.tables import Table
 from experiments.runs.workdir import ReportWriter, Workdir
 from mixtures import digests
@@ -128,7 +129,8 @@ def _load(user_config: ConfigDict, workdir: PathLike) -> _Job:
     if isinstance(start, mixtures.Model):
         start.provenance.require_user_functions(options)
 
-    corpus, source = corpora.load_corpus(config.data, config.data.default, start)
+    read = functools.partial(corpora.load_corpus, config.data, config.data.default, start)
+    corpus, source = shared("data", read, inputs=config.data.to_dict()) if start is None else read()
     devices.require_memory(
         step.estimate_memory(corpus, options),
         "Lower model.dim or finish.examples, or raise data.min_count.",
@@ -206,7 +208,9 @@ def _load_test_sets(job: _Job) -> benchmarks.Benchmarks | None:
     """Loads the benchmarks before training, so as to refuse a user's file that can't be scored."""
     if not job.config.evaluate:
         return None
-    test_sets = benchmarks.benchmarks_for_config(job.config)
+    read = functools.partial(benchmarks.benchmarks_for_config, job.config)
+    settings = [job.config.data.to_dict(), job.config.evaluation.to_dict()]
+    test_sets = shared("benchmarks", read, inputs=settings)
     vocabulary = set(job.corpus.words)
     for path in job.config.evaluation.senses:
         labelled_uses = test_sets.senses[path]

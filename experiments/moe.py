@@ -20,6 +20,7 @@ from configs.common.facet_settings import options_of
 from embedcore.archive import PathLike
 from experiments.runs import cli, devices, run_settings
 from experiments.runs.console import waiting
+from experiments.runs.sharing import shared
 from experiments.runs.tables import Table
 from experiments.runs.workdir import ReportWriter, Workdir
 from facets.options import AnyOptions
@@ -118,8 +119,7 @@ def _load(user_config: ConfigDict, workdir: PathLike) -> _Job:
     if start is not None:
         start.provenance.require_user_functions(options_of(config))
 
-    entities, source = entity_loader.load_entities(config.data, config.data.default, start)
-    word_data = facet_inputs.build_data(entities, source, config, start)
+    entities, source, word_data = _read_data(config, start)
     data, held_out_entities = facet_inputs.with_label_columns(word_data, entities, config)
     options = options_of(config).with_room_for(data.taught)
     example_entities = facet_run.entities_to_show(data, config.evaluation.entities)
@@ -137,6 +137,20 @@ def _load(user_config: ConfigDict, workdir: PathLike) -> _Job:
         example_entities=example_entities,
         trained_by=facet_run.announce_training_path(options),
     )
+
+
+def _read_data(
+    config: ConfigDict, start: facets.Model | None
+) -> tuple[facets.Entities, sources.Source, facets.Data]:
+    """Reads the entities and counts their words. A sweep does so once, unless it warm-starts."""
+
+    def read() -> tuple[facets.Entities, sources.Source, facets.Data]:
+        entities, source = entity_loader.load_entities(config.data, config.data.default, start)
+        return entities, source, facet_inputs.build_data(entities, source, config, start)
+
+    if start is not None:
+        return read()
+    return shared("data", read, inputs=facet_inputs.settings_of_data(config))
 
 
 def _complete_settings(

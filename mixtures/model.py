@@ -597,14 +597,6 @@ def known_substitutes(model: Model, row: int) -> dict[int, list[str]]:
     return substitutes if any(substitutes.values()) else {}
 
 
-def describe_sense(model: Model, word: str, sense: int, count: int) -> list[str]:
-    """Returns words that tell what a sense means: its substitutes, or else its neighbours."""
-    substitutes = known_substitutes(model, model.index(word)).get(sense)
-    if substitutes:
-        return substitutes[:count]
-    return [neighbour for neighbour, _, _ in model.most_similar(word, sense, count)]
-
-
 def with_new_words(model: Model, directions: Mapping[str, np.ndarray]) -> Model:
     """Returns a model with more words, each of count 0 and with one sense in the given direction.
 

@@ -120,6 +120,12 @@ def build_data(
     return data if start is None else data.with_start(start)
 
 
+def settings_of_data(config: ConfigDict) -> list[object]:
+    """Returns every setting that `load_entities` and `build_data` read."""
+    gate = config.gate
+    return [config.data.to_dict(), gate.vectors, gate.drop_uncovered, _is_papers_method(config)]
+
+
 def _data_from_words(
     entities: Entities, source: Source, config: ConfigDict, start: Model | None
 ) -> Data:

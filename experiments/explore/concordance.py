@@ -100,7 +100,7 @@ def _tables_by_sense(
     model: "Model", words: Sequence[str], lines: Sequence["Line"]
 ) -> dict[str, Table]:
     """Returns a table for each sense of each word, with the surest uses first."""
-    from mixtures.model import describe_sense
+    from mixtures.model import known_substitutes
 
     has_several_files = len({line.file for line in lines}) > 1
     rows_by_sense = collections.defaultdict(list)
@@ -114,9 +114,11 @@ def _tables_by_sense(
     tables = {}
     columns = ["document", "left", "word", "right", "probability"]
     for word in words:
+        substitutes = known_substitutes(model, model.index(word))
         for sense in model.senses(word):
             rows = rows_by_sense[word, sense]
-            like_words = describe_sense(model, word, sense, _DESCRIBING_WORDS)
+            neighbours = [match[0] for match in model.most_similar(word, sense, _DESCRIBING_WORDS)]
+            like_words = substitutes.get(sense, [])[:_DESCRIBING_WORDS] or neighbours
             description = _sense_name(model, word, sense) or ", ".join(like_words)
             title = f"{word}:{sense} ({description}). Uses: {len(rows):,}"
             tables[f"{word}:{sense}"] = Table(title, columns, rows)

@@ -39,7 +39,7 @@ def _ambiguous_words(model: "Model", topn: int = 10) -> dict[str, Table]:
     rows = []
     for word, ambiguity in ambiguous_words(model, topn):
         for sense, weight in model.senses(word).items():
-            rows.append([word, ambiguity, sense, weight, _nearest_words(model, word, sense)])
+            rows.append([word, ambiguity, sense, weight, _describe_sense(model, word, sense)])
     columns = ["word", "ambiguity", "sense", "weight", "neighbours"]
     return {"words": Table("Most ambiguous words", columns, rows)}
 
@@ -50,25 +50,33 @@ def _word_senses(model: "Model", word: str) -> dict[str, Table]:
     Only a model that was trained with split=True, the default, has examples from its corpus. A word
     that a BERT read also has substitutes, which could stand in its place.
     """
-    from mixtures.model import known_substitutes
-
     spelling = model.words[model.index(word)]
     names = model.sense_names.get(spelling, {})
     rows = [
-        [sense, names.get(sense, ""), share, _nearest_words(model, word, sense)]
+        [sense, names.get(sense, ""), share, _describe_sense(model, word, sense)]
         for sense, share in model.senses(word).items()
     ]
     columns = ["sense", "name", "share", "neighbours"]
     answer = {"senses": Table(f"The senses of {word}", columns, rows)}
-    if substitutes := known_substitutes(model, model.index(word)):
-        substitute_rows = [list(item) for item in substitutes.items()]
-        answer["substitutes"] = Table("In its place", ["sense", "substitutes"], substitute_rows)
+    answer |= _substitutes_table(model, [spelling])
     if model.inventory is not None:
         example_rows = []
         for sense, examples in model.examples(word).items():
             example_rows += [[sense, example] for example in examples]
         answer["examples"] = Table("From the corpus", ["sense", "example"], example_rows)
     return answer
+
+
+def _substitutes_table(model: "Model", words: Sequence[str]) -> dict[str, Table]:
+    """Returns a table of the substitutes of the words' senses, or none if no word has any."""
+    from mixtures.model import known_substitutes
+
+    rows = []
+    for word in words:
+        for sense, substitutes in known_substitutes(model, model.index(word)).items():
+            rows.append([word, sense, substitutes[:_DESCRIBING_WORDS]])
+    table = Table("What could stand in its place", ["word", "sense", "substitutes"], rows)
+    return {"substitutes": table} if rows else {}
 
 
 def _neighbours(
@@ -151,7 +159,7 @@ def _similarity(model: "Model", first: str, second: str, guess: bool = False) ->
     return {"similarity": Table(title, ["metric", "score"], rows, note)}
 
 
-def _nearest_words(model: "Model", word: str, sense: int) -> list[str]:
+def _describe_sense(model: "Model", word: str, sense: int) -> list[str]:
     """Returns the few words nearest to a sense, from which a reader can tell its meaning."""
     return [neighbour for neighbour, _, _ in model.most_similar(word, sense, _DESCRIBING_WORDS)]
 
@@ -195,7 +203,7 @@ def _sense_in_sentence(model: "Model", word: str, sentence: Sequence[str]) -> di
     for component in np.argsort(-probabilities, kind="stable").tolist():
         # In a model whose words were split, the components beyond a word's senses are padding.
         if model.inventory is None or component in senses:
-            neighbours = _nearest_words(model, word, component)
+            neighbours = _describe_sense(model, word, component)
             rows.append([component, float(probabilities[component]), neighbours])
     note = "It has one sense." if len(senses) == 1 else ""
     title = f"The sense of {word} in this sentence"
@@ -211,7 +219,7 @@ def _tag(model: "Model", text: Sequence[str]) -> dict[str, Table]:
     rows = []
     for token, sense, probability, start, end in model.tag(" ".join(text), offsets=True):
         is_ambiguous = sense is not None and len(model.senses(token)) > 1
-        neighbours = _nearest_words(model, token, sense) if is_ambiguous else []
+        neighbours = _describe_sense(model, token, sense) if is_ambiguous else []
         rows.append([token, sense, probability, start, end, neighbours])
     columns = ["token", "sense", "probability", "start", "end", "neighbours"]
     return {"tokens": Table("Each token's sense", columns, rows, "An unknown word has no sense.")}
@@ -311,7 +319,7 @@ def _compare(
     Each word has a row for each corpus, with its number of uses, its senses' shares and an example.
     A second table describes those senses. Only a shift over 0 is beyond chance.
     """
-    from mixtures.model import describe_sense, sense_table, text_reader
+    from mixtures.model import sense_table, text_reader
     from mixtures.senses.compare import compare_corpora
 
     pieces = [_read_tokens(model, corpus, text_column, encoding) for corpus in (source, other)]
@@ -324,8 +332,7 @@ def _compare(
             example = _around_the_word(shift.examples[side], shift.word)
             shift_rows.append([shift.word, shift.score, corpus, shift.uses[side], shares, example])
         for sense in shift.shares[0]:
-            words = describe_sense(model, shift.word, sense, _DESCRIBING_WORDS)
-            sense_rows.append([shift.word, sense, words])
+            sense_rows.append([shift.word, sense, _describe_sense(model, shift.word, sense)])
 
     columns = ["word", "shift", "corpus", "uses", "shares", "example"]
     note = (
@@ -334,7 +341,8 @@ def _compare(
     )
     return {
         "shifts": Table("Words whose use differs most", columns, shift_rows, note),
-        "senses": Table("Their senses", ["word", "sense", "like"], sense_rows),
+        "senses": Table("Their senses", ["word", "sense", "neighbours"], sense_rows),
+        **_substitutes_table(model, [shift.word for shift in shifts]),
     }
 
 

@@ -18,6 +18,7 @@ from configs.common.loading import split_argument
 from embedcore.archive import is_workdir
 from embedcore.errors import DivergenceError, InputError, require
 from experiments.runs.devices import on_first_process
+from experiments.runs.sharing import sharing_between_runs
 
 with epy.lazy_imports():  # So that --help and a mistyped flag don't wait for it.
     from experiments.scoring import compare_runs
@@ -28,6 +29,7 @@ _USAGE = "Write it as in --sweep model.experts=2,4,8 --sweep seed=0,1,2."
 _VALUE = re.compile(r"(?:\[[^\]]*\]|\([^)]*\)|[^,])+")  # Commas within brackets don't end a value.
 
 
+@sharing_between_runs()
 def run_sweep(
     run_in_sweep: Callable[[ConfigDict, Path], object], configs: dict[str, ConfigDict], folder: Path
 ) -> None:

@@ -30,6 +30,7 @@ from experiments.data.sources import Source
 from experiments.explore.facet_commands import support_of, weak_notes
 from experiments.runs.console import waiting
 from experiments.runs.run_settings import to_json_types
+from experiments.runs.sharing import shared
 from experiments.runs.tables import Table
 from experiments.runs.training import announce_equations
 from experiments.runs.workdir import Workdir
@@ -86,7 +87,7 @@ def score_run(
     for name in config.evaluation.baselines:
         score_baseline = functools.partial(baseline_scorer.score, name)
         methods[name] = _Method(score_baseline, baseline_scorer.digest(name))
-    methods["Chance"] = _Method(scorer.score_chance)
+    methods["Chance"] = _Method(baseline_scorer.score_chance)
     seeds = range(config.seed, config.seed + config.evaluation.repeats)
     scores = _score_methods(methods, seeds, scorer.digest(), folder)
 
@@ -190,13 +191,45 @@ class _BaselineScorer:
         configs = _baseline_configs(name, self._config)
         # An edited equation also changes a baseline, which then must not pass for the paper's.
         method = f"{name}, with your edits" if _equation_edits(name, configs) else name
-        if configs:
+
+        def score_configs() -> list[Record]:
             models = [self._fit_config(config, seed) for config in configs]
             return self._scorer.score_models(method, seed, models)
-        records = self._scorer.score_embeddings(method, seed, [self._fit_built_in(name, seed)])
+
+        def score_built_in() -> list[Record]:
+            return self._scorer.score_embeddings(method, seed, [self._fit_built_in(name, seed)])
+
+        options = self._options
+        if configs:
+            return self._once(score_configs, name, seed, self.digest(name))
+        blocks = options.experts if name == "LSA blocks" else None
+        records = self._once(
+            score_built_in, name, seed, self.digest(name), options.total_dim, blocks
+        )
         if name == "LSA" and self._scorer.triples:
             records += self._score_facets_from_lsa(seed)
         return records
+
+    def score_chance(self, seed: int) -> list[Record]:
+        return self._once(lambda: self._scorer.score_chance(seed), "Chance", seed)
+
+    def _once(self, score: Callable[[], list[Record]], *inputs: object) -> list[Record]:
+        """Returns `score()`, which a sweep computes once for equal data and equal `inputs`."""
+        return list(shared(f"{self._data_digest}, {inputs}", score))
+
+    @functools.cached_property
+    def _data_digest(self) -> str:
+        settings = repr(facet_inputs.settings_of_data(self._config))
+        split = self._config.evaluation.split
+        return digest(
+            [
+                self._run.source.fingerprint,
+                settings,
+                self._config.get("start"),
+                split,
+                self._scorer.digest(),
+            ]
+        )
 
     def digest(self, name: str) -> str:
         configs = _baseline_configs(name, self._config)
@@ -234,25 +267,33 @@ class _BaselineScorer:
         The baseline for the facets that the model discovered is successive k-means.
         """
         data = self._run.data
-        vectors = self._space("LSA", seed)
         seed_words = {} if isinstance(self._options, PaperOptions) else self._options.seeds
-        named_facets = {}
+        seeded = {}  # For each facet, the columns of each of its known seeds.
         for name, columns_by_seed in seed_columns(data, seed_words).items():
-            known_seeds = [columns for columns in columns_by_seed.values() if columns]
-            if known_seeds:
-                named_facets[name] = baselines.from_seeds(vectors, data, known_seeds)
-        for name, labels in data.taught.items():
-            named_facets[name] = baselines.from_labels(vectors, labels)
+            if known_seeds := [columns for columns in columns_by_seed.values() if columns]:
+                seeded[name] = known_seeds
 
-        records = []
-        if len(named_facets) > 1:
+        def score_named() -> list[Record]:
+            vectors = self._space("LSA", seed)
+            named = {name: baselines.from_seeds(vectors, data, seeded[name]) for name in seeded}
+            for name, labels in data.taught.items():
+                named[name] = baselines.from_labels(vectors, labels)
             method = "LSA with the labels" if data.taught else "LSA with the seeds"
-            spaces = FacetSpaces(named_facets, {column_key(name): name for name in named_facets})
-            records += self._scorer.score_switching(method, seed, spaces)
-        if len(named_facets) < self._options.experts:
-            clusterings = enumerate(baselines.successive_k_means(vectors, seed))
+            spaces = FacetSpaces(named, {column_key(name): name for name in named})
+            return self._scorer.score_switching(method, seed, spaces)
+
+        def score_k_means() -> list[Record]:
+            clusterings = enumerate(baselines.successive_k_means(self._space("LSA", seed), seed))
             spaces = FacetSpaces({f"clustering {index}": facet for index, facet in clusterings})
-            records += self._scorer.score_switching("Successive k-means", seed, spaces)
+            return self._scorer.score_switching("Successive k-means", seed, spaces)
+
+        named_count = len({*seeded, *data.taught})
+        dim = self._options.total_dim
+        records = []
+        if named_count > 1:
+            records += self._once(score_named, "Named", seed, dim, seeded, data.taught)
+        if named_count < self._options.experts:
+            records += self._once(score_k_means, "k-means", seed, dim)
         return records
 
 

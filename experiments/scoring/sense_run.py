@@ -13,7 +13,9 @@ import mixtures
 from configs.common.sense_settings import options_of
 from embedcore.errors import require_choice
 from experiments.data.benchmarks import Benchmarks
+from experiments.data.cache import digest
 from experiments.runs.console import waiting
+from experiments.runs.sharing import shared
 from experiments.runs.tables import Table
 from experiments.runs.workdir import Workdir
 from experiments.scoring import sense_scores
@@ -61,7 +63,9 @@ def score_run(
             scores.add(f"{THIS_MODEL}, {test_key}", score_model)
     if benchmarks and evaluation.get("baselines"):
         with waiting("Training skip-gram"):
-            scores.add(f"skip-gram, {test_key}", score_skip_gram)
+            text_key = digest([corpus.words, corpus.tokens, corpus.ends])
+            name = f"skip-gram, seed {config.seed}, {test_key}, {text_key}"
+            scores.add(f"skip-gram, {test_key}", lambda: shared(name, score_skip_gram))
     if evaluation.get("pseudo_words"):
         with waiting("Training again, with pseudo-words"):
             scores.add(f"pseudo-words, {test_key}", score_pseudo_words)

@@ -1,5 +1,6 @@
 """Each command for senses gives the library's answer."""
 
+import dataclasses
 import json
 import shutil
 from pathlib import Path
@@ -115,6 +116,23 @@ def test_a_comparison_fits_100_columns(prose_run, tmp_path, capsys):
     explore.main([str(prose_run), "compare", f"{tmp_path}/music.txt", f"{tmp_path}/stone.txt"])
     printed = capsys.readouterr().out
     assert "music1 [rock] music2" in printed and max(map(len, printed.splitlines())) <= 100
+
+
+def test_substitutes_are_shown_where_a_model_has_them(ask, prose_run, model, tmp_path, capsys):
+    assert "substitutes" not in ask(prose_run, "senses", "rock")
+    substitutes = np.full((model.inventory.sizes.sum(), 8), -1)
+    first = model.inventory.sizes[: model.index("rock")].sum()
+    substitutes[first : first + 2, 0] = model.index("music3"), model.index("stone3")
+    path = tmp_path / "model.npz"
+    dataclasses.replace(model, inventory=model.inventory._replace(substitutes=substitutes)).save(
+        path
+    )
+    answer = ask(path, "senses", "rock")
+    assert column(answer["substitutes"], "substitutes") == [["music3"], ["stone3"]]
+    (tmp_path / "text.txt").write_text("stone1 rock stone2\n" * 10)
+    assert len(ask(path, "compare", *[tmp_path / "text.txt"] * 2)["substitutes"]) == 2
+    explore.main([str(path), "concordance", str(tmp_path / "text.txt"), "rock"])
+    assert "rock:1 (stone3)" in capsys.readouterr().out
 
 
 def test_writing_a_key(ask, prose_run, model, tmp_path):

@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 import threading
+import types
 
 import jax
 import pytest
@@ -151,6 +152,19 @@ def test_what_is_printed_during_a_wait_starts_on_a_clean_line(monkeypatch):
         assert screen.shows_the_share.wait(60)
         print("MDS is left out.")
     assert " \rMDS is left out." in screen.getvalue() and sys.stdout is screen
+
+
+def test_a_long_stage_shows_a_bar_and_the_time_left(monkeypatch):
+    monkeypatch.setattr(sys, "stderr", screen := Screen(is_terminal=True))
+    monkeypatch.setattr(console, "_SECONDS_BEFORE_SHOWING", 0)
+    clock = types.SimpleNamespace(now=0, monotonic=lambda: clock.now)
+    monkeypatch.setattr(console, "time", clock)
+    with console.waiting("Finishing") as at_stage:
+        at_stage("reading", 0.4)  # A resumed stage begins part of the way through.
+        clock.now = 60
+        at_stage("reading", 0.5)
+        assert screen.shows_the_share.wait(60)
+    assert "reading: 50% |#####     | 05:00 left" in screen.getvalue()
 
 
 def test_a_short_wait_shows_nothing(monkeypatch, capsys):

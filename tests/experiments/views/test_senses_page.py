@@ -225,6 +225,16 @@ def test_a_word_that_needs_an_encoder_is_not_tagged(open_page, split_model, tmp_
     assert "Not tagged: rock. A pre-trained encoder" in page.texts("#readings")[0]
 
 
+def test_each_senses_substitutes_are_on_its_card(open_page, split_model, tmp_path):
+    substitutes = np.full((split_model.inventory.sizes.sum(), 8), -1)
+    substitutes[:2, :2] = [[5, 6], [7, -1]]
+    inventory = split_model.inventory._replace(substitutes=substitutes)
+    model = dataclasses.replace(split_model, inventory=inventory)
+    page = open_page(report_of(model, tmp_path), address="#name=rock")
+    words = model.words
+    assert page.texts("#senses .substitutes bdi") == [f"{words[5]}, {words[6]}", words[7]]
+
+
 def test_a_tagger_that_is_too_large_is_left_out(open_page, split_model, tmp_path, monkeypatch):
     monkeypatch.setattr(senses_page, "_MOST_TAGGER_BYTES", 1000)
     page = open_page(report_of(split_model, tmp_path))
