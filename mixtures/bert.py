@@ -67,8 +67,7 @@ class Encoder:
         self.name = checkpoint.name
         self._checkpoint = checkpoint
         self._pieces_of = functools.lru_cache(_CACHED_TOKENS)(checkpoint.pieces_of)
-        # Products in bfloat16 are several times as fast, and move a state by under 1%.
-        self._network = checkpoint.read_network(jnp.bfloat16)
+        self._network = checkpoint.read_network(_quickest_kernel_type())
 
     def __call__(self, tokens: Sequence[Sequence[str]], positions: Sequence[int]) -> np.ndarray:
         """Returns [uses, width]: the state of the word at each position in its own tokens."""
@@ -139,6 +138,16 @@ def load_encoder(name: str, reads_passages: bool) -> "Encoder | _SingleUseEncode
         "mixtures.load(path, use_encoder=f).",
     )
     return Encoder(name, download=False) if reads_passages else _SingleUseEncoder(name)
+
+
+def _quickest_kernel_type() -> type:
+    """Returns bfloat16 where the hardware multiplies it, which moves a state by under 1%.
+
+    There it is several times as fast as float32. On any other CPU it takes 1.6 times as long.
+    """
+    cpu_features = np.show_config(mode="dicts")["SIMD Extensions"].get("found", ())
+    has_matrix_units = jax.default_backend() != "cpu" or "AVX512_SPR" in cpu_features
+    return jnp.bfloat16 if has_matrix_units else jnp.float32
 
 
 def _state_layer(layer_count: int) -> int:
