@@ -495,7 +495,7 @@ def _steadiness_tables(runner: Runner) -> list[Table]:
 
     tags = [sense_checks.calibration(model, labelled_uses) for model in models]
     pairs = [evaluation.stability(*pair, corpus) for pair in itertools.combinations(models, 2)]
-    figures = {
+    figures: dict[str, list[float]] = {
         "Short texts: % right": [100 * tag.right for tag in tags],
         "Short texts: mean confidence": [100 * tag.confidence for tag in tags],
         "Short texts: % that are 99% sure": [100 * tag.sure for tag in tags],

@@ -321,7 +321,7 @@ def _build_tokenizer(description: Mapping[str, Any]) -> tuple[Any, dict[str, int
     with _explain_missing_extra():
         from tokenizers import Tokenizer
 
-    tokenizer = Tokenizer.from_str(json.dumps(description))
+    tokenizer: Any = Tokenizer.from_str(json.dumps(description))
     if hasattr(tokenizer, "compile"):  # tokenizers needs this step from its version 1.0.
         tokenizer = tokenizer.compile()
     vocabulary = description["model"]["vocab"]

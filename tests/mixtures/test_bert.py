@@ -3,13 +3,14 @@
 import dataclasses
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import pytest
 from scipy.special import erf, softmax
 
 import mixtures
 from mixtures import InputError, bert
-from mixtures.senses import context_encoder, external, split
+from mixtures.senses import clusters, context_encoder, external
 from tests.mixtures.rock import MUSICAL, STONY
 from tests.mixtures.tiny_bert import HEADS, PIECES, TOPICS, WHOLE_WORDS, WIDTH, write_bert
 
@@ -84,7 +85,11 @@ def test_a_model_finds_its_bert_again_or_names_it(finish_again, small, tmp_path)
 
 
 @pytest.mark.parametrize("kind", ["bert", "distilbert"])
-def test_one_pass_gives_every_uses_state_and_substitutes(tmp_path, kind):
+@pytest.mark.parametrize(("kernel_type", "error"), [(jnp.float32, 1e-3), (jnp.bfloat16, 0.05)])
+def test_one_pass_gives_every_uses_state_and_substitutes(
+    tmp_path, monkeypatch, kind, kernel_type, error
+):
+    monkeypatch.setattr(bert, "_quickest_kernel_type", lambda: kernel_type)
     parts = write_bert(tmp_path / "tiny", kind)
     rng = np.random.default_rng(0)
     passages = []
@@ -98,11 +103,11 @@ def test_one_pass_gives_every_uses_state_and_substitutes(tmp_path, kind):
     for tokens, positions in passages:
         ids = [*map(PIECES.index, ["[CLS]", *tokens, "[SEP]"])]
         expected.extend(hidden_states(parts, ids)[np.add(positions, 1)])
-    np.testing.assert_allclose(reading.states, expected, atol=0.05)  # The products are in bfloat16.
+    np.testing.assert_allclose(reading.states, expected, atol=error)
     logits = np.where(is_candidate, head_logits(parts, np.array(expected)), -np.inf)
     found_logits = np.take_along_axis(logits, reading.substitutes, axis=1)
-    np.testing.assert_allclose(reading.logits, found_logits, atol=0.2)
-    np.testing.assert_allclose(reading.logits[:, 0], logits.max(axis=1), atol=0.2)
+    np.testing.assert_allclose(reading.logits, found_logits, atol=4 * error)
+    np.testing.assert_allclose(reading.logits[:, 0], logits.max(axis=1), atol=4 * error)
 
 
 def test_a_passage_of_too_many_pieces_loses_the_ends_of_its_tokens(tmp_path):
@@ -217,7 +222,7 @@ def test_texts_are_tagged_in_one_pass_for_each_passage(bert_model, monkeypatch):
 
 def test_reading_resumes_where_it_stopped(finishing, trained, topics, small, tmp_path, monkeypatch):
     write_bert(tmp_path / "tiny", "bert")
-    monkeypatch.setattr(split, "_READ_USES", 50)
+    monkeypatch.setattr(clusters, "_READ_USES", 50)
     stages = {name: arrays for name, arrays in finishing[1].items() if "senses" not in name}
     computed = []
 

@@ -14,7 +14,7 @@ from mixtures import (
     evaluation,
 )
 from mixtures.model import text_reader
-from mixtures.senses import context_encoder, split
+from mixtures.senses import clusters, context_encoder
 from tests import stalls
 from tests.mixtures.rock import MUSICAL, STONY, stone_sense, topics_of
 
@@ -99,7 +99,7 @@ def test_finishing_lowers_for_accelerators(split_model, small, platform, monkeyp
         np.zeros((8, 384), "i"),
     )
     vectors = np.zeros((8, 384, 2 * small.dim), "f")
-    encode, fit = split._sharded_programs.__wrapped__(small, device_mesh(1))
+    encode, fit = clusters._sharded_programs.__wrapped__(small, device_mesh(1))
     params = encoder.network, np.eye(small.dim, dtype="f")
     state = context_encoder._TrainingState(params, context_encoder._adam().init(params))
     batches = np.zeros((2, 512, windows.shape[-1]), "i"), np.zeros(2, "f")
@@ -107,7 +107,8 @@ def test_finishing_lowers_for_accelerators(split_model, small, platform, monkeyp
     for program in [
         encode.trace((encoder, lexicon), windows),
         fit.trace(
-            1.0, split._EncodedUses(vectors, vectors, passages, vectors[..., 0], vectors[:, 0, 0])
+            1.0,
+            clusters._EncodedUses(vectors, vectors, passages, vectors[..., 0], vectors[:, 0, 0]),
         ),
         context_encoder._train_chunk.trace(state, lexicon, encoder.attention, *batches),
         entailment._descend.trace(
