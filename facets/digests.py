@@ -4,7 +4,7 @@
 digest in `digests.json`. docs/extending.md lists the same functions for users.
 """
 
-# ALS, and the paper's fold-in of a new entity, stand in for minimising these losses.
+# ALS, the minibatches' kernel and the paper's fold-in of a new entity all assume these losses.
 OF_EXPERTS = ("facets.moe_glove.expert_loss",)
 OF_GLOVE = ("facets.moe_glove.glove_loss",)
 

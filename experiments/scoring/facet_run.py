@@ -43,7 +43,7 @@ from facets import Data, Model, baselines, digests
 from facets.evaluation import Embedding
 from facets.model import select_entities
 from facets.options import AnyOptions, PaperOptions
-from facets.training.paper_loop import why_not_als
+from facets.training.paper_loop import why_not_als, why_not_the_kernel
 from facets.training.supervision import seed_columns
 
 
@@ -371,10 +371,12 @@ _FAMILIAR = ("Paris", "Albert Einstein", "Tiger", "Aristotle: Life", "Alaska: Cl
 
 
 def announce_training_path(options: AnyOptions) -> str:
-    """Prints and returns which code will train the model: ALS, or the plain equations."""
-    if isinstance(options, PaperOptions) and options.solver == "als":
+    """Prints and returns which code will train the model: a fast form, or the plain equations."""
+    if not isinstance(options, PaperOptions):
+        return announce_equations(options.equations, digests.ALL, "the plain equations")
+    if options.solver == "als":
         return announce_equations(options.equations, digests.ALL, "ALS", why_not_als(options))
-    return announce_equations(options.equations, digests.ALL, "the plain equations", "")
+    return announce_equations(options.equations, digests.ALL, "the kernel", why_not_the_kernel())
 
 
 def entities_to_show(data: Data, requested: Sequence[str]) -> list[str]:

@@ -3,76 +3,84 @@
 The loss is differentiated with respect to only the rows that a batch reads, so an Adagrad step
 costs nothing for the other rows. That stands for `optax.adagrad` on the whole tables.
 
-During an epoch the tables are [rows, K, ...], so that one gather serves every expert.
+During an epoch, all the parameters of one entity or word are *packed* into one row: each expert's
+vector, followed by its bias. So one gather and one update serve them all.
 """
 
 import math
 from collections.abc import Callable
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import optax
 from jaxtyping import Array, Bool, Float, Int
 
-from embedcore.sparse_adagrad import sum_by_id, update_rows
+from embedcore.sparse_adagrad import sum_by_id, take_rows, update_rows
 from facets.moe_glove import Cells, Expert
 from facets.options import PaperOptions
 
 # Takes experts that have an entity and a word for each cell of a batch, the cells renumbered to
 # match, and the words' columns in the whole vocabulary. Returns the batch's loss.
-_Loss = Callable[[Expert, Cells, Int[Array, " n"]], Float[Array, ""]]
+Loss = Callable[[Expert, Cells, Int[Array, " n"]], Float[Array, ""]]
 
 _INITIAL_ACCUMULATOR = 0.1  # This is Adagrad's default in TensorFlow, which the authors used.
 
 
+class _Packed(NamedTuple):
+    """Packed tables, or some of their rows, or those rows' gradients."""
+
+    entities: Float[Array, "entities K*(d+1)"]
+    words: Float[Array, "words K*(d+1)"]
+
+
 def epoch(
     key: Array,
-    loss: _Loss,
+    loss: Loss,
     experts: Expert,
     optimizer_state: optax.OptState,
     cells: Cells,
     row_starts: Int[Array, " N+1"],
     options: PaperOptions,
+    use_kernel: bool,
 ) -> tuple[Expert, optax.OptState]:
-    """Trains on as many sampled cells as there are non-zero `cells`, which are sorted by entity."""
-    word_count = experts.word_biases.shape[1]
+    """Trains on as many sampled cells as there are non-zero `cells`, which are sorted by entity.
 
-    def descend(step: Array, carry: tuple[Expert, optax.OptState]) -> tuple[Expert, optax.OptState]:
+    `use_kernel` says that `loss` reads the experts only through an unedited `predictions`.
+    """
+    expert_count, word_count = experts.word_biases.shape
+    gradients_of = _kernel_gradients if use_kernel else _plain_gradients
+
+    def descend(
+        step: Array, carry: tuple[_Packed, optax.OptState]
+    ) -> tuple[_Packed, optax.OptState]:
         """Samples a minibatch of cells, and takes one optimiser step on it."""
         tables, optimizer_state = carry
         step_key = jax.random.fold_in(key, step)
         batch, weights = _sample_batch(step_key, cells, row_starts, word_count, options)
-        ids = Expert(
-            entity_vectors=batch.entities,
-            word_vectors=batch.words,
-            entity_biases=batch.entities,
-            word_biases=batch.words,
-        )
-        rows = jax.tree.map(lambda table, ids: table[ids], tables, ids)
+        # A zero cell has the entity of a non-zero one, so that row is gathered only once.
+        ids = _Packed(entities=batch.entities[: options.batch_size], words=batch.words)
+        rows = jax.tree.map(take_rows, tables, ids)
         numbers = jnp.arange(len(weights))
         renumbered = Cells(entities=numbers, words=numbers, counts=batch.counts)
-        gradients = _swap_axes(jax.grad(loss)(_swap_axes(rows), renumbered, batch.words))
-        # Each row belongs to one cell, so weighting its gradient weights that cell's loss.
-        gradients = jax.tree.map(lambda gradient: (gradient.T * weights).T, gradients)
-
+        gradients = gradients_of(
+            lambda experts: loss(experts, renumbered, batch.words), rows, weights, expert_count
+        )
         if options.optimizer is None:
             return _adagrad_step(tables, optimizer_state, ids, gradients, options.learning_rate)
         dense_gradients = jax.tree.map(_dense_gradient, tables, ids, gradients)
-        updates, optimizer_state = options.optimizer.update(
-            dense_gradients, optimizer_state, tables
-        )
-        return optax.apply_updates(tables, updates), optimizer_state
+        return _optax_step(tables, optimizer_state, dense_gradients, expert_count, options)
 
     # Adagrad's accumulators are stored in the experts' layout, and a user's optimiser's state not.
     if options.optimizer is None:
-        optimizer_state = _swap_axes(optimizer_state)
+        optimizer_state = _pack(optimizer_state)
     steps = math.ceil(len(cells.counts) / options.batch_size)
     tables, optimizer_state = jax.lax.fori_loop(
-        0, steps, descend, (_swap_axes(experts), optimizer_state)
+        0, steps, descend, (_pack(experts), optimizer_state)
     )
     if options.optimizer is None:
-        optimizer_state = _swap_axes(optimizer_state)
-    return _swap_axes(tables), optimizer_state
+        optimizer_state = _unpack(optimizer_state, expert_count)
+    return _unpack(tables, expert_count), optimizer_state
 
 
 def init_optimizer(experts: Expert, options: PaperOptions) -> optax.OptState:
@@ -126,22 +134,108 @@ def _has_word(
     return cells.words[jax.lax.fori_loop(0, bits, advance, first_cells)] == words
 
 
+# The gradients of a batch's rows. The batch is some groups of cells, each with the same entities.
+
+
+def _plain_gradients(
+    loss: Callable[[Expert], Array], rows: _Packed, weights: Float[Array, " n"], expert_count: int
+) -> _Packed:
+    """Differentiates any loss, by giving each cell its own copy of its entity's row."""
+    groups = len(rows.words) // len(rows.entities)
+    rows_of_cells = rows._replace(entities=jnp.tile(rows.entities, (groups, 1)))
+    gradients = jax.grad(lambda rows: loss(_unpack(rows, expert_count)))(rows_of_cells)
+    # Each row belongs to one cell, so weighting its gradient weights that cell's loss.
+    by_entity, by_word = (weights[:, None] * gradient for gradient in gradients)
+    return _Packed(entities=sum(jnp.split(by_entity, groups)), words=by_word)
+
+
+def _kernel_gradients(
+    loss: Callable[[Expert], Array], rows: _Packed, weights: Float[Array, " n"], expert_count: int
+) -> _Packed:
+    """Returns `_plain_gradients` in half the time, by the chain rule through e·w + b + c."""
+    entity_count, width = rows.entities.shape
+    e = rows.entities
+    w = rows.words.reshape(-1, entity_count, width)  # [groups, entities, width]
+    columns_per_expert = width // expert_count
+    is_bias = jnp.arange(1, width + 1) % columns_per_expert == 0
+    # On a CPU, a product with this [width, K] is much quicker than a sum over a short axis.
+    is_experts_column = jnp.repeat(jnp.eye(expert_count), columns_per_expert, axis=0)
+
+    def loss_of_predictions(predictions: Float[Array, "n K"]) -> Array:
+        """Gives the loss experts of no dimensions, whose biases are the predictions."""
+        no_vectors = jnp.zeros((expert_count, len(predictions), 0))
+        return loss(Expert(no_vectors, no_vectors, predictions.T, jnp.zeros_like(predictions.T)))
+
+    terms = jnp.where(is_bias, e + w, e * w).reshape(-1, width)
+    predictions = jnp.matmul(terms, is_experts_column, precision="highest")
+    by_prediction = weights[:, None] * jax.grad(loss_of_predictions)(predictions)
+    by_term = jnp.matmul(by_prediction, is_experts_column.T, precision="highest").reshape(w.shape)
+    return _Packed(
+        entities=sum(jnp.unstack(by_term * jnp.where(is_bias, 1, w))),
+        words=(by_term * jnp.where(is_bias, 1, e)).reshape(-1, width),
+    )
+
+
+# The optimiser's step
+
+
 def _adagrad_step(
-    tables: Expert, accumulators: Expert, ids: Expert, gradients: Expert, rate: float
-) -> tuple[Expert, Expert]:
-    """Applies `update_rows` to each of the four tables."""
-    new_tables = {}
-    new_accumulators = {}
-    for field, name in enumerate(Expert._fields):
-        new_tables[name], new_accumulators[name] = update_rows(
-            tables[field], accumulators[field], ids[field], gradients[field], rate
-        )
-    return Expert(**new_tables), Expert(**new_accumulators)
+    tables: _Packed, accumulators: _Packed, ids: _Packed, gradients: _Packed, rate: float
+) -> tuple[_Packed, _Packed]:
+    entities, entity_accumulators = update_rows(
+        tables.entities, accumulators.entities, ids.entities, gradients.entities, rate
+    )
+    words, word_accumulators = update_rows(
+        tables.words, accumulators.words, ids.words, gradients.words, rate
+    )
+    return _Packed(entities, words), _Packed(entity_accumulators, word_accumulators)
+
+
+def _optax_step(
+    tables: _Packed,
+    optimizer_state: optax.OptState,
+    gradients: _Packed,
+    expert_count: int,
+    options: PaperOptions,
+) -> tuple[_Packed, optax.OptState]:
+    """Takes a step of the user's optimiser, which sees an Expert of arrays [rows, K, ...]."""
+    assert options.optimizer is not None
+    params = _swap_axes(_unpack(tables, expert_count))
+    updates, optimizer_state = options.optimizer.update(
+        _swap_axes(_unpack(gradients, expert_count)), optimizer_state, params
+    )
+    return _pack(_swap_axes(optax.apply_updates(params, updates))), optimizer_state
 
 
 def _dense_gradient(table: Array, ids: Array, gradients: Array) -> Array:
     distinct_ids, sums = sum_by_id(ids, gradients, padding=len(table))
     return jnp.zeros_like(table).at[distinct_ids].set(sums, mode="drop")
+
+
+# Packing
+
+
+def _pack(experts: Expert) -> _Packed:
+    def pack(vectors: Float[Array, "K rows d"], biases: Float[Array, "K rows"]) -> Array:
+        by_expert = jnp.concatenate([vectors, biases[..., None]], axis=-1)
+        return jax.lax.collapse(by_expert.swapaxes(0, 1), 1, 3)
+
+    return _Packed(
+        entities=pack(experts.entity_vectors, experts.entity_biases),
+        words=pack(experts.word_vectors, experts.word_biases),
+    )
+
+
+def _unpack(tables: _Packed, expert_count: int) -> Expert:
+    entities, words = (
+        table.reshape(len(table), expert_count, -1).swapaxes(0, 1) for table in tables
+    )
+    return Expert(
+        entity_vectors=entities[..., :-1],
+        word_vectors=words[..., :-1],
+        entity_biases=entities[..., -1],
+        word_biases=words[..., -1],
+    )
 
 
 def _swap_axes(experts: Expert) -> Expert:

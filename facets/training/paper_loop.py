@@ -95,9 +95,7 @@ def glove_epoch(state: State, batch: Batch, options: PaperOptions) -> tuple[Stat
         state = state._replace(start=_glove_sweep(state.start, batch, options))
     else:
         for_glove, for_experts = state.accumulators
-        glove, for_glove = minibatches.epoch(
-            _epoch_key(state), loss, state.start, for_glove, batch.cells, batch.row_starts, options
-        )
+        glove, for_glove = _sampled_epoch(state, loss, state.start, for_glove, batch, options)
         state = state._replace(start=glove, accumulators=(for_glove, for_experts))
     return state, _errors(state.start, batch, options).sum() / batch.cell_count
 
@@ -161,9 +159,8 @@ def experts_epoch(state: State, batch: Batch, options: PaperOptions) -> tuple[St
         experts = _experts_sweep(state.experts, state.gate, batch, options)
     else:
         for_glove, for_experts = state.accumulators
-        key = _epoch_key(state)
-        experts, for_experts = minibatches.epoch(
-            key, loss, state.experts, for_experts, batch.cells, batch.row_starts, options
+        experts, for_experts = _sampled_epoch(
+            state, loss, state.experts, for_experts, batch, options
         )
         state = state._replace(accumulators=(for_glove, for_experts))
     errors = _errors(experts, batch, options)
@@ -221,6 +218,35 @@ def _add_errors(
     whole_blocks, rest = divmod(len(cells.counts), block_size)
     total = jax.lax.fori_loop(0, whole_blocks, add_whole_block, errors)
     return add_block(total, whole_blocks * block_size, rest) if rest else total
+
+
+# The paper's solver: descent on sampled cells, by a kernel until a loss has been edited
+
+
+def why_not_the_kernel() -> str:
+    """Returns why the plain equations give a minibatch's gradients, or "" if the kernel does."""
+    edits = describe_edits((*OF_GLOVE, *OF_EXPERTS))
+    return f"you have edited {edits}" if edits else ""
+
+
+def _sampled_epoch(
+    state: State,
+    loss: minibatches.Loss,
+    experts: Expert,
+    optimizer_state: optax.OptState,
+    batch: Batch,
+    options: PaperOptions,
+) -> tuple[Expert, optax.OptState]:
+    return minibatches.epoch(
+        _epoch_key(state),
+        loss,
+        experts,
+        optimizer_state,
+        batch.cells,
+        batch.row_starts,
+        options,
+        use_kernel=not why_not_the_kernel(),
+    )
 
 
 # The notebook's solver: ALS, or its plain form once a loss has been replaced or edited

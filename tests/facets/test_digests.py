@@ -61,6 +61,21 @@ def test_replacing_one_of_the_papers_equations_changes_training(
     assert np.isfinite(edited).all() and np.abs(edited - unedited).max() > 1e-4
 
 
+def test_a_prediction_that_ignores_the_words_biases_leaves_them_untrained(
+    planted, paper_options, monkeypatch
+):
+    """The kernel assumes e·w + b + c, and would move the biases."""
+    predictions = moe_glove.predictions
+
+    def without_word_biases(expert, cells):
+        return predictions(expert._replace(word_biases=0 * expert.word_biases), cells)
+
+    monkeypatch.setattr(moe_glove, "predictions", without_word_biases)
+    state = facets.init(KEY, planted.data, paper_options)
+    glove = next_state(state, planted.data, paper_options).start
+    assert np.any(glove.entity_biases) and not np.any(glove.word_biases)
+
+
 def test_an_edit_that_changes_nothing_gives_the_solvers_answers(
     planted, notebook_options, solved, monkeypatch
 ):

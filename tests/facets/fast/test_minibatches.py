@@ -28,9 +28,12 @@ def test_zero_cells_are_sampled_only_where_the_matrix_is_zero():
     np.testing.assert_array_equal(weights, [*np.ones(4000), *(0.5 * (actual[4000:] == 0))])
 
 
+@pytest.mark.parametrize("use_kernel", [True, False], ids=["kernel", "plain"])
 @pytest.mark.parametrize("optimizer", [None, optax.adam(0.1)], ids=["adagrad", "adam"])
-def test_an_epoch_on_rows_is_optaxs_on_the_whole_plain_loss(optimizer):
-    options = facets.Options.paper(batch_size=100, optimizer=optimizer)
+def test_an_epoch_on_rows_is_optaxs_on_the_whole_plain_loss(optimizer, use_kernel):
+    options = facets.Options.paper(
+        batch_size=100, zero_weight=0.5, negatives=2, optimizer=optimizer
+    )
     cells, gate = jax.device_put((DATA.cells(), GATE))
     pointers, plain = jax.device_put(DATA.counts.indptr), optimizer or optax.adagrad(0.05)
 
@@ -39,10 +42,17 @@ def test_an_epoch_on_rows_is_optaxs_on_the_whole_plain_loss(optimizer):
 
     @jax.jit
     def plain_step(step, experts, state):
-        batch, _ = minibatches._sample_batch(
+        batch, weights = minibatches._sample_batch(
             jax.random.fold_in(KEY, step), cells, pointers, V, options
         )
-        gradient = jax.grad(lambda own: facets.expert_loss(own, gate, batch).sum())(experts)
+
+        def weighted_loss(own):
+            def of_cell(cell):
+                return facets.expert_loss(own, gate, cell).sum()
+
+            return weights @ jax.vmap(of_cell)(jax.tree.map(lambda field: field[:, None], batch))
+
+        gradient = jax.grad(weighted_loss)(experts)
         updates, state = plain.update(gradient, state)
         return optax.apply_updates(experts, updates), state
 
@@ -50,6 +60,6 @@ def test_an_epoch_on_rows_is_optaxs_on_the_whole_plain_loss(optimizer):
     for step in range(-(-DATA.counts.nnz // 100)):
         expected = plain_step(step, *expected)
     state = minibatches.init_optimizer(START, options)
-    epoch = jax.jit(minibatches.epoch, static_argnums=(1, 6))
-    found, _ = epoch(KEY, of_rows, START, state, cells, pointers, options)
+    epoch = jax.jit(minibatches.epoch, static_argnums=(1, 6, 7))
+    found, _ = epoch(KEY, of_rows, START, state, cells, pointers, options, use_kernel)
     jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, atol=1e-4), found, expected[0])
