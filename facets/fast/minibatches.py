@@ -7,6 +7,7 @@ During an epoch, all the parameters of one entity or word are *packed* into one 
 vector, followed by its bias. So one gather and one update serve them all.
 """
 
+import functools
 import math
 from collections.abc import Callable
 from typing import NamedTuple
@@ -146,7 +147,7 @@ def _plain_gradients(
     gradients = jax.grad(lambda rows: loss(_unpack(rows, expert_count)))(rows_of_cells)
     # Each row belongs to one cell, so weighting its gradient weights that cell's loss.
     by_entity, by_word = (weights[:, None] * gradient for gradient in gradients)
-    return _Packed(entities=sum(jnp.split(by_entity, groups)), words=by_word)
+    return _Packed(entities=_sum_groups(by_entity, groups), words=by_word)
 
 
 def _kernel_gradients(
@@ -171,9 +172,14 @@ def _kernel_gradients(
     by_prediction = weights[:, None] * jax.grad(loss_of_predictions)(predictions)
     by_term = jnp.matmul(by_prediction, is_experts_column.T, precision="highest").reshape(w.shape)
     return _Packed(
-        entities=sum(jnp.unstack(by_term * jnp.where(is_bias, 1, w))),
+        entities=_sum_groups((by_term * jnp.where(is_bias, 1, w)).reshape(-1, width), len(w)),
         words=(by_term * jnp.where(is_bias, 1, e)).reshape(-1, width),
     )
+
+
+def _sum_groups(by_cell: Float[Array, "n width"], groups: int) -> Float[Array, "entities width"]:
+    """Adds the groups one by one, which a CPU does faster than it sums over a short axis."""
+    return functools.reduce(jnp.add, jnp.split(by_cell, groups))
 
 
 # The optimiser's step
