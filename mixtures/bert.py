@@ -224,9 +224,11 @@ def _padded_length(length: int) -> int:
 
 
 class _SingleUseEncoder:
-    """Gives each use's state from its own few tokens, in float32. Models of format 3 need this.
+    """Gives each use's state from its own few tokens, in float32, and no substitutes.
 
-    Such a model's name for its encoder may end in its settings, as "#layers,reach,pieces".
+    A model that facetmix 0.2 stored was fitted to exactly these states, and gets them also when it
+    calls an `Encoder` as a function. Such a model's name for its encoder may end in its settings,
+    as "#layers,reach,pieces".
     """
 
     def __init__(self, name: str) -> None:

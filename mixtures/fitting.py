@@ -193,6 +193,11 @@ def finish(
     start_model = start if isinstance(start, Model) else None
     _require_matching_arguments(state, data, options, start_model)
     external = _external_encoder_for(data, options, start, use_encoder, encoded_words)
+    _, why_left_out = _rows_to_encode(
+        () if encoded_words is None else encoded_words, data, options.min_uses
+    )
+    if why_left_out:
+        warnings.warn(f"The encoder leaves out some listed words. {why_left_out}", stacklevel=2)
     edited_equations = fingerprints.describe_edits(options.equations)
 
     def keep_first_hosts_arrays(name: str, compute: Callable[[], Any]) -> list[Any]:
@@ -315,7 +320,7 @@ def check_encoder(
     encoded_words: Collection[str] | None,
 ) -> None:
     """Raises, before training, any error that `finish` would raise for the encoder or its words."""
-    _external_encoder_for(data, options, start, use_encoder, encoded_words, stacklevel=5)
+    _external_encoder_for(data, options, start, use_encoder, encoded_words)
 
 
 def _external_encoder_for(
@@ -324,7 +329,6 @@ def _external_encoder_for(
     start: Start | None,
     use_encoder: UseEncoder | None,
     encoded_words: Collection[str] | None,
-    stacklevel: int = 4,  # So that a warning points at the user's call.
 ) -> ExternalEncoder | None:
     """Checks `use_encoder` and `encoded_words`, and returns the external encoder to use, if any.
 
@@ -337,7 +341,10 @@ def _external_encoder_for(
             return ExternalEncoder(use_encoder, rows=np.flatnonzero(was_encoded))
 
     if use_encoder is None:
-        require(encoded_words is None, "A list of words to encode needs an encoder.")
+        require(
+            encoded_words is None,
+            "A list of words to encode needs an encoder. Give use_encoder or finish.encoder.",
+        )
         return None
     require(callable(use_encoder), f"use_encoder must be a function, not {use_encoder!r}.")
     require(options.split, "An encoder finds senses after training, so it needs split=True.")
@@ -351,24 +358,32 @@ def _external_encoder_for(
         use_encoder.require_suited_to(data.words)
     if encoded_words is None:
         return ExternalEncoder(use_encoder, rows=None)
-    rows = _rows_to_encode(encoded_words, data, options.min_uses, stacklevel)
-    return ExternalEncoder(use_encoder, rows=rows)
+    rows, why_left_out = _rows_to_encode(encoded_words, data, options.min_uses)
+    require(rows, f"There is no word to encode. {why_left_out or 'The list is empty.'}")
+    return ExternalEncoder(use_encoder, rows=np.array(rows))
 
 
-def _rows_to_encode(
-    words: Collection[str], corpus: Corpus, min_uses: int, stacklevel: int
-) -> np.ndarray:
-    """Returns the rows of the `words` that are common enough to split, and warns of the others."""
+def _rows_to_encode(words: Collection[str], corpus: Corpus, min_uses: int) -> tuple[list[int], str]:
+    """Returns the rows of the `words` that are common enough to split, and why others are not."""
     require(not isinstance(words, str), "Give a list of words, not one string.")
-    common_rows = {corpus.words[row]: row for row in np.flatnonzero(corpus.counts >= min_uses)}
-    spellings = dict.fromkeys(corpus.tokenizer.normalize(word) for word in words)
-    rows = [common_rows[word] for word in spellings if word in common_rows]
-    rare = [word for word in spellings if word not in common_rows]
-    message = f"{len(rare)} of the words to encode, such as {rare[:3]}, are rarer than min_uses."
-    require(rows, f"{message} Lower it, or list commoner words.")
+    row_of = {word: row for row, word in enumerate(corpus.words)}
+    rows = []
+    rare = []
+    unknown = []
+    for word in dict.fromkeys(map(corpus.tokenizer.normalize, words)):
+        if word not in row_of:
+            unknown.append(word)
+        elif corpus.counts[row_of[word]] < min_uses:
+            rare.append(word)
+        else:
+            rows.append(row_of[word])
+
+    reasons = []
+    if unknown:
+        reasons.append(f"Not in the vocabulary: {', '.join(unknown)}.")
     if rare:
-        warnings.warn(f"{message} They keep one sense.", stacklevel=stacklevel)
-    return np.array(rows)
+        reasons.append(f"Rarer than min_uses={min_uses}, so not split: {', '.join(rare)}.")
+    return rows, " ".join(reasons)
 
 
 def _encoder_name(use_encoder: UseEncoder | None) -> str:

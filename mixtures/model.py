@@ -162,8 +162,8 @@ class Model:
         substitutes = known_substitutes(self, row)
         require(
             substitutes,
-            f"No masked language model read {self.words[row]!r}, so it has no substitutes. They "
-            "need finish.encoder, and a word that has min_uses uses and is in any finish.words.",
+            f"No masked language model read {self.words[row]!r}, so it has no substitutes. Set "
+            "finish.encoder, and list the word in finish.words. It must occur min_uses times.",
         )
         return substitutes
 

@@ -240,23 +240,26 @@ def _find_folder(name: str, download: bool) -> Path:
         return has_tokenizer and all((folder / file).is_file() for file in _REQUIRED_FILES)
 
     folder = Path(name).expanduser()
+    hubs_answer = ""
     if not folder.is_dir():
         with _explain_missing_extra():
             from huggingface_hub import hf_hub_download
 
         for local_files_only in [True, False] if download else [True]:
             for file in [*_REQUIRED_FILES, *_TOKENIZER_FILES, "tokenizer_config.json"]:
-                # The hub's client raises many types of error. The check below reports all of them.
-                with contextlib.suppress(Exception):
+                try:
                     path = hf_hub_download(name, file, local_files_only=local_files_only)
                     folder = Path(path).parent
+                except Exception as error:  # The hub's client raises many types of error.
+                    if file in _REQUIRED_FILES and not local_files_only:
+                        hubs_answer = f" Fetching {file} failed: {error}"
             if is_complete(folder):
                 break
+    remedy = hubs_answer if download else " In Python, mixtures.bert.Encoder(name) downloads one."
     require(
         is_complete(folder),
-        f"The encoder {name} is missing. It is a folder with config.json, model.safetensors and "
-        "tokenizer.json or vocab.txt, or such a model on the Hugging Face hub, which "
-        "mixtures.bert.Encoder(name) downloads.",
+        f"The encoder {name} is missing. It must be a folder with config.json, model.safetensors "
+        f"and tokenizer.json or vocab.txt, or such a model on the Hugging Face hub.{remedy}",
     )
     return folder
 

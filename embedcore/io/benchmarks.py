@@ -398,9 +398,9 @@ def read_labelled_texts(
 
 
 def read_words(path: PathLike, encoding: str = "utf-8") -> list[str]:
-    """Reads a list of words that have white space between them."""
+    """Reads a list of words that have white space, commas or semicolons between them."""
     words = []
     with open_one_file(path) as file:
         for _, line in file.lines(encoding):
-            words += line.split()
+            words += re.findall(r'[^\s,;"]+', line)  # A spreadsheet may save words in quotes.
     return words

@@ -190,10 +190,9 @@ def _write_csv(sheet: Sheet, path: Path) -> str:
             writer.writerow([escape_formula(cell) for cell in row])
     if not formulas:
         return ""
-    example = formulas[0][:80]
     return (
-        f"A spreadsheet would take some text for formulas, so {len(formulas):,} changed: "
-        f"{example} is '{example}. An .xlsx keeps them all."
+        f"A spreadsheet would take some text for formulas, such as {formulas[0][:30]!r}. Cells "
+        f"given a leading apostrophe: {len(formulas):,}. An .xlsx keeps them all unchanged."
     )
 
 

@@ -336,8 +336,8 @@ def _compare(
 
     columns = ["word", "shift", "corpus", "uses", "shares", "example"]
     note = (
-        f"A is {source}, and B is {other}. Only a shift over 0 is beyond chance. The shares are "
-        "each sense's percentage of the uses."
+        f"A is {source}, and B is {other}. A shift over 0 is significant, but about one word in "
+        "a hundred has one by chance. The shares are each sense's percentage of the uses."
     )
     return {
         "shifts": Table("Words whose use differs most", columns, shift_rows, note),

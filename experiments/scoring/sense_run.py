@@ -7,6 +7,7 @@ from typing import Any
 
 import jax
 import joblib
+import numpy as np
 from ml_collections import ConfigDict
 
 import mixtures
@@ -106,7 +107,15 @@ def neighbours_table(model: Model, words: Sequence[str] = ()) -> Table:
 
 
 def _ambiguous_words(model: Model) -> list[str]:
-    """Returns the paper's examples, and then the most ambiguous of the model's common words."""
+    """Returns the paper's examples, and then the most ambiguous of the model's common words.
+
+    If the user listed words for an encoder, it returns the most ambiguous of those.
+    """
+    inventory = model.inventory
+    if inventory is not None and inventory.is_external is not None:
+        listed = [model.words[row] for row in np.flatnonzero(inventory.is_external)]
+        if len(listed) < inventory.is_fitted.sum():
+            return sorted(listed, key=lambda word: max(model.senses(word).values()))[:_WORDS_SHOWN]
     words = [
         word
         for word in _PAPER_EXAMPLES

@@ -47,7 +47,7 @@ def concordance(
                 yield dataclasses.replace(
                     line,
                     left=_whole_words_at_end(line.left),
-                    right=_whole_words_at_end(line.right[::-1])[::-1].rstrip("\r\n"),
+                    right=_whole_words_at_start(line.right).rstrip("\r\n"),
                     sense=sense,
                     probability=probability,
                 )
@@ -101,6 +101,11 @@ def _find_uses(
             offset += len(text)
             earlier_text = (earlier_text + text)[-kept:]
             unfinished = [line for line in unfinished if len(line.right) < kept]
+
+
+def _whole_words_at_start(text: str) -> str:
+    """Returns the mirror image of `_whole_words_at_end`."""
+    return _whole_words_at_end(text[::-1])[::-1]
 
 
 def _whole_words_at_end(text: str) -> str:

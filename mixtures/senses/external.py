@@ -91,7 +91,7 @@ class ExternalReader:
         projection = inventory.external
         scaling = inventory.view_scaling
         assert projection is not None
-        if scaling is None:  # A model of format 3 has the states alone.
+        if scaling is None:  # A model that facetmix 0.2 stored has the states alone.
             views = self.read_states(windows)
             joined = views.states
             _require_width(joined, projection.centre)

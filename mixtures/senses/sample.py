@@ -1,6 +1,6 @@
 """Draws the uses of each word from which its senses are found. Begin with `draw_uses`.
 
-A *use* is one occurrence of a word. A *passage* is a document, or a part of a long one.
+A *use* is one occurrence of a word. A *passage* is a document, or a part of one.
 """
 
 from typing import NamedTuple
@@ -17,7 +17,7 @@ from mixtures.senses.inventory import first_rows
 _MOST_WORDS = 50_000  # Only the commonest words may be split, which bounds the time and the memory.
 LEAST_WORDS = 8  # With fewer words to compare, nothing shows what an unrelated use looks like.
 _TOKENS_AT_ONCE = 2**22
-_PASSAGE_TOKENS = 4096  # A longer document counts as several passages.
+_PASSAGE_TOKENS = 4096  # Documents are also cut at every multiple of this position in the corpus.
 _DRAWS_PER_EXAMPLE = 4  # Draws are random, so a word needs some to spare for its examples.
 
 

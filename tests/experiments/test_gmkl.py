@@ -12,6 +12,7 @@ from embedcore import archive
 from experiments import gmkl, score
 from experiments.runs import checkpoints
 from experiments.runs.cli import load_config
+from experiments.scoring import sense_run
 
 
 def test_words_stay_text(prose_run):
@@ -78,6 +79,7 @@ def test_an_encoder_finishes_a_run_again_and_resumes(prose_job, prose_run, tmp_p
     assert stages.read.called and not stages.write.called and not [*workdir.glob("*/.finishing*")]
     assert [model.words[row] for row in np.flatnonzero(model.inventory.is_external)] == ["rock"]
     assert "Training" not in capsys.readouterr().err
+    assert {row[0] for row in sense_run.neighbours_table(model).rows} == {"rock"}
 
 
 # Scoring

@@ -193,6 +193,18 @@ def bert_model(finish_again, small, tmp_path_factory):
     return finish_again(options, use_encoder=bert.Encoder(str(folder)), encoded_words=["rock"])
 
 
+def test_one_warning_says_why_each_listed_word_is_left_out(finish_again, small, bert_model):
+    rarest = bert_model.words[-1]
+    options = dataclasses.replace(small, min_uses=int(bert_model.counts[-1]) + 1)
+    words = ["rock", "xyzzy", rarest]
+    with pytest.warns(UserWarning, match="leaves out") as warned:
+        finish_again(
+            options, use_encoder=bert.Encoder(bert_model.encoder_name), encoded_words=words
+        )
+    (message,) = [str(warning.message) for warning in warned]
+    assert "Not in the vocabulary: xyzzy." in message and f"so not split: {rarest}." in message
+
+
 def test_substitutes_last_through_saving_and_edits(bert_model, tmp_path):
     substitutes = bert_model.substitutes("Rock")
     assert substitutes.keys() == bert_model.senses("rock").keys() and len(substitutes) > 1

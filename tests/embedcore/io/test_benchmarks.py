@@ -3,7 +3,7 @@
 import pytest
 
 from embedcore.errors import InputError
-from embedcore.io.benchmarks import read_pairs, read_scws, read_wic
+from embedcore.io.benchmarks import read_pairs, read_scws, read_wic, read_words
 
 
 def saved(tmp_path, content, name="pairs.txt"):
@@ -91,3 +91,10 @@ def test_pairs_may_have_a_total_thousands_and_a_blank(write):
     with pytest.warns(UserWarning, match="left out 2 totals or unrated pairs, from line 3"):
         assert read_pairs(path).gold.tolist() == [1500, 900]
     assert read_pairs(write("a.csv", "a\tb\t1,500\nc\td\t7,25\n")).gold.tolist() == [1.5, 7.25]
+
+
+@pytest.mark.parametrize(
+    "content", ["bank café", "\ufeffbank\r\ncafé\r\n", "bank, café,\n", '"bank";"café"\n']
+)
+def test_a_list_of_words_is_read_as_people_type_it(tmp_path, content):
+    assert read_words(saved(tmp_path, content)) == ["bank", "café"]

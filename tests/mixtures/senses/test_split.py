@@ -82,7 +82,7 @@ def test_any_function_can_read_the_uses_of_some_words(finish_again, topics, smal
         ({"use_encoder": lambda tokens, _: np.full((len(tokens), 3), np.nan)}, "finite"),
         ({"use_encoder": "bert"}, "must be a function"),
         ({"encoded_words": ["rock"]}, "needs an encoder"),
-        ({"use_encoder": by_parity, "encoded_words": ["xyzzy"]}, "rarer than min_uses"),
+        ({"use_encoder": by_parity, "encoded_words": ["xyzzy"]}, "Not in the vocabulary: xyzzy"),
     ],
 )
 def test_bad_encoders_are_explained(finish_again, small, encoding, message):
