@@ -10,6 +10,7 @@ from __future__ import annotations
 import dataclasses
 import functools
 import importlib
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from etils import epy
@@ -185,7 +186,7 @@ def _open_workdir(job: _Job, workdir: PathLike, with_report: bool) -> Workdir:
 def _input_digests(job: _Job) -> dict[str, str]:
     """Describes the content of the start, the test files, the word list and the equations.
 
-    Workdirs store this. A pre-trained encoder is compared only by its name.
+    Workdirs store this. An encoder from the hub is compared only by its name.
     """
     if job.start is None:
         start = "none"
@@ -197,11 +198,20 @@ def _input_digests(job: _Job) -> dict[str, str]:
     return {
         "start": start,
         "evaluation.content": file_digest(test_files if job.config.evaluate else []),
+        "finish.encoder.content": _encoder_digest(job.config.finish.encoder),
         "finish.words": (
             "" if job.encoded_words is None else f"a list ({digest(job.encoded_words)})"
         ),
         **run_settings.equations_input(describe_edits(job.options.equations)),
     }
+
+
+def _encoder_digest(encoder: object) -> str:
+    """Returns a digest of the weights in an encoder's folder, which may have been tuned again."""
+    if not encoder or not isinstance(encoder, str):
+        return ""
+    weights = Path(encoder).expanduser() / "model.safetensors"
+    return file_digest([str(weights)]) if weights.is_file() else ""
 
 
 def _load_test_sets(job: _Job) -> benchmarks.Benchmarks | None:

@@ -136,6 +136,7 @@ def random_state(key: Array, data: Data, options: AnyOptions) -> State:
     _check_given_facets(data, options)
     if isinstance(options, Options):
         _check_seeds_and_exclusions(data, options)
+        _warn_of_idle_options(data, options)
     else:
         _warn_of_departures(data, options)
     rng = np.random.default_rng(np.asarray(jax.random.key_data(key)))
@@ -387,6 +388,21 @@ def _check_seeds_and_exclusions(data: Data, options: Options) -> None:
     for name, unknown in supervision.unknown_words(data, options.exclude).items():
         explanation = supervision.explain_unknown(data, unknown)
         warnings.warn(f"exclude, for {name!r}: {explanation}", stacklevel=4)
+
+
+def _warn_of_idle_options(data: Data, options: Options) -> None:
+    """Warns of each option that was changed, but has nothing to act on in this fit."""
+    if data.start is not None:  # The options may be the earlier model's.
+        return
+    named_count = len(options.named_facets(data.taught))
+    what_is_missing = {
+        "named_focus": "no facet is seeded or taught" if named_count == 0 else "",
+        "discovered_focus": "no facet is discovered" if named_count >= options.experts else "",
+        "vector_weight": "the entities have no vectors" if data.vectors is None else "",
+    }
+    for name, reason in what_is_missing.items():
+        if reason and getattr(options, name) != getattr(Options, name):
+            warnings.warn(f"{name} has no effect, since {reason}.", stacklevel=4)
 
 
 def _warn_of_departures(data: Data, options: PaperOptions) -> None:

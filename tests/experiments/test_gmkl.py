@@ -13,6 +13,7 @@ from experiments import gmkl, score
 from experiments.runs import checkpoints
 from experiments.runs.cli import load_config
 from experiments.scoring import sense_run
+from tests.mixtures.tiny_bert import write_bert
 
 
 def test_words_stay_text(prose_run):
@@ -80,6 +81,20 @@ def test_an_encoder_finishes_a_run_again_and_resumes(prose_job, prose_run, tmp_p
     assert [model.words[row] for row in np.flatnonzero(model.inventory.is_external)] == ["rock"]
     assert "Training" not in capsys.readouterr().err
     assert {row[0] for row in sense_run.neighbours_table(model).rows} == {"rock"}
+
+
+def test_new_weights_in_an_encoders_folder_finish_the_run_again(prose_job, prose_run, tmp_path):
+    workdir = shutil.copytree(prose_run, tmp_path / "run")
+    (tmp_path / "words.txt").write_text("rock")
+    config = load_config("text8")
+    config.data.path, config.evaluate = str(prose_job.data_path), False
+    config.finish.encoder, config.finish.words = str(tmp_path / "bert"), str(tmp_path / "words.txt")
+    centres = []
+    for kind in ["bert", "distilbert"]:
+        shutil.rmtree(tmp_path / "bert", ignore_errors=True)
+        write_bert(tmp_path / "bert", kind)
+        centres.append(gmkl.run(config, workdir).inventory.view_scaling.state_centre)
+    assert not np.allclose(*centres)
 
 
 # Scoring

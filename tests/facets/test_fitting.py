@@ -138,3 +138,9 @@ def test_finish_refuses_other_data_other_options_and_an_untrained_state(planted,
         facets.finish(state, data, facets.Options.paper(experts=2, total_dim=10))
     with pytest.raises(InputError, match="no experts yet"):
         facets.finish(states[0], data, options)
+
+
+@pytest.mark.parametrize("name", ["named_focus", "vector_weight"])
+def test_an_option_with_nothing_to_act_on_is_not_silently_ignored(planted, name):
+    with pytest.warns(UserWarning, match=f"{name} has no effect"):
+        facets.init(KEY, planted.data, facets.Options(experts=2, total_dim=8, **{name: 3.0}))
