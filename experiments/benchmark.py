@@ -7,8 +7,8 @@ python -m experiments.benchmark scale --shrink 100
 Each part prints one or two tables:
 
   words   the rate of training words, beside gensim's skip-gram
-  facets  the time to fit facets, beside implicit's ALS
-  waits   whole jobs of facets, from a table to a report, beside a script for LSA
+  facets  the time to fit facets, beside implicit's ALS, and by the paper's preset
+  waits   whole jobs of facets, from a table to a report or in a sweep, beside a script for LSA
   senses  the whole job of senses, from text to a saved model, beside gensim's skip-gram
   scale   time and memory on large generated data
 
@@ -43,7 +43,8 @@ from threadpoolctl import threadpool_limits
 
 import facets
 import mixtures
-from configs import text8, wiki
+from configs import text8, wiki, wiki_paper
+from configs.common.facet_settings import options_of
 from embedcore.errors import require, require_choice
 from embedcore.io.files import existing_path
 from experiments import lsa_script
@@ -54,6 +55,7 @@ from experiments.data.sources import locate_data
 from experiments.runs.console import short_errors
 from experiments.runs.devices import start_jax
 from experiments.runs.tables import Table
+from facets.options import AnyOptions, PaperOptions
 from mixtures import baselines
 from mixtures.training.batches import subsampling_threshold, words_per_epoch
 
@@ -206,7 +208,10 @@ def _facets_tables(flags: argparse.Namespace) -> list[Table]:
             peer = _measure(_implicit_fit, name_or_path)
             rows[f"{name}, implicit"] = peer
             ours["× implicit's time"] = ours["s"] / peer["s"]
-    note = "" if has_implicit else "To compare with implicit's ALS, install facetmix[benchmark]."
+        rows[f"{name}, the paper's preset"] = _measure(_papers_fit, name_or_path)
+    note = "The paper's preset reads the default's words. Its time is projected from two epochs."
+    if not has_implicit:
+        note += " To compare with implicit's ALS, install facetmix[benchmark]."
     return [_table("Fitting facets", rows, note)]
 
 
@@ -219,6 +224,21 @@ def fit_twice(data: facets.Data, options: facets.Options) -> _Row:
     first, _ = _timed(lambda: facets.fit(jax.random.key(0), data, options))
     second, _ = _timed(lambda: facets.fit(jax.random.key(0), data, options))
     return {"cells": data.counts.nnz, "s": second, "compile s": max(0.0, first - second)}
+
+
+def _papers_fit(name_or_path: str) -> _Row:
+    return projected_fit(_load_counts(name_or_path), options_of(wiki_paper.get_config()))
+
+
+def projected_fit(data: facets.Data, options: AnyOptions) -> _Row:
+    """Times a compiled epoch of GloVe and one of the experts, and adds up all of a fit's epochs."""
+    assert isinstance(options, PaperOptions)
+    short = dataclasses.replace(options, start_epochs=3)
+    epochs = facets.train(facets.init(jax.random.key(0), data, short), data, short)
+    # The first epoch compiles, the third makes the experts, and the fourth trains the gate.
+    _, glove, _, _, experts = [_timed(lambda: next(epochs))[0] for _ in range(5)]
+    seconds = options.start_epochs * glove + options.rounds * options.expert_epochs * experts
+    return {"cells": data.counts.nnz, "s": seconds}
 
 
 def _implicit_fit(name_or_path: str) -> _Row:
@@ -303,7 +323,23 @@ def _time_facet_commands(table: Path, label_columns: Sequence[str], scratch: Pat
     if scored_runs:
         seconds["moe, with labels scored"] = median(run.to_exit for run in scored_runs)
     seconds["moe's first run, on a third of the rows"] = first_run.to_exit
+    seconds["Each later seed of a sweep"] = _time_sweep_cell(table, scratch)
     return seconds
+
+
+def _time_sweep_cell(table: Path, scratch: Path) -> float:
+    """Sweeps over seeds, and returns the median time from one saved model to the next."""
+    seeds = range(1 + _ROUNDS)
+    folder = scratch / "sweep"
+    flags = [f"--config.data.path={table}", "--config.gate.vectors=corpus"]
+    flags.append(f"--sweep=seed={','.join(map(str, seeds))}")
+    _time_python(
+        ["-m", "experiments.moe", f"--workdir={folder}", *flags],
+        FACETMIX_CACHE=str(scratch / "sweep-cache"),
+        JAX_COMPILATION_CACHE_DIR=str(scratch / "compiled"),
+    )
+    saved_at = [(folder / f"seed={seed}" / "model.npz").stat().st_mtime for seed in seeds]
+    return float(np.median(np.diff(saved_at)))
 
 
 def _time_facet_calls(table: Path) -> _Row:

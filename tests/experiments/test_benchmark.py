@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+import facets
 import mixtures
 from embedcore.progress import Progress
 from experiments import benchmark
@@ -53,6 +54,15 @@ def test_a_training_rate_leaves_out_the_chunk_that_compiles(monkeypatch):
     assert rate == {"pairs/s": (200 + 300 + 400) / 3, "words/s": 1.5 * 45 / 3}
 
 
+@pytest.mark.filterwarnings("ignore:This departs from the paper")
+def test_the_papers_fit_is_projected_from_epochs_that_do_not_compile(monkeypatch):
+    seconds = iter([100, 2, 100, 100, 3])
+    monkeypatch.setattr(benchmark, "_timed", lambda action: (next(seconds), action()))
+    data = facets.Data.from_counts(benchmark.generated_counts(20, 30, 200))
+    row = benchmark.projected_fit(data, facets.Options.paper(total_dim=4, gate_hidden=2))
+    assert row["s"] == 20 * 2 + 5 * 10 * 3
+
+
 def test_each_rate_stands_beside_skip_gram_s(run_benchmark):
     def row_of(measurement):
         if measurement is benchmark._skip_gram_rate:
@@ -79,17 +89,21 @@ def test_each_wait_stands_beside_its_peer_and_follows_a_run_on_other_data(
             return 2.0
         our_commands.append(" ".join(arguments))
         environments.append(environment)
-        model = Path(arguments[2].removeprefix("--workdir="), "model.npz")
-        model.parent.mkdir()
-        model.touch()
-        os.utime(model, (0, time.time() + 300))
+        saved_after = {"": 300}
+        if "--sweep=seed=0,1,2,3" in arguments:
+            saved_after = {f"seed={seed}": 300 + 40 * seed for seed in range(4)}
+        for run, seconds in saved_after.items():
+            model = Path(arguments[2].removeprefix("--workdir="), run, "model.npz")
+            model.parent.mkdir(parents=True)
+            model.touch()
+            os.utime(model, (0, time.time() + seconds))
         return 700.0 if "label_columns=kind" in arguments[-1] else 500.0
 
     monkeypatch.setattr(benchmark, "_time_python", time_python)
     flags = ["waits", f"--table={table}", "--label_columns=kind"]
     commands, calls = run_benchmark(*flags, row_of=lambda _: {"facets s": 6.0, "LSA s": 4.0})
     figures = [row[1:] for row in commands["rows"]]
-    expected = [[2, 1], [300, 150], [500, 250], [700, 350], [500, 250]]
+    expected = [[2, 1], [300, 150], [500, 250], [700, 350], [500, 250], [40, 20]]
     np.testing.assert_allclose(figures, expected, rtol=0.05)
     assert [row[2] for row in calls["rows"]] == [1, 1.5]
     assert len({environment["FACETMIX_CACHE"] for environment in environments}) == len(environments)
