@@ -83,13 +83,10 @@ def _upgrade_senses_format_1(config: dict[str, Any]) -> None:
     finish = config["finish"]
     train["max_repeats"] = 0
     finish.pop("sense_likeness", None)  # It had another meaning.
-    # Today's options refuse a setting that has no effect, so those are dropped.
+    # Today's options refuse a setting that has no effect, so that is dropped.
     train.pop("negatives" if train["loss"] == "max_margin" else "margin", None)
     if config["model"].setdefault("split", False):
         finish.update(encoder="", words="")
-    else:
-        for name in OF_SPLIT:
-            finish.pop(name, None)
 
 
 def _upgrade_format_2(config: dict[str, Any]) -> None:
@@ -97,6 +94,9 @@ def _upgrade_format_2(config: dict[str, Any]) -> None:
     evaluation = config.get("evaluation", {})
     if not any("MoEGloVe" in name for name in evaluation.get("baselines", ())):
         evaluation.pop("paper_experts", None)  # It had no effect, and its default has changed.
+    if "finish" in config and not config["model"]["split"]:
+        for name in OF_SPLIT:  # These had no effect either, and some have new defaults.
+            config["finish"].pop(name, None)
     data = config["data"]
     if data.get("tokenizer") == "words":
         data["tokenizer"] = "words_v2"

@@ -45,13 +45,15 @@ def test_a_padded_fit_on_all_devices_is_the_exact_step_on_one(planted):
 def test_resuming_gives_the_same_model_and_like_other_data_compiles_nothing(
     planted, options, model
 ):
-    data, programs = planted.data, fitting._run_stage._cache_size()
+    data = planted.data
+    # This compiles the programs again, if another test's edit has made JAX drop them.
+    assert not np.allclose(facets.fit(jax.random.key(1), data, options).vectors, model.vectors)
+    programs = fitting._run_stage._cache_size()
     shorter = dataclasses.replace(options, rounds=2)
     *_, (state, progress) = facets.train(facets.init(KEY, data, shorter), data, shorter)
     assert progress.done == progress.total == options.start_epochs + 2
     *_, (state, _) = facets.train(state, data, options)
     np.testing.assert_array_equal(facets.finish(state, data, options).vectors, model.vectors)
-    assert not np.allclose(facets.fit(jax.random.key(1), data, options).vectors, model.vectors)
 
     vectors = data.words[9:], data.word_vectors[9:]
     fewer = facets.Data.from_texts(planted.texts[:150], word_vectors=vectors, max_words=115)

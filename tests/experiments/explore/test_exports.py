@@ -45,7 +45,7 @@ def test_a_csv_escapes_formulas(ask, shop_folder, shop, tmp_path):
     message = ask(shop_folder, "export", tmp_path / "v.csv")["message"]
     table = pd.read_csv(tmp_path / "v.csv", dtype={"name": str}, keep_default_na=False)
     assert table["name"].tolist() == [*shop.entities[:5], "'=1+1", "'-5", *shop.entities[7:-1]]
-    assert "=1+1 is '=1+1" in message
+    assert "such as '=1+1'" in message and "apostrophe: 2." in message
     np.testing.assert_array_equal(table.iloc[:, 1:].to_numpy(np.float32), shop.vectors[:-1])
 
 
