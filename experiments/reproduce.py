@@ -501,7 +501,7 @@ def _steadiness_tables(runner: Runner) -> list[Table]:
         "Short texts: % that are 99% sure": [100 * tag.sure for tag in tags],
         "Short texts: % right when 99% sure": [100 * tag.right_when_sure for tag in tags],
         "Two seeds: % of split words with as many senses": [100 * same for same, _ in pairs],
-        "Two seeds: ARI between their tags": [ari for _, ari in pairs],
+        "Two seeds: ARI between their tags, × 100": [100 * ari for _, ari in pairs],
         "Of the 50 commonest words, those split": [
             sum(len(model.senses(word)) > 1 for word in model.words[:50]) for model in models
         ],
