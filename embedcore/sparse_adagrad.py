@@ -58,21 +58,11 @@ def sum_by_id(
     sorted_ids, order = _sort_with_order(ids, max_id=padding)
     differs_from_previous = jnp.diff(sorted_ids, prepend=sorted_ids[:1]) != 0
     # A slot is a row of the results. Equal ids share one slot.
-    sorted_slots = jnp.cumsum(differs_from_previous)
+    slots = jnp.cumsum(differs_from_previous)
     unused_ids = padding + 1 + jnp.arange(len(ids), dtype=ids.dtype)
-    distinct_ids = unused_ids.at[sorted_slots].set(sorted_ids)
-
-    def sum_in_given_order() -> Array:
-        # A CPU's scatter is as fast in any order, so the gradients need not be sorted.
-        sums = jnp.zeros_like(gradients)
-        slots = sorted_slots.at[order].set(sorted_slots)  # This undoes the sort.
-        return sums.at[slots].add(gradients)
-
-    def sum_in_sorted_order() -> Array:
-        return scatter_add_sorted(jnp.zeros_like(gradients), sorted_slots, gradients[order])
-
-    summed = jax.lax.platform_dependent(cpu=sum_in_given_order, default=sum_in_sorted_order)
-    return distinct_ids, summed
+    distinct_ids = unused_ids.at[slots].set(sorted_ids)
+    sums = scatter_add_sorted(jnp.zeros_like(gradients), slots, take_rows(jnp.asarray(gradients), order))
+    return distinct_ids, sums
 
 
 def take_rows(table: Float[Array, "rows ..."], ids: Int[Array, "..."]) -> Array:

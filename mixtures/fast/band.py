@@ -31,18 +31,15 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import lax
 from jaxtyping import Array, PyTree
 
-from embedcore.sparse_adagrad import take_rows
 from mixtures.gaussians import LOG_2PI, Gaussian
 
 Shifts = tuple[int, ...]
 ALL_POSITIONS: Shifts = ()  # In place of shifts, this pairs every word with every position.
 
 _LANES = 8  # The number of floats in a CPU's vector register.
-_BLOCK_PAIRS = 256  # The rows of this many pairs stay in a CPU's cache.
 
 # The layout of a positive float32, which is mantissa·2^exponent with a mantissa from 1 to 2.
 _MANTISSA_BITS = 23
@@ -70,14 +67,11 @@ def align_with_words(values: Array, shifts: Shifts, word_count: int) -> Array:
 # The values
 
 
-@functools.partial(jax.custom_vjp, nondiff_argnums=(2, 3, 4))
+@functools.partial(jax.custom_vjp, nondiff_argnums=(2, 3))
 def log_el_and_kl(
-    x: Gaussian, y: Gaussian, shifts: Shifts, is_kl_from_x: bool, is_sparse: bool
+    x: Gaussian, y: Gaussian, shifts: Shifts, is_kl_from_x: bool
 ) -> tuple[Array, Array]:
-    """Returns log EL, and KL(x ‖ y) or KL(y ‖ x), as [runs, partners, words, C of x, C of y].
-
-    `is_sparse` says that most pairs will have no gradient, as under a hinge. It needs `shifts`.
-    """
+    """Returns log EL, and KL(x ‖ y) or KL(y ‖ x), as [runs, partners, words, C of x, C of y]."""
     _, word_count, _, dim = x.mean.shape
     x_moments = _padded_moments(x)
     y_moments = _padded_moments(y)
@@ -99,9 +93,8 @@ def log_el_and_kl(
         sums_by_shift = lax.map(sums_at, jnp.array(shifts))  # [shifts, runs, 1, words, C, C]
         sums = sums_by_shift[:, :, 0].swapaxes(0, 1)
 
-    # The maximum keeps XLA from fusing these sums into the pairs' loop, which is then much slower.
-    x_log_determinants = jnp.maximum(x.log_variance.sum(axis=-1), -1e37)
-    y_log_determinants = jnp.maximum(y.log_variance.sum(axis=-1), -1e37)
+    x_log_determinants = x.log_variance.sum(axis=-1)
+    y_log_determinants = y.log_variance.sum(axis=-1)
     log_ratio = (
         x_log_determinants[:, None, ..., None]
         - align_with_words(y_log_determinants, shifts, word_count)[..., None, :]
@@ -173,12 +166,8 @@ def _padded_moments(gaussian: Gaussian) -> _Moments:
     """
     padding = [(0, 0), (0, 0), (0, 0), (0, -gaussian.mean.shape[-1] % _LANES)]
     variance = jnp.exp(jnp.pad(gaussian.log_variance, padding, constant_values=math.log(0.5)))
-    return _Moments(
-        mean=jnp.pad(gaussian.mean, padding),
-        variance=variance,
-        # The maximum keeps XLA from turning the division into a second exp.
-        precision=1 / jnp.maximum(variance, 1e-37),
-    )
+    mean = jnp.pad(gaussian.mean, padding)
+    return _Moments(mean=mean, variance=variance, precision=1 / variance)
 
 
 def _unfused(compute: Callable[[], PyTree], moments: _Moments) -> PyTree:
@@ -202,16 +191,15 @@ def _unfused(compute: Callable[[], PyTree], moments: _Moments) -> PyTree:
 
 
 def _forward(
-    x: Gaussian, y: Gaussian, shifts: Shifts, is_kl_from_x: bool, is_sparse: bool
+    x: Gaussian, y: Gaussian, shifts: Shifts, is_kl_from_x: bool
 ) -> tuple[tuple[Array, Array], tuple[Gaussian, Gaussian]]:
     """Returns the results, and all that `_backward` needs, which is only the inputs."""
-    return log_el_and_kl(x, y, shifts, is_kl_from_x, is_sparse), (x, y)
+    return log_el_and_kl(x, y, shifts, is_kl_from_x), (x, y)
 
 
 def _backward(
     shifts: Shifts,
     is_kl_from_x: bool,
-    is_sparse: bool,
     inputs: tuple[Gaussian, Gaussian],
     result_cotangents: tuple[Array, Array],
 ) -> tuple[Gaussian, Gaussian]:
@@ -221,19 +209,7 @@ def _backward(
     y_moments = _padded_moments(y)
     log_el_cotangents, kl_cotangents = result_cotangents
     cotangents = lax.complex(-log_el_cotangents, kl_cotangents)
-
-    def from_all_pairs() -> tuple[Array, Array]:
-        return _dense_gradients(x_moments, y_moments, cotangents, shifts, is_kl_from_x)
-
-    def from_active_pairs() -> tuple[Array, Array]:
-        return _sparse_gradients(x_moments, y_moments, cotangents, shifts, is_kl_from_x)
-
-    if is_sparse:
-        x_gradient, y_gradient = lax.platform_dependent(
-            cpu=lambda: _unfused(from_active_pairs, x_moments), default=from_all_pairs
-        )
-    else:
-        x_gradient, y_gradient = from_all_pairs()
+    x_gradient, y_gradient = _band_gradients(x_moments, y_moments, cotangents, shifts, is_kl_from_x)
 
     def unpack(gradient: Array) -> Gaussian:
         dim = x.mean.shape[-1]
@@ -245,7 +221,7 @@ def _backward(
 log_el_and_kl.defvjp(_forward, _backward)
 
 
-def _dense_gradients(
+def _band_gradients(
     x: _Moments, y: _Moments, cotangents: Array, shifts: Shifts, is_kl_from_x: bool
 ) -> tuple[Array, Array]:
     """Returns the gradients of x and of y. Each sums over its own partners, with no scatter."""
@@ -283,50 +259,6 @@ def _dense_gradients(
         return _gradient(x, x_partners, is_kl_from_x), _gradient(y, y_partners, not is_kl_from_x)
 
     return _unfused(gradients, x)
-
-
-def _sparse_gradients(
-    x: _Moments, y: _Moments, cotangents: Array, shifts: Shifts, is_kl_from_x: bool
-) -> tuple[Array, Array]:
-    """Returns the gradients of x and of y, from only the *active* pairs, whose cotangent is not 0.
-
-    It lists the active pairs, and then gathers and scatters their rows a block at a time.
-    """
-    # The pairs are numbered, and so are the rows of x and of y, with all runs joined.
-    run, shift_number, word = np.indices(cotangents.shape[:3]).reshape(3, -1)
-    x_row_of_pair = run * x.mean.shape[1] + word
-    y_row_of_pair = run * y.mean.shape[1] + word + np.array(shifts)[shift_number]
-    pair_count = len(run)
-    pair_cotangents = lax.collapse(cotangents, 0, 3)  # [pairs, C of x, C of y]
-
-    # The list has the active pairs' numbers, and then padding, with room for one more block.
-    is_active = (pair_cotangents != 0).any(axis=(1, 2))
-    active_so_far = jnp.cumsum(is_active)
-    out_of_range = pair_count + _BLOCK_PAIRS
-    empty_list = jnp.full(out_of_range, out_of_range)
-    places_in_list = jnp.where(is_active, active_so_far - 1, out_of_range)
-    active_pairs = empty_list.at[places_in_list].set(jnp.arange(pair_count))
-
-    def gather(moments: _Moments, rows: Array) -> _Moments:
-        return _Moments(*(take_rows(lax.collapse(field, 0, 2), rows) for field in moments))
-
-    def add_block(number: Array, totals: tuple[Array, Array]) -> tuple[Array, Array]:
-        pairs = lax.dynamic_slice_in_dim(active_pairs, number * _BLOCK_PAIRS, _BLOCK_PAIRS)
-        x_rows = jnp.take(x_row_of_pair, pairs, mode="clip")
-        y_rows = jnp.take(y_row_of_pair, pairs, mode="clip")
-        x_block = gather(x, x_rows)
-        y_block = gather(y, y_rows)
-        block_cotangents = pair_cotangents.take(pairs, axis=0, mode="fill", fill_value=0)
-        x_gradient = _gradient(x_block, [(y_block, block_cotangents)], is_kl_from_x)
-        y_gradient = _gradient(y_block, [(x_block, block_cotangents.mT)], not is_kl_from_x)
-        x_total, y_total = totals
-        return x_total.at[x_rows].add(x_gradient), y_total.at[y_rows].add(y_gradient)
-
-    x_zeros = lax.collapse(jnp.zeros_like(x.mean, cotangents.dtype), 0, 2)
-    y_zeros = lax.collapse(jnp.zeros_like(y.mean, cotangents.dtype), 0, 2)
-    block_count = -(-active_so_far[-1] // _BLOCK_PAIRS)  # This division rounds up.
-    x_total, y_total = lax.fori_loop(0, block_count, add_block, (x_zeros, y_zeros))
-    return x_total.reshape(x.mean.shape), y_total.reshape(y.mean.shape)
 
 
 def _gradient(

@@ -62,15 +62,13 @@ def summed_loss(
         contexts, negatives = _split_candidates(candidates, token_count)
         # Under the hinge, each context's position has one negative. Otherwise all are shared.
         negative_shifts = shifts if is_hinge else band.ALL_POSITIONS
-        with_contexts = _log_energies(words, contexts, energy, shifts, is_sparse=is_hinge)
-        with_negatives = _log_energies(
-            words, negatives, energy, negative_shifts, is_sparse=is_hinge
-        )
+        with_contexts = _log_energies(words, contexts, energy, shifts)
+        with_negatives = _log_energies(words, negatives, energy, negative_shifts)
 
     if is_hinge:
         return jnp.sum(weights * jax.nn.relu(options.margin - with_contexts + with_negatives))
     log_odds_against = jax.nn.logsumexp(with_negatives, axis=1, keepdims=True) - with_contexts
-    losses = _softplus(log_odds_against)
+    losses = jax.nn.softplus(log_odds_against)
     return jnp.sum(weights * losses, axis=1).sum()
 
 
@@ -85,24 +83,13 @@ def _split_candidates(candidates: Mixture, token_count: int) -> tuple[Mixture, M
     return contexts, negatives
 
 
-def _softplus(x: Array) -> Array:
-    """Returns log(1 + exp(x)), with a single exp that its gradient reuses."""
-    positive_part = jnp.where(x > 0, x, 0)
-    minus_magnitude = jnp.where(x > 0, -x, x)
-    return positive_part + jnp.log(1 + jnp.exp(minus_magnitude))
-
-
 # From the components' log EL and KL to log E
 
 
 def _log_energies(
-    words: Mixture,
-    partners: Mixture,
-    energy: str,
-    shifts: band.Shifts = band.ALL_POSITIONS,
-    is_sparse: bool = False,
+    words: Mixture, partners: Mixture, energy: str, shifts: band.Shifts = band.ALL_POSITIONS
 ) -> _Scores:
-    """Returns log E(word, partner). `band.log_el_and_kl` explains `shifts` and `is_sparse`.
+    """Returns log E(word, partner). `band.py` explains `shifts`.
 
     For "gm_kl" it leaves out the terms in the word alone, which cancel in both named losses.
     """
@@ -112,7 +99,7 @@ def _log_energies(
     if _is_spherical(words):
         log_el, kl = _spherical_log_el_and_kl(x, y, is_kl_from_word)
     else:
-        stacked_log_el, stacked_kl = band.log_el_and_kl(x, y, shifts, is_kl_from_word, is_sparse)
+        stacked_log_el, stacked_kl = band.log_el_and_kl(x, y, shifts, is_kl_from_word)
         log_el = _unstack_components(stacked_log_el)
         kl = _unstack_components(stacked_kl)
     minus_kl = [[-kl_ij for kl_ij in kl_i] for kl_i in kl]
@@ -199,9 +186,8 @@ def _spherical_log_el_and_kl(
     x = jax.tree.map(flatten, x)
     y = jax.tree.map(flatten, y)
 
-    # The maximum keeps XLA from fusing these sums into the product, which then takes twice as long.
-    x_squares = jnp.maximum(jnp.sum(x.mean**2, axis=-1), 0)
-    y_squares = jnp.maximum(jnp.sum(y.mean**2, axis=-1), 0)
+    x_squares = jnp.sum(x.mean**2, axis=-1)
+    y_squares = jnp.sum(y.mean**2, axis=-1)
     # An expanded square cancels, which the default TF32 or bfloat16 product would not survive.
     cross_products = jnp.einsum("ryd,rxd->ryx", y.mean, -2 * x.mean, precision="highest")
     squared_distances = cross_products + y_squares[..., None] + x_squares[:, None]  # [runs, y, x]

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from mixtures import Mixture, Options
-from mixtures.fast import band, window
+from mixtures.fast import window
 from mixtures.options import ENERGY_NAMES, ONE_COMPONENT_ENERGIES
 from mixtures.training.loss import run_loss
 from tests.mixtures.compiling import compiled
@@ -67,10 +67,7 @@ def rescaled(words, others, weights, variance):
         for column, covariance in enumerate(["diagonal", "spherical"])
     ],
 )
-def test_values_and_gradients(runs, monkeypatch, energy, loss, covariance):
-    monkeypatch.setattr(
-        band, "_BLOCK_PAIRS", 2
-    )  # Several blocks, of which the last may be part full.
+def test_values_and_gradients(runs, energy, loss, covariance):
     usual = (2, 1) if energy == "gm_kl" and loss == "softmax" else (2, 2)
     inputs = runs(covariance, (1, 1) if energy in ONE_COMPONENT_ENERGIES else usual)
     extremes = (rescaled(*inputs, variance) for variance in (1e-15, 1e15))
