@@ -41,13 +41,16 @@ def to_safe_float32(vectors: np.ndarray) -> np.ndarray:
 
 
 def top_k(scores: np.ndarray, k: int) -> np.ndarray:
-    """Returns the indices of the `k` highest scores, best first. Scores of -inf are left out."""
+    """Returns the indices of the `k` highest scores, best first. Scores of -inf are left out.
+
+    Of equal scores, the lower index wins. `np.argpartition` would choose differently on each CPU.
+    """
     k = min(k, len(scores))
     if k <= 0:
         return np.empty(0, int)
-    # Sorting the candidates by index first makes equal scores come out in the order of index.
-    candidates = np.sort(np.argpartition(-scores, k - 1)[:k])
-    ranked = candidates[np.argsort(-scores[candidates], kind="stable")]
+    kth_best = -np.partition(-scores, k - 1)[k - 1]
+    candidates = np.flatnonzero(~(scores < kth_best))  # Unlike `>=`, this allows for a NaN.
+    ranked = candidates[np.argsort(-scores[candidates], kind="stable")[:k]]
     return ranked[scores[ranked] > -np.inf]
 
 

@@ -246,7 +246,7 @@ def _search_index(
     entity_count = counts.shape[0]
     document_frequency = np.bincount(counts.indices, minlength=len(words))
     idf = np.log((1 + entity_count) / np.maximum(document_frequency, 1))
-    ranked_cells = np.argsort(-np.log1p(counts.data) * idf[counts.indices])
+    ranked_cells = np.argsort(-np.log1p(counts.data) * idf[counts.indices], kind="stable")
     ranked_columns = counts.indices[ranked_cells]
 
     columns, best_ranks = np.unique(ranked_columns, return_index=True)

@@ -81,7 +81,7 @@ class KeyWords:
         """Returns the columns of an entity's key words in one facet, the most salient first."""
         columns = self.columns[self.has_word(row) > 0]
         columns = columns[gate[:, columns].argmax(axis=0) == facet]
-        return columns[np.argsort(-salience[columns])]
+        return columns[np.argsort(-salience[columns], kind="stable")]
 
     def with_more_rows(self, counts: sparse.csr_array) -> "KeyWords":
         """Returns this record with further entities at the end."""

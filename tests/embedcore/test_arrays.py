@@ -15,6 +15,14 @@ def test_top_k_is_a_sort_without_the_excluded(k):
     assert top_k(scores, k).tolist() == np.argsort(-scores)[: np.clip(k, 0, 18)].tolist()
 
 
+@pytest.mark.parametrize("k", [1, 300, 1500, 4990, 5000])
+def test_top_k_gives_a_tie_to_the_lower_index_and_leaves_out_nan(k):
+    scores = np.random.default_rng(0).integers(10, size=5000).astype(float)
+    scores[::100] = np.nan
+    expected = sorted(np.flatnonzero(~np.isnan(scores)), key=lambda index: -scores[index])
+    assert top_k(scores, k).tolist() == expected[:k]
+
+
 def test_work_on_threads_keeps_its_order_reads_little_ahead_and_passes_errors_on():
     numbers = iter(range(-5, 100))
     results = prefetch_map(lambda number: 60 // number, numbers, threads=2)
