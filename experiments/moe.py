@@ -81,6 +81,7 @@ def run_in_sweep(config: ConfigDict, workdir: PathLike, with_report: bool = Fals
     with waiting("Loading the libraries"):
         importlib.import_module("experiments.scoring.facet_run")  # It imports all the slow ones.
 
+    devices.limit_compiled_code()
     job = _load(config, workdir)
     with _open_workdir(job, workdir, with_report) as folder:
         if folder.is_finished:

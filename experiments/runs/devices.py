@@ -22,6 +22,7 @@ __all__ = ["require_memory", "start_jax"]
 
 _MAX_CPU_DEVICES = 8  # Each device of a CPU keeps its own copy of a replicated table.
 _CORES_PER_DEVICE = 2  # XLA keeps about this many busy.
+_MOST_MAPPINGS = 15_000  # About ten settings' programs, which take 1 GB.
 _COORDINATOR_HELP = (
     "Give all of --coordinator=HOST:PORT, --processes=N and --process_id (from 0). "
     "Under Open MPI, the first is enough."
@@ -107,6 +108,17 @@ def _host_memory() -> int:
     limit_file = Path("/sys/fs/cgroup/memory.max")
     limit = limit_file.read_text().strip() if limit_file.exists() else "max"
     return total if limit == "max" else min(total, int(limit))
+
+
+def limit_compiled_code() -> None:
+    """Makes JAX forget its compiled programs, if earlier runs in this process have left many.
+
+    Each new setting compiles programs that JAX keeps mapped in memory. After some forty settings
+    they would reach Linux's limit of 65,530 mappings, and the process would die with no message.
+    """
+    mappings = Path("/proc/self/maps")
+    if mappings.exists() and mappings.read_bytes().count(b"\n") > _MOST_MAPPINGS:
+        jax.clear_caches()
 
 
 # Keeping processes in step. Every process must call these functions together.

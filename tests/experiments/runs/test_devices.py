@@ -2,6 +2,8 @@ import contextlib
 import os
 import socket
 import subprocess
+import sys
+import textwrap
 
 import jax
 import numpy as np
@@ -16,6 +18,32 @@ def test_a_job_too_large_is_refused_with_an_estimate():
     devices.require_memory(1e6, "")
     with pytest.raises(InputError, match="about 1,000,000.0 GB on each CPU device.* Use less."):
         devices.require_memory(1e15, "Use less.")
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="Only Linux limits a process's mappings.")
+def test_compiled_code_is_released_once_it_has_many_mappings():
+    script = """
+        import jax
+        from experiments.runs import devices
+
+        def count():
+            return len(open("/proc/self/maps").readlines())
+
+        double = jax.jit(lambda x: 2 * x)
+        double(jax.numpy.ones(1))
+        at_first = count()
+        for size in range(2, 30):
+            double(jax.numpy.ones(size))
+        devices.limit_compiled_code()
+        under_the_limit = count()
+        devices._MOST_MAPPINGS = at_first
+        devices.limit_compiled_code()
+        print(under_the_limit - at_first, count() - at_first)
+    """
+    output = subprocess.check_output([sys.executable, "-c", textwrap.dedent(script)])
+    kept, left = map(int, output.split())
+    assert kept > 100
+    assert left < kept / 2
 
 
 @pytest.mark.parametrize(
