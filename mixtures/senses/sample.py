@@ -51,11 +51,7 @@ def draw_uses(rng: np.random.Generator, corpus: Corpus, options: Options) -> Use
         drawn.append(start + np.flatnonzero(is_drawn))
     positions = rng.permutation(np.concatenate(drawn))
     word_rows = corpus.tokens[positions]
-
-    # This is a stable argsort by word. Sorting integers that have the word in their high 32 bits,
-    # and the index in their low 32 bits, is several times faster than NumPy's.
-    packed = (word_rows.astype(np.int64) << 32) | np.arange(len(word_rows))
-    by_word = np.sort(packed) & (2**32 - 1)
+    by_word = np.argsort(word_rows, kind="stable")
     use_counts = np.bincount(word_rows, minlength=len(targets))
     return UseSample(
         corpus, positions=positions[by_word], starts=first_rows(use_counts), use_counts=use_counts
