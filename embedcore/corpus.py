@@ -9,23 +9,18 @@ which words were left out, such as rare words. Quotations from the corpus mark t
 
 import collections
 import dataclasses
-import functools
 import io
 import itertools
 import tempfile
 import weakref
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import IO, TYPE_CHECKING, Any, BinaryIO, NamedTuple
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import IO, Any, BinaryIO, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from embedcore.arrays import prefetch_map
 from embedcore.errors import require
 from embedcore.tokenizer import Text, Tokenizer, as_tokenizer, checked_texts, require_short_tokens
-
-if TYPE_CHECKING:
-    import pyarrow as pa
 
 PHRASE_THRESHOLD = 0.5  # This lies halfway from chance to two words that only occur together.
 GAP = -2  # In a quotation, this id stands for the words that a Corpus left out.
@@ -151,10 +146,8 @@ class Corpus:
 # Encoding text as ids
 
 _MAX_DISTINCT_WORDS = 30_000_000
-_BLOCK = 2**24  # A batch of text has this many characters, and a block of ids this many tokens.
+_BLOCK = 2**22  # A batch of text has this many characters, and a block of ids this many tokens.
 _PIECE_OVERHEAD = 20  # Each piece counts as this many more characters: even "" takes memory.
-_SPLITTING_THREADS = 2  # Each thread holds one more batch in memory.
-_CACHED_FRAGMENTS = 2**19
 _TOKEN_BYTES = 4  # An id is an int32.
 _DROPPED = -1  # This is the final id of a word that is too rare to keep.
 
@@ -166,21 +159,6 @@ class _Encoded(NamedTuple):
     counts: np.ndarray
     ends: np.ndarray
     gaps: np.ndarray
-
-
-class _Fragments(NamedTuple):
-    """A batch of texts, split at ASCII whitespace. Most of the fragments are single tokens."""
-
-    strings: "pa.DictionaryArray"  # The fragments of all the texts, in order.
-    text_ends: np.ndarray  # The position in `strings` just after each text.
-
-
-class _Batch(NamedTuple):
-    """Consecutive pieces that are tokenised together."""
-
-    texts: Sequence[Text]
-    ends_document: Sequence[bool]
-    fragments: _Fragments | None  # This is None if the texts must be tokenised whole.
 
 
 def encode_corpus(
@@ -233,16 +211,12 @@ def _write_provisional_ids(
     """
     # Looking up a new word gives it the next id.
     id_of_word: dict[str, int] = collections.defaultdict(itertools.count().__next__)
-    split_fragment = functools.lru_cache(maxsize=_CACHED_FRAGMENTS)(tokenizer.split)
-    prepare = functools.partial(_prepare_batch, tokenizer=tokenizer)
     counts = np.zeros(0, np.int64)
     document_ends = []
     tokens_written = 0
-    for batch in prefetch_map(prepare, _group_pieces(pieces), _SPLITTING_THREADS):
-        if batch.fragments is None:
-            ids, piece_ends = _ids_of_tokens(list(map(tokenizer, batch.texts)), id_of_word)
-        else:
-            ids, piece_ends = _ids_of_fragments(batch.fragments, split_fragment, id_of_word)
+    for batch in _group_pieces(pieces):
+        texts, ends_document = zip(*batch, strict=True)
+        ids, piece_ends = _ids_of_tokens([tokenizer(text) for text in texts], id_of_word)
         require(
             len(id_of_word) <= _MAX_DISTINCT_WORDS,
             f"{name} has more than {_MAX_DISTINCT_WORDS:,} distinct words. Is it all text?",
@@ -251,7 +225,7 @@ def _write_provisional_ids(
         counts = np.pad(counts, (0, new_word_count))
         counts += np.bincount(ids, minlength=len(id_of_word))
         store.write(ids.tobytes())
-        ends_in_batch = piece_ends[np.array(batch.ends_document)].astype(np.int64)
+        ends_in_batch = piece_ends[np.array(ends_document)].astype(np.int64)
         document_ends.append(tokens_written + ends_in_batch)
         tokens_written += len(ids)
     document_ends.append(np.array([tokens_written]))  # The last piece may not end its document.
@@ -274,33 +248,6 @@ def _group_pieces(pieces: Iterable[_TextPiece]) -> Iterator[list[_TextPiece]]:
         yield group
 
 
-def _prepare_batch(pieces: list[_TextPiece], tokenizer: Tokenizer) -> _Batch:
-    """Splits a group of pieces into fragments, if fragments can be tokenised one by one."""
-    texts, ends_document = zip(*pieces, strict=True)
-    needs_whole_texts = tokenizer.phrases or tokenizer.first_words
-    fragments = None
-    if not needs_whole_texts and all(isinstance(text, str) for text in texts):
-        fragments = _split_at_whitespace(list(map(tokenizer.spaced, texts)))
-    return _Batch(texts=texts, ends_document=ends_document, fragments=fragments)
-
-
-def _split_at_whitespace(texts: list[bytes]) -> _Fragments:
-    """Splits UTF-8 texts at ASCII whitespace, in Arrow, which releases the interpreter's lock."""
-    import pyarrow as pa  # Arrow is slow to import.
-    import pyarrow.compute as pc
-
-    # Data enters Arrow by buffers and leaves by DLPack, because the other ways import pandas.
-    offsets = np.cumsum([0, *map(len, texts)], dtype=np.int64)
-    null_mask = None
-    buffers = [null_mask, pa.py_buffer(offsets), pa.py_buffer(b"".join(texts))]
-    arrow_texts = pa.Array.from_buffers(pa.large_string(), len(texts), buffers)
-    fragments_by_text = pc.ascii_split_whitespace(arrow_texts)
-    return _Fragments(
-        strings=fragments_by_text.values.dictionary_encode(),
-        text_ends=np.from_dlpack(fragments_by_text.offsets)[1:],
-    )
-
-
 def _ids_of_tokens(
     texts: Sequence[Sequence[str]], id_of_word: dict[str, int]
 ) -> tuple[np.ndarray, np.ndarray]:
@@ -309,35 +256,6 @@ def _ids_of_tokens(
     tokens = itertools.chain.from_iterable(texts)
     ids = np.fromiter(map(id_of_word.__getitem__, tokens), np.int32)
     return ids, np.cumsum(lengths, dtype=np.int32)
-
-
-def _ids_of_fragments(
-    fragments: _Fragments, split_fragment: Callable[[str], list[str]], id_of_word: dict[str, int]
-) -> tuple[np.ndarray, np.ndarray]:
-    """Returns the ids of all the tokens in `fragments`, and the position just after each text.
-
-    This is faster than `_ids_of_tokens`, because Python sees each distinct fragment only once.
-    """
-    import pyarrow as pa  # Arrow is slow to import.
-
-    def to_arrow(integers: np.ndarray) -> pa.Array:
-        return pa.Array.from_buffers(pa.int32(), len(integers), [None, pa.py_buffer(integers)])
-
-    # A fragment is one token, unless it has unusual characters or is the empty end of a text.
-    tokens_by_distinct: list[Sequence[str]] = []
-    for fragment in fragments.strings.dictionary.to_pylist():
-        if fragment.isascii() and fragment.isalnum() and fragment.islower():
-            tokens_by_distinct.append((fragment,))
-        else:
-            tokens_by_distinct.append(split_fragment(fragment))
-    ids, ends = _ids_of_tokens(tokens_by_distinct, id_of_word)
-
-    # Make a list of ids for each distinct fragment, and copy it to each of its occurrences.
-    offsets = np.pad(ends, (1, 0))
-    ids_by_distinct = pa.ListArray.from_arrays(to_arrow(offsets), to_arrow(ids))
-    ids_by_fragment = ids_by_distinct.take(fragments.strings.indices)
-    text_ends = np.from_dlpack(ids_by_fragment.offsets)[fragments.text_ends]
-    return np.from_dlpack(ids_by_fragment.values), text_ends
 
 
 # Dropping tokens

@@ -97,22 +97,6 @@ class Tokenizer:
             return text.split()
         return _find_tokens(self._fold_spelling(self._clean_prose(text)))
 
-    def spaced(self, text: str) -> bytes:
-        """Returns `text` as UTF-8 that can be cut at any ASCII whitespace, for bulk tokenising.
-
-        Applying `split` to each fragment then gives the tokens of the whole text. Where it is safe,
-        ASCII letters are lower-cased and punctuation is blanked, so that most fragments are tokens.
-        """
-        cleaned = self._clean_prose(self.visible(text))
-        utf8 = cleaned.encode(errors="replace")
-        if self.name == "whitespace" or self.language:  # A language may lower-case differently.
-            return utf8
-        # Lower-casing a capital sigma, or a letter before an accent, depends on the neighbouring
-        # characters. In UTF-8 the combining accents begin with the byte CC or CD.
-        if "Σ" in cleaned or b"\xcc" in utf8 or b"\xcd" in utf8:
-            return utf8
-        return utf8.translate(_LOWER_AND_BLANK_ASCII)
-
     @property
     def reads_lists(self) -> bool:
         """Whether a list that a CSV file holds as text, such as "['a', 'b']", is read as a list."""
