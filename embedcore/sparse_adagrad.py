@@ -61,8 +61,8 @@ def sum_by_id(
     slots = jnp.cumsum(differs_from_previous)
     unused_ids = padding + 1 + jnp.arange(len(ids), dtype=ids.dtype)
     distinct_ids = unused_ids.at[slots].set(sorted_ids)
-    sums = scatter_add_sorted(jnp.zeros_like(gradients), slots, take_rows(jnp.asarray(gradients), order))
-    return distinct_ids, sums
+    sorted_gradients = take_rows(jnp.asarray(gradients), order)
+    return distinct_ids, scatter_add_sorted(jnp.zeros_like(gradients), slots, sorted_gradients)
 
 
 def take_rows(table: Float[Array, "rows ..."], ids: Int[Array, "..."]) -> Array:

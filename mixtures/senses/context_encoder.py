@@ -11,7 +11,6 @@ Begin with `encode`. `fit_encoder` trains the network, on `guessing_loss`.
 """
 
 import functools
-import operator
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import jax
@@ -145,15 +144,8 @@ def encode_all(
 def _topics(attention: Attention, lexicon: Lexicon, windows: Windows) -> Float[Array, "uses D"]:
     """Returns the direction of the weighted sum of each window's word vectors."""
     weights = _token_weights(attention, lexicon, windows)
-    directions = jnp.asarray(lexicon.directions)
-    rows = jnp.maximum(windows, 0)  # A BLANK has no weight, so any row will do for it.
-
-    def weighted_vectors(index: int) -> Array:
-        return weights[:, index, None] * directions.at[rows[:, index]].get(mode="promise_in_bounds")
-
-    # A sum of separate terms fuses into one loop, whereas a reduction would store every row.
-    terms = (weighted_vectors(index) for index in range(len(OFFSETS)) if index != REACH)
-    return l2_normalize(functools.reduce(operator.add, terms))
+    directions = jnp.asarray(lexicon.directions)[windows]  # [uses, positions, D]
+    return l2_normalize(jnp.einsum("uw,uwd->ud", weights, directions, precision="highest"))
 
 
 def _token_weights(
