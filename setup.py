@@ -9,7 +9,7 @@ README = Path(__file__).with_name("README.md")
 
 setup(
     name="facetmix",
-    version="0.2.0",
+    version="0.3.0",
     description="Multi-facet entity embeddings and multi-sense word distributions in JAX",
     long_description=README.read_text(encoding="utf-8") if README.exists() else "",
     long_description_content_type="text/markdown",

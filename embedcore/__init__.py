@@ -9,4 +9,4 @@ Output:    `progress`, `plotting`
 
 __all__: list[str] = []
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
