@@ -146,7 +146,7 @@ class Corpus:
 # Encoding text as ids
 
 _MAX_DISTINCT_WORDS = 30_000_000
-_BLOCK = 2**22  # A batch of text has this many characters, and a block of ids this many tokens.
+_BLOCK = 2**22  # This many characters, or tokens, are held in memory at once.
 _PIECE_OVERHEAD = 20  # Each piece counts as this many more characters: even "" takes memory.
 _TOKEN_BYTES = 4  # An id is an int32.
 _DROPPED = -1  # This is the final id of a word that is too rare to keep.
@@ -168,7 +168,7 @@ def encode_corpus(
 
     The first pass writes provisional ids, which number the words in order of first appearance. The
     second pass replaces them in place by ranks of frequency, and drops the rare words. So memory
-    grows with the numbers of distinct words and of documents, and not with the number of tokens.
+    grows with the numbers of distinct words, of documents and of gaps, but holds no tokens.
     Error messages call the corpus `name`.
     """
     all_words, counts, ends = _write_provisional_ids(pieces, tokenizer, store, name)
@@ -233,7 +233,7 @@ def _write_provisional_ids(
 
 
 def _group_pieces(pieces: Iterable[_TextPiece]) -> Iterator[list[_TextPiece]]:
-    """Yields lists of consecutive pieces that have about `_BLOCK` characters in all."""
+    """Yields lists of consecutive pieces whose lengths add up to about `_BLOCK`."""
     group = []
     characters = 0
     for piece in pieces:
@@ -324,30 +324,31 @@ def _values_between(sorted_values: np.ndarray, low: int, high: int) -> np.ndarra
 # Removing boilerplate, such as footers, templates and copied passages
 
 PASSAGE_TOKENS = 8  # A passage is this many tokens in a row, which seldom recur by chance.
-# Repeats are counted within blocks of 2**_PLACE_BITS tokens (4M), which bounds the memory.
+# Repeats are counted within blocks of 2**_POSITION_BITS tokens (4M), which bounds the memory.
 _POSITION_BITS = 22
 _HASH_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)  # It is odd, so multiplying loses no bits.
 
 # The results of `_remove_repeats`, by corpus and limit. `train` and `finish` both need the result,
-# and a large corpus takes seconds. An unchanged corpus has None, or else it could never be freed.
+# and a large corpus takes seconds. None stands for the corpus itself, which as a value would
+# keep its own weak key alive.
 _deduplicated: weakref.WeakKeyDictionary[Corpus, dict[int, Corpus | None]] = (
     weakref.WeakKeyDictionary()
 )
 
 
-def without_repeats(corpus: Corpus, most: int) -> Corpus:
+def without_repeats(corpus: Corpus, max_repeats: int) -> Corpus:
     """Returns the corpus without the later copies of passages that are repeated too often.
 
-    A passage keeps at most `most` times as many copies as the median passage has, so a corpus that
-    is repeated as a whole loses nothing. With `most=0` everything is kept. The vocabulary stays the
-    same, but the counts fall.
+    A passage keeps at most `max_repeats` times as many copies as the median passage has, so a
+    corpus that is repeated as a whole loses nothing. With 0 everything is kept. The vocabulary
+    stays the same, but the counts fall.
     """
-    if most == 0:
+    if max_repeats == 0:
         return corpus
     results = _deduplicated.setdefault(corpus, {})
-    if most not in results:
-        results[most] = _remove_repeats(corpus, most)
-    result = results[most]
+    if max_repeats not in results:
+        results[max_repeats] = _remove_repeats(corpus, max_repeats)
+    result = results[max_repeats]
     return corpus if result is None else result
 
 

@@ -31,7 +31,7 @@ def update_rows(
     often a frequent word recurs in the batch.
 
     Args:
-        accumulator: Each parameter's sum of squared gradients so far.
+        accumulator: Each parameter's sum of squared gradients so far. It must start above 0.
         ids: The row of each gradient. Pad with `len(table)`, since -1 would update the last row.
         rate: The learning rate.
         limits: The lowest and highest values, to which the updated rows are clipped.

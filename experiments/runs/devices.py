@@ -21,8 +21,8 @@ with epy.lazy_imports():  # So that --help and a mistyped flag don't wait for th
 __all__ = ["require_memory", "start_jax"]
 
 _MAX_CPU_DEVICES = 8  # Each device of a CPU keeps its own copy of a replicated table.
-_CORES_PER_DEVICE = 2  # XLA keeps about this many busy.
-_MOST_MAPPINGS = 15_000  # About ten settings' programs, which take 1 GB.
+_CORES_PER_DEVICE = 2  # XLA keeps about this many cores busy with one device.
+_MOST_MAPPINGS = 15_000  # The memory mappings of about ten settings' programs, which take 1 GB.
 _COORDINATOR_HELP = (
     "Give all of --coordinator=HOST:PORT, --processes=N and --process_id (from 0). "
     "Under Open MPI, the first is enough."
@@ -30,7 +30,9 @@ _COORDINATOR_HELP = (
 
 
 def start_jax(coordinator: str = "", processes: int = 0, process_id: int = -1) -> None:
-    """Sets those of JAX's global settings that the user has not. Call it before any JAX work.
+    """Chooses the CPU devices and the cache of compiled code, and joins any cluster.
+
+    Call it before any JAX work. A number of devices or a cache that the user has set is kept.
 
     Args:
         coordinator: For many hosts, process 0's HOST:PORT, or "auto" to let JAX find its cluster.

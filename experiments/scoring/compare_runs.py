@@ -93,7 +93,7 @@ def workdirs_in(path: str) -> list[str]:
         if (workdir / "model.npz").exists():
             finished.append(str(workdir))
         else:
-            print(f"{workdir} has diverged or not yet finished, so it is not in the tables.")
+            print(f"{workdir} is not in the tables, since it has not finished or has diverged.")
     return finished or [path]
 
 
@@ -157,8 +157,8 @@ def _final_loss(run: Run) -> Record:
         seed=run.seed,
         score=Score(run.metrics["history"][-1]["loss"]),
         headline="Final loss",
-        note="There is nothing to score on. Losses are comparable only between runs with the same "
-        "objective.",
+        note="There is nothing to score on, such as data.label_columns or a benchmark. Losses are "
+        "comparable only between runs with the same objective.",
     )
 
 

@@ -1,7 +1,7 @@
 """An epoch of gradient descent on sampled cells, for any of the paper's losses. See `epoch`.
 
 The loss is differentiated with respect to only the rows that a batch reads, so an Adagrad step
-costs nothing for the other rows. That stands for `optax.adagrad` on the whole tables.
+costs nothing for the other rows. The result is that of `optax.adagrad` on the whole tables.
 
 During an epoch, all the parameters of one entity or word are *packed* into one row: each expert's
 vector, followed by its bias. So one gather and one update serve them all.
@@ -45,8 +45,9 @@ def epoch(
     options: PaperOptions,
     use_kernel: bool,
 ) -> tuple[Expert, optax.OptState]:
-    """Trains on as many sampled cells as there are non-zero `cells`, which are sorted by entity.
+    """Trains on as many sampled cells as there are non-zero `cells`.
 
+    `cells` are sorted by entity, and then by word. `row_starts` has each entity's first cell.
     `use_kernel` says that `loss` reads the experts only through an unedited `predictions`.
     """
     expert_count, word_count = experts.word_biases.shape
@@ -72,7 +73,7 @@ def epoch(
         dense_gradients = jax.tree.map(_dense_gradient, tables, ids, gradients)
         return _optax_step(tables, optimizer_state, dense_gradients, expert_count, options)
 
-    # Adagrad's accumulators are stored in the experts' layout, and a user's optimiser's state not.
+    # Adagrad's accumulators are packed like the tables. A user's optimiser keeps its own layout.
     if options.optimizer is None:
         optimizer_state = _pack(optimizer_state)
     steps = math.ceil(len(cells.counts) / options.batch_size)
@@ -135,7 +136,8 @@ def _has_word(
     return cells.words[jax.lax.fori_loop(0, bits, advance, first_cells)] == words
 
 
-# The gradients of a batch's rows. The batch is some groups of cells, each with the same entities.
+# The gradients of a batch's rows. A batch has a *group* of non-zero cells, and then a group of zero
+# cells for each negative. Every group has the same entities, in the same order.
 
 
 def _plain_gradients(

@@ -10,14 +10,15 @@ therefore score only a band of the matrix of pairs. A *shift* is one diagonal of
 each word w with the position w + shift.
 
     x, the words       [runs, words, C of x, D]
-    y                  [runs, positions, C of y, D]
+    y, the candidates  [runs, positions, C of y, D]
     log EL and KL      [runs, partners, words, C of x, C of y]
 
 A word has one partner for each shift, or with `ALL_POSITIONS` one for each position.
 
 Three tricks make this fast:
 
-- Python loops unroll, and XLA fuses each into a single pass over the pairs.
+- The sums over dimensions, and the gradient's sums over partners, are Python loops. They unroll,
+  and XLA fuses each into a single pass over the pairs.
 - On a CPU such a pass has only one output. So two results travel together, as the real and the
   imaginary part of a complex number. No complex product is ever taken.
 - The gradient is written by hand. It recomputes δ and s, so nothing is stored for each pair and
@@ -76,6 +77,7 @@ def log_el_and_kl(
     x_moments = _padded_moments(x)
     y_moments = _padded_moments(y)
     padded_dim = x_moments.mean.shape[-1]
+    # With very many dimensions, each has its own lane, so that no product of mantissas overflows.
     cpu_lanes = _LANES if dim <= _MOST_MANTISSAS * _LANES else padded_dim
 
     def sums_at(shift: Array | None) -> Array:

@@ -1,5 +1,7 @@
 """The kernel: `training.loss.run_loss` for a whole batch, with all of its pairs scored together.
 
+`training/loss.py` defines a *run*, its words and its *candidates*. C is the number of components.
+
 Every named energy is built from two numbers for each pair of components, log EL_ij and KL_ij (see
 `gm_kl.py`). So `summed_loss` takes three steps:
 

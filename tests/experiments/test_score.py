@@ -163,7 +163,7 @@ def test_a_cell_that_diverges_is_named_and_stops_no_other(shop_job, tmp_path, mo
         shop_job.run(tmp_path, "--sweep", "seed=0,1")
     assert "Final loss" in capsys.readouterr().out
     score.main([str(tmp_path)])
-    assert "seed=0 has diverged" in capsys.readouterr().err
+    assert "seed=0 is not in the tables" in capsys.readouterr().err
 
 
 def test_facets_and_senses_are_not_one_table(sweep, tmp_path):
