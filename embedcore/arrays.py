@@ -54,6 +54,20 @@ def top_k(scores: np.ndarray, k: int) -> np.ndarray:
     return ranked[scores[ranked] > -np.inf]
 
 
+def top_k_of_rows(scores: np.ndarray, k: int) -> np.ndarray:
+    """Returns [rows, k]: the columns of each row's `k` highest scores, best first.
+
+    As in `top_k`, the lower column wins a tie. `k` must lie between 1 and the number of columns.
+    """
+    kth_best = np.partition(scores, -k, axis=1)[:, [-k]]
+    # Each row has k candidates, or more if some are tied with its k-th best.
+    candidates = np.flatnonzero(~(scores < kth_best))
+    rows, columns = np.divmod(candidates, scores.shape[1])
+    by_row_then_score = np.lexsort((-scores[rows, columns], rows))
+    row_starts = np.searchsorted(rows, np.arange(len(scores)))
+    return columns[by_row_then_score][row_starts[:, None] + np.arange(k)]
+
+
 def truncated_svd(
     matrix: "sparse.sparray | np.ndarray", rank: int, passes: int, seed: int = 0
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

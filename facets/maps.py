@@ -11,7 +11,7 @@ import numpy as np
 from scipy import sparse
 from threadpoolctl import threadpool_limits
 
-from embedcore.arrays import unit_rows
+from embedcore.arrays import top_k_of_rows, unit_rows
 from embedcore.io.entities import Classes
 from embedcore.plotting import PALETTE
 from facets.model import Model
@@ -71,12 +71,12 @@ def _place_among_landmarks(
 ) -> np.ndarray:
     """Returns the mean position of each point's nearest landmarks, weighted by 1 / distance."""
     distances = 1 - points @ landmarks.T
-    nearest = np.argpartition(distances, _NEAREST_LANDMARKS, axis=1)[:, :_NEAREST_LANDMARKS]
+    nearest = top_k_of_rows(-distances, _NEAREST_LANDMARKS)
     weights = 1 / (np.abs(np.take_along_axis(distances, nearest, axis=1)) + 1e-6)
     positions = landmark_positions[nearest]  # [points, nearest, 2]
 
     # A landmark across the map from the nearest one would drag the point into empty space.
-    best_position = positions[np.arange(len(points)), weights.argmax(axis=1)]
+    best_position = positions[:, 0]
     radius = _LANDMARK_RADIUS * landmark_positions.std() + 1e-12
     weights /= 1 + np.sum(((positions - best_position[:, None]) / radius) ** 4, axis=2)
     return np.einsum("na,nad->nd", weights / weights.sum(axis=1, keepdims=True), positions)
@@ -138,7 +138,7 @@ def _affinities(points: np.ndarray, perplexity: float) -> sparse.csr_array:
     neighbour_count = min(len(points) - 1, int(3 * perplexity))
     squared_distances = 2 - 2 * (points @ points.T)
     np.fill_diagonal(squared_distances, np.inf)
-    nearest = np.argpartition(squared_distances, neighbour_count - 1, axis=1)[:, :neighbour_count]
+    nearest = top_k_of_rows(-squared_distances, neighbour_count)
     gaps = np.take_along_axis(squared_distances, nearest, axis=1)
     gaps -= gaps.min(axis=1, keepdims=True)
 

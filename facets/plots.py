@@ -82,7 +82,7 @@ def plot_maps(
 def _draw_by_similarity(axes: Axes, positions: np.ndarray, vectors: np.ndarray, row: int) -> None:
     """Colours the dots by their cosine to the entity in `row`, and rings that entity."""
     cosines = unit_rows(vectors) @ unit_rows(vectors[row])
-    order = np.argsort(cosines)  # The most similar are drawn last, on top.
+    order = np.argsort(cosines, kind="stable")  # The most similar are drawn last, on top.
     colours = LinearSegmentedColormap.from_list("similarity", SIMILARITY_COLOURS)
     second_highest = cosines[order[-2:]].min()  # The highest is the entity's cosine to itself.
     scale = Normalize(vmin=np.median(cosines), vmax=second_highest)

@@ -207,7 +207,7 @@ def _batches(
     """Groups rows of like length. It yields their numbers, and one of a few padded shapes."""
     is_cpu = jax.default_backend() == "cpu"
     batch_pieces = _CPU_BATCH_PIECES if is_cpu else _ACCELERATOR_BATCH_PIECES
-    longest_first = np.argsort(lengths)[::-1].tolist()
+    longest_first = np.argsort(lengths, kind="stable")[::-1].tolist()
     while longest_first:
         length = min(_padded_length(lengths[longest_first[0]]), most_pieces)
         size = 1 if len(longest_first) <= _FEW_ROWS else batch_pieces // length

@@ -15,7 +15,7 @@ import numpy as np
 from scipy import sparse
 
 from embedcore import plotting
-from embedcore.arrays import parallel_map, unit_rows
+from embedcore.arrays import parallel_map, top_k_of_rows, unit_rows
 from embedcore.io.entities import Classes, Entities
 from embedcore.io.tables import column_key
 from experiments.runs.tables import Table
@@ -409,10 +409,9 @@ def _agreement_rows(model: Model, attribute: str, labels: Sequence[Classes]) -> 
 def _neighbour_share(directions: np.ndarray, is_member: np.ndarray) -> float:
     """Returns the fraction of a class's members' nearest neighbours that are members too."""
     queries = np.flatnonzero(is_member)[:_MOST_QUERIES]
-    distances = -directions[queries] @ directions.T  # [queries, entities]
-    distances[np.arange(len(queries)), queries] = np.inf  # No entity is its own neighbour.
-    count = min(_NEIGHBOURS, len(directions) - 1)
-    neighbours = np.argpartition(distances, count - 1, axis=1)[:, :count]
+    cosines = directions[queries] @ directions.T  # [queries, entities]
+    cosines[np.arange(len(queries)), queries] = -np.inf  # No entity is its own neighbour.
+    neighbours = top_k_of_rows(cosines, min(_NEIGHBOURS, len(directions) - 1))
     return float(is_member[neighbours].mean())
 
 

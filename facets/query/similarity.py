@@ -19,7 +19,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from embedcore.arrays import to_safe_float32, unit_rows
+from embedcore.arrays import to_safe_float32, top_k, top_k_of_rows, unit_rows
 from embedcore.cells import NameIndex
 from embedcore.errors import require
 
@@ -130,7 +130,6 @@ def query_from_numbers(
 
 _BLOCK_CELLS = 2**24  # This many scores, 64 MB, are held at a time.
 _POINT_BLOCK_CELLS = 2**20  # The same for `nearest_points`.
-_GROUP_SIZE = 64  # `_best_columns` searches the columns in groups of this size.
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
@@ -195,26 +194,16 @@ def nearest_rows(
     if topn == 0:
         return neighbours, neighbour_scores
 
-    padded_candidates = np.pad(candidates, (0, _padding_to_whole_groups(len(candidates))))
-    scorer = Scorer(vectors[padded_candidates], weights)
-    # Each row's own column among the scores, or −1 if the row is not a candidate.
-    self_columns = np.full(len(vectors), -1)
-    self_columns[candidates] = np.arange(len(candidates))
-
+    scorer = Scorer(vectors[candidates], weights)
     query_rows = np.flatnonzero(vectors.any(axis=1))
-    block_size = max(1, _BLOCK_CELLS // len(padded_candidates))
+    block_size = max(1, _BLOCK_CELLS // len(candidates))
     for rows in _in_blocks(query_rows, block_size):
-        scores = scorer(vectors[rows], presence[rows])
-        # Neither the padding nor a query itself may be a neighbour.
-        scores[:, len(candidates) :] = -np.inf
-        is_candidate = self_columns[rows] >= 0
-        scores[is_candidate, self_columns[rows[is_candidate]]] = -np.inf
-
-        columns = _best_columns(scores, topn)
-        best_scores = np.take_along_axis(scores, columns, axis=1)
-        is_neighbour = best_scores > -np.inf
-        neighbours[rows] = np.where(is_neighbour, padded_candidates[columns], -1)
-        neighbour_scores[rows] = np.where(is_neighbour, best_scores, np.nan)
+        for row, scores in zip(rows, scorer(vectors[rows], presence[rows]), strict=True):
+            # One extra is ranked, because a row is not its own neighbour.
+            best = top_k(scores, topn + 1)
+            best = best[candidates[best] != row][:topn]
+            neighbours[row, : len(best)] = candidates[best]
+            neighbour_scores[row, : len(best)] = scores[best]
     return neighbours, neighbour_scores
 
 
@@ -223,41 +212,12 @@ def nearest_points(queries: np.ndarray, points: np.ndarray, topn: int) -> np.nda
     # The nearest point p has the largest q·p − |p|²/2. With a last column of 1 for each query and
     # of −|p|²/2 for each point, that is a single matrix product.
     extended_queries = np.pad(queries, [(0, 0), (0, 1)], constant_values=1)
-    extended_points = np.pad(points, [(0, _padding_to_whole_groups(len(points))), (0, 1)])
-    extended_points[: len(points), -1] = -np.sum(points**2, axis=1) / 2
-    extended_points[len(points) :, -1] = -1e30  # So that no row of padding is chosen.
+    extended_points = np.column_stack([points, -np.sum(points**2, axis=1) / 2])
 
     topn = min(topn, len(points))
-    block_size = 1 + _POINT_BLOCK_CELLS // len(extended_points)
+    block_size = 1 + _POINT_BLOCK_CELLS // len(points)
     blocks = _in_blocks(extended_queries, block_size)
-    return np.vstack([_best_columns(block @ extended_points.T, topn) for block in blocks])
-
-
-def _best_columns(scores: np.ndarray, topn: int) -> np.ndarray:
-    """Returns [Q, topn]: the columns of each row's best scores, best first.
-
-    The best columns all lie in the `topn` groups of columns that have the highest maxima. Maxima
-    are much quicker to find than a partition of the whole row, so only those groups are searched.
-    """
-    # Group g holds the columns g, g + group_count, g + 2·group_count, and so on.
-    group_count = scores.shape[1] // _GROUP_SIZE
-    maxima = scores.reshape(len(scores), _GROUP_SIZE, group_count).max(axis=1)
-    best_groups = np.argpartition(-maxima, min(topn, group_count) - 1, axis=1)[:, :topn]
-    offsets = group_count * np.arange(_GROUP_SIZE)
-    shortlist = (best_groups[:, None, :] + offsets[:, None]).reshape(len(scores), -1)
-
-    shortlist_scores = np.take_along_axis(scores, shortlist, axis=1)
-    best_of_shortlist = np.argpartition(-shortlist_scores, topn - 1, axis=1)[:, :topn]
-    columns = np.take_along_axis(shortlist, best_of_shortlist, axis=1)
-
-    # Sort by falling score. Of equal scores, the lower column comes first.
-    order = np.lexsort((columns, -np.take_along_axis(scores, columns, axis=1)))
-    return np.take_along_axis(columns, order, axis=1)
-
-
-def _padding_to_whole_groups(size: int) -> int:
-    """Returns how many columns must be added to `size` to make a multiple of the group size."""
-    return -size % _GROUP_SIZE
+    return np.vstack([top_k_of_rows(block @ extended_points.T, topn) for block in blocks])
 
 
 def _in_blocks(rows: np.ndarray, block_size: int) -> list[np.ndarray]:

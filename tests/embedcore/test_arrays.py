@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from embedcore.arrays import prefetch_map, top_k, unit_rows
+from embedcore.arrays import prefetch_map, top_k, top_k_of_rows, unit_rows
 
 
 def test_zero_vectors_stay_zero():
@@ -21,6 +21,16 @@ def test_top_k_gives_a_tie_to_the_lower_index_and_leaves_out_nan(k):
     scores[::100] = np.nan
     expected = sorted(np.flatnonzero(~np.isnan(scores)), key=lambda index: -scores[index])
     assert top_k(scores, k).tolist() == expected[:k]
+
+
+@pytest.mark.parametrize("k", [1, 7, 300])
+@pytest.mark.parametrize("row_count", [0, 40])
+def test_top_k_of_rows_is_a_stable_sort_of_each_row(row_count, k):
+    scores = np.random.default_rng(0).integers(50, size=(row_count, 300)).astype(float)
+    scores[::3, ::2] = -np.inf
+    scores[::7] = 0
+    expected = [sorted(range(300), key=lambda column: -row[column])[:k] for row in scores]
+    assert top_k_of_rows(scores, k).tolist() == expected
 
 
 def test_work_on_threads_keeps_its_order_reads_little_ahead_and_passes_errors_on():

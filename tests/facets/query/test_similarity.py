@@ -52,6 +52,15 @@ def test_all_neighbours_are_each_entitys_own(model, facet, size, monkeypatch):
     assert list(zip(table.neighbour, table.score, strict=True)) == neighbours["e13"]
 
 
+def test_of_equally_near_neighbours_the_earlier_entity_comes_first():
+    vectors = np.eye(3, dtype=np.float32)[np.arange(600) % 3]
+    rows = np.arange(600)
+    weights = [similarity.FacetWeight(facet=None, columns=slice(None), weight=1.0)]
+    neighbours, _ = similarity.nearest_rows(vectors, np.ones((600, 1)), weights, rows, 4)
+    assert neighbours[[0, 4, 599]].tolist() == [[3, 6, 9, 12], [1, 7, 10, 13], [2, 5, 8, 11]]
+    assert similarity.nearest_points(vectors[:2], vectors, 3).tolist() == [[0, 3, 6], [1, 4, 7]]
+
+
 @pytest.mark.parametrize("facet", ["place", {"colour": 2, "place": 0.5}], ids=str)
 def test_an_inner_product_index_gives_the_scores_of_most_similar(seeded, facet):
     index = faiss.IndexFlatIP(10)
