@@ -317,7 +317,8 @@ def _call_stage(
         return stage(state, batch, options)
 
 
-_jit_stage = functools.partial(jax.jit, static_argnums=(0, 3), donate_argnums=1)
+# Without `keep_unused`, a table that a stage overwrites without reading would not be donated.
+_jit_stage = functools.partial(jax.jit, static_argnums=(0, 3), donate_argnums=1, keep_unused=True)
 _run_stage = _jit_stage(_call_stage)
 _run_stage_safely = _jit_stage(_call_stage, compiler_options=SAFE_COMPILER_OPTIONS)
 

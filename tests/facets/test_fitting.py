@@ -14,7 +14,7 @@ from embedcore.device_arrays import device_mesh
 from embedcore.errors import InputError
 from facets import fitting, moe_glove
 from facets.fast import sparse_matmul
-from facets.training import paper_loop
+from facets.training import anchored_loop, paper_loop
 from tests import stalls
 
 KEY = jax.random.key(0)
@@ -40,6 +40,14 @@ def test_a_padded_fit_on_all_devices_is_the_exact_step_on_one(planted):
         assert progress.loss == pytest.approx(float(info.loss), abs=1e-3)
         assert jax.tree.map(np.shape, padded) == shapes
     assert_alike(*(facets.finish(state, data, options) for state in (padded, exact)))
+
+
+def test_a_stage_writes_its_tables_over_the_old_ones(planted, options):
+    state = fitting.random_state(KEY, planted.data, options)
+    state, batch = anchored_loop.pad_onto_devices(state, planted.data, options, device_mesh(1))
+    lowered = fitting._run_stage.lower(anchored_loop.begin_em, state, batch, options)
+    donated_arrays = re.findall(r"jax\.buffer_donor|tf\.aliasing_output", lowered.as_text())
+    assert len(donated_arrays) == len(jax.tree.leaves(state))
 
 
 def test_resuming_gives_the_same_model_and_like_other_data_compiles_nothing(
