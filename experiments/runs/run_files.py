@@ -1,4 +1,4 @@
-"""Opens the model in a workdir, and tells the files that a run wrote from a user's.
+"""Opens a workdir's model and scores, and tells the files that a run wrote from a user's.
 
 A user may have a `report.html` or a `checkpoints/1000/` of their own, so a name proves nothing.
 Each file is recognised by its content. Begin with `load_model` or `require_no_foreign_files`.
@@ -65,6 +65,20 @@ def keep_to_the_cpu() -> None:
     platforms = os.environ.setdefault("JAX_PLATFORMS", "cpu")
     if "jax" in sys.modules:  # It read the variable when it was imported.
         sys.modules["jax"].config.update("jax_platforms", platforms)
+
+
+# The scores
+
+SCORES_FORMAT_VERSION = 2  # A file of another version is ignored, so its run is scored again.
+
+
+def read_score_batches(workdir: Path) -> dict[str, list[dict[str, Any]]]:
+    """Returns the batches of records in scores.json by key, or none if it is gone or damaged."""
+    try:
+        contents = json.loads((workdir / "scores.json").read_bytes())
+    except (FileNotFoundError, ValueError):
+        return {}
+    return contents["done"] if contents["format_version"] == SCORES_FORMAT_VERSION else {}
 
 
 # Recognising a run's files

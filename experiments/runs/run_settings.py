@@ -204,6 +204,7 @@ def read_model_record(workdir: Path) -> Record | None:
         run           The digest that the run stamped on its model.
         edits         The user's edits to the model, as of its last saving.
         scored_edits  With a history: the edits as of its scoring, or None if a save undid that.
+        score_keys    With a history: the keys of its batches in scores.json.
     """
     config = _read_json(workdir / "config.json")
     metrics = _read_json(workdir / "metrics.json")
@@ -213,6 +214,7 @@ def read_model_record(workdir: Path) -> Record | None:
         if "history" in metrics:
             record.update({key: metrics[key] for key in ("data", "inputs", "history")})
             record["scored_edits"] = scored_edits if metrics.get("is_scored", True) else None
+            record["score_keys"] = metrics.get("scored", [])
         record.update(config.pop("trained_on", {}))  # It has "data", "inputs" and "run".
         if "data" not in record:
             return None

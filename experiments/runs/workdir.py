@@ -254,10 +254,12 @@ class Workdir:
         return run_digest == model_record["run"]
 
     def _has_results(self, model_record: Record) -> bool:
-        """Returns whether the model was scored since its last edit, and has any report it needs."""
+        """Returns whether the model was scored since its last edit, and no result is missing."""
         is_scored = model_record.get("scored_edits") == run_files.model_edits(self._model_file)
+        stored_scores = run_files.read_score_batches(self.path)
+        lacks_scores = any(key not in stored_scores for key in model_record.get("score_keys", ()))
         lacks_report = self._needs_report and not (self.path / "report.html").exists()
-        return is_scored and not lacks_report
+        return is_scored and not lacks_scores and not lacks_report
 
     def _require_nothing_lost(self, has_model: bool) -> None:
         """Refuses to write a new model if that would lose the user's edits, or earlier training."""

@@ -12,13 +12,14 @@ So one bootstrap serves every metric, and a mean of scores has the mean of their
 import base64
 import dataclasses
 import hashlib
-import json
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 import numpy as np
 from scipy.stats import rankdata
+
+from experiments.runs.run_files import SCORES_FORMAT_VERSION, read_score_batches
 
 if TYPE_CHECKING:
     from experiments.runs.workdir import Workdir
@@ -211,9 +212,6 @@ def average_precision(items: np.ndarray, predictions: np.ndarray, is_true: np.nd
 
 # A workdir's scores.json
 
-_SCORES_FILE = "scores.json"
-_FORMAT_VERSION = 2  # A file of another version is ignored, so its run is scored again.
-
 
 class StoredScores:
     """Collects a run's records, and stores each batch as it comes, so that scoring can resume.
@@ -228,7 +226,7 @@ class StoredScores:
 
     def __init__(self, workdir: "Workdir") -> None:
         self._workdir = workdir
-        self._batches = _read_batches(workdir.path)
+        self._batches = read_score_batches(workdir.path)
         self.records: list[Record] = []
         self.keys: list[str] = []
 
@@ -236,26 +234,18 @@ class StoredScores:
         """Adds the batch that is stored under `key`, after computing and storing it if need be."""
         if key not in self._batches:
             self._batches[key] = [record.to_json() for record in compute()]
-            contents = {"format_version": _FORMAT_VERSION, "done": self._batches}
-            self._workdir.write_json(_SCORES_FILE, contents)
+            contents = {"format_version": SCORES_FORMAT_VERSION, "done": self._batches}
+            self._workdir.write_json("scores.json", contents)
         self.records += map(Record.from_json, self._batches[key])
         self.keys.append(key)
 
 
 def read_records(workdir: Path, keys: Iterable[str]) -> list[Record]:
     """Returns the records that a run stored under `keys`, or none if any batch is missing."""
-    batches = _read_batches(workdir)
+    batches = read_score_batches(workdir)
     records: list[Record] = []
     for key in keys:
         if key not in batches:
             return []
         records += map(Record.from_json, batches[key])
     return records
-
-
-def _read_batches(workdir: Path) -> dict[str, list[dict[str, Any]]]:
-    try:
-        contents = json.loads((workdir / _SCORES_FILE).read_bytes())
-    except (FileNotFoundError, ValueError):
-        return {}
-    return contents["done"] if contents["format_version"] == _FORMAT_VERSION else {}

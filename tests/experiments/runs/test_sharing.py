@@ -3,6 +3,8 @@
 import json
 from unittest import mock
 
+import pytest
+
 from experiments.data import entities
 from experiments.runs.sharing import shared, sharing_between_runs
 from experiments.scoring import facet_run
@@ -34,3 +36,19 @@ def test_a_sweep_shares_only_what_its_settings_leave_alone(shop_job, tmp_path, m
     assert json.loads((alone / "scores.json").read_text()) == json.loads(
         (in_sweep / "scores.json").read_text()
     )
+
+
+@pytest.mark.parametrize("kept_bytes", [None, 200], ids=["deleted", "cut short"])
+def test_a_finished_run_that_lost_its_scores_is_scored_again(shop_job, tmp_path, kept_bytes):
+    workdir = shop_job.run(tmp_path / "run", *SCORED)
+    scores_file = workdir / "scores.json"
+    scores = scores_file.read_bytes()
+    saved_at = (workdir / "model.npz").stat().st_mtime_ns
+    if kept_bytes is None:
+        scores_file.unlink()
+    else:
+        scores_file.write_bytes(scores[:kept_bytes])
+
+    shop_job.run(workdir, *SCORED)
+    assert scores_file.read_bytes() == scores
+    assert (workdir / "model.npz").stat().st_mtime_ns == saved_at
