@@ -57,11 +57,12 @@ def top_k(scores: np.ndarray, k: int) -> np.ndarray:
 def top_k_of_rows(scores: np.ndarray, k: int) -> np.ndarray:
     """Returns [rows, k]: the columns of each row's `k` highest scores, best first.
 
-    As in `top_k`, the lower column wins a tie. `k` must lie between 1 and the number of columns.
+    As in `top_k`, the lower column wins a tie, but here a score of -inf is ranked like any other.
+    `k` must lie between 1 and the number of columns.
     """
     kth_best = np.partition(scores, -k, axis=1)[:, [-k]]
     # Each row has k candidates, or more if some are tied with its k-th best.
-    candidates = np.flatnonzero(~(scores < kth_best))
+    candidates = np.flatnonzero(~(scores < kth_best))  # Unlike `>=`, this allows for a NaN.
     rows, columns = np.divmod(candidates, scores.shape[1])
     by_row_then_score = np.lexsort((-scores[rows, columns], rows))
     row_starts = np.searchsorted(rows, np.arange(len(scores)))

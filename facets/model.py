@@ -147,7 +147,10 @@ class Model:
     def neighbours(
         self, facet: Facets = None, topn: int = 10, *, among: Iterable[Any] | None = None
     ) -> Neighbours:
-        """Returns `most_similar` for every entity at once, using bounded memory."""
+        """Returns `most_similar` for every entity at once, using bounded memory.
+
+        The two round differently, so they may rank entities with the same text in another order.
+        """
         require_at_least(1, topn=topn)
         candidates = np.flatnonzero(self._returnable(among))
         indices, scores = similarity.nearest_rows(
