@@ -609,12 +609,13 @@ _USUAL_SIZES = _Sizes(entities=8192, words=20_480, cells=2**22)
 
 def pad_onto_devices(state: State, data: Data, options: Options, mesh: Mesh) -> tuple[State, Batch]:
     """Returns the state and the batch on the devices, padded unless a user's function would see."""
-    is_padded = options.gate is None and options.e_step is None
-    sizes = _padded_sizes(data) if is_padded else _unpadded_sizes(data)
     # The batch comes first, so that its scratch memory is free before the state is copied.
-    batch = prepare(data, options, mesh, sizes)
-    if is_padded:
+    if options.gate is None and options.e_step is None:
+        sizes = _padded_sizes(data)
+        batch = prepare(data, options, mesh, sizes)
         state = _resize_state(state, data, options, sizes)
+    else:
+        batch = prepare(data, options, mesh)
     return to_devices(state, mesh, REPLICATED), batch
 
 
